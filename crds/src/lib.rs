@@ -1,0 +1,3 @@
+//! The `SchedulerProfile` API.
+
+pub mod resolved;

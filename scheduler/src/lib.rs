@@ -1,0 +1,1 @@
+//! A Kubernetes scheduling engine that does no I/O.

@@ -1,0 +1,1 @@
+//! Tests across crates that need no cluster.
