@@ -1,1 +1,12 @@
 //! The operator.
+
+mod cli;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    cli::Cli::parse().execute()
+}

@@ -1,0 +1,93 @@
+//! The command line: one variant of [`Command`] for each subcommand.
+
+use std::{error::Error, io, path::PathBuf, process::ExitCode};
+
+use clap::{Args, CommandFactory, Parser, Subcommand};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+
+/// How a command ends: with its own exit code, or with an error that is printed and exits with 1.
+pub(crate) type Exit = Result<ExitCode, Box<dyn Error>>;
+
+/// Runs a scheduler for each SchedulerProfile, and explains what it decides.
+#[derive(Debug, Parser)]
+#[command(name = "berth", version)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Print a shell's completion script
+    Completions {
+        /// The shell that will read it
+        shell: clap_complete::Shell,
+    },
+}
+
+impl Cli {
+    pub(crate) fn execute(self) -> ExitCode {
+        let exit: Exit = match self.command {
+            Command::Completions { shell } => {
+                clap_complete::generate(shell, &mut Cli::command(), "berth", &mut io::stdout());
+                Ok(ExitCode::SUCCESS)
+            }
+        };
+        exit.unwrap_or_else(|error| {
+            eprintln!("error: {}", describe(&*error));
+            ExitCode::FAILURE
+        })
+    }
+}
+
+/// An error and its causes on one line, leaving out a cause that its wrapper already quotes.
+pub(crate) fn describe(error: &dyn Error) -> String {
+    let mut text = error.to_string();
+    for cause in
+        std::iter::successors(error.source(), |&cause| cause.source()).map(ToString::to_string)
+    {
+        if !text.contains(&cause) {
+            text = format!("{text}: {cause}");
+        }
+    }
+    text
+}
+
+/// kubectl's flags for finding a cluster.
+#[derive(Clone, Debug, Args)]
+#[command(next_help_heading = "Cluster")]
+#[allow(dead_code)]
+pub(crate) struct ClusterArgs {
+    /// The kubeconfig to read [default: $KUBECONFIG, ~/.kube/config, then the pod's service account]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context to use [default: its current context]
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+}
+
+#[allow(dead_code)]
+impl ClusterArgs {
+    /// Reads the configuration, without connecting.
+    pub(crate) async fn config(&self) -> Result<kube::Config, Box<dyn Error>> {
+        let options =
+            KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        Ok(match (&self.kubeconfig, &self.context) {
+            (Some(path), _) => {
+                kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?
+            }
+            (None, Some(_)) => kube::Config::from_kubeconfig(&options).await?,
+            (None, None) => kube::Config::infer().await?,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_flags_are_consistent() {
+        Cli::command().debug_assert();
+    }
+}
