@@ -1,3 +1,36 @@
-//! The `SchedulerProfile` API.
+//! The `SchedulerProfile` API: its types, its schema, and the rules that make a spec valid.
+//!
+//! ```text
+//! JSON ──parse_spec──► SchedulerProfileSpec ──resolve──► resolved::Profile
+//!        (shape)       what the user wrote    (meaning)  what the engine runs
+//! ```
+//!
+//! Both steps report every error at once, each with the path of its field. Types, ranges and
+//! limits are stated once, in the schema: the API server and this crate both check against it.
+//!
+//! ```
+//! use berth_crds::{Catalog, SchedulerProfileSpec, resolve, resolved::ExtensionPoint};
+//!
+//! let resolution = resolve("plain", &SchedulerProfileSpec::default(), &Catalog::default());
+//! let profile = resolution.profile.expect("an empty spec means kube-scheduler's defaults");
+//! assert_eq!(profile.plugins_at(ExtensionPoint::Bind)[0].name, "DefaultBinder");
+//! ```
 
+mod catalog;
+mod findings;
+mod names;
+mod origin;
+mod resolve;
 pub mod resolved;
+mod schema;
+mod shape;
+pub mod spec;
+mod status;
+
+pub use catalog::Catalog;
+pub use findings::{Cause, Concern, FieldError, FieldPath, Segment, Suggestion, Warning};
+pub use origin::{Origin, OriginError};
+pub use resolve::{MAX_TOTAL_WEIGHT, Resolution, resolve, resolve_json};
+pub use shape::parse_spec;
+pub use spec::{SchedulerProfile, SchedulerProfileSpec};
+pub use status::{ConditionType, Diagnostic, DiagnosticCause, SchedulerProfileStatus};

@@ -1,8 +1,11 @@
 //! A profile as the engine takes it: validated, with defaults filled in and plugin lists merged.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, fmt, time::Duration};
 
 use k8s_openapi::api::core::v1::{NodeAffinity, TopologySpreadConstraint};
+
+pub use crate::spec::Route;
+use crate::{Cause, FieldError, FieldPath, Origin};
 
 /// A place in the scheduling cycle at which plugins run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -33,6 +36,48 @@ pub enum ExtensionPoint {
     PostBind,
 }
 
+impl ExtensionPoint {
+    /// Every point, in the order in which a pod passes them.
+    pub const ALL: [Self; 12] = [
+        Self::PreEnqueue,
+        Self::QueueSort,
+        Self::PreFilter,
+        Self::Filter,
+        Self::PostFilter,
+        Self::PreScore,
+        Self::Score,
+        Self::Reserve,
+        Self::Permit,
+        Self::PreBind,
+        Self::Bind,
+        Self::PostBind,
+    ];
+
+    /// Its key under `spec.plugins`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::PreEnqueue => "preEnqueue",
+            Self::QueueSort => "queueSort",
+            Self::PreFilter => "preFilter",
+            Self::Filter => "filter",
+            Self::PostFilter => "postFilter",
+            Self::PreScore => "preScore",
+            Self::Score => "score",
+            Self::Reserve => "reserve",
+            Self::Permit => "permit",
+            Self::PreBind => "preBind",
+            Self::Bind => "bind",
+            Self::PostBind => "postBind",
+        }
+    }
+}
+
+impl fmt::Display for ExtensionPoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
 /// A valid profile.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -45,12 +90,28 @@ pub struct Profile {
     pub plugins: BTreeMap<ExtensionPoint, Vec<EnabledPlugin>>,
     /// The plugins' arguments.
     pub args: Args,
+    /// In the order in which they are called: the ignorable ones last.
+    pub extenders: Vec<Extender>,
+    /// The pods to send here without their naming it. Its selectors are valid.
+    pub route: Option<Route>,
+    /// The names in `spec.pluginConfig`, in order.
+    pub(crate) configured: Vec<String>,
 }
 
 impl Profile {
     /// The plugins that run at `point`, in order.
     pub fn plugins_at(&self, point: ExtensionPoint) -> &[EnabledPlugin] {
         self.plugins.get(&point).map_or(&[], Vec::as_slice)
+    }
+
+    /// The error with which a plugin refuses its `args.custom`, or the lack of them.
+    pub fn custom_args_error(&self, plugin: &str, message: impl fmt::Display) -> FieldError {
+        let list = FieldPath::spec().field("pluginConfig");
+        let path = match self.configured.iter().position(|name| name == plugin) {
+            Some(index) => list.index(index).field("args").field("custom"),
+            None => list,
+        };
+        path.error(Cause::Other(format!("{plugin}: {message}")))
     }
 }
 
@@ -140,4 +201,52 @@ pub struct InterPodAffinityArgs {
     pub hard_pod_affinity_weight: u8,
     /// Whether placed pods' terms are left out for a pod without preferred terms.
     pub ignore_preferred_terms_of_existing_pods: bool,
+}
+
+/// An HTTP service that takes part in decisions.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Extender {
+    /// Its position in `spec.extenders`.
+    pub index: usize,
+    /// What the operator's flags must allow.
+    pub origin: Origin,
+    /// The origin and a path without a trailing slash. A call goes to `{url_prefix}/{verb}`.
+    pub url_prefix: String,
+    /// The call that rejects nodes.
+    pub filter_verb: Option<String>,
+    /// The call that scores nodes.
+    pub prioritize_verb: Option<String>,
+    /// The call that narrows preemption's candidates.
+    pub preempt_verb: Option<String>,
+    /// The call that binds. At most one extender of a profile has one.
+    pub bind_verb: Option<String>,
+    /// What its scores are multiplied by: positive if it scores, else 0.
+    pub weight: i32,
+    /// How long one call may take; never zero.
+    pub timeout: Duration,
+    /// Whether it is sent nodes' names instead of nodes.
+    pub node_cache_capable: bool,
+    /// It is called for pods that name one of these; if there are none, for every pod.
+    pub managed_resources: Vec<String>,
+    /// Whether scheduling goes on without it when a call fails.
+    pub ignorable: bool,
+    /// Applies if the origin is https.
+    pub tls: ExtenderTls,
+}
+
+/// How an extender is verified, and how berth identifies itself to it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ExtenderTls {
+    /// Whether its certificate goes unverified.
+    pub insecure: bool,
+    /// The name that its certificate must hold, if not the origin's host.
+    pub server_name: Option<String>,
+    /// A Secret in berth's namespace that holds `tls.crt` and `tls.key`, `ca.crt`, or all three.
+    pub secret_name: Option<String>,
+    /// The authorities to trust, in place of the Secret's `ca.crt`.
+    pub ca_pem: Option<Vec<u8>>,
+    /// berth's certificate, in place of the Secret's `tls.crt`.
+    pub cert_pem: Option<Vec<u8>>,
 }

@@ -1,0 +1,106 @@
+//! The plugins that a profile may name.
+
+use std::collections::BTreeMap;
+
+use crate::{
+    Suggestion,
+    resolved::ExtensionPoint::{self, *},
+};
+
+pub(crate) const FIT: &str = "NodeResourcesFit";
+pub(crate) const SPREAD: &str = "PodTopologySpread";
+
+/// A plugin that runs unless a profile disables it.
+pub(crate) struct DefaultPlugin {
+    pub(crate) name: &'static str,
+    pub(crate) weight: i32,
+    points: &'static [ExtensionPoint],
+}
+
+const fn plugin(
+    name: &'static str,
+    weight: i32,
+    points: &'static [ExtensionPoint],
+) -> DefaultPlugin {
+    DefaultPlugin { name, weight, points }
+}
+
+/// kube-scheduler's default `multiPoint` list, in its order.
+pub(crate) const DEFAULTS: [DefaultPlugin; 19] = [
+    plugin("SchedulingGates", 1, &[PreEnqueue]),
+    plugin("PrioritySort", 1, &[QueueSort]),
+    plugin("NodeUnschedulable", 1, &[Filter]),
+    plugin("NodeName", 1, &[Filter]),
+    plugin("TaintToleration", 3, &[Filter, PreScore, Score]),
+    plugin("NodeAffinity", 2, &[PreFilter, Filter, PreScore, Score]),
+    plugin("NodePorts", 1, &[PreFilter, Filter]),
+    plugin(FIT, 1, &[PreFilter, Filter, PreScore, Score]),
+    plugin("VolumeRestrictions", 1, &[PreFilter, Filter]),
+    plugin("NodeVolumeLimits", 1, &[PreFilter, Filter]),
+    plugin("VolumeBinding", 1, &[PreFilter, Filter, PreScore, Score, Reserve, PreBind]),
+    plugin("VolumeZone", 1, &[PreFilter, Filter]),
+    plugin(SPREAD, 2, &[PreFilter, Filter, PreScore, Score]),
+    plugin("InterPodAffinity", 2, &[PreFilter, Filter, PreScore, Score]),
+    plugin("DynamicResources", 1, &[PreEnqueue, PreFilter, Filter, PostFilter, Reserve, PreBind]),
+    plugin("DefaultPreemption", 1, &[PreEnqueue, PostFilter]),
+    plugin("NodeResourcesBalancedAllocation", 1, &[PreScore, Score]),
+    plugin("ImageLocality", 1, &[Score]),
+    plugin("DefaultBinder", 1, &[Bind]),
+];
+
+/// Plugins' names, and the extension points that each implements.
+#[derive(Clone, Debug)]
+pub struct Catalog {
+    plugins: BTreeMap<String, Vec<ExtensionPoint>>,
+}
+
+impl Default for Catalog {
+    /// kube-scheduler's default plugins.
+    fn default() -> Self {
+        let plugins = DEFAULTS.iter().map(|it| (it.name.to_owned(), it.points.to_vec())).collect();
+        Self { plugins }
+    }
+}
+
+impl Catalog {
+    /// Adds a plugin, or replaces the one of that name. A new one runs only where it is enabled.
+    pub fn add(&mut self, name: &str, points: &[ExtensionPoint]) -> &mut Self {
+        self.plugins.insert(name.to_owned(), points.to_vec());
+        self
+    }
+
+    /// Where the plugin can run, or `None` if no plugin has this name.
+    pub fn points(&self, name: &str) -> Option<&[ExtensionPoint]> {
+        self.plugins.get(name).map(Vec::as_slice)
+    }
+
+    /// Every plugin's name, in alphabetical order.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.plugins.keys().map(String::as_str)
+    }
+
+    /// The plugin that took over from one that kube-scheduler has retired.
+    pub fn successor(retired: &str) -> Option<&'static str> {
+        match retired {
+            "EBSLimits" | "GCEPDLimits" | "AzureDiskLimits" | "CinderLimits" => {
+                Some("NodeVolumeLimits")
+            }
+            "SelectorSpread" => Some(SPREAD),
+            "NodeResourcesLeastAllocated"
+            | "NodeResourcesMostAllocated"
+            | "RequestedToCapacityRatio" => Some(FIT),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn implements(&self, name: &str, point: ExtensionPoint) -> bool {
+        self.points(name).is_some_and(|points| points.contains(&point))
+    }
+
+    pub(crate) fn suggest(&self, unknown: &str) -> Suggestion {
+        match Self::successor(unknown) {
+            Some(successor) => Suggestion(Some(successor.to_owned())),
+            None => Suggestion::nearest(unknown, self.names()),
+        }
+    }
+}

@@ -1,0 +1,290 @@
+//! Checks `pluginConfig`, and fills in each plugin's defaults.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use super::{
+    duration, percent,
+    plugins::{Merged, runs},
+    selectors,
+};
+use crate::{
+    Catalog, Cause, Concern, FieldPath, SchedulerProfileSpec, Suggestion,
+    catalog::{DEFAULTS, FIT, SPREAD},
+    findings::Findings,
+    names,
+    resolved::{
+        Args, ExtensionPoint, FitArgs, InterPodAffinityArgs, PreemptionArgs, SpreadDefaults,
+        Strategy,
+    },
+    spec::{
+        Curve, DefaultingType, OWNERS, PluginArgs, PluginConfig, ResourceWeight, ScoringStrategy,
+        ScoringStrategyType,
+    },
+};
+
+const NATIVE_RESOURCES: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
+
+/// One plugin's arguments, empty if the spec gives none, and where they are.
+struct Given<'a> {
+    args: &'a PluginArgs,
+    path: FieldPath,
+}
+
+pub(super) fn resolve(
+    spec: &SchedulerProfileSpec,
+    plugins: &Merged,
+    catalog: &Catalog,
+    findings: &mut Findings,
+) -> Args {
+    check_entries(&spec.plugin_config, plugins, catalog, findings);
+
+    let none = PluginArgs::default();
+    let of = |name: &str| match spec.plugin_config.iter().position(|it| it.name == name) {
+        Some(index) => {
+            Given { args: &spec.plugin_config[index].args, path: entry_path(index).field("args") }
+        }
+        None => Given { args: &none, path: FieldPath::spec().field("pluginConfig") },
+    };
+    let (affinity, inter_pod) = (of("NodeAffinity"), of("InterPodAffinity").args);
+    if let Some(added) = &affinity.args.added_affinity {
+        selectors::check_node_affinity(added, &affinity.path.field("addedAffinity"), findings);
+    }
+    let devices = of("DynamicResources");
+    let filter_timeout = devices.args.filter_timeout.as_deref();
+    let bind_timeout = of("VolumeBinding").args.bind_timeout_seconds;
+
+    let mut args = Args {
+        fit: fit(&of(FIT), findings),
+        balanced_resources: balanced(&of("NodeResourcesBalancedAllocation"), findings),
+        added_affinity: affinity.args.added_affinity.clone(),
+        preemption: preemption(&of("DefaultPreemption"), findings),
+        spread_defaults: spread(&of(SPREAD), findings),
+        inter_pod_affinity: InterPodAffinityArgs {
+            hard_pod_affinity_weight: percent(inter_pod.hard_pod_affinity_weight.unwrap_or(1)),
+            ignore_preferred_terms_of_existing_pods: inter_pod
+                .ignore_preferred_terms_of_existing_pods
+                .unwrap_or(false),
+        },
+        volume_bind_timeout: Duration::from_secs(bind_timeout.map_or(600, i64::unsigned_abs)),
+        device_filter_timeout: duration(
+            filter_timeout,
+            devices.path.field("filterTimeout"),
+            findings,
+        )
+        .unwrap_or(Duration::from_secs(10)),
+        custom: (spec.plugin_config.iter())
+            .filter_map(|config| Some((config.name.clone(), config.args.custom.clone()?)))
+            .collect(),
+    };
+    leave_to_extenders(spec, &mut args.fit, &of(FIT).path, findings);
+    if spreading_undoes_packing(&args, plugins) {
+        findings.warn(of(FIT).path.field("scoringStrategy"), Concern::SpreadingUndoesPacking);
+    }
+    args
+}
+
+fn entry_path(index: usize) -> FieldPath {
+    FieldPath::spec().field("pluginConfig").index(index)
+}
+
+/// Checks that each entry names a plugin, once, and holds only that plugin's fields.
+fn check_entries(
+    entries: &[PluginConfig],
+    plugins: &Merged,
+    catalog: &Catalog,
+    findings: &mut Findings,
+) {
+    let mut seen = BTreeSet::new();
+    for (index, PluginConfig { name, args }) in entries.iter().enumerate() {
+        let (name_path, path) = (entry_path(index).field("name"), entry_path(index).field("args"));
+        if !seen.insert(name) {
+            findings.refuse(name_path, Cause::Duplicate(name.clone()));
+            continue;
+        }
+        if catalog.points(name).is_none() {
+            let nearest = catalog.suggest(name);
+            findings.warn(name_path, Concern::UnknownPlugin { name: name.clone(), nearest });
+            continue;
+        }
+        if !ExtensionPoint::ALL.into_iter().any(|point| runs(plugins, name, point)) {
+            findings.warn(name_path, Concern::ArgumentsUnused(name.clone()));
+        }
+
+        let given = serde_json::json!(args);
+        for (field, owner) in OWNERS {
+            if owner != name && given.get(field).is_some() {
+                let cause = Cause::ForeignArgument { owner, plugin: name.clone() };
+                findings.refuse(path.field(field), cause);
+            }
+        }
+        if args.custom.is_some() && DEFAULTS.iter().any(|plugin| plugin.name == name) {
+            findings.refuse(path.field("custom"), Cause::CustomOnBuiltIn);
+        }
+        let expected = format!("{name}Args");
+        if let Some(found) = args.kind.clone().filter(|kind| *kind != expected) {
+            findings.refuse(path.field("kind"), Cause::WrongKind { expected, found });
+        }
+    }
+}
+
+fn fit(Given { args, path }: &Given, findings: &mut Findings) -> FitArgs {
+    for (index, name) in args.ignored_resources.iter().enumerate() {
+        let path = path.field("ignoredResources").index(index);
+        if !names::is_qualified(name) {
+            findings.refuse(path, Cause::NotQualified(name.clone()));
+        } else if !names::is_extended_resource(name) {
+            findings.warn(path, Concern::NotIgnorable(name.clone()));
+        }
+    }
+    for (index, group) in args.ignored_resource_groups.iter().enumerate() {
+        let path = path.field("ignoredResourceGroups").index(index);
+        if group.contains('/') {
+            findings.refuse(path, Cause::GroupHasSlash(group.clone()));
+        } else if !names::is_qualified(group) {
+            findings.refuse(path, Cause::NotQualified(group.clone()));
+        } else if NATIVE_RESOURCES.contains(&group.as_str())
+            || !names::is_extended_resource(&format!("{group}/any"))
+        {
+            findings.warn(path, Concern::NotIgnorable(group.clone()));
+        }
+    }
+
+    let path = path.field("scoringStrategy");
+    let scoring = args.scoring_strategy.clone().unwrap_or_default();
+    FitArgs {
+        ignored_resources: args.ignored_resources.clone(),
+        ignored_resource_groups: args.ignored_resource_groups.clone(),
+        strategy: strategy(&scoring, &path, findings),
+        resources: scored_resources(&scoring.resources, &path.field("resources"), findings),
+    }
+}
+
+fn strategy(scoring: &ScoringStrategy, path: &FieldPath, findings: &mut Findings) -> Strategy {
+    let path = path.field("requestedToCapacityRatio");
+    let points = scoring.requested_to_capacity_ratio.as_ref().map(|it| curve(it, &path, findings));
+    let strategy = match scoring.r#type {
+        ScoringStrategyType::LeastAllocated => Strategy::LeastAllocated,
+        ScoringStrategyType::MostAllocated => Strategy::MostAllocated,
+        ScoringStrategyType::RequestedToCapacityRatio => {
+            if points.is_none() {
+                findings.refuse(path, Cause::Required);
+            }
+            return Strategy::RequestedToCapacityRatio(points.unwrap_or_default());
+        }
+    };
+    if points.is_some() {
+        findings.warn(path, Concern::CurveUnused);
+    }
+    strategy
+}
+
+fn curve(Curve { shape }: &Curve, path: &FieldPath, findings: &mut Findings) -> Vec<(u8, u8)> {
+    for (index, pair) in shape.windows(2).enumerate() {
+        if pair[1].utilization <= pair[0].utilization {
+            let path = path.field("shape").index(index + 1).field("utilization");
+            findings.refuse(path, Cause::NotRising);
+        }
+    }
+    shape.iter().map(|point| (percent(point.utilization), percent(point.score))).collect()
+}
+
+fn scored_resources(
+    resources: &[ResourceWeight],
+    path: &FieldPath,
+    findings: &mut Findings,
+) -> Vec<(String, u8)> {
+    if resources.is_empty() {
+        return vec![("cpu".to_owned(), 1), ("memory".to_owned(), 1)];
+    }
+    for (index, ResourceWeight { name, .. }) in resources.iter().enumerate() {
+        let can_be_offered = NATIVE_RESOURCES.contains(&name.as_str())
+            || name.starts_with("hugepages-")
+            || name.starts_with("attachable-volumes-")
+            || (name.contains('/') && names::is_qualified(name));
+        if !can_be_offered {
+            let known = NATIVE_RESOURCES.into_iter().chain(["nvidia.com/gpu"]);
+            let nearest = Suggestion::nearest(name, known);
+            let concern = Concern::UnknownResource { name: name.clone(), nearest };
+            findings.warn(path.index(index).field("name"), concern);
+        }
+    }
+    resources.iter().map(|it| (it.name.clone(), percent(it.weight.unwrap_or(1).max(1)))).collect()
+}
+
+fn balanced(Given { args, path }: &Given, findings: &mut Findings) -> Vec<String> {
+    let path = path.field("resources");
+    let mut resources = Vec::new();
+    for (index, (name, weight)) in
+        scored_resources(&args.resources, &path, findings).into_iter().enumerate()
+    {
+        if resources.contains(&name) {
+            findings.refuse(path.index(index).field("name"), Cause::Duplicate(name.clone()));
+        }
+        if weight != 1 {
+            let cause = Cause::TooLarge { max: 1, value: weight.into() };
+            findings.refuse(path.index(index).field("weight"), cause);
+        }
+        resources.push(name);
+    }
+    resources
+}
+
+fn preemption(Given { args, path }: &Given, findings: &mut Findings) -> PreemptionArgs {
+    let percentage = percent(args.min_candidate_nodes_percentage.unwrap_or(10));
+    let absolute = args.min_candidate_nodes_absolute.map_or(100, i32::unsigned_abs);
+    if percentage == 0 && absolute == 0 {
+        findings.refuse(path.field("minCandidateNodesAbsolute"), Cause::NoCandidates);
+    }
+    PreemptionArgs {
+        min_candidate_nodes_percentage: percentage,
+        min_candidate_nodes_absolute: absolute,
+    }
+}
+
+fn spread(Given { args, path }: &Given, findings: &mut Findings) -> SpreadDefaults {
+    let constraints = &args.default_constraints;
+    selectors::check_default_constraints(constraints, &path.field("defaultConstraints"), findings);
+    if args.defaulting_type == Some(DefaultingType::List) {
+        return SpreadDefaults::List(constraints.clone());
+    }
+    if !constraints.is_empty() {
+        findings.refuse(path.field("defaultingType"), Cause::ConstraintsNeedList);
+    }
+    SpreadDefaults::System
+}
+
+/// As in kube-scheduler, extenders' ignored resources replace the plugin's own list.
+fn leave_to_extenders(
+    spec: &SchedulerProfileSpec,
+    fit: &mut FitArgs,
+    path: &FieldPath,
+    findings: &mut Findings,
+) {
+    let ignored: Vec<_> = (spec.extenders.iter())
+        .flat_map(|extender| &extender.managed_resources)
+        .filter(|resource| resource.ignored_by_scheduler)
+        .map(|resource| resource.name.clone())
+        .collect();
+    if ignored.is_empty() {
+        return;
+    }
+    if fit.ignored_resources.iter().any(|name| !ignored.contains(name)) {
+        findings.warn(path.field("ignoredResources"), Concern::IgnoredResourcesReplaced);
+    }
+    fit.ignored_resources = ignored;
+}
+
+fn spreading_undoes_packing(args: &Args, plugins: &Merged) -> bool {
+    let packs = match &args.fit.strategy {
+        Strategy::LeastAllocated => false,
+        Strategy::MostAllocated => true,
+        Strategy::RequestedToCapacityRatio(points) => {
+            points.first().map(|point| point.1) < points.last().map(|point| point.1)
+        }
+    };
+    // Constraints that the author listed are meant; only the implicit ones come as a surprise.
+    packs
+        && args.spread_defaults == SpreadDefaults::System
+        && runs(plugins, FIT, ExtensionPoint::Score)
+        && runs(plugins, SPREAD, ExtensionPoint::Score)
+}

@@ -1,0 +1,112 @@
+//! Turns a spec into the profile that it means, or into everything that is wrong with it.
+//!
+//! Each part builds its share of the profile from whatever it is given and notes its findings on
+//! the way; the profile is handed out only if no part found an error.
+
+mod args;
+mod extenders;
+mod plugins;
+mod selectors;
+
+use std::{collections::BTreeSet, time::Duration};
+
+use serde_json::Value;
+
+use crate::{
+    Catalog, Cause, FieldError, FieldPath, SchedulerProfileSpec, Warning,
+    findings::Findings,
+    parse_spec,
+    resolved::{ExtensionPoint, Profile},
+};
+
+/// The most that a profile's score weights, without their signs, may add up to. A node's total
+/// then fits 32 bits.
+pub const MAX_TOTAL_WEIGHT: u64 = 20_000_000;
+
+/// The verdict on a spec.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Resolution {
+    /// The profile, or every error.
+    pub profile: Result<Profile, Vec<FieldError>>,
+    /// Settings that are valid and probably do not do what was meant.
+    pub warnings: Vec<Warning>,
+}
+
+/// Validates the spec of the object called `object_name`, fills in its defaults, and merges its
+/// plugins with kube-scheduler's.
+pub fn resolve(object_name: &str, spec: &SchedulerProfileSpec, catalog: &Catalog) -> Resolution {
+    // Ranges and limits are stated in the schema alone, and the schema checks JSON.
+    resolve_json(object_name, &serde_json::json!(spec), catalog)
+}
+
+/// As [`resolve`], for a spec that no API server has checked: unknown fields and wrong types are
+/// among the errors.
+pub fn resolve_json(object_name: &str, spec: &Value, catalog: &Catalog) -> Resolution {
+    let (spec, mut errors) = parse_spec(spec);
+    let mut findings = Findings::default();
+    let profile = build(object_name, &spec, catalog, &mut findings);
+
+    // What is found in a stand-in for an unreadable value says nothing about the user's text.
+    let unreadable: BTreeSet<_> = errors.iter().map(|it| it.path.segments().to_vec()).collect();
+    let was_read = |path: &FieldPath| {
+        let segments = path.segments();
+        !(1..=segments.len()).any(|len| unreadable.contains(&segments[..len]))
+    };
+    errors.extend(findings.errors.into_iter().filter(|error| was_read(&error.path)));
+    findings.warnings.retain(|warning| was_read(&warning.path));
+    Resolution {
+        profile: if errors.is_empty() { Ok(profile) } else { Err(errors) },
+        warnings: findings.warnings,
+    }
+}
+
+fn build(
+    object_name: &str,
+    spec: &SchedulerProfileSpec,
+    catalog: &Catalog,
+    findings: &mut Findings,
+) -> Profile {
+    let plugins = plugins::merge(&spec.plugins, catalog, findings);
+    let extenders = extenders::resolve(&spec.extenders, findings);
+    let args = args::resolve(spec, &plugins, catalog, findings);
+    if let Some(route) = &spec.route {
+        selectors::check_route(route, findings);
+    }
+    let profile = Profile {
+        scheduler_name: spec.scheduler_name_or(object_name).to_owned(),
+        percentage_of_nodes_to_score: percent(spec.percentage_of_nodes_to_score.unwrap_or(100)),
+        plugins,
+        args,
+        extenders,
+        route: spec.route.clone(),
+        configured: spec.plugin_config.iter().map(|config| config.name.clone()).collect(),
+    };
+    check_total_weight(&profile, findings);
+    profile
+}
+
+fn check_total_weight(profile: &Profile, findings: &mut Findings) {
+    let scorers = profile.plugins_at(ExtensionPoint::Score).iter();
+    let plugins: u64 = scorers.map(|plugin| u64::from(plugin.weight.unsigned_abs())).sum();
+    let extenders: u64 =
+        profile.extenders.iter().map(|it| u64::from(it.weight.unsigned_abs())).sum();
+    if plugins + extenders > MAX_TOTAL_WEIGHT {
+        let path =
+            FieldPath::spec().field(if extenders > plugins { "extenders" } else { "plugins" });
+        findings.refuse(path, Cause::WeightsTooLarge(plugins + extenders));
+    }
+}
+
+/// Narrows a number that the schema has already held to the range from 0 to 100.
+fn percent(value: impl TryInto<u8>) -> u8 {
+    value.try_into().unwrap_or(100)
+}
+
+fn duration(text: Option<&str>, path: FieldPath, findings: &mut Findings) -> Option<Duration> {
+    let text = text?;
+    let parsed = text.parse::<kube::core::Duration>().ok().filter(|it| !it.is_negative());
+    if parsed.is_none() {
+        findings.refuse(path, Cause::NotDuration(text.to_owned()));
+    }
+    parsed.map(Duration::from)
+}

@@ -1,0 +1,145 @@
+//! The parts of the CRD's schema that cannot be derived: its root, and its CEL rules.
+//!
+//! The rules repeat a part of [`crate::resolve`], so that the commonest mistakes are refused at
+//! `kubectl apply`. None may refuse what `resolve` accepts.
+
+use std::borrow::Cow;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde_json::{Value, json};
+
+use crate::{
+    Cause, SchedulerProfile, SchedulerProfileSpec, SchedulerProfileStatus, catalog::DEFAULTS,
+    names::QUALIFIED_PATTERN, spec::OWNERS,
+};
+
+impl JsonSchema for SchedulerProfile {
+    fn schema_name() -> Cow<'static, str> {
+        "SchedulerProfile".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        // An absent spec is an empty one. An absent status gets its fields' defaults, so that Flux
+        // does not take a profile that berth has never seen for healthy.
+        let mut spec = generator.subschema_for::<SchedulerProfileSpec>();
+        spec.insert("default".to_owned(), json!({}));
+        let mut status = generator.subschema_for::<SchedulerProfileStatus>();
+        status.insert("default".to_owned(), json!({}));
+
+        // Only the root sees the object's name, which an unset schedulerName stands for.
+        let name = |it: &str| {
+            format!("(has({it}.spec.schedulerName) ? {it}.spec.schedulerName : {it}.metadata.name)")
+        };
+        let immutable = format!("{} == {}", name("self"), name("oldSelf"));
+        let message = "is immutable, also when it was left to default to the object's name; \
+                       create another profile";
+        json_schema!({
+            "type": "object",
+            "description":
+                "A scheduler that berth runs, for the pods that name it in `spec.schedulerName`.",
+            "properties": {"spec": spec, "status": status},
+            "x-kubernetes-validations": [rule_at(".spec.schedulerName", &immutable, message)],
+        })
+    }
+}
+
+/// Stands for an object whose fields the API server neither checks nor prunes.
+pub(crate) struct OpenObject;
+
+impl JsonSchema for OpenObject {
+    fn schema_name() -> Cow<'static, str> {
+        "OpenObject".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+    }
+}
+
+fn rule(rule: &str, message: impl ToString) -> Value {
+    json!({"rule": rule, "message": message.to_string()})
+}
+
+fn rule_at(field: &str, rule: &str, message: impl ToString) -> Value {
+    json!({"rule": rule, "message": message.to_string(), "fieldPath": field})
+}
+
+pub(crate) fn plugin_config_rules() -> Vec<Value> {
+    // Any other name may be another crate's plugin or a misspelling: only the operator can tell.
+    let built_in: Vec<_> = DEFAULTS.iter().map(|plugin| format!("'{}'", plugin.name)).collect();
+    let not_built_in = format!("!(self.name in [{}])", built_in.join(", "));
+    let owned = OWNERS.iter().map(|(field, owner)| {
+        rule_at(
+            &format!(".args.{field}"),
+            &format!(
+                "!has(self.args) || !has(self.args.{field}) || self.name == '{owner}' || \
+                 {not_built_in}"
+            ),
+            format!("is an argument of {owner} only"),
+        )
+    });
+    let others = [
+        rule_at(
+            ".args.custom",
+            &format!("!has(self.args) || !has(self.args.custom) || {not_built_in}"),
+            Cause::CustomOnBuiltIn,
+        ),
+        rule_at(
+            ".args.defaultingType",
+            "self.name != 'PodTopologySpread' || !has(self.args) || \
+             !has(self.args.defaultConstraints) || size(self.args.defaultConstraints) == 0 || \
+             (has(self.args.defaultingType) && self.args.defaultingType == 'List')",
+            Cause::ConstraintsNeedList,
+        ),
+    ];
+    owned.chain(others).collect()
+}
+
+pub(crate) fn ignored_resources_rules() -> [Value; 1] {
+    [rule(
+        &format!("self.all(name, name.matches('{QUALIFIED_PATTERN}'))"),
+        "each must be a resource's name, such as example.com/gpu",
+    )]
+}
+
+pub(crate) fn ignored_groups_rules() -> [Value; 2] {
+    [
+        rule(
+            "self.all(group, !group.contains('/'))",
+            "a group cannot hold '/'; give only the part before the slash, such as example.com",
+        ),
+        rule(
+            &format!("self.all(group, group.matches('{QUALIFIED_PATTERN}'))"),
+            "each must be 1 to 63 letters, digits, '-', '_' or '.', starting and ending with a \
+             letter or digit",
+        ),
+    ]
+}
+
+pub(crate) fn scoring_strategy_rules() -> [Value; 1] {
+    [rule_at(
+        ".requestedToCapacityRatio",
+        "self.type != 'RequestedToCapacityRatio' || has(self.requestedToCapacityRatio)",
+        "is required when type is RequestedToCapacityRatio",
+    )]
+}
+
+pub(crate) fn extenders_rules() -> [Value; 1] {
+    [rule("size(self.filter(it, has(it.bindVerb) && it.bindVerb != '')) <= 1", Cause::SecondBinder)]
+}
+
+pub(crate) fn extender_rules() -> [Value; 1] {
+    [rule_at(
+        ".weight",
+        "!has(self.prioritizeVerb) || self.prioritizeVerb == '' || \
+         (has(self.weight) && self.weight > 0)",
+        Cause::ExtenderWeight,
+    )]
+}
+
+pub(crate) fn tls_rules() -> [Value; 4] {
+    ["keyData", "certFile", "keyFile", "caFile"].map(|field| {
+        let unset = format!("!has(self.{field}) || self.{field} == ''");
+        rule_at(&format!(".{field}"), &unset, Cause::UseSecret)
+    })
+}

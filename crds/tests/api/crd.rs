@@ -1,0 +1,18 @@
+use std::{env, fs};
+
+use berth_crds::SchedulerProfile;
+use kube::CustomResourceExt;
+
+const FILE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/schedulerprofiles.yaml");
+const REGENERATE: &str = "BERTH_UPDATE_CRD=1 cargo test --workspace --test api crd";
+
+#[test]
+fn the_yaml_is_generated_from_the_types() {
+    let yaml = serde_saphyr::to_string(&SchedulerProfile::crd()).unwrap();
+    let generated = format!("# Generated from the types in src/ by: {REGENERATE}\n{yaml}");
+    if env::var_os("BERTH_UPDATE_CRD").is_some() {
+        fs::write(FILE, &generated).unwrap();
+    }
+    let saved = fs::read_to_string(FILE).unwrap_or_default();
+    assert!(saved == generated, "{FILE} is stale; run: {REGENERATE}");
+}

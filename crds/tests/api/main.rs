@@ -1,0 +1,3 @@
+//! The API as its users meet it: specs go in as YAML, and verdicts come out as text.
+
+mod crd;
