@@ -1,1 +1,30 @@
-//! A throwaway control plane.
+//! A throwaway Kubernetes control plane, and what tests need to drive schedulers on it.
+//!
+//! ```text
+//! World ─ leases ─► ControlPlane ─ etcd, kube-apiserver ─┐
+//!   │                    └─ Api: JSON in, JSON out       ├─ Sandbox: one folder, one process group
+//!   └─ starts ────► Scheduler ─ berth or kube-scheduler ─┘
+//! ```
+//!
+//! Everything listens on loopback. No kubelet or controller runs: a node is only an object, a bound
+//! pod never starts, and whoever creates an object also writes its status.
+//!
+//! The interface blocks, so that a test reads from top to bottom. [`World`] is the tests' side of it
+//! and panics when an expectation fails; the layers below return errors.
+
+mod api;
+mod control_plane;
+pub mod manifests;
+pub mod objects;
+pub mod programs;
+mod sandbox;
+mod scheduler;
+pub mod wait;
+mod world;
+
+pub use api::{Api, runtime, status_code};
+pub use control_plane::ControlPlane;
+pub use objects::Object;
+pub use sandbox::{Process, Sandbox, Signal, free_port};
+pub use scheduler::{Berth, Metrics, Scheduler};
+pub use world::World;

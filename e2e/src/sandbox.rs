@@ -1,0 +1,203 @@
+//! Processes and files that cannot outlive the process that made them.
+//!
+//! Destructors do not run after SIGKILL, so each sandbox has a janitor: a shell that leads a process
+//! group and waits on a pipe. Every program joins that group before it starts. However the owner
+//! ends, the kernel closes the pipe, and the janitor removes the folder and kills the group.
+
+use std::fs::{self, File};
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{self, Child, Command, ExitStatus, Stdio};
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::wait;
+
+/// A group that is orphaned while a member is frozen gets SIGHUP, which the janitor must survive.
+const JANITOR: &str =
+    r#"trap '' HUP; read -r _; [ -n "$BERTH_E2E_KEEP" ] || rm -rf -- "$1"; kill -s KILL 0"#;
+
+/// A temporary folder and a process group. Dropping it ends both.
+pub struct Sandbox {
+    folder: PathBuf,
+    janitor: Child,
+}
+
+impl Sandbox {
+    /// Makes an empty folder that only this user can read.
+    pub fn new() -> Result<Self> {
+        let folder = tempfile::Builder::new()
+            .prefix("berth-e2e-")
+            .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))
+            .tempdir()?;
+        let janitor = Command::new("sh")
+            .args(["-c", JANITOR, "janitor"])
+            .arg(folder.path())
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .context("cannot start sh")?;
+        Ok(Self { folder: folder.keep(), janitor })
+    }
+
+    /// Where a file of this name belongs.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.join(name)
+    }
+
+    /// Writes a file and returns its path.
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> Result<PathBuf> {
+        let path = self.path(name);
+        fs::write(&path, contents).with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(path)
+    }
+
+    /// Starts a program, with its output in `<name>.log`.
+    pub fn spawn(&self, name: &str, command: &mut Command) -> Result<Process> {
+        let log = self.path(&format!("{name}.log"));
+        let output = File::options().create(true).append(true).open(&log)?;
+        let child = isolate(command)
+            .process_group(self.janitor.id().try_into()?)
+            .stdin(Stdio::null())
+            .stdout(output.try_clone()?)
+            .stderr(output)
+            .spawn()
+            .with_context(|| format!("cannot start {name}"))?;
+        Ok(Process { name: name.to_owned(), child, log, quiet: false })
+    }
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        // Waiting closes the janitor's pipe first.
+        let _ = self.janitor.wait();
+    }
+}
+
+/// Keeps a program on loopback: away from the user's proxy and, inside a pod, from that pod's cluster.
+pub(crate) fn isolate(command: &mut Command) -> &mut Command {
+    for variable in
+        ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"]
+    {
+        command.env_remove(variable);
+    }
+    command.env_remove("KUBERNETES_SERVICE_HOST")
+}
+
+/// What a test may send to a process, besides [`Process::kill`].
+#[derive(Clone, Copy, Debug)]
+pub enum Signal {
+    /// SIGTERM.
+    Terminate,
+    /// SIGINT.
+    Interrupt,
+    /// SIGSTOP.
+    Freeze,
+    /// SIGCONT.
+    Thaw,
+}
+
+/// A running program. Dropping it kills it.
+pub struct Process {
+    name: String,
+    child: Child,
+    log: PathBuf,
+    quiet: bool,
+}
+
+impl Process {
+    /// Keeps the log out of a failed test's output, where it would bury the scheduler's.
+    pub(crate) fn quiet(mut self) -> Self {
+        self.quiet = true;
+        self
+    }
+
+    /// The process ID.
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// Sends a signal.
+    pub fn signal(&mut self, signal: Signal) -> Result<()> {
+        // Once it has been reaped, the ID may be another process's.
+        self.ensure_running()?;
+        let name = match signal {
+            Signal::Terminate => "TERM",
+            Signal::Interrupt => "INT",
+            Signal::Freeze => "STOP",
+            Signal::Thaw => "CONT",
+        };
+        let sent =
+            Command::new("sh").args(["-c", &format!("kill -s {name} {}", self.id())]).status()?;
+        ensure!(sent.success(), "cannot send SIG{name} to {}", self.name);
+        Ok(())
+    }
+
+    /// Sends SIGKILL and waits for the end.
+    pub fn kill(&mut self) {
+        // Both fail only if the process has already gone.
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+
+    /// Waits for the process to end by itself.
+    pub fn wait(&mut self) -> Result<ExitStatus> {
+        wait::until(&format!("{} ends", self.name), || Ok(self.child.try_wait()?))
+    }
+
+    /// Fails, with the end of the log, if the process has ended.
+    pub fn ensure_running(&mut self) -> Result<()> {
+        match self.child.try_wait()? {
+            Some(status) => bail!("{} ended with {status}:\n{}", self.name, tail(&self.log)),
+            None => Ok(()),
+        }
+    }
+
+    /// The file that takes standard output and standard error.
+    pub fn log_path(&self) -> &Path {
+        &self.log
+    }
+
+    /// Everything that the process has written.
+    pub fn log(&self) -> String {
+        read_log(&self.log)
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.kill();
+        if std::thread::panicking() && !self.quiet {
+            eprintln!("--- the end of {}'s log ---\n{}", self.name, tail(&self.log));
+        }
+    }
+}
+
+fn read_log(path: &Path) -> String {
+    String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned()
+}
+
+fn tail(path: &Path) -> String {
+    let log = read_log(path);
+    let lines: Vec<_> = log.lines().collect();
+    lines[lines.len().saturating_sub(20)..].join("\n")
+}
+
+/// A loopback port that nothing listens on.
+///
+/// It lies below the range from which the kernel gives ports to clients, so no connection takes it
+/// before its server starts, or while that server restarts.
+pub fn free_port() -> Result<u16> {
+    const FIRST: u32 = 20_000;
+    const COUNT: u32 = 12_000;
+    static TRIED: AtomicU32 = AtomicU32::new(0);
+    let own_start = process::id() % COUNT * 997;
+    (0..COUNT)
+        .map(|_| (FIRST + (own_start + TRIED.fetch_add(1, Ordering::Relaxed)) % COUNT) as u16)
+        .find(|&port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok())
+        .context("no loopback port is free")
+}

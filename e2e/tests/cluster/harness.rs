@@ -1,0 +1,93 @@
+//! The harness keeps its own promises.
+
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+use std::{env, fs, thread};
+
+use berth_e2e::objects::{SCHEDULER, node, pod};
+use berth_e2e::{Sandbox, Scheduler, Signal, World, programs, wait};
+use serde_json::json;
+
+#[test]
+fn a_world_is_empty_whatever_ran_in_it_before() {
+    for _ in 0..2 {
+        let world = World::reference();
+        assert_eq!(world.api().list("/api/v1/nodes").unwrap(), []);
+        assert_eq!(world.api().list("/api/v1/pods").unwrap(), []);
+
+        world.add(node("a"));
+        let _scheduler =
+            Scheduler::reference(&world, SCHEDULER, &json!({}), &[]).unwrap().ready().unwrap();
+        let pod = world.add(
+            pod("p").priority(10).with(json!({"metadata": {"finalizers": ["example.com/hold"]}})),
+        );
+        assert_eq!(world.placed(&pod), "a");
+    }
+}
+
+/// Runs itself again as the test that ends badly.
+#[test]
+fn nothing_outlives_a_test_that_panics_or_is_interrupted_or_killed() {
+    const NAME: &str = "harness::nothing_outlives_a_test_that_panics_or_is_interrupted_or_killed";
+    if let Ok(report) = env::var("DOOMED_TEST_REPORT") {
+        doomed_test(Path::new(&report));
+    }
+    for ending in ["panic", "interrupt", "kill"] {
+        let sandbox = Sandbox::new().unwrap();
+        let report = sandbox.path(ending);
+        let mut command = Command::new(env::current_exe().unwrap());
+        command
+            .args(["--exact", NAME])
+            .env("DOOMED_TEST_REPORT", &report)
+            .env_remove("BERTH_E2E_KEEP");
+        let mut test = sandbox.spawn("test", &mut command).unwrap();
+        let (pids, folder): ([u32; 2], String) = wait::until("the test has started", || {
+            Ok(serde_json::from_slice(&fs::read(&report).unwrap_or_default()).ok())
+        })
+        .unwrap();
+        assert!(pids.into_iter().all(is_alive) && Path::new(&folder).exists());
+
+        match ending {
+            "panic" => fs::remove_file(&report).unwrap(),
+            // A shell starts background jobs with SIGINT ignored, and their children inherit that.
+            "interrupt" => [Signal::Interrupt, Signal::Terminate]
+                .into_iter()
+                .for_each(|signal| drop(test.signal(signal))),
+            _ => test.kill(),
+        }
+        let gone = || !pids.into_iter().any(is_alive) && !Path::new(&folder).exists();
+        wait::until(&format!("all is gone after the {ending}"), || Ok(gone().then_some(())))
+            .unwrap();
+    }
+}
+
+/// Starts two processes, freezes one, names them in `report`, and panics once that is removed.
+fn doomed_test(report: &Path) -> ! {
+    // Like those of the pooled control planes, these destructors never run.
+    let sandbox = Box::leak(Box::new(Sandbox::new().unwrap()));
+    let [running, frozen] = ["running", "frozen"].map(|name| {
+        Box::leak(Box::new(sandbox.spawn(name, Command::new("sleep").arg("300")).unwrap()))
+    });
+    frozen.signal(Signal::Freeze).unwrap();
+    fs::write(report, json!([[running.id(), frozen.id()], sandbox.path("")]).to_string()).unwrap();
+    while report.exists() {
+        thread::sleep(Duration::from_millis(20));
+    }
+    panic!("as planned");
+}
+
+/// A zombie has ended; only its new parent has not noticed.
+fn is_alive(pid: u32) -> bool {
+    let state = Command::new("ps")
+        .args(["-o", "stat=", "-p", &pid.to_string()])
+        .output()
+        .expect("ps is installed");
+    state.stdout.trim_ascii().first().is_some_and(|&state| state != b'Z')
+}
+
+#[test]
+fn the_binary_under_test_is_this_workspaces_operator() {
+    let version = programs::run(crate::berth().command().arg("--version")).unwrap();
+    assert_eq!(version, concat!("berth ", env!("CARGO_PKG_VERSION"), "\n"));
+}
