@@ -4,7 +4,8 @@
 pub(crate) const QUALIFIED_PATTERN: &str = "^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?\
     [A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$";
 
-pub(crate) fn is_dns_subdomain(name: &str) -> bool {
+/// Whether an object, such as a profile or a Secret, can have this name.
+pub fn is_dns_subdomain(name: &str) -> bool {
     let is_label = |label: &str| {
         has_alphanumeric_ends(label)
             && label.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))

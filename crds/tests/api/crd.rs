@@ -16,3 +16,17 @@ fn the_yaml_is_generated_from_the_types() {
     let saved = fs::read_to_string(FILE).unwrap_or_default();
     assert!(saved == generated, "{FILE} is stale; run: {REGENERATE}");
 }
+
+#[test]
+fn every_field_is_described() {
+    fn check(schema: &serde_json::Value, path: &str) {
+        for (name, field) in schema["properties"].as_object().into_iter().flatten() {
+            assert!(field["description"].is_string(), "{path}.{name} has no description");
+            check(field.get("items").unwrap_or(field), &format!("{path}.{name}"));
+        }
+    }
+    let crd = serde_json::json!(SchedulerProfile::crd());
+    let root = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
+    assert!(root["properties"]["spec"].is_object());
+    check(root, "");
+}
