@@ -5,6 +5,8 @@ use std::{error::Error, io, path::PathBuf, process::ExitCode};
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
+use crate::commands;
+
 /// How a command ends: with its own exit code, or with an error that is printed and exits with 1.
 pub(crate) type Exit = Result<ExitCode, Box<dyn Error>>;
 
@@ -18,6 +20,10 @@ pub(crate) struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    /// Check profiles as the operator would, without a cluster
+    Validate(commands::validate::Args),
+    /// Turn a KubeSchedulerConfiguration into profiles
+    Import(commands::import::Args),
     /// Print a shell's completion script
     Completions {
         /// The shell that will read it
@@ -28,6 +34,8 @@ enum Command {
 impl Cli {
     pub(crate) fn execute(self) -> ExitCode {
         let exit: Exit = match self.command {
+            Command::Validate(args) => args.run(&berth_crds::Catalog::default()),
+            Command::Import(args) => args.run(&berth_crds::Catalog::default()),
             Command::Completions { shell } => {
                 clap_complete::generate(shell, &mut Cli::command(), "berth", &mut io::stdout());
                 Ok(ExitCode::SUCCESS)

@@ -1,6 +1,8 @@
 //! The operator.
 
 mod cli;
+mod commands;
+mod files;
 
 use std::process::ExitCode;
 

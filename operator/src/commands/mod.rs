@@ -1,0 +1,9 @@
+//! The commands beside `run`. Results go to standard output, and remarks to standard error.
+
+pub(crate) mod import;
+pub(crate) mod validate;
+
+/// Reads: `1 pod`, `2 pods`.
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,115 @@
+//! `berth validate`: the operator's verdict on profiles, without a cluster.
+
+use std::{
+    collections::BTreeMap,
+    io::{self, Write},
+    path::PathBuf,
+    process::ExitCode,
+};
+
+use berth_crds::{Catalog, FieldPath, Origin, resolved::Profile};
+
+use super::counted;
+use crate::{
+    cli::Exit,
+    files::{self, Message, field, profiles},
+};
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// YAML or JSON files, folders of them, or - for standard input
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Exit with 1 on warnings too
+    #[arg(long)]
+    strict: bool,
+    #[command(flatten)]
+    flags: OperatorFlags,
+}
+
+/// The flags of `berth run` on which a profile can depend.
+#[derive(Debug, Default, clap::Args)]
+#[command(next_help_heading = "The operator's flags, which silence the warning that one is needed")]
+pub(super) struct OperatorFlags {
+    /// An origin at which extenders may be called
+    #[arg(long, value_name = "ORIGIN")]
+    allow_extender: Vec<Origin>,
+    /// Profiles may route pods to themselves
+    #[arg(long)]
+    allow_routing: bool,
+    /// A profile may serve the name default-scheduler
+    #[arg(long)]
+    allow_default_scheduler: bool,
+}
+
+impl OperatorFlags {
+    /// The fields of `profile` that an operator with these flags refuses, and what each needs.
+    pub(super) fn lacking(&self, profile: &Profile) -> Vec<(FieldPath, String)> {
+        let mut lacking = Vec::new();
+        if profile.scheduler_name == "default-scheduler" && !self.allow_default_scheduler {
+            lacking.push((field("spec.schedulerName"), "--allow-default-scheduler".to_owned()));
+        }
+        if profile.route.is_some() && !self.allow_routing {
+            lacking.push((field("spec.route"), "--allow-routing".to_owned()));
+        }
+        for extender in &profile.extenders {
+            if !self.allow_extender.contains(&extender.origin) {
+                let path = field("spec.extenders").index(extender.index).field("urlPrefix");
+                lacking.push((path, format!("--allow-extender={}", extender.origin)));
+            }
+        }
+        let needs = |(path, flag)| (path, format!("needs berth to run with {flag}"));
+        lacking.into_iter().map(needs).collect()
+    }
+}
+
+impl Args {
+    pub(crate) fn run(self, catalog: &Catalog) -> Exit {
+        let (mut errors, mut warnings) = (Vec::<Message>::new(), Vec::<Message>::new());
+        let (mut profiles, mut saw_upstream_config) = (0, false);
+        let mut holders = BTreeMap::new();
+        let unreadable = files::read_all(&self.files, &mut |manifest| {
+            saw_upstream_config |= manifest.kind() == "KubeSchedulerConfiguration";
+            let Some(verdict) = profiles::judge(&manifest, catalog) else { return Ok(()) };
+            profiles += 1;
+            warnings.extend(verdict.warnings);
+            match verdict.profile {
+                Err(found) => errors.extend(found),
+                Ok(profile) => {
+                    warnings.extend(verdict.place.messages(self.flags.lacking(&profile)));
+                    let name = profile.scheduler_name;
+                    let holder = holders.entry(name.clone()).or_insert(verdict.name.clone());
+                    if *holder != verdict.name {
+                        errors.push(verdict.place.message_at(
+                            &field("spec.schedulerName"),
+                            format_args!("profile {holder:?} is also {name:?}; only one can serve"),
+                        ));
+                    }
+                }
+            }
+            Ok(())
+        });
+        errors.extend(unreadable);
+        if profiles == 0 && errors.is_empty() {
+            let hint = "; `berth import` makes one of a KubeSchedulerConfiguration";
+            let hint = if saw_upstream_config { hint } else { "" };
+            return Err(format!("the files hold no SchedulerProfile{hint}").into());
+        }
+
+        let fails = !errors.is_empty() || (self.strict && !warnings.is_empty());
+        let summary = format!(
+            "{}: {}, {}",
+            counted(profiles, "profile"),
+            counted(errors.len(), "error"),
+            counted(warnings.len(), "warning"),
+        );
+        let mut out = io::stdout().lock();
+        for (label, messages) in [("error", errors), ("warning", warnings)] {
+            for message in messages {
+                writeln!(out, "{}", message.labelled(label))?;
+            }
+        }
+        writeln!(out, "{summary}")?;
+        Ok(if fails { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    }
+}

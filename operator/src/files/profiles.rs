@@ -1,0 +1,64 @@
+//! The verdict on a SchedulerProfile in a file: the API server's checks, then the operator's.
+
+use berth_crds::{
+    Catalog, Cause, FieldError, FieldPath, SchedulerProfile, Suggestion, is_dns_subdomain,
+    resolve_json, resolved::Profile,
+};
+use kube::Resource;
+
+use super::{Manifest, Message, Place, field};
+
+const ROOT_FIELDS: [&str; 5] = ["apiVersion", "kind", "metadata", "spec", "status"];
+
+/// A profile that was read, valid or not.
+pub(crate) struct Verdict {
+    pub(crate) name: String,
+    pub(crate) place: Place,
+    pub(crate) profile: Result<Profile, Vec<Message>>,
+    pub(crate) warnings: Vec<Message>,
+}
+
+/// Judges an object that is a profile or is meant as one, and passes over any other.
+pub(crate) fn judge(manifest: &Manifest, catalog: &Catalog) -> Option<Verdict> {
+    let Manifest { json, place } = manifest;
+    let (kind, api_version) = (SchedulerProfile::kind(&()), SchedulerProfile::api_version(&()));
+    if manifest.kind() != kind && manifest.group() != SchedulerProfile::group(&()) {
+        return None;
+    }
+
+    let mut errors = Vec::new();
+    for (name, expected, found) in
+        [("apiVersion", api_version, manifest.api_version()), ("kind", kind, manifest.kind())]
+    {
+        if expected != found {
+            let cause = Cause::WrongKind { expected: expected.into(), found: found.into() };
+            errors.push(field(name).error(cause));
+        }
+    }
+    let keys = json.as_object().into_iter().flat_map(|fields| fields.keys());
+    for key in keys.filter(|key| !ROOT_FIELDS.contains(&key.as_str())) {
+        let cause = Cause::UnknownField(Suggestion::nearest(key, ROOT_FIELDS));
+        errors.push(FieldPath::default().field(key).error(cause));
+    }
+    let name = json["metadata"]["name"].as_str().unwrap_or_default();
+    if !is_dns_subdomain(name) {
+        let cause =
+            if name.is_empty() { Cause::Required } else { Cause::NotObjectName(name.into()) };
+        errors.push(field("metadata.name").error(cause));
+    }
+
+    let resolution = resolve_json(name, &json["spec"], catalog);
+    let profile = match resolution.profile {
+        Ok(profile) if errors.is_empty() => Ok(profile),
+        other => {
+            errors.extend(other.err().into_iter().flatten());
+            Err(locate(place, errors))
+        }
+    };
+    let warnings = place.messages(resolution.warnings.into_iter().map(|it| (it.path, it.concern)));
+    Some(Verdict { name: name.to_owned(), place: place.clone(), profile, warnings })
+}
+
+fn locate(place: &Place, errors: Vec<FieldError>) -> Vec<Message> {
+    place.messages(errors.into_iter().map(|error| (error.path, error.cause)))
+}
