@@ -1,0 +1,1 @@
+../../routing/webhook.yaml

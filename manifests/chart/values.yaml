@@ -1,0 +1,62 @@
+image:
+  repository: berth
+  # Empty means the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# One leads, and the others stand by.
+replicas: 2
+
+resources:
+  requests: {cpu: 100m, memory: 128Mi}
+  limits: {memory: 1Gi}
+
+# SchedulerProfiles to install: each key is a name, and its value the spec.
+#   packed:
+#     pluginConfig:
+#       - name: NodeResourcesFit
+#         args: {scoringStrategy: {type: MostAllocated}}
+profiles: {}
+
+# Installs the webhook that sends new pods to the profile whose `spec.route` selects them.
+routing: false
+
+# The origins at which profiles may call extenders, such as http://127.0.0.1:8888.
+allowedExtenders: []
+
+# More flags for `berth run`, and more variables for its container.
+extraArgs: []
+extraEnv: []
+
+# Containers beside the operator, such as an extender, and their volumes.
+extraContainers: []
+extraVolumes: []
+
+# An existing PriorityClass. Empty creates one named `berth`.
+priorityClassName: ""
+
+podAnnotations: {}
+podLabels: {}
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations: []
+# Empty prefers a node of its own for each replica.
+affinity: {}
+
+# Set runAsUser and runAsGroup to null where the platform assigns them, as OpenShift does.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile:
+    type: RuntimeDefault
+
+monitoring:
+  # These two need the Prometheus Operator.
+  serviceMonitor: false
+  alerts: false
+  # A ConfigMap that Grafana's sidecar loads.
+  dashboard: false
+  # Labels for all three, by which Prometheus may select them.
+  labels: {}
