@@ -1,0 +1,30 @@
+# syntax=docker/dockerfile:1
+
+# Runs on the builder's own architecture and cross-compiles, so that no emulator is needed.
+FROM --platform=$BUILDPLATFORM rust:1.95-slim-bookworm AS build
+ARG BUILDARCH TARGETARCH
+RUN case "$TARGETARCH" in \
+      amd64) echo x86_64 ;; \
+      arm64) echo aarch64 ;; \
+      *) echo "berth is built for amd64 and arm64, not for $TARGETARCH" >&2; exit 1 ;; \
+    esac > /cpu \
+    && rustup target add "$(cat /cpu)-unknown-linux-gnu" \
+    && if [ "$TARGETARCH" != "$BUILDARCH" ]; then \
+      apt-get update && apt-get install -y --no-install-recommends "crossbuild-essential-$TARGETARCH"; \
+    fi
+ENV CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER=x86_64-linux-gnu-gcc \
+    CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
+WORKDIR /src
+COPY . .
+RUN --mount=type=cache,id=berth-registry-$TARGETARCH,target=/usr/local/cargo/registry \
+    --mount=type=cache,id=berth-target-$TARGETARCH,target=/src/target \
+    target="$(cat /cpu)-unknown-linux-gnu" \
+    && cargo build --release --locked --target "$target" \
+    && cp "target/$target/release/berth" /berth
+
+FROM gcr.io/distroless/cc-debian12:nonroot
+COPY --from=build /berth /usr/local/bin/berth
+COPY LICENSE /usr/share/doc/berth/
+USER 65532:65532
+ENTRYPOINT ["berth"]
+CMD ["run"]
