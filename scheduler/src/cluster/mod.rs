@@ -1,0 +1,305 @@
+//! The one picture of the cluster that all profiles read and reserve from.
+//!
+//! A node is a dense index, a [`NodeId`]. What filters and scorers read is laid out by that index:
+//!
+//! ```text
+//! nodes ──► NodeIndex   label, taint, image ─► set of nodes
+//!   │   ──► Room        resource ─► arrays of allocatable, free and used
+//! pods  ──► Census      selector ─► matching pods per node
+//!       ──► ports       host port ─► nodes that use it
+//! ```
+//!
+//! A pod counts on its node from the moment it is assumed or seen bound, whoever placed it. The pods
+//! of a node that is not known are kept aside, and count once it appears.
+
+mod census;
+mod node_index;
+mod node_set;
+mod objects;
+mod per_node;
+mod room;
+mod tagged;
+mod view;
+
+use std::{
+    cell::OnceCell,
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+};
+
+use slab::Slab;
+
+use self::{census::Census, node_index::NodeIndex, room::Room};
+pub(crate) use self::{
+    census::Query,
+    node_index::Domains,
+    node_set::{Block, LANES},
+    objects::Objects,
+    per_node::{NodeCounts, PerNode, lanes_where},
+    room::Column,
+    view::Overlay,
+};
+pub use self::{
+    node_set::{NodeId, NodeSet},
+    view::View,
+};
+use crate::{
+    Kind, Node, ObjectKey, Pod, Symbol,
+    intern::Map,
+    object::{HostPort, Record},
+};
+
+/// How many changed nodes are remembered. A cache that is further behind starts afresh.
+const JOURNAL_LENGTH: usize = 4096;
+
+struct Slot {
+    node: Arc<Node>,
+    pods: Vec<Arc<Pod>>,
+}
+
+#[derive(Default)]
+pub(crate) struct Cluster {
+    slots: Slab<Slot>,
+    ids: Map<Symbol, NodeId>,
+    pub(crate) nodes: NodeSet,
+    /// How many blocks an array needs to cover every node.
+    pub(crate) blocks: usize,
+    pub(crate) index: NodeIndex,
+    pub(crate) room: Room,
+    pub(crate) census: Census,
+    pub(crate) objects: Objects,
+    /// The lowest priority among each node's pods.
+    pub(crate) lowest_priority: PerNode<i32>,
+    ports: Map<i32, Vec<(HostPort, NodeCounts)>>,
+    /// Pods on nodes that are not known, by the node's name.
+    orphans: Map<Symbol, Vec<Arc<Pod>>>,
+    /// Pending pods for which room is held, by the node's name.
+    nominations: BTreeMap<Symbol, Vec<Arc<Pod>>>,
+    search_order: OnceCell<Vec<NodeId>>,
+    /// The nodes that changed in the latest revisions, the last in `revision`.
+    journal: VecDeque<NodeId>,
+    revision: u64,
+}
+
+impl Cluster {
+    pub(crate) fn view(&self) -> View<'_> {
+        View { cluster: self, overlay: None }
+    }
+
+    pub(crate) fn id(&self, name: &Symbol) -> Option<NodeId> {
+        self.ids.get(name).copied()
+    }
+
+    pub(crate) fn node(&self, id: NodeId) -> &Arc<Node> {
+        &self.slots[id.index()].node
+    }
+
+    pub(crate) fn node_count(&self) -> usize {
+        self.slots.len()
+    }
+
+    pub(crate) fn pods_on(&self, id: NodeId) -> &[Arc<Pod>] {
+        &self.slots[id.index()].pods
+    }
+
+    /// The nodes on which a port that conflicts with `port` is open.
+    pub(crate) fn nodes_using(&self, port: &HostPort) -> impl Iterator<Item = NodeId> {
+        let open = self.ports.get(&port.number).into_iter().flatten();
+        open.filter(|(other, _)| other.conflicts_with(port))
+            .flat_map(|(_, nodes)| nodes.iter().map(|(node, _)| node))
+    }
+
+    /// Each known node that pods are nominated to, with those pods.
+    pub(crate) fn nominations(&self) -> impl Iterator<Item = (NodeId, &[Arc<Pod>])> {
+        self.nominations.iter().filter_map(|(name, pods)| Some((self.id(name)?, pods.as_slice())))
+    }
+
+    pub(crate) fn nominated_to(&self, node: &Symbol) -> &[Arc<Pod>] {
+        self.nominations.get(node).map_or(&[], Vec::as_slice)
+    }
+
+    pub(crate) fn revision(&self) -> u64 {
+        self.revision
+    }
+
+    /// The nodes that changed, or whose pods did, after `revision`; `None` if that may be all.
+    pub(crate) fn changed_since(&self, revision: u64) -> Option<impl Iterator<Item = NodeId>> {
+        let start =
+            self.journal.len().checked_sub(usize::try_from(self.revision - revision).ok()?)?;
+        Some(self.journal.range(start..).copied())
+    }
+
+    /// All nodes, with the zones taking turns, so that any stretch of it is a fair sample.
+    pub(crate) fn search_order(&self) -> &[NodeId] {
+        self.search_order.get_or_init(|| {
+            let places = ["region", "zone"].map(|part| {
+                self.index.domains(&format!("topology.kubernetes.io/{part}").as_str().into())
+            });
+            let mut turns: Map<_, u32> = Map::default();
+            let mut order: Vec<_> = self
+                .nodes
+                .iter()
+                .map(|node| {
+                    let turn =
+                        turns.entry(places.each_ref().map(|domains| domains.of(node))).or_default();
+                    *turn += 1;
+                    (*turn, node)
+                })
+                .collect();
+            order.sort_unstable();
+            order.into_iter().map(|(_, node)| node).collect()
+        })
+    }
+
+    /// Adds or updates a node, and returns what it was before.
+    pub(crate) fn set_node(&mut self, node: Arc<Node>) -> Option<Arc<Node>> {
+        let Some(id) = self.id(&node.name) else {
+            self.add_node(node);
+            return None;
+        };
+        let old = std::mem::replace(&mut self.slots[id.index()].node, node.clone());
+        if old != node {
+            self.reindex(id, Some(&old), Some(&node));
+        }
+        Some(old)
+    }
+
+    fn add_node(&mut self, node: Arc<Node>) {
+        let id = NodeId::new(self.slots.insert(Slot { node: node.clone(), pods: Vec::new() }));
+        if id.block() >= self.blocks {
+            self.blocks = id.block() + 1;
+            self.room.grow_to(self.blocks);
+            self.index.grow_to(self.blocks);
+            self.lowest_priority.grow_to(self.blocks);
+        }
+        self.ids.insert(node.name.clone(), id);
+        self.nodes.insert(id);
+        self.lowest_priority[id] = i32::MAX;
+        self.reindex(id, None, Some(&node));
+        for pod in self.orphans.remove(&node.name).unwrap_or_default() {
+            self.place(&node.name, pod);
+        }
+    }
+
+    pub(crate) fn remove_node(&mut self, name: &Symbol) -> Option<Arc<Node>> {
+        let id = self.ids.remove(name)?;
+        let Slot { node, pods } = self.slots.remove(id.index());
+        pods.iter().for_each(|pod| self.count(id, pod, -1));
+        if !pods.is_empty() {
+            self.orphans.insert(name.clone(), pods);
+        }
+        self.nodes.remove(id);
+        self.reindex(id, Some(&node), None);
+        Some(node)
+    }
+
+    fn reindex(&mut self, id: NodeId, old: Option<&Node>, new: Option<&Node>) {
+        self.index.update(id, old, new);
+        let placed = || {
+            self.slots
+                .iter()
+                .flat_map(|(at, slot)| slot.pods.iter().map(move |pod| (NodeId::new(at), pod)))
+        };
+        self.room.set_node(id, new, placed);
+        self.search_order.take();
+        self.note_change(id);
+        // An image's worth on one node depends on how many of all nodes hold it.
+        if old.map(|node| &node.images) != new.map(|node| &node.images) {
+            self.journal.clear();
+        }
+    }
+
+    /// Counts a pod on a node.
+    pub(crate) fn place(&mut self, node: &Symbol, pod: Arc<Pod>) {
+        let Some(id) = self.id(node) else {
+            return self.orphans.entry(node.clone()).or_default().push(pod);
+        };
+        self.count(id, &pod, 1);
+        self.lowest_priority[id] = self.lowest_priority[id].min(pod.priority());
+        self.slots[id.index()].pods.push(pod);
+    }
+
+    /// Takes off a node the pod that [`Self::place`] was given.
+    pub(crate) fn unplace(&mut self, node: &Symbol, pod: &Arc<Pod>) {
+        let Some(id) = self.id(node) else {
+            if self.orphans.get_mut(node).is_some_and(|pods| is_empty_without(pods, pod)) {
+                self.orphans.remove(node);
+            }
+            return;
+        };
+        self.count(id, pod, -1);
+        let pods = &mut self.slots[id.index()].pods;
+        pods.retain(|other| !Arc::ptr_eq(other, pod));
+        self.lowest_priority[id] = pods.iter().map(|pod| pod.priority()).min().unwrap_or(i32::MAX);
+    }
+
+    /// Puts a newer version of a placed pod in its place.
+    pub(crate) fn replace(&mut self, node: &Symbol, old: &Arc<Pod>, new: Arc<Pod>) {
+        let pods = self
+            .id(node)
+            .filter(|_| old.schedules_like(&new))
+            .map(|id| &mut self.slots[id.index()].pods);
+        if let Some(held) =
+            pods.and_then(|pods| pods.iter_mut().find(|held| Arc::ptr_eq(held, old)))
+        {
+            *held = new;
+        } else {
+            self.unplace(node, old);
+            self.place(node, new);
+        }
+    }
+
+    fn count(&mut self, id: NodeId, pod: &Pod, sign: i32) {
+        self.room.count(id, pod, sign);
+        self.census.count_pod(id, pod, sign, &self.objects);
+        for port in &pod.shape.host_ports {
+            let open = self.ports.entry(port.number).or_default();
+            match open.iter_mut().find(|(other, _)| other == port) {
+                Some((_, nodes)) => nodes.add(id, sign),
+                None => open.push((port.clone(), NodeCounts::from_iter([(id, sign)]))),
+            }
+            open.retain(|(_, nodes)| !nodes.is_empty());
+            if open.is_empty() {
+                self.ports.remove(&port.number);
+            }
+        }
+        self.note_change(id);
+    }
+
+    fn note_change(&mut self, id: NodeId) {
+        if self.journal.len() == JOURNAL_LENGTH {
+            self.journal.pop_front();
+        }
+        self.journal.push_back(id);
+        self.revision += 1;
+    }
+
+    pub(crate) fn nominate(&mut self, node: &Symbol, pod: Arc<Pod>) {
+        self.nominations.entry(node.clone()).or_default().push(pod);
+    }
+
+    pub(crate) fn withdraw_nomination(&mut self, node: &Symbol, pod: &Arc<Pod>) {
+        if self.nominations.get_mut(node).is_some_and(|pods| is_empty_without(pods, pod)) {
+            self.nominations.remove(node);
+        }
+    }
+
+    /// Stores or drops an object that is neither a node nor a pod, and returns the one before.
+    pub(crate) fn set_object(
+        &mut self,
+        kind: Kind,
+        key: &ObjectKey,
+        record: Option<Record>,
+    ) -> Option<Record> {
+        let old = self.objects.set(kind, key, record.clone());
+        if kind == Kind::Namespace && old != record {
+            self.census.forget_namespace_selections();
+        }
+        old
+    }
+}
+
+fn is_empty_without(pods: &mut Vec<Arc<Pod>>, pod: &Pod) -> bool {
+    pods.retain(|other| other.key != pod.key);
+    pods.is_empty()
+}

@@ -1,0 +1,186 @@
+//! Which nodes have a label, a taint or an image.
+
+use std::{cell::OnceCell, collections::BTreeMap, rc::Rc};
+
+use smallvec::SmallVec;
+
+use super::{LANES, NodeId, NodeSet, PerNode};
+use crate::{
+    Node, Symbol,
+    intern::Map,
+    object::{Operator, Requirement, Taint},
+};
+
+#[derive(Default)]
+pub(crate) struct NodeIndex {
+    labels: Map<Symbol, Label>,
+    pub(crate) taints: BTreeMap<Taint, NodeSet>,
+    pub(crate) cordoned: NodeSet,
+    pub(crate) images: Map<Symbol, Image>,
+    blocks: usize,
+}
+
+pub(crate) struct Image {
+    /// As the first node to hold it reported.
+    pub(crate) size: i64,
+    pub(crate) nodes: NodeSet,
+}
+
+#[derive(Default)]
+struct Label {
+    nodes: NodeSet,
+    values: Map<Symbol, NodeSet>,
+    /// Built when a pod first uses the label as a topology key, and dropped when it changes.
+    domains: OnceCell<Rc<Domains>>,
+}
+
+/// The nodes as one label divides them. A domain is the nodes that share a value.
+#[derive(Debug, Default)]
+pub(crate) struct Domains {
+    /// The nodes that have the label.
+    pub(crate) nodes: NodeSet,
+    /// Numbered from 1.
+    of_node: PerNode<u32>,
+    values: Vec<Symbol>,
+}
+
+impl Domains {
+    /// The domain of the nodes that lack the label.
+    pub(crate) const NONE: usize = 0;
+
+    #[inline]
+    pub(crate) fn of(&self, node: NodeId) -> usize {
+        self.of_node[node] as usize
+    }
+
+    /// The domains of the nodes of one block.
+    #[inline]
+    pub(crate) fn block(&self, index: usize) -> &[u32; LANES] {
+        self.of_node.block(index)
+    }
+
+    /// How many domains these nodes are in. Those that lack the label make one.
+    pub(crate) fn count_among(&self, nodes: &NodeSet) -> usize {
+        let (mut seen, mut labelled) = (vec![false; self.end()], nodes.clone());
+        labelled.intersect(&self.nodes);
+        // With a few zones, the first nodes are in all of them.
+        let new =
+            labelled.iter().filter(|node| !std::mem::replace(&mut seen[self.of(*node)], true));
+        new.take(self.values.len()).count() + usize::from(labelled != *nodes)
+    }
+
+    /// One more than the highest domain.
+    pub(crate) fn end(&self) -> usize {
+        self.values.len() + 1
+    }
+
+    pub(crate) fn value(&self, domain: usize) -> Option<&Symbol> {
+        self.values.get(domain.checked_sub(1)?)
+    }
+}
+
+impl NodeIndex {
+    pub(crate) fn domains(&self, key: &Symbol) -> Rc<Domains> {
+        let blank = || Domains { of_node: PerNode::new(self.blocks), ..Domains::default() };
+        let Some(label) = self.labels.get(key) else { return Rc::new(blank()) };
+        let build = || {
+            let mut domains = Domains { nodes: label.nodes.clone(), ..blank() };
+            let mut sorted: Vec<_> = label.values.iter().collect();
+            sorted.sort_unstable_by_key(|(value, _)| *value);
+            for (value, nodes) in sorted {
+                domains.values.push(value.clone());
+                nodes.iter().for_each(|node| domains.of_node[node] = domains.values.len() as u32);
+            }
+            Rc::new(domains)
+        };
+        label.domains.get_or_init(build).clone()
+    }
+
+    /// Keeps the nodes whose labels meet `requirement`.
+    pub(crate) fn narrow(&self, requirement: &Requirement, nodes: &mut NodeSet) {
+        let Some(label) = self.labels.get(&requirement.key) else {
+            return if requirement.accepts(None) {
+            } else {
+                nodes.clear()
+            };
+        };
+        let sets: SmallVec<[&NodeSet; 4]> = match requirement.operator {
+            Operator::In | Operator::NotIn => {
+                requirement.values.iter().filter_map(|it| label.values.get(it)).collect()
+            }
+            Operator::Exists | Operator::DoesNotExist => SmallVec::from_slice(&[&label.nodes]),
+            Operator::Gt | Operator::Lt | Operator::Unknown => {
+                let domains = self.domains(&requirement.key);
+                return nodes.retain(|node| requirement.accepts(domains.value(domains.of(node))));
+            }
+        };
+        let flip = if requirement.accepts(None) { u64::MAX } else { 0 };
+        nodes.mask(|block| sets.iter().fold(0, |bits, set| bits | set.bits(block.index)) ^ flip);
+    }
+
+    pub(super) fn grow_to(&mut self, blocks: usize) {
+        self.blocks = blocks;
+        self.labels.values_mut().for_each(|label| label.domains = OnceCell::new());
+    }
+
+    /// Moves a node from the sets that `old` is in to those that `new` is in.
+    pub(super) fn update(&mut self, id: NodeId, old: Option<&Node>, new: Option<&Node>) {
+        self.cordoned.set(id, new.is_some_and(|node| node.cordoned));
+
+        for (key, value) in labels_only_of(old, new) {
+            let Some(label) = self.labels.get_mut(key) else { continue };
+            label.domains.take();
+            label.nodes.remove(id);
+            if label.values.get_mut(value).is_some_and(|nodes| is_empty_without(nodes, id)) {
+                label.values.remove(value);
+            }
+            if label.nodes.is_empty() {
+                self.labels.remove(key);
+            }
+        }
+        for (key, value) in labels_only_of(new, old) {
+            let label = self.labels.entry(key.clone()).or_default();
+            label.domains.take();
+            label.nodes.insert(id);
+            label.values.entry(value.clone()).or_default().insert(id);
+        }
+
+        for taint in old.iter().flat_map(|node| &node.taints) {
+            if self.taints.get_mut(taint).is_some_and(|nodes| is_empty_without(nodes, id)) {
+                self.taints.remove(taint);
+            }
+        }
+        for taint in new.iter().flat_map(|node| &node.taints) {
+            self.taints.entry(taint.clone()).or_default().insert(id);
+        }
+
+        for (name, _) in old.iter().flat_map(|node| &node.images) {
+            if self.images.get_mut(name).is_some_and(|image| is_empty_without(&mut image.nodes, id))
+            {
+                self.images.remove(name);
+            }
+        }
+        for (name, size) in new.iter().flat_map(|node| &node.images) {
+            self.images
+                .entry(name.clone())
+                .or_insert(Image { size: *size, nodes: NodeSet::new() })
+                .nodes
+                .insert(id);
+        }
+    }
+}
+
+fn labels_only_of<'a>(
+    node: Option<&'a Node>,
+    other: Option<&Node>,
+) -> impl Iterator<Item = (&'a Symbol, &'a Symbol)> {
+    let labels = node.into_iter().flat_map(|node| node.labels.iter());
+    labels.filter(move |(key, value)| {
+        other.is_none_or(|other| other.labels.value(key) != Some(value))
+    })
+}
+
+fn is_empty_without(nodes: &mut NodeSet, node: NodeId) -> bool {
+    nodes.remove(node);
+    nodes.is_empty()
+}

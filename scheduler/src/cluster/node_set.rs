@@ -1,0 +1,256 @@
+//! Sets of nodes.
+//!
+//! A set keeps only its non-empty blocks of 64 nodes. So a hostname's set takes one word however
+//! large the cluster is, and filtering one node in a preemption dry run does not pay for the others.
+
+use std::fmt;
+
+use smallvec::SmallVec;
+
+/// How many nodes share a block.
+pub(crate) const LANES: usize = u64::BITS as usize;
+
+/// A node's index in the cluster. It passes to another node once this one is deleted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct NodeId(u32);
+
+impl NodeId {
+    pub(crate) fn new(index: usize) -> Self {
+        Self(index as u32)
+    }
+
+    pub(crate) fn index(self) -> usize {
+        self.0 as usize
+    }
+
+    pub(crate) fn block(self) -> usize {
+        self.index() / LANES
+    }
+
+    pub(crate) fn lane(self) -> usize {
+        self.index() % LANES
+    }
+}
+
+/// The members of a set among 64 consecutive nodes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Block {
+    pub(crate) index: usize,
+    pub(crate) bits: u64,
+}
+
+impl Block {
+    fn of(node: NodeId) -> Self {
+        Self { index: node.block(), bits: 1 << node.lane() }
+    }
+
+    pub(crate) fn nodes(self) -> impl Iterator<Item = NodeId> {
+        let Self { index, mut bits } = self;
+        std::iter::from_fn(move || {
+            let lane = (bits != 0).then(|| bits.trailing_zeros() as usize)?;
+            bits &= bits - 1;
+            Some(NodeId::new(index * LANES + lane))
+        })
+    }
+}
+
+/// A set of nodes.
+#[derive(Default, PartialEq, Eq)]
+pub struct NodeSet {
+    /// Sorted, and none is empty.
+    blocks: SmallVec<[Block; 1]>,
+}
+
+impl NodeSet {
+    /// The empty set.
+    pub const fn new() -> Self {
+        Self { blocks: SmallVec::new_const() }
+    }
+
+    /// Whether it has no member.
+    pub fn is_empty(&self) -> bool {
+        self.blocks.is_empty()
+    }
+
+    /// How many members it has.
+    pub fn len(&self) -> usize {
+        self.blocks.iter().map(|block| block.bits.count_ones() as usize).sum()
+    }
+
+    /// Whether `node` is a member.
+    pub fn contains(&self, node: NodeId) -> bool {
+        self.bits(node.block()) >> node.lane() & 1 == 1
+    }
+
+    /// Its members, in order.
+    pub fn iter(&self) -> impl Iterator<Item = NodeId> {
+        self.blocks.iter().flat_map(|block| block.nodes())
+    }
+
+    /// Adds a member.
+    pub fn insert(&mut self, node: NodeId) {
+        self.insert_block(Block::of(node));
+    }
+
+    /// Takes a member out.
+    pub fn remove(&mut self, node: NodeId) {
+        if let Ok(at) = self.position(node.block()) {
+            self.blocks[at].bits &= !Block::of(node).bits;
+            if self.blocks[at].bits == 0 {
+                self.blocks.remove(at);
+            }
+        }
+    }
+
+    /// Takes all members out.
+    pub fn clear(&mut self) {
+        self.blocks.clear();
+    }
+
+    /// Keeps the members that are also in `other`.
+    pub fn intersect(&mut self, other: &Self) {
+        self.mask(|block| other.bits(block.index));
+    }
+
+    /// Takes the members of `other` out.
+    pub fn subtract(&mut self, other: &Self) {
+        if !other.is_empty() {
+            self.mask(|block| !other.bits(block.index));
+        }
+    }
+
+    /// Adds the members of `other`.
+    pub fn unite(&mut self, other: &Self) {
+        other.blocks.iter().for_each(|block| self.insert_block(*block));
+    }
+
+    /// Keeps the members for which `keep` is true.
+    pub fn retain(&mut self, mut keep: impl FnMut(NodeId) -> bool) {
+        self.mask(|block| {
+            block.nodes().fold(0, |kept, node| kept | u64::from(keep(node)) << node.lane())
+        });
+    }
+
+    pub(crate) fn set(&mut self, node: NodeId, member: bool) {
+        if member { self.insert(node) } else { self.remove(node) }
+    }
+
+    pub(crate) fn blocks(&self) -> &[Block] {
+        &self.blocks
+    }
+
+    /// The members within one block.
+    #[inline]
+    pub(crate) fn bits(&self, block: usize) -> u64 {
+        self.position(block).map_or(0, |at| self.blocks[at].bits)
+    }
+
+    /// Keeps, of each block, the members whose bits `keep` returns.
+    // Inlined so that `keep` is compiled for its caller's instruction set.
+    #[inline(always)]
+    pub(crate) fn mask(&mut self, mut keep: impl FnMut(Block) -> u64) {
+        let blocks = self.blocks.as_mut_slice();
+        let mut kept = 0;
+        for at in 0..blocks.len() {
+            let block = blocks[at];
+            let bits = block.bits & keep(block);
+            blocks[kept] = Block { bits, ..block };
+            kept += usize::from(bits != 0);
+        }
+        self.blocks.truncate(kept);
+    }
+
+    pub(crate) fn insert_block(&mut self, block: Block) {
+        if block.bits == 0 {
+        } else if self.blocks.last().is_none_or(|last| last.index < block.index) {
+            self.blocks.push(block);
+        } else {
+            match self.position(block.index) {
+                Ok(at) => self.blocks[at].bits |= block.bits,
+                Err(at) => self.blocks.insert(at, block),
+            }
+        }
+    }
+
+    pub(crate) fn nth(&self, mut n: usize) -> Option<NodeId> {
+        for block in &self.blocks {
+            match n.checked_sub(block.bits.count_ones() as usize) {
+                Some(rest) => n = rest,
+                None => return block.nodes().nth(n),
+            }
+        }
+        None
+    }
+
+    #[inline]
+    fn position(&self, block: usize) -> Result<usize, usize> {
+        // In a dense set every block stands at its own index.
+        if self.blocks.get(block).is_some_and(|found| found.index == block) {
+            return Ok(block);
+        }
+        self.blocks.binary_search_by_key(&block, |found| found.index)
+    }
+}
+
+impl Clone for NodeSet {
+    fn clone(&self) -> Self {
+        Self { blocks: SmallVec::from_slice(&self.blocks) }
+    }
+
+    fn clone_from(&mut self, source: &Self) {
+        self.blocks.clear();
+        self.blocks.extend_from_slice(&source.blocks);
+    }
+}
+
+impl From<NodeId> for NodeSet {
+    fn from(node: NodeId) -> Self {
+        Self { blocks: SmallVec::from_buf([Block::of(node)]) }
+    }
+}
+
+impl FromIterator<NodeId> for NodeSet {
+    fn from_iter<I: IntoIterator<Item = NodeId>>(nodes: I) -> Self {
+        let mut set = Self::new();
+        nodes.into_iter().for_each(|node| set.insert(node));
+        set
+    }
+}
+
+impl fmt::Debug for NodeSet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.iter().map(NodeId::index)).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+
+    #[test]
+    fn it_answers_as_an_ordered_set_does() {
+        let mut random = rand_pcg::Pcg64Mcg::seed_from_u64(1);
+        let (mut set, mut model) = (NodeSet::new(), BTreeSet::new());
+        for _ in 0..2000 {
+            let size = [1, 3, 400][random.random_range(0..3)];
+            let drawn: Vec<_> =
+                (0..size).map(|_| NodeId::new(random.random_range(0..500))).collect();
+            let other: NodeSet = drawn.iter().copied().collect();
+            match random.random_range(0..5) {
+                0 => (set.unite(&other), model.extend(&drawn)),
+                1 => (set.intersect(&other), model.retain(|node| drawn.contains(node))),
+                2 => (set.subtract(&other), model.retain(|node| !drawn.contains(node))),
+                3 => (set.remove(drawn[0]), model.retain(|node| *node != drawn[0])),
+                _ => (set.retain(|node| node > drawn[0]), model.retain(|node| *node > drawn[0])),
+            };
+            assert!(set.iter().eq(model.iter().copied()));
+            assert_eq!((set.len(), set.is_empty()), (model.len(), model.is_empty()));
+            assert_eq!(set.contains(drawn[0]), model.contains(&drawn[0]));
+            assert_eq!(set.nth(70), model.iter().nth(70).copied());
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! What a plugin sees of the cluster.
+
+use std::sync::Arc;
+
+use super::{Cluster, NodeId, NodeSet};
+use crate::{
+    Node, Pod, Symbol,
+    object::{NodeSelector, NodeTerm, Selector, Shape},
+};
+
+/// The cluster as it is, or as it would be with some pods added to one node and others removed.
+///
+/// A filter that reads pods through a view answers the scheduling cycle, the pass with nominated pods
+/// and the preemption dry run with the same code.
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    pub(crate) cluster: &'a Cluster,
+    /// While there is one, filters are asked about its node alone.
+    pub(crate) overlay: Option<Overlay<'a>>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Overlay<'a> {
+    pub(crate) node: NodeId,
+    pub(crate) added: &'a [Arc<Pod>],
+    pub(crate) removed: &'a [Arc<Pod>],
+}
+
+impl<'a> Overlay<'a> {
+    /// Each added pod with 1, and each removed one with -1.
+    pub(crate) fn changes(self) -> impl Iterator<Item = (&'a Pod, i32)> {
+        self.added.iter().map(|pod| (&**pod, 1)).chain(self.removed.iter().map(|pod| (&**pod, -1)))
+    }
+
+    /// By how much the overlay changes the number of pods for which `counts` is true.
+    pub(crate) fn shift(self, counts: impl Fn(&Pod) -> bool) -> i32 {
+        self.changes().filter(|(pod, _)| counts(pod)).map(|(_, sign)| sign).sum()
+    }
+}
+
+impl<'a> View<'a> {
+    /// All nodes.
+    pub fn nodes(self) -> &'a NodeSet {
+        &self.cluster.nodes
+    }
+
+    /// One node.
+    ///
+    /// # Panics
+    /// If `id` is not among [`Self::nodes`], as when it was kept from an earlier call.
+    pub fn node(self, id: NodeId) -> &'a Node {
+        self.cluster.node(id)
+    }
+
+    /// The node with this name.
+    pub fn find_node(self, name: &str) -> Option<NodeId> {
+        self.cluster.id(&name.into())
+    }
+
+    /// The pods that hold room on a node.
+    pub fn pods_on(self, node: NodeId) -> impl Iterator<Item = &'a Arc<Pod>> {
+        let (added, removed) =
+            self.overlay_on(node).map_or((&[][..], &[][..]), |it| (it.added, it.removed));
+        let stays = move |pod: &&Arc<Pod>| !removed.iter().any(|gone| Arc::ptr_eq(gone, pod));
+        self.cluster.pods_on(node).iter().filter(stays).chain(added)
+    }
+
+    /// What a node's pods leave of a resource: millicores of `cpu`, whole units of anything else.
+    /// It is negative on a node that is overfull, and 0 for a resource that no node offers.
+    pub fn free(self, node: NodeId, resource: &Symbol) -> i64 {
+        let Some(column) = self.cluster.room.column(resource) else { return 0 };
+        let Some(overlay) = self.overlay_on(node) else { return column.free[node] };
+        let amounts = overlay.changes().map(|(pod, sign)| {
+            i128::from(pod.shape.requests.actual.get(resource)) * i128::from(sign)
+        });
+        (i128::from(column.allocatable[node]) - column.requested(node) - amounts.sum::<i128>())
+            .try_into()
+            .unwrap_or(i64::MIN)
+    }
+
+    /// How many more pods a node takes.
+    pub fn free_pod_slots(self, node: NodeId) -> i64 {
+        let shift = self.overlay_on(node).map_or(0, |overlay| overlay.shift(|_| true));
+        self.cluster.room.pods.free[node].saturating_sub(shift.into())
+    }
+
+    fn overlay_on(self, node: NodeId) -> Option<Overlay<'a>> {
+        self.overlay.filter(|overlay| overlay.node == node)
+    }
+
+    /// Keeps the nodes whose labels match.
+    pub(crate) fn keep_labelled(self, selector: &Selector, nodes: &mut NodeSet) {
+        selector
+            .requirements()
+            .iter()
+            .for_each(|requirement| self.cluster.index.narrow(requirement, nodes));
+    }
+
+    /// Keeps the nodes that match a term.
+    pub(crate) fn keep_matching_term(self, term: &NodeTerm, nodes: &mut NodeSet) {
+        if !term.can_match() {
+            return nodes.clear();
+        }
+        for requirement in &term.on_name {
+            let named =
+                requirement.values.iter().filter_map(|name| self.cluster.id(name)).collect();
+            if requirement.accepts(None) { nodes.subtract(&named) } else { nodes.intersect(&named) }
+        }
+        term.on_labels.iter().for_each(|requirement| self.cluster.index.narrow(requirement, nodes));
+    }
+
+    /// Keeps the nodes that match some term.
+    pub(crate) fn keep_matching(self, selector: &NodeSelector, nodes: &mut NodeSet) {
+        if let [only] = &*selector.terms {
+            return self.keep_matching_term(only, nodes);
+        }
+        let mut matching = NodeSet::new();
+        for term in &selector.terms {
+            let mut part = nodes.clone();
+            self.keep_matching_term(term, &mut part);
+            matching.unite(&part);
+        }
+        *nodes = matching;
+    }
+
+    /// Keeps the nodes that match a pod's node selector and required node affinity.
+    pub(crate) fn keep_selected_by(self, shape: &Shape, nodes: &mut NodeSet) {
+        self.keep_labelled(&shape.node_selector, nodes);
+        if let Some(required) = &shape.node_affinity.required {
+            self.keep_matching(required, nodes);
+        }
+    }
+
+    /// Keeps the nodes that have no taint to keep a pod out.
+    pub(crate) fn keep_tolerated_by(self, shape: &Shape, nodes: &mut NodeSet) {
+        let taints = &self.cluster.index.taints;
+        // Autoscalers give each node that they drain a taint of its own.
+        if !taints.is_empty() && nodes.len() <= taints.len() {
+            return nodes.retain(|node| shape.tolerates_node(self.node(node)));
+        }
+        let untolerated =
+            taints.iter().filter(|(taint, _)| taint.is_hard() && !shape.tolerates(taint));
+        untolerated.for_each(|(_, tainted)| nodes.subtract(tainted));
+    }
+}

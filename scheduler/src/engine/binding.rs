@@ -1,0 +1,432 @@
+//! Takes a pod from its chosen node to bound, or gives the room back.
+//!
+//! The pod is assumed: it counts on the node at once, so that later decisions see it. It then flies
+//! through Reserve, Permit, PreBind and Bind. A plugin can suspend it on the way, and other pods are
+//! tried meanwhile. It stays assumed until the watch shows it bound or gone, or the flight fails.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use berth_crds::resolved::ExtensionPoint;
+
+use super::{
+    Effect, Engine, Errand, Nomination, Note, Outcome, Ticket,
+    attempt::{Failure, Retry},
+    metrics::Verdict,
+    report::Cause,
+    scheduler::Scheduler,
+};
+use crate::{
+    Change, Halt, ObjectKey, Placement, Plugin, Pod, Progress, Resumed, Symbol, Time, View,
+    framework::{Diagnosis, PluginId},
+    intern::Map,
+};
+
+const MAX_PERMIT_WAIT: Duration = Duration::from_secs(15 * 60);
+
+struct Flight {
+    pod: Arc<Pod>,
+    node: Symbol,
+    /// The extension point that it has reached, and the place of the plugin there.
+    stage: (ExtensionPoint, usize),
+    /// When that plugin's wait ends, if it has asked to wait.
+    deadline: Option<Time>,
+    /// The write whose answer it awaits.
+    ticket: Option<Ticket>,
+    /// Whether the cluster may have changed since the node was chosen.
+    was_suspended: bool,
+    /// The name of the plugin that binds it, for the message if that fails.
+    binder: Option<Symbol>,
+    began: Time,
+    decided_in: Duration,
+    /// The pod's attempts so far, and when it was first queued.
+    history: (u32, Time),
+}
+
+#[derive(Default)]
+pub(super) struct Flights {
+    all: Map<ObjectKey, Flight>,
+    /// Those that wait for a change, by their deadlines.
+    waiting: BTreeSet<(Time, ObjectKey)>,
+    /// Those of them for which one has come.
+    stirred: BTreeSet<ObjectKey>,
+}
+
+impl Flights {
+    pub(super) fn has(&self, key: &ObjectKey) -> bool {
+        self.all.contains_key(key)
+    }
+
+    pub(super) fn is_binding(&self, key: &ObjectKey) -> bool {
+        self.is_at(key, ExtensionPoint::Bind)
+    }
+
+    pub(super) fn is_at(&self, key: &ObjectKey, point: ExtensionPoint) -> bool {
+        self.all.get(key).is_some_and(|flight| flight.stage.0 == point)
+    }
+
+    pub(super) fn next_deadline(&self) -> Option<Time> {
+        self.waiting.first().map(|(deadline, _)| *deadline)
+    }
+
+    pub(super) fn note_change(
+        &mut self,
+        change: &Change<'_>,
+        view: View<'_>,
+        schedulers: &BTreeMap<Symbol, Scheduler>,
+    ) {
+        let is_stirred = |flight: &Flight| {
+            let plugins = &schedulers.get(&flight.pod.shape.scheduler_name)?.framework.plugins;
+            let plugin = plugins.get(plugins.nth(flight.stage.0, flight.stage.1)?);
+            let lost_its_node =
+                matches!(change, Change::NodeRemoved { node } if node.name == flight.node);
+            Some(
+                lost_its_node
+                    || plugin.heeds(change) && plugin.may_be_cured_by(&flight.pod, view, change),
+            )
+        };
+        let waiting = self.waiting.iter().map(|(_, key)| key);
+        self.stirred.extend(
+            waiting.filter(|key| self.all.get(key).and_then(is_stirred) == Some(true)).cloned(),
+        );
+    }
+
+    fn take(&mut self, key: &ObjectKey) -> Option<Flight> {
+        let flight = self.all.remove(key)?;
+        if let Some(deadline) = flight.deadline {
+            self.waiting.remove(&(deadline, key.clone()));
+            self.stirred.remove(key);
+        }
+        Some(flight)
+    }
+
+    fn put(&mut self, flight: Flight) {
+        if let Some(deadline) = flight.deadline.filter(|_| flight.ticket.is_none()) {
+            self.waiting.insert((deadline, flight.pod.key.clone()));
+        }
+        self.all.insert(flight.pod.key.clone(), flight);
+    }
+
+    fn keys_where(&self, wanted: impl Fn(&Flight) -> bool) -> Vec<ObjectKey> {
+        let keys: BTreeSet<_> =
+            self.all.iter().filter(|(_, flight)| wanted(flight)).map(|(key, _)| key).collect();
+        keys.into_iter().cloned().collect()
+    }
+}
+
+impl Engine {
+    pub(super) fn assume(&mut self, pod: &Arc<Pod>, node: &Symbol, decided_in: Duration) {
+        let now = self.now;
+        let history = self.entry_of(pod).map_or((1, now), |entry| (entry.attempts, entry.arrived));
+        self.use_nomination(pod, Some(node));
+        self.count_on(pod, node);
+        self.last_placed.insert(node.clone(), (pod.key.clone(), now));
+        let flight = Flight {
+            pod: pod.clone(),
+            node: node.clone(),
+            stage: (ExtensionPoint::Reserve, 0),
+            deadline: None,
+            ticket: None,
+            was_suspended: false,
+            binder: None,
+            began: now,
+            decided_in,
+            history,
+        };
+        self.fly(flight, Resumed::Start);
+    }
+
+    /// Runs plugins from the flight's stage on, until one suspends or halts it, or it is being bound.
+    fn fly(&mut self, mut flight: Flight, mut resumed: Resumed) {
+        let Some(scheduler) = self.schedulers.get_mut(&flight.pod.shape.scheduler_name) else {
+            return;
+        };
+        let plugins = &mut scheduler.framework.plugins;
+        loop {
+            let (point, place) = flight.stage;
+            let Some(id) = plugins.nth(point, place) else {
+                flight.stage = match point {
+                    ExtensionPoint::Reserve => (ExtensionPoint::Permit, 0),
+                    ExtensionPoint::Permit => (ExtensionPoint::PreBind, 0),
+                    _ => return self.bind(flight),
+                };
+                continue;
+            };
+            let (plugin, timed_out) = (plugins.get_mut(id), resumed == Resumed::TimedOut);
+            let placement =
+                &mut Placement { pod: &flight.pod, node: &flight.node, cluster: &mut self.cluster };
+            let resumed = std::mem::replace(&mut resumed, Resumed::Start);
+            let answer = match point {
+                ExtensionPoint::Reserve => plugin.reserve(placement).map(|()| Progress::Done),
+                ExtensionPoint::Permit => plugin.permit(placement, resumed),
+                _ => plugin.pre_bind(placement, resumed),
+            };
+            match answer {
+                Ok(Progress::Done) => {
+                    (flight.stage, flight.deadline) = ((point, place + 1), None);
+                    continue;
+                }
+                Ok(Progress::Write(request)) => {
+                    let ticket = self.issue(Errand::PluginWrite { pod: flight.pod.key.clone() });
+                    self.effects.push_back(Effect::Write { ticket, request });
+                    flight.ticket = Some(ticket);
+                }
+                Ok(Progress::Wait(_)) if timed_out => {
+                    let reason = format!(
+                        "rejected due to timeout after waiting at plugin {}",
+                        plugins.name(id)
+                    );
+                    return self.halt(flight, id, Halt::Rejected(reason));
+                }
+                Ok(Progress::Wait(span)) => {
+                    let span = if point == ExtensionPoint::Permit {
+                        span.min(MAX_PERMIT_WAIT)
+                    } else {
+                        span
+                    };
+                    flight.deadline.get_or_insert(self.now + span);
+                }
+                Err(halt) => return self.halt(flight, id, halt),
+            }
+            flight.was_suspended = true;
+            return self.flights.put(flight);
+        }
+    }
+
+    fn bind(&mut self, mut flight: Flight) {
+        let (pod, node) = (flight.pod.clone(), flight.node.clone());
+        let Some(scheduler) = self.schedulers.get_mut(&pod.shape.scheduler_name) else { return };
+        if flight.was_suspended {
+            let counted =
+                self.pods.get(&pod.key).map(|tracked| &tracked.pod).zip(self.cluster.id(&node));
+            if !counted
+                .is_some_and(|(pod, id)| scheduler.framework.still_takes(&self.cluster, pod, id))
+            {
+                return self.crash(
+                    flight,
+                    Failure::error(format!("node {node:?} no longer takes the pod")),
+                );
+            }
+        }
+        let plugins = &scheduler.framework.plugins;
+        let own_way = plugins
+            .at(ExtensionPoint::Bind)
+            .find_map(|id| Some((plugins.name(id).clone(), plugins.get(id).bind(&pod, &node)?)));
+        let ticket = self.issue(Errand::Bind { pod: pod.clone(), node: node.clone() });
+        self.effects.push_back(match own_way {
+            Some((name, request)) => {
+                flight.binder = Some(name);
+                Effect::Write { ticket, request }
+            }
+            None => Effect::Bind { ticket, pod, node },
+        });
+        (flight.stage, flight.ticket) = ((ExtensionPoint::Bind, 0), Some(ticket));
+        self.flights.put(flight);
+    }
+
+    /// The flight of a pod if it awaits this ticket, rather than being a later attempt.
+    fn take_flight_awaiting(&mut self, key: &ObjectKey, ticket: Ticket) -> Option<Flight> {
+        self.flights.all.get(key).filter(|flight| flight.ticket == Some(ticket))?;
+        self.flights.take(key).map(|flight| Flight { ticket: None, ..flight })
+    }
+
+    pub(super) fn plugin_write_ended(&mut self, ticket: Ticket, pod: &ObjectKey, outcome: Outcome) {
+        if let Some(flight) = self.take_flight_awaiting(pod, ticket) {
+            self.fly(flight, Resumed::Answered(outcome));
+        }
+    }
+
+    pub(super) fn binding_ended(
+        &mut self,
+        ticket: Ticket,
+        pod: &Arc<Pod>,
+        node: &Symbol,
+        outcome: Outcome,
+    ) {
+        if outcome == Outcome::Done {
+            let message = format!("Successfully assigned {} to {node}", pod.key);
+            self.effects.push_back(Effect::Record(Note::normal(
+                pod,
+                "Scheduled",
+                "Binding",
+                message,
+            )));
+        }
+        // The watch is often faster than the answer, and has then ended the flight.
+        let Some(flight) = self.take_flight_awaiting(&pod.key, ticket) else { return };
+        let cause = match outcome {
+            Outcome::Done => {
+                self.land(&flight);
+                return self.dequeue(pod, Some(node));
+            }
+            // The room stays taken until the watch tells what became of the pod.
+            Outcome::Gone if flight.binder.is_none() => return self.flights.put(flight),
+            Outcome::Gone => "not found".to_owned(),
+            Outcome::Conflict => "conflict".to_owned(),
+            Outcome::Failed(cause) => cause,
+        };
+        let message = format!(
+            "running Bind plugin {:?}: {cause}",
+            flight.binder.as_deref().unwrap_or("DefaultBinder")
+        );
+        self.crash(flight, Failure::error(message));
+    }
+
+    /// Ends a pod's flight, if it is on one, because the pod is seen on `node` or is gone.
+    pub(super) fn end_flight(&mut self, key: &ObjectKey, node: Option<&Symbol>) {
+        match self.flights.take(key) {
+            Some(flight)
+                if flight.stage.0 == ExtensionPoint::Bind && node == Some(&flight.node) =>
+            {
+                self.land(&flight)
+            }
+            Some(flight) => self.unreserve(&flight),
+            None => {}
+        }
+    }
+
+    fn land(&mut self, flight: &Flight) {
+        let (attempts, arrived) = flight.history;
+        self.metrics.observe_scheduled(attempts, self.now.since(arrived));
+        let took = self.duration_of(flight);
+        if let Some(scheduler) = self.scheduler_of(&flight.pod) {
+            scheduler.metrics.observe_attempt(Verdict::Scheduled, took);
+        }
+        self.notify(flight, ExtensionPoint::PostBind, |plugin, placement| {
+            plugin.post_bind(placement)
+        });
+    }
+
+    fn unreserve(&mut self, flight: &Flight) {
+        self.notify(flight, ExtensionPoint::Reserve, |plugin, placement| {
+            plugin.unreserve(placement)
+        });
+    }
+
+    fn notify(
+        &mut self,
+        flight: &Flight,
+        point: ExtensionPoint,
+        call: fn(&mut dyn Plugin, &mut Placement<'_>),
+    ) {
+        let Some(scheduler) = self.schedulers.get_mut(&flight.pod.shape.scheduler_name) else {
+            return;
+        };
+        let plugins = &mut scheduler.framework.plugins;
+        let mut ids: Vec<_> = plugins.at(point).collect();
+        // What was reserved last is given back first.
+        if point == ExtensionPoint::Reserve {
+            ids.reverse();
+        }
+        for id in ids {
+            call(
+                plugins.get_mut(id),
+                &mut Placement { pod: &flight.pod, node: &flight.node, cluster: &mut self.cluster },
+            );
+        }
+    }
+
+    fn duration_of(&self, flight: &Flight) -> Duration {
+        flight.decided_in + self.now.since(flight.began)
+    }
+
+    fn halt(&mut self, flight: Flight, id: PluginId, halt: Halt) {
+        let Some(scheduler) = self.schedulers.get(&flight.pod.shape.scheduler_name) else { return };
+        let plugins = &scheduler.framework.plugins;
+        let failure = match halt {
+            Halt::Failed(error) => Failure::error(plugins.failure(flight.stage.0, id, &error)),
+            Halt::Rejected(reason) => {
+                let message = Diagnosis::summary(self.cluster.node_count(), [(reason.as_str(), 1)]);
+                // Waking on a hint could make two such pods wake each other for ever, since each
+                // frees its room as it fails. A timer also covers cures that came during the flight.
+                let cause = Cause::without_nodes(plugins.name(id), &reason, message.into());
+                Failure { cause, retry: Retry::AfterBackoff, nomination: Nomination::Clear }
+            }
+        };
+        self.crash(flight, failure);
+    }
+
+    /// Gives back all that a flight holds, and reports its failure.
+    fn crash(&mut self, flight: Flight, failure: Failure) {
+        let Some(pod) = self.turn_back(&flight) else { return };
+        if self.entry_of(&pod).is_none() {
+            // Its profile was stopped meanwhile, and may have been started again.
+            self.enqueue(&pod);
+        } else if pod.terminating {
+            self.dequeue(&pod, None);
+        } else {
+            self.fail(&pod, failure, self.duration_of(&flight));
+        }
+    }
+
+    /// Gives back all that a flight holds, and returns the latest version of its pod.
+    fn turn_back(&mut self, flight: &Flight) -> Option<Arc<Pod>> {
+        self.unreserve(flight);
+        self.uncount(&flight.pod.key);
+        self.pods.get(&flight.pod.key).map(|tracked| tracked.pod.clone())
+    }
+
+    /// Rejects a pod that waits at Permit, in favour of a preemptor.
+    pub(super) fn turn_away(&mut self, key: &ObjectKey) {
+        let Some(flight) = self.flights.take(key) else { return };
+        let plugin = self
+            .scheduler_of(&flight.pod)
+            .and_then(|it| it.framework.plugins.nth(flight.stage.0, flight.stage.1));
+        if let Some(id) = plugin {
+            self.halt(flight, id, Halt::Rejected("preempted".into()));
+        }
+    }
+
+    /// Resumes the flights for which a change has come. Each can bring the next change.
+    pub(super) fn settle(&mut self) {
+        while let Some(key) = self.flights.stirred.pop_first() {
+            match self.flights.take(&key) {
+                Some(flight) if self.cluster.id(&flight.node).is_some() => {
+                    self.fly(flight, Resumed::Changed)
+                }
+                Some(flight) => {
+                    let failure = Failure::error(format!("node {:?} was deleted", flight.node));
+                    self.crash(flight, failure);
+                }
+                None => {}
+            }
+        }
+    }
+
+    pub(super) fn time_out_flights(&mut self) {
+        while let Some((_, key)) =
+            self.flights.waiting.first().filter(|(deadline, _)| *deadline <= self.now).cloned()
+        {
+            if let Some(flight) = self.flights.take(&key) {
+                self.fly(flight, Resumed::TimedOut);
+            }
+        }
+        self.settle();
+    }
+
+    /// Calls back a profile's pods that are not yet being bound, before its plugins go.
+    pub(super) fn recall_flights(&mut self, name: &Symbol) {
+        let is_recalled = |it: &Flight| {
+            it.pod.shape.scheduler_name == *name && it.stage.0 != ExtensionPoint::Bind
+        };
+        for key in self.flights.keys_where(is_recalled) {
+            if let Some(flight) = self.flights.take(&key) {
+                self.turn_back(&flight);
+            }
+            if let Some(scheduler) = self.schedulers.get_mut(name) {
+                scheduler.line_up(&key, self.cluster.view(), self.now, false, "ForceActivate");
+            }
+        }
+    }
+
+    pub(super) fn abandon_flights(&mut self) {
+        for key in self.flights.keys_where(|_| true) {
+            if let Some(flight) = self.flights.take(&key) {
+                self.turn_back(&flight);
+            }
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! Results that replicas share.
+//!
+//! For each of the latest shapes this keeps the verdicts and the summed scores of the plugins that
+//! [read one node](super::Reads::OneNode). A pod of a known shape pays only for the nodes that changed
+//! since the last such pod. The cache goes with its framework when the profile is edited.
+
+use crate::{
+    NodeSet,
+    cluster::{Cluster, PerNode},
+    intern::Interned,
+    object::Shape,
+};
+
+/// How many shapes a profile remembers. Each takes about four bytes a node.
+const CAPACITY: usize = 32;
+
+/// The most recently used shape comes first.
+#[derive(Default)]
+pub(super) struct ShapeCache(Vec<Cached>);
+
+pub(super) struct Cached {
+    shape: Interned<Shape>,
+    /// The cluster's revision for which the rest holds, if any.
+    revision: Option<u64>,
+    /// The nodes that pass those filters.
+    pub(super) passing: NodeSet,
+    /// The nodes for which `totals` holds.
+    pub(super) scored: NodeSet,
+    pub(super) totals: PerNode<i32>,
+}
+
+impl ShapeCache {
+    pub(super) fn entry(&mut self, shape: &Interned<Shape>) -> &mut Cached {
+        let entries = &mut self.0;
+        let at = entries.iter().position(|entry| entry.shape == *shape).unwrap_or_else(|| {
+            // The oldest entry's array is used again, so that unlike pods allocate nothing large.
+            let evicted = if entries.len() == CAPACITY { entries.pop() } else { None };
+            let totals = evicted.map(|entry| entry.totals).unwrap_or_default();
+            entries.push(Cached {
+                shape: shape.clone(),
+                revision: None,
+                passing: NodeSet::new(),
+                scored: NodeSet::new(),
+                totals,
+            });
+            entries.len() - 1
+        });
+        entries[..=at].rotate_right(1);
+        &mut entries[0]
+    }
+}
+
+impl Cached {
+    /// Brings `passing` up to date. `filter` narrows the nodes whose verdict is not known.
+    pub(super) fn refresh(
+        &mut self,
+        cluster: &Cluster,
+        filter: impl FnOnce(&mut NodeSet) -> Result<(), String>,
+    ) -> Result<(), String> {
+        let mut stale =
+            match self.revision.take().and_then(|revision| cluster.changed_since(revision)) {
+                Some(changed) => {
+                    let mut stale: NodeSet = changed.collect();
+                    self.passing.subtract(&stale);
+                    self.scored.subtract(&stale);
+                    stale.intersect(&cluster.nodes);
+                    stale
+                }
+                None => {
+                    self.passing.clear();
+                    self.scored.clear();
+                    cluster.nodes.clone()
+                }
+            };
+        filter(&mut stale)?;
+        self.passing.unite(&stale);
+        self.revision = Some(cluster.revision());
+        Ok(())
+    }
+}

@@ -1,0 +1,102 @@
+//! The array that a scorer fills.
+
+use crate::{
+    NodeId, NodeSet,
+    cluster::{LANES, PerNode},
+};
+
+/// One plugin's scores for the nodes that passed the filters. All begin at 0.
+pub struct Scores<'a> {
+    nodes: &'a NodeSet,
+    values: &'a mut PerNode<i32>,
+    /// While all nodes have this one score, which is common, `values` is not touched.
+    uniform: Option<i32>,
+}
+
+impl<'a> Scores<'a> {
+    /// The best score that a plugin can give.
+    pub const MAX: i32 = 100;
+
+    pub(super) fn new(nodes: &'a NodeSet, values: &'a mut PerNode<i32>) -> Self {
+        Self { nodes, values, uniform: Some(0) }
+    }
+
+    /// The nodes to score.
+    pub fn nodes(&self) -> &'a NodeSet {
+        self.nodes
+    }
+
+    /// Gives each node the score that `score` returns for it.
+    pub fn set_each(&mut self, mut score: impl FnMut(NodeId) -> i32) {
+        self.spell_out();
+        self.nodes.iter().for_each(|node| self.values[node] = score(node));
+    }
+
+    /// Adds `amount` to the scores of some nodes.
+    pub fn add(&mut self, nodes: &NodeSet, amount: i32) {
+        let mut scored = nodes.clone();
+        scored.intersect(self.nodes);
+        if !scored.is_empty() {
+            self.spell_out();
+            scored
+                .iter()
+                .for_each(|node| self.values[node] = self.values[node].saturating_add(amount));
+        }
+    }
+
+    /// Scales scores that are not negative so that the highest is 100, unless all are 0.
+    pub fn normalize(&mut self) {
+        let highest = self
+            .uniform
+            .or_else(|| self.nodes.iter().map(|node| self.values[node]).max())
+            .unwrap_or(0);
+        if highest > 0 {
+            // The quotient is exact wherever it is whole, so this truncates as integers do.
+            self.map(|score| (f64::from(score) * f64::from(Self::MAX) / f64::from(highest)) as i32);
+        }
+    }
+
+    /// Turns 100 into 0, and 0 into 100.
+    pub fn reverse(&mut self) {
+        self.map(|score| Self::MAX.saturating_sub(score));
+    }
+
+    fn map(&mut self, change: impl Fn(i32) -> i32) {
+        match &mut self.uniform {
+            Some(score) => *score = change(*score),
+            None => {
+                self.nodes.iter().for_each(|node| self.values[node] = change(self.values[node]))
+            }
+        }
+    }
+
+    fn spell_out(&mut self) {
+        if let Some(score) = self.uniform.take() {
+            self.nodes
+                .blocks()
+                .iter()
+                .for_each(|block| self.values.block_mut(block.index).fill(score));
+        }
+    }
+
+    /// For scorers that work on whole blocks. They must write every lane of each, within the range.
+    pub(crate) fn blocks(&mut self) -> (&'a NodeSet, &mut PerNode<i32>) {
+        self.uniform = None;
+        (self.nodes, self.values)
+    }
+
+    /// The score that all nodes share, or `None` if the array holds them.
+    pub(super) fn finish(self) -> Option<i32> {
+        self.uniform
+    }
+}
+
+/// Converts whole numbers from 0 to 2³¹ − 1. Unlike `as`, which saturates, it vectorises.
+#[inline(always)]
+pub(crate) fn whole(floats: &[f64; LANES], integers: &mut [i32; LANES]) {
+    /// Adding this leaves a small whole number in the low bits of the mantissa.
+    const SHIFT: f64 = (1u64 << 52) as f64;
+    for (float, integer) in floats.iter().zip(integers) {
+        *integer = (float + SHIFT).to_bits() as i32;
+    }
+}

@@ -1,0 +1,211 @@
+//! PreScore and Score: from the nodes that take the pod to the best of them.
+
+use berth_crds::resolved::ExtensionPoint;
+use multiversion::multiversion;
+use smallvec::SmallVec;
+
+use super::{Framework, PluginError, PluginId, Plugins, PreScore, Probe, Reads, Scores};
+use crate::{
+    NodeSet, Pod,
+    cluster::{Block, Cluster, LANES, PerNode, lanes_where},
+};
+
+/// Arrays that every attempt uses again.
+#[derive(Default)]
+pub(super) struct Buffers {
+    /// One plugin's scores.
+    scores: PerNode<i32>,
+    totals: PerNode<i32>,
+}
+
+/// A plugin that has something to say about the pod, and its weight.
+type Scorer = (PluginId, i32);
+
+/// What every scorer of one attempt is given.
+#[derive(Clone, Copy)]
+struct Subject<'a> {
+    pod: &'a Pod,
+    cluster: &'a Cluster,
+    probe: &'a Probe,
+}
+
+impl Framework {
+    /// The nodes among `feasible` with the highest total. The pod's filters must just have run.
+    pub(super) fn best(
+        &mut self,
+        pod: &Pod,
+        cluster: &Cluster,
+        feasible: &NodeSet,
+        probe: &Probe,
+    ) -> Result<NodeSet, String> {
+        let subject = Subject { pod, cluster, probe };
+        let scorers = self.plugins.pre_score(subject, feasible)?;
+        let (plugins, Buffers { scores, totals }) = (&self.plugins, &mut self.buffers);
+        let is_cached = |(id, _): &&Scorer| plugins.get(*id).reads() == Reads::OneNode;
+        let cached = self.cache.entry(&pod.shape);
+        [&mut *scores, &mut *totals, &mut cached.totals]
+            .into_iter()
+            .for_each(|array| array.grow_to(cluster.blocks));
+
+        // Scorers write whole blocks, so a block with one stale node is redone for all that pass.
+        let mut stale = cached.passing.clone();
+        stale.mask(|Block { index, .. }| {
+            if feasible.bits(index) & !cached.scored.bits(index) == 0 { 0 } else { u64::MAX }
+        });
+        if !stale.is_empty() {
+            cached.scored.subtract(&stale);
+            stale.blocks().iter().for_each(|block| cached.totals.block_mut(block.index).fill(0));
+            for (id, weight) in scorers.iter().filter(is_cached) {
+                if let Some(shared) = plugins.score(*id, subject, &stale, scores)? {
+                    // Blocks are scored at different times, so even a shared score tells them apart.
+                    if shared == 0 {
+                        continue;
+                    }
+                    stale
+                        .blocks()
+                        .iter()
+                        .for_each(|block| scores.block_mut(block.index).fill(shared));
+                }
+                accumulate(&stale, scores, *weight, &mut cached.totals);
+            }
+            cached.scored.unite(&stale);
+        }
+
+        let mut adjusted = false;
+        for (id, weight) in scorers.iter().filter(|scorer| !is_cached(scorer)) {
+            if plugins.score(*id, subject, feasible, scores)?.is_none() {
+                if !std::mem::replace(&mut adjusted, true) {
+                    feasible.blocks().iter().for_each(|it| {
+                        *totals.block_mut(it.index) = *cached.totals.block(it.index)
+                    });
+                }
+                accumulate(feasible, scores, *weight, totals);
+            }
+        }
+        Ok(highest(feasible, if adjusted { totals } else { &cached.totals }))
+    }
+
+    /// Each scorer's weighted scores for `nodes`, in their order, without the cache.
+    #[expect(dead_code, reason = "explanations will use it")]
+    pub(crate) fn scores_by_plugin(
+        &mut self,
+        pod: &Pod,
+        cluster: &Cluster,
+        nodes: &NodeSet,
+    ) -> Result<Vec<(PluginId, Vec<i32>)>, String> {
+        let subject = Subject { pod, cluster, probe: &Probe::default() };
+        let scorers = self.plugins.pre_score(subject, nodes)?;
+        let scores = &mut self.buffers.scores;
+        scores.grow_to(cluster.blocks);
+        let weigh = |(id, weight): Scorer| {
+            let shared = self.plugins.score(id, subject, nodes, scores)?;
+            Ok((id, nodes.iter().map(|node| shared.unwrap_or(scores[node]) * weight).collect()))
+        };
+        scorers.into_iter().map(weigh).collect()
+    }
+}
+
+impl Plugins {
+    /// The scorers that do not skip the pod.
+    fn pre_score(
+        &mut self,
+        subject: Subject<'_>,
+        nodes: &NodeSet,
+    ) -> Result<SmallVec<[Scorer; 8]>, String> {
+        const POINT: ExtensionPoint = ExtensionPoint::PreScore;
+        let mut active = SmallVec::new();
+        for (id, weight) in
+            SmallVec::<[Scorer; 12]>::from_slice(self.weighted(ExtensionPoint::Score))
+        {
+            let call = || self.get_mut(id).pre_score(subject.pod, subject.cluster.view(), nodes);
+            if subject
+                .probe
+                .time(POINT, id, call)
+                .map_err(|error| self.failure(POINT, id, &error))?
+                == PreScore::Run
+            {
+                active.push((id, weight));
+            }
+        }
+        Ok(active)
+    }
+
+    /// Runs one scorer. It returns the score that all nodes share, or else leaves theirs in `values`.
+    fn score(
+        &self,
+        id: PluginId,
+        subject: Subject<'_>,
+        nodes: &NodeSet,
+        values: &mut PerNode<i32>,
+    ) -> Result<Option<i32>, String> {
+        const POINT: ExtensionPoint = ExtensionPoint::Score;
+        let mut scores = Scores::new(nodes, values);
+        let answer = subject.probe.time(POINT, id, || {
+            self.get(id).score(subject.pod, subject.cluster.view(), &mut scores)
+        });
+        answer.map_err(|error| self.failure(POINT, id, &error))?;
+        let shared = scores.finish();
+        let widest = shared.map_or_else(|| widest(nodes, values), i32::cast_unsigned).cast_signed();
+        if !(0..=Scores::MAX).contains(&widest) {
+            return Err(self.failure(
+                POINT,
+                id,
+                &PluginError::new(format!("the score {widest} is not between 0 and 100")),
+            ));
+        }
+        Ok(shared)
+    }
+}
+
+/// The highest score read as unsigned, which is a negative one if there is any.
+#[multiversion(targets("x86_64+avx+avx2"))]
+fn widest(nodes: &NodeSet, scores: &PerNode<i32>) -> u32 {
+    let mut widest = 0;
+    for block in nodes.blocks() {
+        for score in scores.block(block.index) {
+            widest = score.cast_unsigned().max(widest);
+        }
+    }
+    widest
+}
+
+/// A profile's weights are bounded so that totals cannot overflow.
+#[multiversion(targets("x86_64+avx+avx2"))]
+fn accumulate(nodes: &NodeSet, scores: &PerNode<i32>, weight: i32, totals: &mut PerNode<i32>) {
+    for block in nodes.blocks() {
+        for (total, score) in
+            totals.block_mut(block.index).iter_mut().zip(scores.block(block.index))
+        {
+            *total += score * weight;
+        }
+    }
+}
+
+#[multiversion(targets("x86_64+avx+avx2"))]
+fn highest(nodes: &NodeSet, totals: &PerNode<i32>) -> NodeSet {
+    let (mut best, mut top) = (NodeSet::new(), i32::MIN);
+    for block in nodes.blocks() {
+        let totals: &[i32; LANES] = totals.block(block.index);
+        let mut local = i32::MIN;
+        for total in totals {
+            local = local.max(*total);
+        }
+        if local < top {
+            continue;
+        }
+        let mut bits = block.bits & lanes_where(totals, |total| total == local);
+        if bits == 0 {
+            // The highest lane is not a member.
+            local = block.nodes().map(|node| totals[node.lane()]).max().unwrap_or(i32::MIN);
+            bits = block.bits & lanes_where(totals, |total| total == local);
+        }
+        if local > top {
+            top = local;
+            best.clear();
+        }
+        if local == top {
+            best.insert_block(Block { index: block.index, bits });
+        }
+    }
+    best
+}

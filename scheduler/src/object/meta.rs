@@ -1,0 +1,78 @@
+//! What every object has.
+
+use std::{fmt, sync::Arc};
+
+use serde::Deserialize;
+
+use super::{Labels, List, list::or_default};
+use crate::{Symbol, Time};
+
+/// An object's namespace, which is empty for cluster-scoped kinds, and its name.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ObjectKey {
+    pub(crate) namespace: Symbol,
+    pub(crate) name: Arc<str>,
+}
+
+impl ObjectKey {
+    /// The key of `name` in `namespace`.
+    pub fn new(namespace: &str, name: &str) -> Self {
+        Self { namespace: namespace.into(), name: name.into() }
+    }
+
+    /// The namespace.
+    pub fn namespace(&self) -> &str {
+        &self.namespace
+    }
+
+    /// The name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+}
+
+impl fmt::Display for ObjectKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.namespace() {
+            "" => f.write_str(&self.name),
+            namespace => write!(f, "{namespace}/{}", self.name),
+        }
+    }
+}
+
+/// The parts of `metadata` that some record keeps.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Meta {
+    pub(super) namespace: Symbol,
+    #[serde(deserialize_with = "or_default")]
+    pub(super) name: Arc<str>,
+    #[serde(deserialize_with = "or_default")]
+    pub(super) uid: Box<str>,
+    pub(super) resource_version: Option<String>,
+    pub(super) generation: Option<i64>,
+    pub(super) labels: Labels,
+    pub(super) creation_timestamp: Option<Time>,
+    pub(super) deletion_timestamp: Option<Time>,
+    owner_references: List<Owner>,
+}
+
+impl Meta {
+    pub(super) fn key(&self) -> ObjectKey {
+        ObjectKey { namespace: self.namespace.clone(), name: self.name.clone() }
+    }
+
+    pub(super) fn controller(&self) -> Option<Owner> {
+        self.owner_references.iter().find(|owner| owner.controller == Some(true)).cloned()
+    }
+}
+
+/// An entry of `metadata.ownerReferences`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Owner {
+    pub(crate) api_version: Symbol,
+    pub(crate) kind: Symbol,
+    pub(crate) name: Symbol,
+    controller: Option<bool>,
+}

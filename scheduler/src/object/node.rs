@@ -1,0 +1,101 @@
+//! Nodes.
+
+use serde::Deserialize;
+
+use super::{Amounts, Decode, Labels, List, Meta, Taint, list::or_default, resources::Quantities};
+use crate::Symbol;
+
+/// What scheduling needs of a node. Its heartbeats change nothing here.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Node {
+    pub(crate) name: Symbol,
+    pub(crate) labels: Labels,
+    pub(crate) taints: List<Taint>,
+    pub(crate) cordoned: bool,
+    pub(crate) allocatable: Amounts,
+    pub(crate) max_pods: i64,
+    /// Each name of each image, with its size in bytes.
+    pub(crate) images: List<(Symbol, i64)>,
+}
+
+impl Node {
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its labels.
+    pub fn labels(&self) -> &Labels {
+        &self.labels
+    }
+
+    /// What it offers to pods: millicores of `cpu`, whole units of anything else.
+    pub fn allocatable(&self) -> impl Iterator<Item = (&str, i64)> {
+        self.allocatable.iter().map(|(name, amount)| (name.as_str(), amount))
+    }
+
+    /// How many pods it takes.
+    pub fn max_pods(&self) -> i64 {
+        self.max_pods
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct RawNode {
+    metadata: Meta,
+    #[serde(default, deserialize_with = "or_default")]
+    spec: Spec,
+    #[serde(default, deserialize_with = "or_default")]
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Spec {
+    taints: List<Taint>,
+    unschedulable: Option<bool>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Status {
+    allocatable: Option<Quantities>,
+    images: List<Image>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Image {
+    names: List<Symbol>,
+    size_bytes: Option<i64>,
+}
+
+impl Decode for RawNode {
+    type Record = Node;
+
+    fn meta(&self) -> &Meta {
+        &self.metadata
+    }
+
+    fn into_record(self) -> Node {
+        let offered = self.status.allocatable.unwrap_or_default();
+        let images = self.status.images.into_iter();
+        Node {
+            name: Symbol::from(&*self.metadata.name),
+            labels: self.metadata.labels,
+            taints: self.spec.taints,
+            cordoned: self.spec.unschedulable.unwrap_or_default(),
+            // One below the amount that stands for "too large", so that such a request fits nowhere.
+            allocatable: Amounts::new(&offered)
+                .iter()
+                .map(|(name, amount)| (name.clone(), amount.min(i64::MAX - 1)))
+                .collect(),
+            max_pods: offered.get(&"pods".into()).map_or(0, |pods| pods.to_units()),
+            images: images
+                .flat_map(|Image { names, size_bytes }| {
+                    names.into_iter().map(move |name| (name, size_bytes.unwrap_or(0)))
+                })
+                .collect(),
+        }
+    }
+}

@@ -1,0 +1,296 @@
+//! Pods.
+
+use serde::{Deserialize, de::IgnoredAny};
+
+use super::{
+    Decode, Labels, List, Meta, NodeAffinity, ObjectKey, PodRules, Role, Shape, SpreadConstraint,
+    Toleration,
+    list::or_default,
+    meta::Owner,
+    requests::{Container, ContainerStatus, Resources, Sources},
+    resources::Quantities,
+    shape::tagged,
+};
+use crate::{Condition, Symbol, Time, intern::Interned};
+
+/// What scheduling needs of a pod.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pod {
+    pub(crate) key: ObjectKey,
+    pub(crate) uid: Box<str>,
+    pub(crate) generation: i64,
+    pub(crate) labels: Labels,
+    pub(crate) owner: Option<Owner>,
+    pub(crate) shape: Interned<Shape>,
+    pub(crate) node_name: Option<Symbol>,
+    pub(crate) nominated_node: Option<Symbol>,
+    pub(crate) created: Option<Time>,
+    pub(crate) started: Option<Time>,
+    pub(crate) terminating: bool,
+    /// It has succeeded or failed, and holds nothing any more.
+    pub(crate) finished: bool,
+    /// A scheduler has marked it as a victim.
+    pub(crate) preempted: bool,
+    /// Its `PodScheduled` condition, while that is false.
+    pub(crate) unscheduled: Option<Box<Condition>>,
+    pub(crate) needs_volumes: bool,
+    pub(crate) needs_devices: bool,
+}
+
+impl Pod {
+    /// Its namespace and name.
+    pub fn key(&self) -> &ObjectKey {
+        &self.key
+    }
+
+    /// Its namespace.
+    pub fn namespace(&self) -> &str {
+        self.key.namespace()
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        self.key.name()
+    }
+
+    /// What tells it from an earlier or later pod of the same name.
+    pub fn uid(&self) -> &str {
+        &self.uid
+    }
+
+    /// Its `metadata.generation`, or 0.
+    pub fn generation(&self) -> i64 {
+        self.generation
+    }
+
+    /// Its labels.
+    pub fn labels(&self) -> &Labels {
+        &self.labels
+    }
+
+    /// The scheduler that it asks for.
+    pub fn scheduler_name(&self) -> &str {
+        &self.shape.scheduler_name
+    }
+
+    /// Its `spec.priority`, or 0.
+    pub fn priority(&self) -> i32 {
+        self.shape.priority
+    }
+
+    /// Its `spec.nodeName`.
+    pub fn node_name(&self) -> Option<&str> {
+        self.node_name.as_deref()
+    }
+
+    /// Whether it is being deleted.
+    pub fn is_terminating(&self) -> bool {
+        self.terminating
+    }
+
+    /// What it needs of a node: millicores of `cpu`, whole units of anything else.
+    pub fn requests(&self) -> impl Iterator<Item = (&str, i64)> {
+        self.shape.requests.actual.iter().map(|(name, amount)| (name.as_str(), amount))
+    }
+
+    /// Whether filters and scorers see no difference between two versions of a pod.
+    pub(crate) fn schedules_like(&self, other: &Self) -> bool {
+        self.shape == other.shape
+            && self.labels == other.labels
+            && self.terminating == other.terminating
+            && self.owner == other.owner
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct RawPod {
+    metadata: Meta,
+    #[serde(default, deserialize_with = "or_default")]
+    spec: Spec,
+    #[serde(default, deserialize_with = "or_default")]
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    scheduler_name: Option<Symbol>,
+    node_name: Option<Symbol>,
+    priority: Option<i32>,
+    preemption_policy: Option<String>,
+    scheduling_gates: List<Gate>,
+    containers: List<Container>,
+    init_containers: List<Container>,
+    resources: Option<Resources>,
+    overhead: Option<Quantities>,
+    tolerations: List<Toleration>,
+    node_selector: Option<Labels>,
+    affinity: Option<Affinity>,
+    topology_spread_constraints: List<SpreadConstraint>,
+    volumes: List<Volume>,
+    resource_claims: List<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+struct Gate {
+    name: Symbol,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Affinity {
+    node_affinity: Option<NodeAffinity>,
+    pod_affinity: Option<PodRules>,
+    pod_anti_affinity: Option<PodRules>,
+}
+
+#[derive(Deserialize)]
+struct Volume {
+    #[serde(
+        rename = "persistentVolumeClaim",
+        alias = "ephemeral",
+        alias = "awsElasticBlockStore",
+        alias = "gcePersistentDisk",
+        alias = "azureDisk",
+        alias = "cinder",
+        alias = "portworxVolume",
+        alias = "iscsi",
+        alias = "rbd"
+    )]
+    attached: Option<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    phase: Option<String>,
+    nominated_node_name: Option<Symbol>,
+    start_time: Option<Time>,
+    conditions: List<RawCondition>,
+    container_statuses: List<ContainerStatus>,
+    init_container_statuses: List<ContainerStatus>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct RawCondition {
+    r#type: ConditionType,
+    status: Option<String>,
+    reason: Option<String>,
+    message: Option<String>,
+    last_transition_time: Option<Time>,
+}
+
+#[derive(PartialEq, Deserialize)]
+enum ConditionType {
+    PodScheduled,
+    DisruptionTarget,
+    PodResizePending,
+    #[serde(other)]
+    Other,
+}
+
+impl Status {
+    fn condition(&self, wanted: ConditionType) -> Option<&RawCondition> {
+        self.conditions.iter().find(|condition| condition.r#type == wanted)
+    }
+}
+
+impl RawCondition {
+    fn is(&self, status: &str) -> bool {
+        self.status.as_deref() == Some(status)
+    }
+
+    fn is_because(&self, reason: &str) -> bool {
+        self.reason.as_deref() == Some(reason)
+    }
+}
+
+impl Spec {
+    fn into_shape(self, namespace: &Symbol, status: &Status) -> Shape {
+        let sources = Sources {
+            containers: &self.containers,
+            init_containers: &self.init_containers,
+            pod_level: self.resources.as_ref().and_then(|resources| resources.requests.as_ref()),
+            overhead: self.overhead.as_ref(),
+            statuses: [&status.container_statuses, &status.init_container_statuses],
+            resize_is_infeasible: status
+                .condition(ConditionType::PodResizePending)
+                .is_some_and(|condition| condition.is_because("Infeasible")),
+        };
+        let lasting =
+            self.init_containers.iter().filter(|init| init.is_sidecar()).chain(&self.containers);
+        let affinity = self.affinity.unwrap_or_default();
+        let attracting =
+            affinity.pod_affinity.unwrap_or_default().into_terms(Role::Attracts, namespace);
+        let repelling =
+            affinity.pod_anti_affinity.unwrap_or_default().into_terms(Role::Repels, namespace);
+        Shape {
+            scheduler_name: non_empty(self.scheduler_name)
+                .unwrap_or_else(|| "default-scheduler".into()),
+            priority: self.priority.unwrap_or(0),
+            may_preempt: self.preemption_policy.as_deref() != Some("Never"),
+            gates: self.scheduling_gates.into_iter().map(|gate| gate.name).collect(),
+            requests: sources.requests(),
+            tolerations: self.tolerations,
+            node_selector: self.node_selector.map(Into::into).unwrap_or_default(),
+            node_affinity: affinity.node_affinity.unwrap_or_default(),
+            pod_terms: attracting.chain(repelling).collect(),
+            spread: self.topology_spread_constraints,
+            host_ports: lasting
+                .flat_map(|container| &container.ports)
+                .filter_map(|port| port.on_host())
+                .collect(),
+            images: self
+                .init_containers
+                .iter()
+                .chain(&self.containers)
+                .map(|it| tagged(&it.image))
+                .collect(),
+        }
+    }
+}
+
+fn non_empty(name: Option<Symbol>) -> Option<Symbol> {
+    name.filter(|name| !name.is_empty())
+}
+
+impl Decode for RawPod {
+    type Record = Pod;
+
+    fn meta(&self) -> &Meta {
+        &self.metadata
+    }
+
+    fn into_record(self) -> Pod {
+        let Self { metadata, mut spec, status } = self;
+        let unscheduled =
+            status.condition(ConditionType::PodScheduled).filter(|condition| condition.is("False"));
+        Pod {
+            key: metadata.key(),
+            owner: metadata.controller(),
+            node_name: non_empty(spec.node_name.take()),
+            needs_volumes: spec.volumes.iter().any(|volume| volume.attached.is_some()),
+            needs_devices: !spec.resource_claims.is_empty(),
+            shape: Interned::new(spec.into_shape(&metadata.namespace, &status)),
+            uid: metadata.uid,
+            generation: metadata.generation.unwrap_or(0),
+            labels: metadata.labels,
+            created: metadata.creation_timestamp,
+            terminating: metadata.deletion_timestamp.is_some(),
+            started: status.start_time,
+            finished: matches!(status.phase.as_deref(), Some("Succeeded" | "Failed")),
+            preempted: status.condition(ConditionType::DisruptionTarget).is_some_and(|condition| {
+                condition.is("True") && condition.is_because("PreemptionByScheduler")
+            }),
+            unscheduled: unscheduled.map(|condition| {
+                Box::new(Condition {
+                    reason: condition.reason.as_deref().unwrap_or_default().into(),
+                    message: condition.message.as_deref().unwrap_or_default().into(),
+                    last_transition: condition.last_transition_time.unwrap_or_default(),
+                })
+            }),
+            nominated_node: non_empty(status.nominated_node_name),
+        }
+    }
+}

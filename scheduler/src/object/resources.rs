@@ -1,0 +1,71 @@
+//! Resources and amounts of them.
+
+use std::{collections::BTreeMap, sync::LazyLock};
+
+use super::{List, Quantity};
+use crate::Symbol;
+
+pub(crate) static CPU: LazyLock<Symbol> = LazyLock::new(|| "cpu".into());
+pub(crate) static MEMORY: LazyLock<Symbol> = LazyLock::new(|| "memory".into());
+pub(crate) static EPHEMERAL_STORAGE: LazyLock<Symbol> =
+    LazyLock::new(|| "ephemeral-storage".into());
+
+/// Exact quantities by resource, as an object states them.
+pub(super) type Quantities = BTreeMap<Symbol, Quantity>;
+
+/// Whether a vendor, not Kubernetes, defines this resource.
+pub(crate) fn is_extended(name: &str) -> bool {
+    name.contains('/') && !name.contains("kubernetes.io/") && !name.starts_with("requests.")
+}
+
+/// Whether this is a resource that kube-scheduler counts, other than cpu, memory and storage.
+pub(crate) fn is_scalar(name: &str) -> bool {
+    is_extended(name)
+        || name.contains("kubernetes.io/")
+        || name.starts_with("hugepages-")
+        || name.starts_with("attachable-volumes-")
+}
+
+/// Positive amounts of the resources that count: millicores of cpu, whole units of the rest.
+///
+/// `i64::MAX` stands for any amount that is too large to hold.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Amounts(List<(Symbol, i64)>);
+
+impl Amounts {
+    pub(super) fn new(quantities: &Quantities) -> Self {
+        let counted = |name: &Symbol| {
+            [&*CPU, &*MEMORY, &*EPHEMERAL_STORAGE].contains(&name) || is_scalar(name)
+        };
+        let amounts =
+            quantities.iter().filter(|(name, _)| counted(name)).map(|(name, quantity)| {
+                (
+                    name.clone(),
+                    if *name == *CPU { quantity.to_millis() } else { quantity.to_units() },
+                )
+            });
+        Self(amounts.filter(|(_, amount)| *amount > 0).collect())
+    }
+
+    pub(crate) fn get(&self, resource: &Symbol) -> i64 {
+        self.iter().find(|(name, _)| *name == resource).map_or(0, |(_, amount)| amount)
+    }
+
+    /// In the order of their names.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&Symbol, i64)> {
+        self.0.iter().map(|(name, amount)| (name, *amount))
+    }
+
+    /// Whether some amount here is larger than `other`'s.
+    pub(crate) fn exceeds(&self, other: &Self) -> bool {
+        self.iter().any(|(name, amount)| amount > other.get(name))
+    }
+}
+
+impl FromIterator<(Symbol, i64)> for Amounts {
+    fn from_iter<I: IntoIterator<Item = (Symbol, i64)>>(amounts: I) -> Self {
+        let sorted: BTreeMap<_, _> =
+            amounts.into_iter().filter(|(_, amount)| *amount > 0).collect();
+        Self(sorted.into_iter().collect())
+    }
+}

@@ -1,0 +1,136 @@
+//! Objects that group pods: namespaces, services, controllers and disruption budgets.
+
+use std::collections::BTreeMap;
+
+use serde::{
+    Deserialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
+
+use super::{Decode, Labels, List, Meta, Pod, Selector};
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Namespace {
+    pub(crate) labels: Labels,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Service {
+    pub(crate) selector: Selector,
+}
+
+/// A ReplicaSet, StatefulSet or ReplicationController.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Controller {
+    pub(crate) selector: Selector,
+}
+
+/// A PodDisruptionBudget.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Budget {
+    selector: Option<Selector>,
+    pub(crate) disruptions_allowed: i32,
+    /// Pods whose eviction `disruptions_allowed` already accounts for.
+    disrupted: List<Box<str>>,
+}
+
+impl Budget {
+    /// Whether evicting `pod`, which is in the budget's namespace, draws on it.
+    pub(crate) fn covers(&self, pod: &Pod) -> bool {
+        // kube-scheduler lets no selector match a pod without labels. Only the empty one differs here.
+        let selects = |selector: &Selector| {
+            selector.is_empty() || !pod.labels.is_empty() && selector.matches(&pod.labels)
+        };
+        self.selector.as_ref().is_some_and(selects)
+            && !self.disrupted.iter().any(|name| **name == *pod.name())
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct RawNamespace {
+    metadata: Meta,
+}
+
+impl Decode for RawNamespace {
+    type Record = Namespace;
+
+    fn meta(&self) -> &Meta {
+        &self.metadata
+    }
+
+    fn into_record(self) -> Namespace {
+        Namespace { labels: self.metadata.labels }
+    }
+}
+
+#[derive(Deserialize)]
+struct Selecting<S> {
+    selector: Option<S>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct RawController<S> {
+    metadata: Meta,
+    spec: Option<Selecting<S>>,
+}
+
+impl<S: DeserializeOwned + Into<Selector>> Decode for RawController<S> {
+    type Record = Controller;
+
+    fn meta(&self) -> &Meta {
+        &self.metadata
+    }
+
+    fn into_record(self) -> Controller {
+        Controller {
+            selector: self.spec.and_then(|spec| spec.selector).map(Into::into).unwrap_or_default(),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(transparent)]
+pub(super) struct RawService(RawController<Labels>);
+
+impl Decode for RawService {
+    type Record = Service;
+
+    fn meta(&self) -> &Meta {
+        self.0.meta()
+    }
+
+    fn into_record(self) -> Service {
+        Service { selector: self.0.into_record().selector }
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct RawBudget {
+    metadata: Meta,
+    spec: Option<Selecting<Selector>>,
+    status: Option<BudgetStatus>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct BudgetStatus {
+    disruptions_allowed: Option<i32>,
+    disrupted_pods: Option<BTreeMap<Box<str>, IgnoredAny>>,
+}
+
+impl Decode for RawBudget {
+    type Record = Budget;
+
+    fn meta(&self) -> &Meta {
+        &self.metadata
+    }
+
+    fn into_record(self) -> Budget {
+        let status = self.status.unwrap_or_default();
+        Budget {
+            selector: self.spec.and_then(|spec| spec.selector),
+            disruptions_allowed: status.disruptions_allowed.unwrap_or(0),
+            disrupted: status.disrupted_pods.unwrap_or_default().into_keys().collect(),
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! NodeResourcesBalancedAllocation: prefers nodes whose resources the pod would leave equally full.
+
+use multiversion::multiversion;
+use smallvec::SmallVec;
+
+use super::fit::scored_column;
+use crate::{
+    NodeSet, Plugin, PluginError, Pod, PreScore, Profile, Reads, Scores, Symbol, View,
+    cluster::{Column, LANES, PerNode},
+    framework::whole,
+};
+
+pub(super) struct Balanced {
+    resources: Vec<Symbol>,
+}
+
+impl Balanced {
+    pub(super) fn new(profile: &Profile) -> Self {
+        Self {
+            resources: profile
+                .args
+                .balanced_resources
+                .iter()
+                .map(|name| name.as_str().into())
+                .collect(),
+        }
+    }
+}
+
+impl Plugin for Balanced {
+    fn reads(&self) -> Reads {
+        Reads::OneNode
+    }
+
+    /// Pods that ask for nothing would all go to the one node that happens to be best balanced.
+    fn pre_score(&mut self, pod: &Pod, _: View<'_>, _: &NodeSet) -> Result<PreScore, PluginError> {
+        let asks =
+            self.resources.iter().any(|resource| pod.shape.requests.actual.get(resource) > 0);
+        Ok(if asks { PreScore::Run } else { PreScore::Skip })
+    }
+
+    fn score(&self, pod: &Pod, view: View<'_>, scores: &mut Scores<'_>) -> Result<(), PluginError> {
+        let terms: SmallVec<[_; 4]> = self
+            .resources
+            .iter()
+            .filter_map(|resource| scored_column(view, resource, &pod.shape.requests.actual))
+            .collect();
+        let (nodes, values) = scores.blocks();
+        balance(&terms, nodes, values);
+        Ok(())
+    }
+}
+
+#[multiversion(targets("x86_64+avx+avx2"))]
+fn balance(terms: &[(&Column, f64)], nodes: &NodeSet, scores: &mut PerNode<i32>) {
+    for block in nodes.blocks() {
+        let mut deviations = [0.0; LANES];
+        if let [first, second] = terms {
+            let (first, second) =
+                (Shares::of(*first, block.index), Shares::of(*second, block.index));
+            for (lane, deviation) in deviations.iter_mut().enumerate() {
+                let gap = (first.share(lane) - second.share(lane)).abs() / 2.0;
+                *deviation = if first.offered(lane) & second.offered(lane) { gap } else { 0.0 };
+            }
+        } else {
+            for lane in block.nodes().map(|node| node.lane()) {
+                let all = terms.iter().map(|term| Shares::of(*term, block.index));
+                let shares: SmallVec<[f64; 8]> =
+                    all.filter(|it| it.offered(lane)).map(|it| it.share(lane)).collect();
+                deviations[lane] = deviation(&shares);
+            }
+        }
+        whole(
+            &deviations.map(|deviation| ((1.0 - deviation) * 100.0).floor()),
+            scores.block_mut(block.index),
+        );
+    }
+}
+
+/// How full one resource would be on the nodes of a block.
+struct Shares<'a> {
+    capacity: &'a [f64; LANES],
+    used: &'a [f64; LANES],
+    request: f64,
+}
+
+impl<'a> Shares<'a> {
+    #[inline(always)]
+    fn of((column, request): (&'a Column, f64), block: usize) -> Self {
+        Self { capacity: column.capacity.block(block), used: column.used.block(block), request }
+    }
+
+    #[inline(always)]
+    fn offered(&self, lane: usize) -> bool {
+        self.capacity[lane] > 0.0
+    }
+
+    #[inline(always)]
+    fn share(&self, lane: usize) -> f64 {
+        let share = (self.used[lane] + self.request) / self.capacity[lane];
+        if share < 1.0 { share } else { 1.0 }
+    }
+}
+
+/// The standard deviation. For two, the short form matters: it rounds differently.
+fn deviation(shares: &[f64]) -> f64 {
+    match shares {
+        [] | [_] => 0.0,
+        [first, second] => (first - second).abs() / 2.0,
+        _ => {
+            let count = shares.len() as f64;
+            let mean = shares.iter().sum::<f64>() / count;
+            (shares.iter().map(|share| (share - mean) * (share - mean)).sum::<f64>() / count).sqrt()
+        }
+    }
+}

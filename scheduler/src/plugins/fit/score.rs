@@ -1,0 +1,110 @@
+//! The three scoring strategies.
+//!
+//! kube-scheduler scores in integers, truncating at each division. Flooring a quotient of floats
+//! gives the same while the dividend is below 2⁵³, and floats divide four at a time.
+
+use berth_crds::resolved::Strategy;
+use multiversion::multiversion;
+
+use crate::{
+    NodeSet, Symbol, View,
+    cluster::{Column, LANES, PerNode},
+    framework::whole,
+    object::{Amounts, CPU, EPHEMERAL_STORAGE, MEMORY},
+};
+
+/// How a resource's use becomes a score.
+pub(super) enum Curve {
+    LeastAllocated,
+    MostAllocated,
+    /// The score for each whole percentage.
+    Table(Box<[f64; 101]>),
+}
+
+impl Curve {
+    pub(super) fn new(strategy: &Strategy) -> Self {
+        match strategy {
+            Strategy::LeastAllocated => Self::LeastAllocated,
+            Strategy::MostAllocated => Self::MostAllocated,
+            Strategy::RequestedToCapacityRatio(points) => {
+                Self::Table(Box::new(std::array::from_fn(|percent| {
+                    interpolate(points, percent as i32).into()
+                })))
+            }
+        }
+    }
+}
+
+fn interpolate(points: &[(u8, u8)], percent: i32) -> i32 {
+    let points =
+        points.iter().map(|(utilization, score)| (i32::from(*utilization), 10 * i32::from(*score)));
+    match (points.clone().rfind(|(x, _)| *x < percent), points.clone().find(|(x, _)| *x >= percent))
+    {
+        (Some((x0, y0)), Some((x1, y1))) => y0 + (y1 - y0) * (percent - x0) / (x1 - x0),
+        (Some((_, y)), None) | (None, Some((_, y))) => y,
+        (None, None) => 0,
+    }
+}
+
+/// A resource's column and the pod's request of it, unless scoring leaves the resource out: when no
+/// node offers it, or when it is not one of the three that every pod uses and this pod asks for none.
+pub(in crate::plugins) fn scored_column<'a>(
+    view: View<'a>,
+    resource: &Symbol,
+    requests: &Amounts,
+) -> Option<(&'a Column, f64)> {
+    let request = requests.get(resource);
+    let counts = request > 0 || [&*CPU, &*MEMORY, &*EPHEMERAL_STORAGE].contains(&resource);
+    Some((view.cluster.room.column(resource).filter(|_| counts)?, request as f64))
+}
+
+pub(super) struct Term<'a> {
+    pub(super) column: &'a Column,
+    pub(super) request: f64,
+    pub(super) weight: f64,
+}
+
+#[multiversion(targets("x86_64+avx+avx2"))]
+pub(super) fn by_curve(
+    curve: &Curve,
+    terms: &[Term<'_>],
+    nodes: &NodeSet,
+    scores: &mut PerNode<i32>,
+) {
+    for block in nodes.blocks() {
+        let (mut sums, mut weights) = ([0.0; LANES], [0.0; LANES]);
+        for term in terms {
+            let (capacity, used) = (
+                term.column.capacity.block(block.index),
+                term.column.used_or_assumed.block(block.index),
+            );
+            let mut add = |lane: usize, counts: bool, score: f64| {
+                sums[lane] += if counts { score * term.weight } else { 0.0 };
+                weights[lane] += if counts { term.weight } else { 0.0 };
+            };
+            let taken = |lane: usize| {
+                let wanted = used[lane] + term.request;
+                if wanted < capacity[lane] { wanted } else { capacity[lane] }
+            };
+            let percent = |amount: f64, lane: usize| (amount * 100.0 / capacity[lane]).floor();
+            match curve {
+                Curve::LeastAllocated => {
+                    (0..LANES).for_each(|lane| {
+                        add(lane, capacity[lane] > 0.0, percent(capacity[lane] - taken(lane), lane))
+                    });
+                }
+                Curve::MostAllocated => (0..LANES)
+                    .for_each(|lane| add(lane, capacity[lane] > 0.0, percent(taken(lane), lane))),
+                Curve::Table(table) => (0..LANES).for_each(|lane| {
+                    let score = table[(percent(taken(lane), lane) as usize).min(100)];
+                    add(lane, capacity[lane] > 0.0 && score > 0.0, score);
+                }),
+            }
+        }
+        let rounding = if matches!(curve, Curve::Table(_)) { 0.5 } else { 0.0 };
+        for (sum, weight) in sums.iter_mut().zip(weights) {
+            *sum = if weight > 0.0 { (*sum / weight + rounding).floor() } else { 0.0 };
+        }
+        whole(&sums, scores.block_mut(block.index));
+    }
+}

@@ -1,0 +1,41 @@
+//! Prefers nodes that already hold a pod's images.
+
+use smallvec::SmallVec;
+
+use crate::{Plugin, PluginError, Pod, Reads, Scores, View};
+
+const MIB: i64 = 1024 * 1024;
+/// Having less than this at hand counts for nothing.
+const LEAST: i64 = 23 * MIB;
+/// Having this much for each container earns the full score.
+const MOST_PER_CONTAINER: i64 = 1000 * MIB;
+
+pub(super) struct ImageLocality;
+
+impl Plugin for ImageLocality {
+    /// It also reads how many nodes hold an image, but caches start afresh when that changes.
+    fn reads(&self) -> Reads {
+        Reads::OneNode
+    }
+
+    fn score(&self, pod: &Pod, view: View<'_>, scores: &mut Scores<'_>) -> Result<(), PluginError> {
+        let held = pod.shape.images.iter().filter_map(|name| view.cluster.index.images.get(name));
+        // A rare image counts for less, or its few nodes would draw every pod that uses it.
+        let worths: SmallVec<[_; 4]> = held
+            .map(|image| {
+                let spread = image.nodes.len() as f64 / view.cluster.node_count() as f64;
+                (&image.nodes, (image.size as f64 * spread) as i64)
+            })
+            .collect();
+        if worths.iter().fold(0i64, |sum, (_, worth)| sum.saturating_add(*worth.max(&0))) <= LEAST {
+            return Ok(());
+        }
+        let most = MOST_PER_CONTAINER * pod.shape.images.len() as i64;
+        scores.set_each(|node| {
+            let at_hand = worths.iter().filter(|(nodes, _)| nodes.contains(node));
+            let worth = at_hand.fold(0i64, |sum, (_, worth)| sum.saturating_add(*worth));
+            (i64::from(Scores::MAX) * (worth.clamp(LEAST, most) - LEAST) / (most - LEAST)) as i32
+        });
+        Ok(())
+    }
+}

@@ -1,0 +1,76 @@
+//! The built-in plugins. Each holds its filter, its score and the changes that cure its rejections.
+
+mod balanced_allocation;
+mod default_preemption;
+mod domain_counts;
+mod fit;
+mod image_locality;
+mod inter_pod_affinity;
+mod node_affinity;
+mod node_ports;
+mod node_unschedulable;
+mod queueing;
+mod taint_toleration;
+mod topology_spread;
+mod unsupported;
+
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::{Plugin, PluginError, Registry};
+
+pub(crate) fn register(registry: &mut Registry) {
+    registry
+        .provide("SchedulingGates", |_| Ok(queueing::SchedulingGates))
+        .provide("PrioritySort", |_| Ok(queueing::PrioritySort))
+        .provide("NodeUnschedulable", |_| Ok(node_unschedulable::NodeUnschedulable::new()))
+        .provide("NodeName", |_| Ok(NodeName))
+        .provide("TaintToleration", |_| Ok(taint_toleration::TaintToleration))
+        .provide("NodeAffinity", node_affinity::NodeAffinity::new)
+        .provide("NodePorts", |_| Ok(node_ports::NodePorts))
+        .provide("NodeResourcesFit", |profile| Ok(fit::Fit::new(&profile.args.fit)))
+        .provide("VolumeRestrictions", |_| Ok(unsupported::Volumes))
+        .provide("NodeVolumeLimits", |_| Ok(unsupported::Volumes))
+        .provide("VolumeBinding", |_| Ok(unsupported::Volumes))
+        .provide("VolumeZone", |_| Ok(unsupported::Volumes))
+        .provide("PodTopologySpread", topology_spread::TopologySpread::new)
+        .provide("InterPodAffinity", |profile| {
+            Ok(inter_pod_affinity::InterPodAffinity::new(profile))
+        })
+        .provide("DynamicResources", |_| Ok(unsupported::Devices))
+        .provide("DefaultPreemption", |profile| {
+            Ok(default_preemption::DefaultPreemption::new(profile))
+        })
+        .provide("NodeResourcesBalancedAllocation", |profile| {
+            Ok(balanced_allocation::Balanced::new(profile))
+        })
+        .provide("ImageLocality", |_| Ok(image_locality::ImageLocality))
+        .provide("DefaultBinder", |_| Ok(DefaultBinder));
+}
+
+/// Keeps a pod that names its node on that node. Such a pod is bound already and is never
+/// scheduled, so this exists for the profiles that mention it.
+struct NodeName;
+
+impl Plugin for NodeName {
+    fn pre_filter(
+        &mut self,
+        _: &crate::Pod,
+        _: crate::View<'_>,
+    ) -> Result<crate::PreFilter, PluginError> {
+        Ok(crate::PreFilter::Skip)
+    }
+}
+
+/// Leaves the pod to the ordinary Binding, which the engine asks for when no binder does otherwise.
+struct DefaultBinder;
+
+impl Plugin for DefaultBinder {}
+
+/// Reads an argument that is a piece of a pod's spec into the record that a pod would have.
+fn as_record<T: DeserializeOwned>(
+    field: &str,
+    argument: &impl Serialize,
+) -> Result<T, PluginError> {
+    let record = serde_json::to_value(argument).and_then(serde_json::from_value);
+    record.map_err(|error| PluginError::new(format!("{field}: {error}")))
+}

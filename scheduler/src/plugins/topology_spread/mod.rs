@@ -1,0 +1,186 @@
+//! PodTopologySpread: keeps the pods of a group evenly spread over topology domains.
+
+mod constraints;
+mod preference;
+
+use self::{
+    constraints::{Defaults, Rule},
+    preference::Preference,
+};
+use super::domain_counts::DomainCounts;
+use crate::{
+    Change, Kind, Node, NodeId, NodeSet, Plugin, PluginError, Pod, PreFilter, PreScore, Profile,
+    Scores, Severity, Sieve, View,
+};
+
+const SKEWED: &str = "node(s) didn't match pod topology spread constraints";
+
+pub(super) struct TopologySpread {
+    defaults: Defaults,
+    limits: Vec<Limit>,
+    preference: Preference,
+}
+
+/// A hard constraint, with the pods that it counts.
+struct Limit {
+    rule: Rule,
+    /// The nodes whose pods count, and whose domains take part.
+    counted_nodes: NodeSet,
+    pods: DomainCounts,
+    /// The two emptiest domains with their counts, which is enough to know the minimum after any one
+    /// domain has changed. `None` when too few take part, and the minimum is 0.
+    emptiest: Option<[(i64, usize); 2]>,
+}
+
+impl Limit {
+    fn new(rule: Rule, pod: &Pod, view: View<'_>, with_all_keys: &NodeSet) -> Self {
+        let counted_nodes = rule.included_nodes(pod, view, with_all_keys);
+        let mut pods = DomainCounts::new(view, &rule.constraint.topology_key);
+        rule.count(view, |node, count| {
+            pods.add(node, if counted_nodes.contains(node) { count.into() } else { 0 })
+        });
+
+        let mut takes_part = vec![counted_nodes == pods.domains.nodes; pods.counts.len()];
+        if !takes_part[0] {
+            counted_nodes.iter().for_each(|node| takes_part[pods.domains.of(node)] = true);
+        }
+        let (mut emptiest, mut domain_count) = ([(i64::from(i32::MAX), 0); 2], 0);
+        for (domain, count) in
+            pods.counts.iter().enumerate().skip(1).filter(|(domain, _)| takes_part[*domain])
+        {
+            domain_count += 1;
+            if *count < emptiest[1].0 {
+                emptiest[1] = (*count, domain);
+                emptiest.sort_unstable();
+            }
+        }
+        let emptiest =
+            (domain_count >= rule.constraint.min_domains.unwrap_or(1)).then_some(emptiest);
+        Self { rule, counted_nodes, pods, emptiest }
+    }
+
+    fn keep_within_skew(&self, pod: &Pod, view: View<'_>, nodes: &mut NodeSet) {
+        let allowed = i64::from(self.rule.constraint.max_skew) - i64::from(self.rule.selects(pod));
+        let Some(overlay) =
+            view.overlay.filter(|overlay| self.counted_nodes.contains(overlay.node))
+        else {
+            let most = self.emptiest.map_or(0, |[(least, _), _]| least) + allowed;
+            return nodes.retain(|node| self.pods.at(node) <= most);
+        };
+        // Here kube-scheduler also counts terminating pods, and pods under an empty selector.
+        let count =
+            self.pods.at(overlay.node) + i64::from(overlay.shift(|other| self.rule.selects(other)));
+        if count - self.minimum_if(overlay.node, count) > allowed {
+            nodes.clear();
+        }
+    }
+
+    /// The lowest count of all domains if the domain of `node` had `count`.
+    fn minimum_if(&self, node: NodeId, count: i64) -> i64 {
+        let Some([(least, domain), (next, _)]) = self.emptiest else { return 0 };
+        count.min(if domain == self.pods.domains.of(node) { next } else { least })
+    }
+}
+
+impl TopologySpread {
+    pub(super) fn new(profile: &Profile) -> Result<Self, PluginError> {
+        Ok(Self {
+            defaults: Defaults::new(&profile.args.spread_defaults)?,
+            limits: Vec::new(),
+            preference: Preference::new(),
+        })
+    }
+}
+
+impl Plugin for TopologySpread {
+    fn pre_filter(&mut self, pod: &Pod, view: View<'_>) -> Result<PreFilter, PluginError> {
+        let rules = self.defaults.rules(pod, view, true);
+        if rules.is_empty() {
+            return Ok(PreFilter::Skip);
+        }
+        let with_all_keys = constraints::nodes_with_keys(&rules, view);
+        self.limits =
+            rules.into_iter().map(|rule| Limit::new(rule, pod, view, &with_all_keys)).collect();
+        Ok(PreFilter::Run)
+    }
+
+    fn filter(&self, pod: &Pod, view: View<'_>, sieve: &mut Sieve<'_>) -> Result<(), PluginError> {
+        for limit in &self.limits {
+            sieve.narrow(
+                Severity::Unresolvable,
+                format_args!("{SKEWED} (missing required label)"),
+                |nodes| {
+                    nodes.intersect(&limit.pods.domains.nodes);
+                },
+            );
+            sieve.narrow(Severity::Resolvable, SKEWED, |nodes| {
+                limit.keep_within_skew(pod, view, nodes)
+            });
+        }
+        Ok(())
+    }
+
+    fn pre_score(
+        &mut self,
+        pod: &Pod,
+        view: View<'_>,
+        nodes: &NodeSet,
+    ) -> Result<PreScore, PluginError> {
+        let rules = self.defaults.rules(pod, view, false);
+        if rules.is_empty() {
+            return Ok(PreScore::Skip);
+        }
+        // The system's defaults must go on spreading over hosts in clusters that have no zones.
+        let needs_all_keys = !(self.defaults.are_the_systems && pod.shape.spread.is_empty());
+        self.preference.prepare(&rules, needs_all_keys, pod, view, nodes);
+        Ok(PreScore::Run)
+    }
+
+    fn score(&self, _: &Pod, _: View<'_>, scores: &mut Scores<'_>) -> Result<(), PluginError> {
+        self.preference.score(scores);
+        Ok(())
+    }
+
+    fn heeds(&self, change: &Change<'_>) -> bool {
+        match change {
+            Change::NodeUpdated { old, new, .. } => {
+                old.labels != new.labels || old.taints != new.taints
+            }
+            Change::PodUpdated { old, new, .. } => {
+                old.labels != new.labels || old.terminating != new.terminating
+            }
+            Change::Object { kind, .. } => {
+                matches!(
+                    kind,
+                    Kind::Service
+                        | Kind::ReplicaSet
+                        | Kind::StatefulSet
+                        | Kind::ReplicationController
+                )
+            }
+            _ => true,
+        }
+    }
+
+    fn may_be_cured_by(&self, pod: &Pod, view: View<'_>, change: &Change<'_>) -> bool {
+        // A pod that comes raises the minimum, and one that goes lowers its domain's count.
+        let counts = |other: &Pod| {
+            other.key.namespace == pod.key.namespace && self.defaults.may_count(pod, other, view)
+        };
+        let has_keys = |node: &Node| {
+            self.defaults.of(pod, true).all(|it| node.labels.value(&it.topology_key).is_some())
+        };
+        match change {
+            Change::PodAdded { pod: other, .. } | Change::PodRemoved { pod: other, .. } => {
+                counts(other)
+            }
+            Change::PodUpdated { old, new, .. } => counts(old) || counts(new),
+            Change::NodeAdded { node, .. } | Change::NodeRemoved { node } => has_keys(node),
+            Change::NodeUpdated { old, new, .. } => has_keys(old) || has_keys(new),
+            Change::Object { key, .. } => {
+                pod.shape.spread.is_empty() && key.namespace == pod.key.namespace
+            }
+            Change::OwnUpdate { .. } => true,
+        }
+    }
+}
