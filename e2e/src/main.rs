@@ -3,5 +3,5 @@
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    berth::main()
+    berth::main(berth::Registry::default())
 }

@@ -2,10 +2,11 @@
 
 use std::{error::Error, io, path::PathBuf, process::ExitCode};
 
+use berth_scheduler::Registry;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
-use crate::commands;
+use crate::{commands, run};
 
 /// How a command ends: with its own exit code, or with an error that is printed and exits with 1.
 pub(crate) type Exit = Result<ExitCode, Box<dyn Error>>;
@@ -20,6 +21,8 @@ pub(crate) struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    /// Run the operator
+    Run(Box<run::Args>),
     /// Check profiles as the operator would, without a cluster
     Validate(commands::validate::Args),
     /// Turn a KubeSchedulerConfiguration into profiles
@@ -32,10 +35,11 @@ enum Command {
 }
 
 impl Cli {
-    pub(crate) fn execute(self) -> ExitCode {
+    pub(crate) fn execute(self, registry: Registry) -> ExitCode {
         let exit: Exit = match self.command {
-            Command::Validate(args) => args.run(&berth_crds::Catalog::default()),
-            Command::Import(args) => args.run(&berth_crds::Catalog::default()),
+            Command::Run(args) => run::run(*args, registry),
+            Command::Validate(args) => args.run(&registry.catalog()),
+            Command::Import(args) => args.run(&registry.catalog()),
             Command::Completions { shell } => {
                 clap_complete::generate(shell, &mut Cli::command(), "berth", &mut io::stdout());
                 Ok(ExitCode::SUCCESS)
@@ -64,7 +68,6 @@ pub(crate) fn describe(error: &dyn Error) -> String {
 /// kubectl's flags for finding a cluster.
 #[derive(Clone, Debug, Args)]
 #[command(next_help_heading = "Cluster")]
-#[allow(dead_code)]
 pub(crate) struct ClusterArgs {
     /// The kubeconfig to read [default: $KUBECONFIG, ~/.kube/config, then the pod's service account]
     #[arg(long, value_name = "FILE")]
@@ -74,7 +77,6 @@ pub(crate) struct ClusterArgs {
     context: Option<String>,
 }
 
-#[allow(dead_code)]
 impl ClusterArgs {
     /// Reads the configuration, without connecting.
     pub(crate) async fn config(&self) -> Result<kube::Config, Box<dyn Error>> {

@@ -1,0 +1,107 @@
+//! What can come of a request besides success, and how much of that is worth logging.
+
+use std::time::Duration;
+
+use http::{Response, StatusCode, header};
+use kube::client::Body;
+use serde::Deserialize;
+
+use super::{DEADLINE, read};
+use crate::{cli::describe, run::logging};
+
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
+
+/// Why a request brought no usable answer.
+#[derive(Debug, thiserror::Error)]
+pub(in crate::run) enum ApiError {
+    #[error("the API server answered {status}: {message}")]
+    Refused { status: StatusCode, message: String, retry_after: Option<Duration> },
+    /// The request may or may not have taken effect.
+    #[error("no answer from the API server: {0}")]
+    Unanswered(String),
+    #[error("the API server's answer cannot be read: {0}")]
+    Unreadable(#[from] serde_json::Error),
+    #[error("the request cannot be expressed in HTTP: {0}")]
+    Malformed(#[from] http::Error),
+}
+
+impl ApiError {
+    pub(in crate::run) fn status(&self) -> Option<StatusCode> {
+        match self {
+            Self::Refused { status, .. } => Some(*status),
+            _ => None,
+        }
+    }
+
+    pub(in crate::run) fn is(&self, status: StatusCode) -> bool {
+        self.status() == Some(status)
+    }
+
+    pub(in crate::run) fn retry_after(&self) -> Option<Duration> {
+        match self {
+            Self::Refused { retry_after, .. } => *retry_after,
+            _ => None,
+        }
+    }
+
+    /// Whether the same request may succeed if it is sent again.
+    pub(in crate::run) fn is_transient(&self) -> bool {
+        match self {
+            Self::Refused { status, .. } => {
+                status.is_server_error()
+                    || [StatusCode::TOO_MANY_REQUESTS, StatusCode::UNAUTHORIZED].contains(status)
+            }
+            Self::Unanswered(_) => true,
+            Self::Unreadable(_) | Self::Malformed(_) => false,
+        }
+    }
+
+    /// Logs that `task` failed, unless that was said lately. An outage is said once for all tasks.
+    pub(in crate::run) fn log(&self, task: &str) {
+        let topic = match self.status() {
+            Some(status) if self.is_transient() => status.to_string(),
+            Some(status) => format!("{task} {status}"),
+            None if self.is_transient() => "unanswered".to_owned(),
+            None => task.to_owned(),
+        };
+        if logging::is_news(&topic) {
+            tracing::warn!(error = %self, "cannot {task}");
+        }
+    }
+
+    pub(in crate::run) fn silence(waited: Duration) -> Self {
+        Self::Unanswered(format!("nothing came for {} s", waited.as_secs()))
+    }
+
+    pub(super) async fn from_response(response: Response<Body>) -> Self {
+        #[derive(Deserialize)]
+        struct Status {
+            message: String,
+        }
+        let status = response.status();
+        let retry_after = (response.headers().get(header::RETRY_AFTER))
+            .and_then(|value| value.to_str().ok()?.parse().ok())
+            .map(|seconds| Duration::from_secs(seconds).min(LONGEST_RETRY_AFTER));
+        let body = read(response.into_body(), DEADLINE).await.unwrap_or_default();
+        let message = serde_json::from_slice::<Status>(&body).map_or_else(
+            |_| String::from_utf8_lossy(&body).trim().chars().take(300).collect(),
+            |body| body.message,
+        );
+        Self::Refused { status, message, retry_after }
+    }
+}
+
+impl From<kube::Error> for ApiError {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            kube::Error::Api(answer) => Self::Refused {
+                status: StatusCode::from_u16(answer.code)
+                    .unwrap_or(StatusCode::INTERNAL_SERVER_ERROR),
+                message: answer.message,
+                retry_after: None,
+            },
+            kube::Error::SerdeError(error) => Self::Unreadable(error),
+            other => Self::Unanswered(describe(&other)),
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! Decides which spec serves each scheduler name, and what each profile's status says. It does no I/O.
+//!
+//! Every replica runs it, so a standby's engine has the same profiles as the leader's. Profiles are taken
+//! oldest first. Each offers its current spec and then its last good one, and the first offer that the
+//! engine takes has the name.
+
+mod entry;
+pub(super) mod status;
+#[cfg(test)]
+mod tests;
+mod verdict;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use berth_crds::{Catalog, ConditionType, SchedulerProfileSpec, resolve, resolved::Profile};
+use kube::{ResourceExt, api::DynamicObject, runtime::watcher::Event};
+
+pub(super) use self::verdict::Policy;
+use self::{
+    entry::Entry,
+    verdict::{DEFAULT_SCHEDULER, Objection},
+};
+use super::routing::{Rule, Table};
+
+/// The engine, as far as the controller directs it.
+pub(super) trait Schedulers {
+    /// Starts or replaces the scheduler of that name. On an error, the one that runs is left alone.
+    fn start(&mut self, profile: &Profile) -> Result<(), String>;
+    fn stop(&mut self, scheduler_name: &str);
+}
+
+pub(super) struct Controller {
+    catalog: Catalog,
+    policy: Policy,
+    /// By the object's name.
+    entries: BTreeMap<String, Entry>,
+    /// The objects of a list that is still being read.
+    listed: Vec<DynamicObject>,
+    /// Scheduler names under which routed pods wait although their profile is gone.
+    orphaned: BTreeSet<String>,
+    running: BTreeMap<String, Profile>,
+}
+
+impl Controller {
+    pub(super) fn new(catalog: Catalog, policy: Policy) -> Self {
+        Self {
+            catalog,
+            policy,
+            entries: BTreeMap::new(),
+            listed: Vec::new(),
+            orphaned: BTreeSet::new(),
+            running: BTreeMap::new(),
+        }
+    }
+
+    pub(super) fn observe(
+        &mut self,
+        event: Event<DynamicObject>,
+        schedulers: &mut impl Schedulers,
+    ) {
+        match event {
+            Event::Init => return self.listed.clear(),
+            Event::InitApply(object) => return self.listed.push(object),
+            Event::InitDone => {
+                let mut earlier = std::mem::take(&mut self.entries);
+                for object in std::mem::take(&mut self.listed) {
+                    self.admit(&object, earlier.remove(&object.name_any()));
+                }
+            }
+            Event::Apply(object) => {
+                let earlier = self.entries.remove(&object.name_any());
+                self.admit(&object, earlier);
+            }
+            Event::Delete(object) => drop(self.entries.remove(&object.name_any())),
+        }
+        self.reconcile(schedulers);
+    }
+
+    /// Has the default plugins serve these names, wherever no profile does.
+    pub(super) fn adopt(&mut self, orphaned: BTreeSet<String>, schedulers: &mut impl Schedulers) {
+        self.orphaned = orphaned;
+        self.reconcile(schedulers);
+    }
+
+    /// Where new pods go. A route counts once a leader has reported that its profile is Serving.
+    pub(super) fn routes(&self) -> Table {
+        let mut serving: Vec<_> =
+            self.entries.values().filter_map(|entry| Some((entry, entry.in_effect()?))).collect();
+        serving.sort_by_key(|(entry, _)| &entry.created);
+        let rules = (serving.iter())
+            .filter(|(entry, _)| {
+                entry.stored.is(ConditionType::Serving) && entry.scheduler_name != DEFAULT_SCHEDULER
+            })
+            .filter_map(|(entry, accepted)| {
+                Rule::new(&entry.scheduler_name, accepted.profile.route.as_ref()?)
+            });
+        Table {
+            rules: rules.collect(),
+            served: serving.iter().map(|(entry, _)| entry.scheduler_name.clone()).collect(),
+        }
+    }
+
+    /// Each profile's name, and whether its current spec is wholly in effect.
+    pub(super) fn readiness(&self) -> impl Iterator<Item = (&str, bool)> {
+        self.entries.iter().map(|(name, entry)| (name.as_str(), entry.objection().is_none()))
+    }
+
+    fn admit(&mut self, object: &DynamicObject, earlier: Option<Entry>) {
+        let name = object.name_any();
+        let entry = Entry::new(&name, object, earlier, &self.catalog, &self.policy);
+        self.entries.insert(name, entry);
+    }
+
+    fn reconcile(&mut self, schedulers: &mut impl Schedulers) {
+        let running = &mut self.running;
+        let mut run = |profile: &Profile| {
+            if running.get(&profile.scheduler_name) != Some(profile) {
+                schedulers.start(profile)?;
+                running.insert(profile.scheduler_name.clone(), profile.clone());
+            }
+            Ok::<(), String>(())
+        };
+
+        // Creation times count in seconds. Among equals the one that serves goes on, else the first by name.
+        let mut by_age: Vec<_> = self.entries.iter_mut().collect();
+        by_age.sort_by_key(|(_, entry)| {
+            (entry.created.clone(), entry.stored.serving_generation.is_none())
+        });
+        let mut holders = BTreeMap::new();
+        for (name, entry) in by_age {
+            (entry.serving, entry.hindrance) = (false, None);
+            if let Some(holder) = holders.get(&entry.scheduler_name) {
+                let finding = format!(
+                    "spec.schedulerName: {} is served by the older profile {holder}",
+                    entry.scheduler_name
+                );
+                entry.hindrance = Some(Objection::new("SchedulerNameTaken", &[finding]));
+                continue;
+            }
+            if let Ok(current) = &entry.verdict.outcome {
+                match run(&current.profile) {
+                    Ok(()) => entry.last_good = Some(current.clone()),
+                    Err(error) => {
+                        entry.verdict.outcome = Err(Objection::new("InvalidSpec", &[error]))
+                    }
+                }
+            }
+            entry.last_good.take_if(|last_good| run(&last_good.profile).is_err());
+            if let Some(last_good) = &entry.last_good {
+                (entry.serving, entry.hindrance) =
+                    (true, self.policy.permit_route(&last_good.profile).err());
+                holders.insert(entry.scheduler_name.clone(), name);
+            }
+        }
+
+        for name in self.orphaned.iter().filter(|name| !holders.contains_key(*name)) {
+            let plain = resolve(name, &SchedulerProfileSpec::default(), &self.catalog).profile;
+            if !plain.is_ok_and(|profile| run(&profile).is_ok()) {
+                tracing::error!(
+                    scheduler_name = name,
+                    "cannot start a scheduler for the pods that were routed here"
+                );
+            }
+        }
+
+        let is_unwanted = |name: &String, _: &mut Profile| {
+            !holders.contains_key(name) && !self.orphaned.contains(name)
+        };
+        for (name, _) in self.running.extract_if(.., is_unwanted) {
+            schedulers.stop(&name);
+        }
+    }
+}

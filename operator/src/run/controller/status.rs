@@ -1,0 +1,102 @@
+//! The statuses that differ from what is stored, as requests and Events.
+
+use berth_crds::{ConditionType, Diagnostic, SchedulerProfileStatus};
+use http::Method;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use serde_json::json;
+
+use super::Controller;
+use crate::run::{
+    api::{Call, JSON_PATCH},
+    writer::{Occurrence, Subject},
+};
+
+const API_VERSION: &str = "scheduling.berth.dev/v1alpha1";
+
+pub(in crate::run) struct Revision {
+    pub(super) name: String,
+    uid: String,
+    pub(super) status: SchedulerProfileStatus,
+    /// Whether the Ready condition is false in a way that the stored one is not.
+    is_new_complaint: bool,
+}
+
+impl Controller {
+    /// `pending` gives the number of pods that wait for a scheduler name, and their diagnostics.
+    /// `blocked` is why nothing at all can be scheduled.
+    pub(in crate::run) fn revisions(
+        &self,
+        mut pending: impl FnMut(&str) -> (u32, Vec<Diagnostic>),
+        blocked: Option<&str>,
+        now: &Time,
+    ) -> Vec<Revision> {
+        let revisions = self.entries.iter().filter_map(|(name, entry)| {
+            let mut status = entry.status(blocked, now);
+            if entry.serving {
+                (status.pending_pods, status.diagnostics) = pending(&entry.scheduler_name);
+            }
+            let is_new_complaint = entry.objection().is_some()
+                && status.condition(ConditionType::Ready)
+                    != entry.stored.condition(ConditionType::Ready);
+            (status != entry.stored).then(|| Revision {
+                name: name.clone(),
+                uid: entry.uid.clone(),
+                status,
+                is_new_complaint,
+            })
+        });
+        revisions.collect()
+    }
+}
+
+impl Revision {
+    /// Replaces the whole status, unless the profile has been replaced itself.
+    pub(in crate::run) fn call(&self) -> Call {
+        let patch = json!([
+            {"op": "test", "path": "/metadata/uid", "value": self.uid},
+            {"op": "add", "path": "/status", "value": self.status},
+        ]);
+        Call::new(
+            Method::PATCH,
+            format!("/apis/{API_VERSION}/schedulerprofiles/{}/status", self.name),
+        )
+        .with(JSON_PATCH, &patch)
+    }
+
+    pub(in crate::run) fn complaint(&self) -> Option<Occurrence> {
+        let ready =
+            self.status.condition(ConditionType::Ready).filter(|_| self.is_new_complaint)?;
+        let (name, uid) = (self.name.clone(), self.uid.clone());
+        Some(Occurrence {
+            regarding: Subject {
+                api_version: API_VERSION,
+                kind: "SchedulerProfile",
+                namespace: String::new(),
+                name,
+                uid,
+            },
+            related: None,
+            controller: "berth".into(),
+            warning: true,
+            reason: ready.reason.clone().into(),
+            action: "Validating",
+            note: ready.message.clone(),
+        })
+    }
+}
+
+/// Leaves of a diagnostic only what names nothing in the cluster: counts, a time, and plugins.
+pub(in crate::run) fn reduce_to_counts(diagnostic: Diagnostic) -> Diagnostic {
+    let Diagnostic { count, since, mut causes, .. } = diagnostic;
+    causes.iter_mut().for_each(|cause| cause.reason = "withheld".into());
+    let message = "Details are withheld here; each pod's own status has its message.".into();
+    Diagnostic {
+        count,
+        since,
+        message,
+        causes,
+        example_pods: Vec::new(),
+        workloads: Vec::new(),
+        advice: Vec::new(),
+    }
+}

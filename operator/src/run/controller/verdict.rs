@@ -1,0 +1,118 @@
+//! Whether one spec may be served, judged without regard to other profiles.
+
+use berth_crds::{
+    Catalog, Origin, SchedulerProfileSpec, parse_spec, resolve_json, resolved::Profile,
+};
+use serde_json::Value;
+
+pub(super) const DEFAULT_SCHEDULER: &str = "default-scheduler";
+/// A status and an Event must stay small whatever a spec holds.
+const FINDINGS_SHOWN: usize = 10;
+const FINDING_LIMIT: usize = 400;
+
+/// What the operator's flags allow a profile to do.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "What profiles may do")]
+pub(in crate::run) struct Policy {
+    /// Let profiles call extenders at this scheme, host and port; may be repeated
+    #[arg(long, value_name = "ORIGIN")]
+    pub(super) allow_extender: Vec<Origin>,
+    /// Let a profile serve the name default-scheduler, for clusters in which kube-scheduler does not run
+    #[arg(long)]
+    pub(super) allow_default_scheduler: bool,
+    /// Serve the webhook that sends new pods to the profile whose spec.route selects them
+    #[arg(long)]
+    pub(in crate::run) allow_routing: bool,
+}
+
+/// A spec that may be served.
+#[derive(Clone, Debug)]
+pub(super) struct Accepted {
+    pub(super) generation: i64,
+    pub(super) spec: SchedulerProfileSpec,
+    pub(super) profile: Profile,
+}
+
+/// Why a profile is not Ready.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Objection {
+    pub(super) reason: &'static str,
+    pub(super) message: String,
+}
+
+impl Objection {
+    pub(super) fn new(reason: &'static str, findings: &[impl ToString]) -> Self {
+        Self { reason, message: abridge(findings).join("; ") }
+    }
+}
+
+pub(super) struct Verdict {
+    pub(super) outcome: Result<Accepted, Objection>,
+    pub(super) warnings: Vec<String>,
+}
+
+pub(super) fn judge(
+    object_name: &str,
+    generation: i64,
+    spec: &Value,
+    catalog: &Catalog,
+    policy: &Policy,
+) -> Verdict {
+    let resolution = resolve_json(object_name, spec, catalog);
+    let outcome = resolution
+        .profile
+        .map_err(|errors| Objection::new("InvalidSpec", &errors))
+        .and_then(|profile| {
+            policy.permit(&profile)?;
+            Ok(Accepted { generation, spec: parse_spec(spec).0, profile })
+        });
+    Verdict { outcome, warnings: abridge(&resolution.warnings) }
+}
+
+impl Policy {
+    fn permit(&self, profile: &Profile) -> Result<(), Objection> {
+        if profile.scheduler_name == DEFAULT_SCHEDULER && !self.allow_default_scheduler {
+            let finding = "spec.schedulerName: default-scheduler is served only with --allow-default-scheduler";
+            return Err(Objection::new("DefaultSchedulerNotAllowed", &[finding]));
+        }
+        let forbidden: Vec<_> = (profile.extenders.iter())
+            .filter(|extender| !self.allow_extender.contains(&extender.origin))
+            .map(|it| {
+                format!(
+                    "spec.extenders[{}].urlPrefix: is called only with --allow-extender={}",
+                    it.index, it.origin
+                )
+            })
+            .collect();
+        if forbidden.is_empty() {
+            Ok(())
+        } else {
+            Err(Objection::new("ExtenderNotAllowed", &forbidden))
+        }
+    }
+
+    /// A route that is not allowed does not stop the scheduler, for which routed pods may still be waiting.
+    pub(super) fn permit_route(&self, profile: &Profile) -> Result<(), Objection> {
+        if profile.route.is_some() && !self.allow_routing {
+            return Err(Objection::new(
+                "RoutingNotAllowed",
+                &["spec.route: is followed only with --allow-routing"],
+            ));
+        }
+        Ok(())
+    }
+}
+
+fn abridge(findings: &[impl ToString]) -> Vec<String> {
+    let shown =
+        findings.iter().take(FINDINGS_SHOWN).map(ToString::to_string).map(|text| {
+            match text.len() {
+                ..=FINDING_LIMIT => text,
+                _ => format!("{}...", &text[..text.floor_char_boundary(FINDING_LIMIT)]),
+            }
+        });
+    let more = findings.len().saturating_sub(FINDINGS_SHOWN);
+    shown
+        .chain((more > 0).then(|| format!("and {more} more, which `berth validate` lists")))
+        .collect()
+}

@@ -1,0 +1,40 @@
+//! Structured logs on standard error, which stay short while a fault lasts.
+
+use std::{
+    collections::BTreeMap,
+    io::{self, IsTerminal},
+    sync::{Mutex, PoisonError},
+    time::{Duration, Instant},
+};
+
+use tracing_subscriber::{filter::Targets, fmt, layer::SubscriberExt, util::SubscriberInitExt};
+
+/// How long a complaint goes unrepeated.
+const QUIET: Duration = Duration::from_secs(300);
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub(super) enum Format {
+    Json,
+    Text,
+}
+
+pub(super) fn init(format: Option<Format>, filter: Targets) {
+    let on_terminal = io::stderr().is_terminal();
+    // kube logs every failed attempt at a request, and we log those that are news.
+    let filter = filter.with_target("kube_client", None).with_target("kube_runtime", None);
+    let subscriber = tracing_subscriber::registry().with(filter);
+    let layer = fmt::layer().with_writer(io::stderr).with_ansi(on_terminal);
+    // A custom binary may have installed a subscriber of its own, which then stays.
+    let _ = match format.unwrap_or(if on_terminal { Format::Text } else { Format::Json }) {
+        Format::Json => subscriber.with(layer.json().flatten_event(true)).try_init(),
+        Format::Text => subscriber.with(layer).try_init(),
+    };
+}
+
+/// Whether nothing was logged about `topic` lately. If so, the caller is taken to log it now.
+pub(super) fn is_news(topic: &str) -> bool {
+    static SAID: Mutex<BTreeMap<String, Instant>> = Mutex::new(BTreeMap::new());
+    let mut said = SAID.lock().unwrap_or_else(PoisonError::into_inner);
+    said.retain(|_, at| at.elapsed() < QUIET);
+    !said.contains_key(topic) && said.insert(topic.to_owned(), Instant::now()).is_none()
+}

@@ -1,0 +1,213 @@
+//! `berth run`: the operator.
+//!
+//! ```text
+//! main thread   watches ──► driver ──► writer ──► API server
+//!                           │  ▲  (controller, engine)
+//!                   health, ▼  │ terms, scrapes
+//! side thread   probes, metrics, the Lease, the routing webhook
+//! ```
+//!
+//! All that a pod passes through shares one thread, so it costs no locks and few wake-ups. The side thread
+//! has what must go on, or must notice, when that thread is busy or hung. Watches, writes and the side
+//! thread each have their own connection, so that none waits behind another's traffic.
+
+mod api;
+mod args;
+mod backoff;
+mod clock;
+mod controller;
+mod driver;
+mod election;
+mod health;
+mod logging;
+mod metrics;
+mod pacing;
+mod routing;
+mod server;
+mod version;
+mod watch;
+mod writer;
+
+use std::{error::Error, net::SocketAddr, process::ExitCode, sync::Arc, time::Duration};
+
+use berth_crds::SchedulerProfile;
+use berth_scheduler::{Engine, Kind, Options, Registry};
+use kube::{Api, api::ApiResource};
+use tokio::{
+    net::TcpListener,
+    runtime::{self, Handle, LocalOptions},
+    sync::{mpsc, oneshot, watch::channel as latest},
+    task::{self, JoinSet},
+    time::timeout,
+};
+
+pub(crate) use self::args::Args;
+use self::{
+    api::Connection,
+    controller::Controller,
+    driver::{Driver, Inbox, Surroundings},
+    election::{Elector, Term},
+    health::{Health, Part},
+    metrics::Metrics,
+    pacing::Pacing,
+    routing::Routing,
+    watch::Watcher,
+};
+use crate::cli::{Exit, describe};
+
+/// How long handing back the Lease may delay the exit.
+const RESIGN_DEADLINE: Duration = Duration::from_secs(1);
+
+pub(crate) fn run(args: Args, registry: Registry) -> Exit {
+    logging::init(args.log_format, args.log_level.clone());
+    let pacing = Pacing::default();
+    let main = runtime::Builder::new_current_thread()
+        .enable_all()
+        .on_thread_park(pacing.hook())
+        .build_local(LocalOptions::default())?;
+    let side = runtime::Builder::new_multi_thread()
+        .worker_threads(1)
+        .thread_name("berth-side")
+        .enable_all()
+        .build()?;
+    // A task is woken without the system call that waking `block_on` costs.
+    let result =
+        main.block_on(main.spawn_local(operate(args, registry, side.handle().clone(), pacing)));
+    // A name lookup that hangs must not hold up the exit.
+    side.shutdown_background();
+    main.shutdown_background();
+    if let Err(error) = result? {
+        tracing::error!("{}", describe(&*error));
+        return Ok(ExitCode::FAILURE);
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn operate(
+    args: Args,
+    registry: Registry,
+    side: Handle,
+    pacing: Pacing,
+) -> Result<(), Box<dyn Error>> {
+    let stop = stop_signal()?;
+    let config = args.cluster.config().await?;
+    let (health, metrics) = (Health::new(), Metrics::new(&args.lease_name));
+    let host = hostname::get()
+        .map_or_else(|_| "unknown".into(), |name| name.to_string_lossy().into_owned());
+    let (reads, writes) =
+        (Connection::new(&config, &metrics)?, Connection::new(&config, &metrics)?);
+    // None of these ever ends.
+    let mut services = JoinSet::new();
+
+    let (scrape, scrapes) = mpsc::channel(4);
+    let (table, routes) = latest(Arc::default());
+    let (orphans, orphaned) = latest(Default::default());
+    let (term, terms) = latest(if args.leader_elect { Term::none() } else { Term::UNCONTESTED });
+    let (resign, resigned) = oneshot::channel();
+    let mut election = JoinSet::new();
+    {
+        let _on_the_side = side.enter();
+        let connection = Connection::new(&config, &metrics)?;
+        services.spawn(server::serve(
+            listen(args.listen)?,
+            health.clone(),
+            metrics.clone(),
+            scrape,
+        ));
+        if args.policy.allow_routing {
+            health.set(Part::Routing, Some("the routing webhook is not registered yet".into()));
+            let routing = Routing {
+                listener: listen(args.routing_listen)?,
+                connection: connection.clone(),
+                configuration: args.routing_webhook,
+                own_namespace: config.default_namespace.clone(),
+                table: routes,
+                orphaned: orphans,
+                health: health.clone(),
+                metrics: metrics.clone(),
+            };
+            services.spawn(routing.run());
+        }
+        if args.leader_elect {
+            let lease = (config.default_namespace.as_str(), args.lease_name.as_str());
+            let (identity, duration) = (
+                format!("{host}_{:016x}", backoff::random()),
+                Duration::from_secs(args.lease_seconds),
+            );
+            election.spawn(
+                Elector::new(connection, lease, identity, duration, term.clone(), health.clone())
+                    .run(resigned),
+            );
+        }
+    }
+
+    let (update, updates) = mpsc::channel(64);
+    for &kind in Kind::ALL {
+        services.spawn_local(
+            Watcher::new(kind, reads.clone(), update.clone(), terms.clone(), metrics.clone()).run(),
+        );
+    }
+    let (profile, profiles) = mpsc::channel(16);
+    let api = Api::all_with(reads.client(), &ApiResource::erase::<SchedulerProfile>(&()));
+    services.spawn_local(watch::custom::follow(api, "schedulerprofiles", profile));
+    task::spawn_local(version::notice(reads));
+
+    let controller = Controller::new(registry.catalog(), args.policy);
+    let mut options = Options::default();
+    options.seed = backoff::random();
+    options.stopwatch = Some(clock::stopwatch);
+    let engine = Engine::new(registry, options);
+    let surroundings = Surroundings {
+        writes,
+        writes_per_second: args.max_writes_per_second,
+        status_counts_only: args.status_counts_only,
+        host,
+        table,
+        pacing,
+        health,
+        metrics,
+    };
+    let inbox = Inbox { updates, profiles, orphaned, terms, scrapes };
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), server = %config.cluster_url, listen = %args.listen, "starting");
+    let driver = task::spawn_local(Driver::new(engine, controller, inbox, surroundings).run(stop));
+
+    let settled = tokio::select! {
+        settled = driver => settled?,
+        Some(ended) = services.join_next() => return Err(format!("a watch or a server has ended: {ended:?}").into()),
+        Some(ended) = election.join_next() => return Err(format!("the leader election has ended: {ended:?}").into()),
+    };
+    // While a binding may still land, the next leader must wait for the Lease to run out.
+    if settled && resign.send(()).is_ok() {
+        let _ = timeout(RESIGN_DEADLINE, election.join_next()).await;
+    }
+    election.abort_all();
+    tracing::info!("stopped");
+    Ok(())
+}
+
+fn listen(address: SocketAddr) -> Result<TcpListener, String> {
+    let bind = || {
+        let listener = std::net::TcpListener::bind(address)?;
+        listener.set_nonblocking(true)?;
+        TcpListener::from_std(listener)
+    };
+    bind().map_err(|error| format!("cannot listen on {address}: {error}"))
+}
+
+#[cfg(unix)]
+fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+#[cfg(not(unix))]
+fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    Ok(async { drop(tokio::signal::ctrl_c().await) })
+}

@@ -1,0 +1,115 @@
+//! Which profile a new pod goes to.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use berth_crds::resolved::Route;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::{
+    ResourceExt,
+    api::DynamicObject,
+    core::{Selector, SelectorExt},
+};
+use serde_json::{Value, json};
+
+/// Marks the pods whose schedulerName is our doing.
+pub(super) const ROUTED_LABEL: &str = "scheduling.berth.dev/routed";
+const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
+
+pub(super) type Labels = BTreeMap<String, String>;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(in crate::run) struct Table {
+    /// The oldest profile's first.
+    pub(in crate::run) rules: Vec<Rule>,
+    /// Every scheduler name that a profile serves, with or without a route.
+    pub(in crate::run) served: BTreeSet<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(in crate::run) struct Rule {
+    pub(super) scheduler_name: String,
+    namespaces: Selector,
+    pods: Selector,
+}
+
+impl Rule {
+    pub(in crate::run) fn new(scheduler_name: &str, route: &Route) -> Option<Self> {
+        let compile = |selector: &Option<_>| {
+            Selector::try_from(Option::<LabelSelector>::clone(selector).unwrap_or_default()).ok()
+        };
+        let (namespaces, pods) =
+            (compile(&route.namespace_selector)?, compile(&route.pod_selector)?);
+        Some(Self { scheduler_name: scheduler_name.to_owned(), namespaces, pods })
+    }
+}
+
+impl Table {
+    pub(super) fn destination(&self, pod: &Labels, namespace: &Labels) -> Option<&str> {
+        let rule = self
+            .rules
+            .iter()
+            .find(|rule| rule.pods.matches(pod) && rule.namespaces.matches(namespace))?;
+        Some(&rule.scheduler_name)
+    }
+}
+
+/// Whether `pod` is left to the default scheduler, and is one that the cluster and berth can run without.
+pub(super) fn is_routable(pod: &DynamicObject, namespace: &str, own_namespace: &str) -> bool {
+    let field = |name: &str| pod.data["spec"][name].as_str().unwrap_or_default();
+    ["", "default-scheduler"].contains(&field("schedulerName"))
+        && field("nodeName").is_empty()
+        && !["kube-system", own_namespace].contains(&namespace)
+        && !pod.annotations().contains_key(MIRROR_ANNOTATION)
+}
+
+/// The JSON patch that sends `pod` to a scheduler.
+pub(super) fn patch(pod: &DynamicObject, scheduler_name: &str) -> Value {
+    let mut labels = pod.labels().clone();
+    labels.insert(ROUTED_LABEL.to_owned(), "true".to_owned());
+    json!([
+        {"op": "add", "path": "/spec/schedulerName", "value": scheduler_name},
+        {"op": "add", "path": "/metadata/labels", "value": labels},
+    ])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_ordinary_pods_of_the_default_scheduler_are_routable() {
+        for (namespace, metadata, spec, routable) in [
+            ("web", json!({}), json!({}), true),
+            ("web", json!({}), json!({"schedulerName": "default-scheduler"}), true),
+            ("web", json!({}), json!({"schedulerName": "volcano"}), false),
+            ("web", json!({}), json!({"nodeName": "a"}), false),
+            ("web", json!({"annotations": {MIRROR_ANNOTATION: "hash"}}), json!({}), false),
+            ("kube-system", json!({}), json!({}), false),
+            ("berth-system", json!({}), json!({}), false),
+        ] {
+            let pod = serde_json::from_value(json!({"metadata": metadata, "spec": spec})).unwrap();
+            assert_eq!(
+                is_routable(&pod, namespace, "berth-system"),
+                routable,
+                "{pod:?} in {namespace}"
+            );
+        }
+    }
+
+    #[test]
+    fn the_first_route_whose_selectors_both_match_wins() {
+        let gpu = json!({"matchLabels": {"gpu": "yes"}});
+        let rules = [
+            ("both", json!({"podSelector": gpu, "namespaceSelector": gpu})),
+            ("pod", json!({"podSelector": gpu})),
+        ]
+        .map(|(name, route)| Rule::new(name, &serde_json::from_value(route).unwrap()).unwrap());
+        let table = Table { rules: rules.into(), ..Table::default() };
+        let (yes, no) = (Labels::from([("gpu".into(), "yes".into())]), Labels::new());
+        for (pod, namespace, destination) in
+            [(&yes, &yes, Some("both")), (&yes, &no, Some("pod")), (&no, &yes, None)]
+        {
+            assert_eq!(table.destination(pod, namespace), destination);
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! The webhook's server. It admits every pod: whatever goes wrong, the pod is only not routed.
+
+use std::{sync::Arc, time::Duration};
+
+use hyper_util::{
+    rt::{TokioExecutor, TokioIo, TokioTimer},
+    server::conn::auto,
+    service::TowerToHyperService,
+};
+use k8s_openapi::api::core::v1::Namespace;
+use kube::{
+    Api, ResourceExt,
+    api::{DynamicObject, PartialObjectMeta},
+    core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview, Operation},
+    runtime::reflector::{self, ObjectRef, Store},
+};
+use tokio::{
+    net::TcpListener,
+    sync::{Semaphore, mpsc, watch},
+    time::{sleep, timeout},
+};
+use tokio_rustls::TlsAcceptor;
+use warp::Filter;
+
+use super::{
+    Table,
+    certificate::Presented,
+    rules::{self, Labels},
+};
+use crate::run::{
+    api::{Call, Connection},
+    metrics::Metrics,
+    watch::custom,
+};
+
+/// The API server takes no object above 3 MiB.
+const BODY_LIMIT: u64 = 4 << 20;
+const CONNECTION_LIMIT: usize = 512;
+const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(5);
+const LOOKUP_DEADLINE: Duration = Duration::from_secs(1);
+
+type NamespaceMeta = PartialObjectMeta<Namespace>;
+
+struct Router {
+    connection: Connection,
+    own_namespace: String,
+    namespaces: Store<NamespaceMeta>,
+    table: watch::Receiver<Arc<Table>>,
+    metrics: Metrics,
+}
+
+pub(super) async fn serve(
+    listener: TcpListener,
+    presented: Arc<Presented>,
+    connection: Connection,
+    own_namespace: String,
+    table: watch::Receiver<Arc<Table>>,
+    metrics: Metrics,
+) {
+    let (namespaces, mut store) = reflector::store();
+    let (sender, mut news) = mpsc::channel(16);
+    let watching =
+        custom::follow(Api::<NamespaceMeta>::all(connection.client()), "namespaces", sender);
+    let storing = async {
+        while let Some(news) = news.recv().await {
+            news.iter().for_each(|event| store.apply_watcher_event(event));
+        }
+    };
+    let router = Arc::new(Router { connection, own_namespace, namespaces, table, metrics });
+    tokio::join!(watching, storing, accept(listener, presented, router));
+}
+
+async fn accept(listener: TcpListener, presented: Arc<Presented>, router: Arc<Router>) {
+    let filter =
+        warp::post().and(warp::body::content_length_limit(BODY_LIMIT)).and(warp::body::json());
+    let service = warp::service(filter.then(move |review| {
+        let router = router.clone();
+        async move { warp::reply::json(&router.review(review).await.into_review()) }
+    }));
+    let acceptor = TlsAcceptor::from(Arc::new(presented.into_config()));
+
+    let slots = Arc::new(Semaphore::new(CONNECTION_LIMIT));
+    while let Ok(slot) = slots.clone().acquire_owned().await {
+        let Ok((socket, _)) = listener.accept().await else {
+            sleep(Duration::from_millis(100)).await;
+            continue;
+        };
+        let _ = socket.set_nodelay(true);
+        let (handshake, service) =
+            (acceptor.accept(socket), TowerToHyperService::new(service.clone()));
+        tokio::spawn(async move {
+            if let Ok(Ok(stream)) = timeout(HANDSHAKE_DEADLINE, handshake).await {
+                let mut server = auto::Builder::new(TokioExecutor::new());
+                server.http1().timer(TokioTimer::new());
+                server
+                    .http2()
+                    .timer(TokioTimer::new())
+                    .keep_alive_interval(Duration::from_secs(60));
+                let _ = server.serve_connection(TokioIo::new(stream), service).await;
+            }
+            drop(slot);
+        });
+    }
+}
+
+impl Router {
+    async fn review(&self, review: AdmissionReview<DynamicObject>) -> AdmissionResponse {
+        let Some(request) = review.request else {
+            return AdmissionResponse::invalid("the review holds no request");
+        };
+        let mut admitted = AdmissionResponse::from(&request);
+        admitted.types = review.types;
+        self.route(&request, admitted.clone()).await.unwrap_or(admitted)
+    }
+
+    async fn route(
+        &self,
+        request: &AdmissionRequest<DynamicObject>,
+        admitted: AdmissionResponse,
+    ) -> Option<AdmissionResponse> {
+        let (pod, namespace) = (request.object.as_ref()?, request.namespace.as_deref()?);
+        let is_new_pod = request.operation == Operation::Create && request.kind.kind == "Pod";
+        let table = self.table.borrow().clone();
+        if !is_new_pod
+            || table.rules.is_empty()
+            || !rules::is_routable(pod, namespace, &self.own_namespace)
+        {
+            return None;
+        }
+        let destination = table.destination(pod.labels(), &self.labels_of(namespace).await?)?;
+        if !request.dry_run {
+            self.metrics.routed.get_or_create(&[("profile", destination.to_owned())]).inc();
+        }
+        admitted.with_patch(serde_json::from_value(rules::patch(pod, destination)).ok()?).ok()
+    }
+
+    async fn labels_of(&self, namespace: &str) -> Option<Labels> {
+        if let Some(known) = self.namespaces.get(&ObjectRef::new(namespace)) {
+            return Some(known.labels().clone());
+        }
+        // A pod can follow its namespace more closely than the watch does. The name comes from the caller,
+        // who need not be the API server, and must not choose the path.
+        if !namespace.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
+            return None;
+        }
+        let call = Call::get(format!("/api/v1/namespaces/{namespace}"));
+        let found: Namespace =
+            timeout(LOOKUP_DEADLINE, self.connection.fetch(&call)).await.ok()?.ok()?;
+        Some(found.labels().clone())
+    }
+}

@@ -1,0 +1,290 @@
+//! From the bytes of lists and watches to objects.
+//!
+//! Each object is decoded in the same pass that finds it. Only if that fails is the text read again, with
+//! the objects taken apart first, so that one which cannot be decoded costs no other.
+
+use std::{fmt, str::Utf8Error};
+
+use serde::{
+    Deserialize, Deserializer,
+    de::{DeserializeSeed, Error, IgnoredAny, MapAccess, SeqAccess, Visitor},
+};
+use serde_json::value::RawValue;
+
+/// The metadata of a list, a bookmark or an undecodable object.
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Metadata {
+    pub(super) namespace: String,
+    pub(super) name: String,
+    pub(super) resource_version: String,
+    #[serde(rename = "continue")]
+    pub(super) next_page: String,
+}
+
+#[derive(Default, Deserialize)]
+pub(super) struct WithMetadata {
+    pub(super) metadata: Metadata,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) struct Undecodable {
+    pub(super) metadata: Metadata,
+    pub(super) cause: String,
+}
+
+pub(super) struct Page<T> {
+    pub(super) metadata: Metadata,
+    pub(super) items: Vec<T>,
+    pub(super) undecodable: Vec<Undecodable>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Event<T> {
+    Applied(T),
+    Deleted(T),
+    Undecodable { object: Undecodable, deleted: bool },
+    Bookmark(Metadata),
+    Error(Status),
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub(super) struct Status {
+    pub(super) code: u16,
+    pub(super) message: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+enum EventType {
+    Added,
+    Modified,
+    Deleted,
+    Bookmark,
+    Error,
+}
+
+pub(super) fn page<'a, S: DeserializeSeed<'a> + Copy>(
+    seed: S,
+    text: &'a str,
+) -> serde_json::Result<Page<S::Value>> {
+    #[derive(Deserialize)]
+    struct RawPage<'a> {
+        metadata: Metadata,
+        #[serde(borrow)]
+        items: Option<Vec<&'a RawValue>>,
+    }
+    serde_json::Deserializer::from_str(text).deserialize_map(PageOf(seed)).or_else(|_| {
+        let RawPage { metadata, items } = serde_json::from_str(text)?;
+        let mut page = Page { metadata, items: Vec::new(), undecodable: Vec::new() };
+        for item in items.unwrap_or_default() {
+            match object(seed, item) {
+                Ok(item) => page.items.push(item),
+                Err(item) => page.undecodable.push(item),
+            }
+        }
+        Ok(page)
+    })
+}
+
+pub(super) fn event<'a, S: DeserializeSeed<'a> + Copy>(
+    seed: S,
+    line: &'a str,
+) -> serde_json::Result<Event<S::Value>> {
+    #[derive(Deserialize)]
+    struct RawEvent<'a> {
+        r#type: EventType,
+        #[serde(borrow)]
+        object: &'a RawValue,
+    }
+    serde_json::Deserializer::from_str(line).deserialize_map(ChangeOf(seed)).or_else(|_| {
+        let raw: RawEvent = serde_json::from_str(line)?;
+        let deleted = raw.r#type == EventType::Deleted;
+        Ok(match raw.r#type {
+            EventType::Bookmark => Event::Bookmark(WithMetadata::deserialize(raw.object)?.metadata),
+            EventType::Error => Event::Error(Status::deserialize(raw.object)?),
+            _ => match object(seed, raw.object) {
+                Ok(object) if deleted => Event::Deleted(object),
+                Ok(object) => Event::Applied(object),
+                Err(object) => Event::Undecodable { object, deleted },
+            },
+        })
+    })
+}
+
+fn object<'a, S: DeserializeSeed<'a>>(seed: S, raw: &'a RawValue) -> Result<S::Value, Undecodable> {
+    seed.deserialize(raw).map_err(|error| Undecodable {
+        metadata: WithMetadata::deserialize(raw).unwrap_or_default().metadata,
+        cause: error.to_string(),
+    })
+}
+
+struct PageOf<S>(S);
+
+impl<'a, S: DeserializeSeed<'a> + Copy> Visitor<'a> for PageOf<S> {
+    type Value = Page<S::Value>;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a list")
+    }
+
+    fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+        let (mut metadata, mut items) = (None, Vec::new());
+        while let Some(key) = map.next_key()? {
+            match key {
+                "metadata" => metadata = Some(map.next_value()?),
+                "items" => items = map.next_value_seed(ItemsOf(self.0))?,
+                _ => drop(map.next_value::<IgnoredAny>()?),
+            }
+        }
+        Ok(Page {
+            metadata: metadata.ok_or_else(|| Error::missing_field("metadata"))?,
+            items,
+            undecodable: Vec::new(),
+        })
+    }
+}
+
+struct ItemsOf<S>(S);
+
+impl<'a, S: DeserializeSeed<'a> + Copy> DeserializeSeed<'a> for ItemsOf<S> {
+    type Value = Vec<S::Value>;
+
+    fn deserialize<D: Deserializer<'a>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
+        deserializer.deserialize_seq(self)
+    }
+}
+
+impl<'a, S: DeserializeSeed<'a> + Copy> Visitor<'a> for ItemsOf<S> {
+    type Value = Vec<S::Value>;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a list's items")
+    }
+
+    fn visit_seq<A: SeqAccess<'a>>(self, mut items: A) -> Result<Self::Value, A::Error> {
+        std::iter::from_fn(|| items.next_element_seed(self.0).transpose()).collect()
+    }
+}
+
+/// Reads the usual event: a change, with `type` ahead of `object`.
+struct ChangeOf<S>(S);
+
+impl<'a, S: DeserializeSeed<'a>> Visitor<'a> for ChangeOf<S> {
+    type Value = Event<S::Value>;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a change to an object")
+    }
+
+    fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+        match (map.next_entry()?, map.next_key()?) {
+            (Some(("type", EventType::Added | EventType::Modified)), Some("object")) => {
+                map.next_value_seed(self.0).map(Event::Applied)
+            }
+            (Some(("type", EventType::Deleted)), Some("object")) => {
+                map.next_value_seed(self.0).map(Event::Deleted)
+            }
+            _ => Err(Error::custom("another kind of event")),
+        }
+    }
+}
+
+/// Cuts a stream of chunks at line ends.
+#[derive(Default)]
+pub(super) struct Lines {
+    buffer: Vec<u8>,
+    handed_out: usize,
+}
+
+impl Lines {
+    /// The lines that `chunk` completes.
+    pub(super) fn complete(
+        &mut self,
+        chunk: &[u8],
+    ) -> Result<impl Iterator<Item = &str>, Utf8Error> {
+        self.buffer.drain(..self.handed_out);
+        let last_end = chunk.iter().rposition(|&byte| byte == b'\n');
+        self.handed_out = last_end.map_or(0, |end| self.buffer.len() + end + 1);
+        self.buffer.extend_from_slice(chunk);
+        Ok(str::from_utf8(&self.buffer[..self.handed_out])?.lines().filter(|line| !line.is_empty()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::marker::PhantomData;
+
+    use super::*;
+
+    #[derive(Debug, PartialEq, Deserialize)]
+    struct Thing {
+        size: u8,
+    }
+
+    const THING: PhantomData<Thing> = PhantomData;
+
+    #[test]
+    fn an_undecodable_item_costs_no_other() {
+        let text = r#"{"metadata": {"resourceVersion": "7", "continue": "more"},
+            "items": [{"size": 1}, {"metadata": {"name": "odd"}, "size": "large"}, {"size": 3}]}"#;
+        let page = page(THING, text).unwrap();
+        assert_eq!(page.items, [Thing { size: 1 }, Thing { size: 3 }]);
+        assert_eq!(page.undecodable[0].metadata.name, "odd");
+        assert_eq!((&*page.metadata.resource_version, &*page.metadata.next_page), ("7", "more"));
+    }
+
+    #[test]
+    fn what_is_no_list_is_not_taken_for_an_empty_one() {
+        assert!(page(THING, r#"{"metadata": {}, "items": null}"#).unwrap().items.is_empty());
+        for text in ["{}", "<html>", r#"{"metadata": {}, "items": [{"size": 1}"#] {
+            assert!(page(THING, text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn every_type_of_event_is_read_in_either_order() {
+        let at =
+            |version: &str| Metadata { resource_version: version.into(), ..Metadata::default() };
+        for (name, object, expected) in [
+            ("ADDED", r#"{"size":1}"#, Event::Applied(Thing { size: 1 })),
+            ("MODIFIED", r#"{"size":2}"#, Event::Applied(Thing { size: 2 })),
+            ("DELETED", r#"{"size":3}"#, Event::Deleted(Thing { size: 3 })),
+            ("BOOKMARK", r#"{"metadata":{"resourceVersion":"9"}}"#, Event::Bookmark(at("9"))),
+            (
+                "ERROR",
+                r#"{"code":410,"message":"old"}"#,
+                Event::Error(Status { code: 410, message: "old".into() }),
+            ),
+        ] {
+            for line in [
+                format!(r#"{{"type":"{name}","object":{object}}}"#),
+                format!(r#"{{"object":{object},"type":"{name}"}}"#),
+            ] {
+                assert_eq!(event(THING, &line).unwrap(), expected, "{line}");
+            }
+        }
+    }
+
+    #[test]
+    fn an_undecodable_event_still_tells_its_version() {
+        let line = r#"{"type":"DELETED","object":{"metadata":{"resourceVersion":"9"},"size":-1}}"#;
+        let Ok(Event::Undecodable { object, deleted: true }) = event(THING, line) else {
+            panic!("it was decoded")
+        };
+        assert_eq!(object.metadata.resource_version, "9");
+    }
+
+    #[test]
+    fn lines_come_out_whole_wherever_the_chunks_end() {
+        let text = "première\nsecond\n\nthird\nunfinished";
+        for size in 1..text.len() {
+            let (mut lines, mut seen) = (Lines::default(), Vec::new());
+            for chunk in text.as_bytes().chunks(size) {
+                seen.extend(lines.complete(chunk).unwrap().map(str::to_owned));
+            }
+            assert_eq!(seen, ["première", "second", "third"], "in chunks of {size}");
+        }
+    }
+}

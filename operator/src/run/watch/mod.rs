@@ -1,0 +1,311 @@
+//! Lists and watches one kind of object for the engine, for ever.
+//!
+//! A broken watch resumes where it was; an expired one is replaced by a new list, between whose ends the
+//! engine notices what has vanished. From the first error until it has caught up, a kind is out of step.
+//!
+//! A replica that takes the lead may not have seen its predecessor's last bindings yet. So the watch on
+//! pods also catches up at the start of each term, and nothing is scheduled before that.
+
+pub(super) mod custom;
+mod decode;
+
+use std::time::{Duration, Instant};
+
+use berth_scheduler::{Input, Kind, Object};
+use http::StatusCode;
+use http_body_util::BodyExt;
+use serde::de::Error as _;
+use tokio::{
+    sync::{mpsc, watch},
+    time::{sleep, timeout},
+};
+
+use self::decode::{Event, Lines, Undecodable, WithMetadata};
+use super::{
+    api::{ApiError, Call, Connection, DEADLINE},
+    backoff::Backoff,
+    election::Term,
+    logging,
+    metrics::Metrics,
+};
+
+const PAGE_SIZE: &str = "500";
+/// The server's own limit. It may have to read past many finished pods to fill a page.
+const PAGE_DEADLINE: Duration = Duration::from_secs(60);
+/// The server ends each watch after this long, so a longer silence is a fault.
+const WATCH_SPAN: Duration = Duration::from_secs(90);
+/// The shortest watch that the server offers.
+const GLANCE: Duration = Duration::from_secs(1);
+/// How often an optional kind that the server lacks is asked for again.
+const ABSENT_RETRY: Duration = Duration::from_secs(60);
+/// Pods that have finished take no room.
+const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
+
+/// What a watch tells the scheduling loop, in order.
+pub(super) enum Update {
+    Inputs(Vec<Input>),
+    InStep(Kind),
+    OutOfStep(Kind, String),
+    /// Every change to a pod from before this term began has been passed on.
+    CaughtUp(u64),
+}
+
+pub(super) struct Watcher {
+    kind: Kind,
+    connection: Connection,
+    updates: mpsc::Sender<Update>,
+    terms: watch::Receiver<Term>,
+    metrics: Metrics,
+    /// Where to resume; nowhere, if a list is due.
+    version: Option<String>,
+    interrupted: bool,
+    caught_up_for: u64,
+    backoff: Backoff,
+}
+
+impl Watcher {
+    pub(super) fn new(
+        kind: Kind,
+        connection: Connection,
+        updates: mpsc::Sender<Update>,
+        terms: watch::Receiver<Term>,
+        metrics: Metrics,
+    ) -> Self {
+        Self {
+            kind,
+            connection,
+            updates,
+            terms,
+            metrics,
+            version: None,
+            interrupted: false,
+            caught_up_for: 0,
+            backoff: Backoff::default(),
+        }
+    }
+
+    pub(super) async fn run(mut self) {
+        loop {
+            let began = Instant::now();
+            let result = self.advance().await;
+            if began.elapsed() > DEADLINE {
+                self.backoff = Backoff::default();
+            }
+            let Err(error) = result else { continue };
+            if error.is(StatusCode::NOT_FOUND) && self.kind.is_optional() {
+                self.version = None;
+                self.tell(Update::Inputs(vec![
+                    Input::ListStarted(self.kind),
+                    Input::ListFinished(self.kind),
+                ]))
+                .await;
+                self.tell(Update::InStep(self.kind)).await;
+                sleep(ABSENT_RETRY).await;
+                continue;
+            }
+            let task = format!("list and watch {}", self.kind.plural());
+            if has_expired(&error) {
+                self.version = None;
+            } else {
+                error.log(&task);
+            }
+            self.interrupted = true;
+            self.tell(Update::OutOfStep(self.kind, format!("cannot {task}: {error}"))).await;
+            self.backoff.pause(&error).await;
+        }
+    }
+
+    async fn advance(&mut self) -> Result<(), ApiError> {
+        let mut terms = self.terms.clone();
+        let term = terms.borrow().number;
+        let is_pods = self.kind == Kind::Pod;
+        if self.version.is_none() {
+            self.list().await?;
+        } else if self.interrupted || (is_pods && term != self.caught_up_for) {
+            self.catch_up().await?;
+        } else {
+            let began = Instant::now();
+            tokio::select! {
+                ended = self.follow(WATCH_SPAN, None) => ended?,
+                // A watch can be dropped at any point, since its version moves only with what was passed on.
+                Some(()) = async { terms.wait_for(|now| now.number != term).await.ok().map(drop) }, if is_pods => return Ok(()),
+            }
+            // A server that hangs up at once must not be called in a tight loop.
+            sleep((GLANCE / 10).saturating_sub(began.elapsed())).await;
+            return Ok(());
+        }
+        self.interrupted = false;
+        if is_pods {
+            self.caught_up_for = term;
+            self.tell(Update::CaughtUp(term)).await;
+        }
+        Ok(())
+    }
+
+    async fn list(&mut self) -> Result<(), ApiError> {
+        let mut next_page = String::new();
+        loop {
+            let call =
+                self.call(&[("limit", PAGE_SIZE), ("continue", &next_page)]).within(PAGE_DEADLINE);
+            let bytes = self.connection.send(&call).await?;
+            let page = decode::page(
+                self.kind,
+                str::from_utf8(&bytes).map_err(serde_json::Error::custom)?,
+            )?;
+            drop(bytes);
+            page.undecodable.iter().for_each(|object| self.report(object));
+            let started = next_page.is_empty().then_some(Input::ListStarted(self.kind));
+            next_page = page.metadata.next_page;
+            let finished = next_page.is_empty().then_some(Input::ListFinished(self.kind));
+            let inputs = started
+                .into_iter()
+                .chain(page.items.into_iter().map(Input::Applied))
+                .chain(finished);
+            self.tell(Update::Inputs(inputs.collect())).await;
+            if next_page.is_empty() {
+                self.version = Some(page.metadata.resource_version);
+                self.metrics.lists.get_or_create(&[("resource", self.kind.plural())]).inc();
+                return Ok(());
+            }
+        }
+    }
+
+    /// Passes on everything that has happened so far, which costs far less than a list.
+    async fn catch_up(&mut self) -> Result<(), ApiError> {
+        let now: WithMetadata = self.connection.fetch(&self.call(&[("limit", "1")])).await?;
+        let goal = now.metadata.resource_version.parse().ok();
+        // Other kinds move the version too, so it may never be reached. A whole glance without news then says as much.
+        while !self.has_reached(goal) {
+            let (before, began) = (self.version.clone(), Instant::now());
+            self.follow(GLANCE, goal).await?;
+            if self.version == before {
+                let whole = began.elapsed() >= GLANCE;
+                return if whole {
+                    Ok(())
+                } else {
+                    Err(ApiError::Unanswered("the watch was cut short".into()))
+                };
+            }
+        }
+        Ok(())
+    }
+
+    fn has_reached(&self, goal: Option<u64>) -> bool {
+        goal.is_some() && self.version.as_ref().and_then(|version| version.parse().ok()) >= goal
+    }
+
+    /// Watches until the server hangs up after `span`, or `goal` is reached.
+    async fn follow(&mut self, span: Duration, goal: Option<u64>) -> Result<(), ApiError> {
+        let call = self.call(&[
+            ("watch", "true"),
+            ("allowWatchBookmarks", "true"),
+            ("timeoutSeconds", &span.as_secs().to_string()),
+            ("resourceVersion", self.version.as_deref().unwrap_or_default()),
+        ]);
+        let mut body = self.connection.stream(&call).await?;
+        if !self.interrupted {
+            self.tell(Update::InStep(self.kind)).await;
+        }
+        let following = timeout(span + DEADLINE, async {
+            let mut lines = Lines::default();
+            while !self.has_reached(goal)
+                && let Some(frame) = body.frame().await
+            {
+                if let Some(chunk) = frame?.data_ref() {
+                    self.pass_on(&mut lines, chunk).await?;
+                }
+            }
+            Ok(())
+        });
+        following.await.map_err(|_| ApiError::silence(span + DEADLINE))?
+    }
+
+    async fn pass_on(&mut self, lines: &mut Lines, chunk: &[u8]) -> Result<(), ApiError> {
+        let mut inputs = Vec::new();
+        let mut version = None;
+        let version_of = |object: &Object| Some(object.resource_version().to_owned());
+        for line in lines.complete(chunk).map_err(serde_json::Error::custom)? {
+            match decode::event(self.kind, line)? {
+                Event::Applied(object) => {
+                    version = version_of(&object);
+                    inputs.push(Input::Applied(object));
+                }
+                Event::Deleted(object) => {
+                    version = version_of(&object);
+                    inputs.push(Input::Deleted(object));
+                }
+                Event::Bookmark(metadata) => version = Some(metadata.resource_version),
+                Event::Undecodable { object, deleted } => {
+                    self.report(&object);
+                    if deleted {
+                        // Only a list can rid the engine of an earlier version that it could read.
+                        return Err(refusal(
+                            410,
+                            "an object that cannot be decoded was deleted".into(),
+                        ));
+                    }
+                    version = Some(object.metadata.resource_version);
+                }
+                Event::Error(status) => return Err(refusal(status.code, status.message)),
+            }
+        }
+        if !inputs.is_empty() {
+            self.tell(Update::Inputs(inputs)).await;
+        }
+        if let Some(version) = version.filter(|version| !version.is_empty()) {
+            self.version = Some(version);
+        }
+        Ok(())
+    }
+
+    fn call(&self, parameters: &[(&str, &str)]) -> Call {
+        let root = if self.kind.api_version().contains('/') { "apis" } else { "api" };
+        let mut query = form_urlencoded::Serializer::new(String::new());
+        query.extend_pairs(parameters.iter().filter(|(_, value)| !value.is_empty()));
+        if self.kind == Kind::Pod {
+            query.append_pair("fieldSelector", UNFINISHED);
+        }
+        Call::get(format!(
+            "/{root}/{}/{}?{}",
+            self.kind.api_version(),
+            self.kind.plural(),
+            query.finish()
+        ))
+    }
+
+    fn report(&self, Undecodable { metadata, cause }: &Undecodable) {
+        self.metrics.undecodable.get_or_create(&[("resource", self.kind.plural())]).inc();
+        if logging::is_news(&format!("undecodable {}", self.kind.plural())) {
+            let (kind, namespace, name) = (self.kind.name(), &metadata.namespace, &metadata.name);
+            tracing::warn!(
+                kind,
+                namespace,
+                name,
+                cause,
+                "leaving out an object that cannot be decoded"
+            );
+        }
+    }
+
+    async fn tell(&self, update: Update) {
+        // The scheduling loop only goes away with the process.
+        let _ = self.updates.send(update).await;
+    }
+}
+
+fn refusal(code: u16, message: String) -> ApiError {
+    let status = StatusCode::from_u16(code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+    ApiError::Refused { status, message, retry_after: None }
+}
+
+/// Whether there is no going on from the version that we have.
+fn has_expired(error: &ApiError) -> bool {
+    match error {
+        // A version can also be too new: after etcd was restored from a backup.
+        ApiError::Refused { status, message, .. } => {
+            *status == StatusCode::GONE || message.contains("Too large resource version")
+        }
+        ApiError::Unreadable(_) => true,
+        ApiError::Unanswered(_) | ApiError::Malformed(_) => false,
+    }
+}

@@ -1,0 +1,76 @@
+//! Binds a pod, and finds out for certain whether that worked.
+//!
+//! The engine holds the pod's room until it has an answer, and gives the room away after `Failed`. So a
+//! failure is reported only when no request of ours can still take effect and the pod was read unbound.
+
+use std::time::{Duration, Instant};
+
+use berth_scheduler::{Outcome, Pod};
+use http::{Method, StatusCode};
+use serde_json::json;
+use tokio::time::sleep_until;
+
+use super::outlet::{LivePod, Outlet, pod_path};
+use crate::run::{
+    api::{ApiError, Call, JSON},
+    backoff::Backoff,
+};
+
+/// The API server abandons a write after 34 seconds, even if its client has gone.
+const AFTERLIFE: Duration = Duration::from_secs(35);
+/// An internal error is often a broken admission webhook, which the pod's status should tell of.
+const INTERNAL_ERRORS_RETRIED: u32 = 2;
+
+pub(super) async fn bind(outlet: &Outlet, pod: &Pod, node: &str) -> Outcome {
+    let binding = json!({"metadata": {"name": pod.name(), "uid": pod.uid()}, "target": {"kind": "Node", "name": node}});
+    let call = Call::new(Method::POST, pod_path(pod, "/binding")).with(JSON, &binding);
+    let mut backoff = Backoff::default();
+    let mut doubt_until = None;
+    let refusal = loop {
+        let Err(error) = outlet.send(&call).await else { return Outcome::Done };
+        let internal = error.is(StatusCode::INTERNAL_SERVER_ERROR);
+        if !error.is_transient() || (internal && backoff.failures() >= INTERNAL_ERRORS_RETRIED) {
+            break error;
+        }
+        // A gateway's error says no more than silence does.
+        if !internal && error.status().is_none_or(|status| status.is_server_error()) {
+            doubt_until = Some(Instant::now() + AFTERLIFE);
+        }
+        error.log("bind a pod");
+        backoff.pause(&error).await;
+    };
+
+    // Repeating a binding that succeeded is refused too, so the pod itself has the last word.
+    loop {
+        let asked = Instant::now();
+        match outlet.look_up(pod).await.map(|live| outcome(live.as_ref(), node)) {
+            Ok(Some(outcome)) => return outcome,
+            Ok(None) => match doubt_until.filter(|&until| asked < until) {
+                Some(until) => sleep_until(until.min(asked + Duration::from_secs(5)).into()).await,
+                None => return failure(&refusal),
+            },
+            Err(error) => {
+                error.log("read a pod");
+                backoff.pause(&error).await;
+            }
+        }
+    }
+}
+
+/// What has become of the binding, unless the pod is still waiting.
+fn outcome(live: Option<&LivePod>, node: &str) -> Option<Outcome> {
+    let Some(live) = live else { return Some(Outcome::Gone) };
+    match live.spec.node_name.as_deref() {
+        Some(bound) if bound == node => Some(Outcome::Done),
+        Some(_) => Some(Outcome::Gone),
+        None => live.metadata.deletion_timestamp.as_ref().map(|_| Outcome::Gone),
+    }
+}
+
+fn failure(refusal: &ApiError) -> Outcome {
+    refusal.log("bind a pod");
+    Outcome::Failed(match refusal {
+        ApiError::Refused { message, .. } => message.clone(),
+        other => other.to_string(),
+    })
+}

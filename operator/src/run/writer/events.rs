@@ -1,0 +1,330 @@
+//! Events: a bounded queue in which the repeats of a warning become a series.
+
+use std::{
+    borrow::Cow,
+    collections::{HashMap, VecDeque},
+    rc::Rc,
+    time::{Duration, Instant},
+};
+
+use berth_scheduler::{Note, Pod};
+use http::{Method, StatusCode};
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use serde::Serialize;
+use serde_json::json;
+
+use super::outlet::Outlet;
+use crate::run::api::{Call, JSON, MERGE_PATCH};
+
+/// How many Events may be queued, and how many warnings are remembered.
+const CAPACITY: usize = 20_000;
+/// How often a series is brought up to date.
+const SERIES_INTERVAL: Duration = Duration::from_secs(60);
+/// A warning that comes again after this long is a new Event.
+const SERIES_IDLE: Duration = Duration::from_secs(6 * 60);
+const PATIENCE: Duration = Duration::from_secs(60);
+/// The API server's limits, in bytes.
+const NOTE_LIMIT: usize = 1024;
+const CONTROLLER_LIMIT: usize = 63;
+const INSTANCE_LIMIT: usize = 128;
+const NAME_LIMIT: usize = 253;
+
+#[derive(Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(in crate::run) struct Subject {
+    pub(in crate::run) api_version: &'static str,
+    pub(in crate::run) kind: &'static str,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub(in crate::run) namespace: String,
+    pub(in crate::run) name: String,
+    pub(in crate::run) uid: String,
+}
+
+impl Subject {
+    pub(super) fn pod(pod: &Pod) -> Self {
+        let (namespace, name, uid) = (pod.namespace().into(), pod.name().into(), pod.uid().into());
+        Self { api_version: "v1", kind: "Pod", namespace, name, uid }
+    }
+}
+
+/// Something that happened. Equal ones are repeats.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(in crate::run) struct Occurrence {
+    pub(in crate::run) regarding: Subject,
+    pub(in crate::run) related: Option<Box<Subject>>,
+    pub(in crate::run) controller: String,
+    pub(in crate::run) warning: bool,
+    pub(in crate::run) reason: Cow<'static, str>,
+    pub(in crate::run) action: &'static str,
+    pub(in crate::run) note: String,
+}
+
+impl From<Note> for Occurrence {
+    fn from(note: Note) -> Self {
+        Self {
+            regarding: Subject::pod(&note.regarding),
+            related: None,
+            controller: note.profile.to_string(),
+            warning: note.warning,
+            reason: note.reason.into(),
+            action: note.action,
+            note: note.message.to_string(),
+        }
+    }
+}
+
+pub(super) struct Events {
+    host: String,
+    queue: VecDeque<(Instant, Queued)>,
+    series: HashMap<Rc<Occurrence>, Series>,
+    next_sweep: Option<Instant>,
+    /// The time in the latest Event's name, which no other may share.
+    latest: Timestamp,
+}
+
+struct Queued {
+    occurrence: Rc<Occurrence>,
+    first: Timestamp,
+    /// How often and when last, if this updates an Event that exists.
+    repeats: Option<(u32, Timestamp)>,
+}
+
+struct Series {
+    first: Timestamp,
+    last: (Instant, Timestamp),
+    count: u32,
+    reported: (Instant, u32),
+}
+
+impl Events {
+    pub(super) fn new(host: &str) -> Self {
+        Self {
+            host: host.into(),
+            queue: VecDeque::new(),
+            series: HashMap::new(),
+            next_sweep: None,
+            latest: Timestamp::MIN,
+        }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.queue.len()
+    }
+
+    pub(super) fn is_crowded(&self) -> bool {
+        self.queue.len() > CAPACITY / 2
+    }
+
+    /// Returns false if there is no room for it.
+    pub(super) fn push(
+        &mut self,
+        mut occurrence: Occurrence,
+        now: Instant,
+        wall: Timestamp,
+    ) -> bool {
+        if occurrence.note.len() > NOTE_LIMIT {
+            occurrence.note = format!("{} ...", prefix(&occurrence.note, NOTE_LIMIT - 4));
+        }
+        if occurrence.warning
+            && let Some(series) = self.series.get_mut(&occurrence)
+        {
+            series.count = series.count.saturating_add(1);
+            series.last = (now, wall);
+            return true;
+        }
+        if self.queue.len() >= CAPACITY {
+            return false;
+        }
+        self.latest = wall.max(self.latest + Duration::from_nanos(1));
+        let (occurrence, first) = (Rc::new(occurrence), self.latest);
+        if occurrence.warning && self.series.len() < CAPACITY {
+            self.series.insert(
+                occurrence.clone(),
+                Series { first, last: (now, wall), count: 1, reported: (now, 1) },
+            );
+        }
+        self.queue.push_back((now, Queued { occurrence, first, repeats: None }));
+        true
+    }
+
+    /// Queues the counts that are due, and forgets the warnings that have stopped.
+    pub(super) fn sweep(&mut self, now: Instant) {
+        if self.next_sweep.is_some_and(|next| now < next) {
+            return;
+        }
+        self.next_sweep = Some(now + Duration::from_secs(5));
+        self.series.retain(|occurrence, series| {
+            let (reported_at, reported) = series.reported;
+            let is_due = reported == 1 || now >= reported_at + SERIES_INTERVAL;
+            if series.count > reported && is_due && self.queue.len() < CAPACITY / 2 {
+                series.reported = (now, series.count);
+                let repeats = Some((series.count, series.last.1));
+                self.queue.push_back((
+                    now,
+                    Queued { occurrence: occurrence.clone(), first: series.first, repeats },
+                ));
+            }
+            now < series.last.0 + SERIES_IDLE
+        });
+    }
+
+    /// The write that has waited longest, if its time has come.
+    pub(super) fn pop_if(&mut self, is_due: impl Fn(Instant) -> bool) -> Option<Write> {
+        let (_, queued) = self.queue.pop_front_if(|(queued, _)| is_due(*queued))?;
+        Some(queued.into_write(&self.host))
+    }
+}
+
+pub(super) struct Write {
+    create: Call,
+    /// Tried first. The Event that it updates may have expired.
+    update: Option<Call>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Event<'a> {
+    metadata: Metadata<'a>,
+    event_time: MicroTime,
+    r#type: &'a str,
+    reason: &'a str,
+    action: &'a str,
+    note: &'a str,
+    regarding: &'a Subject,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    related: Option<&'a Subject>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    series: Option<&'a serde_json::Value>,
+    reporting_controller: &'a str,
+    reporting_instance: &'a str,
+}
+
+#[derive(Serialize)]
+struct Metadata<'a> {
+    name: &'a str,
+}
+
+impl Queued {
+    fn into_write(self, host: &str) -> Write {
+        let Occurrence { regarding, related, controller, warning, reason, action, note } =
+            &*self.occurrence;
+        let namespace =
+            if regarding.namespace.is_empty() { "default" } else { &regarding.namespace };
+        let collection = format!("/apis/events.k8s.io/v1/namespaces/{namespace}/events");
+        // A name that is settled beforehand makes it safe to send the Event twice.
+        let stem = prefix(&regarding.name, NAME_LIMIT - 17).trim_end_matches(['-', '.']);
+        let name = format!("{stem}.{:x}", self.first.as_nanosecond());
+        let series = self
+            .repeats
+            .map(|(count, last)| json!({"count": count, "lastObservedTime": MicroTime(last)}));
+        let controller = if controller.len() <= CONTROLLER_LIMIT { controller } else { "berth" };
+        let instance = format!("{controller}-{host}");
+        let event = Event {
+            metadata: Metadata { name: &name },
+            event_time: MicroTime(self.first),
+            r#type: if *warning { "Warning" } else { "Normal" },
+            reason,
+            action,
+            note,
+            regarding,
+            related: related.as_deref(),
+            series: series.as_ref(),
+            reporting_controller: controller,
+            reporting_instance: prefix(&instance, INSTANCE_LIMIT),
+        };
+        let update = series.as_ref().map(|series| {
+            Call::new(Method::PATCH, format!("{collection}/{name}"))
+                .with(MERGE_PATCH, &json!({"series": series}))
+        });
+        Write { create: Call::new(Method::POST, collection).with(JSON, &event), update }
+    }
+}
+
+pub(super) async fn write(outlet: &Outlet, Write { create, update }: Write) {
+    let mut answer = outlet.insist(update.as_ref().unwrap_or(&create), PATIENCE).await;
+    if update.is_some() && answer.as_ref().is_err_and(|error| error.is(StatusCode::NOT_FOUND)) {
+        answer = outlet.insist(&create, PATIENCE).await;
+    }
+    // A conflict means that an attempt whose answer was lost had succeeded.
+    if let Some(error) = answer.err().filter(|error| !error.is(StatusCode::CONFLICT)) {
+        error.log("write an Event");
+        outlet.count_dropped("event");
+    }
+}
+
+fn prefix(text: &str, bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(bytes)]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn warning(note: &str) -> Occurrence {
+        Occurrence {
+            regarding: Subject {
+                api_version: "v1",
+                kind: "Pod",
+                namespace: "ns".into(),
+                name: "p".into(),
+                uid: "1".into(),
+            },
+            related: None,
+            controller: "binpack".into(),
+            warning: true,
+            reason: "FailedScheduling".into(),
+            action: "Scheduling",
+            note: note.into(),
+        }
+    }
+
+    /// What is written for warnings that come at these seconds: each note, and its count if it is a repeat.
+    fn written(history: &[(u64, &str)]) -> Vec<(String, Option<u32>)> {
+        let (mut events, start) = (Events::new("host"), Instant::now());
+        for second in 0..1000 {
+            let now = start + Duration::from_secs(second);
+            for (_, note) in history.iter().filter(|(at, _)| *at == second) {
+                assert!(events.push(warning(note), now, Timestamp::UNIX_EPOCH));
+            }
+            events.sweep(now);
+        }
+        assert!(events.series.is_empty());
+        (events.queue.iter())
+            .map(|(_, it)| (it.occurrence.note.clone(), it.repeats.map(|(count, _)| count)))
+            .collect()
+    }
+
+    #[test]
+    fn repeats_become_a_series_that_ends_on_the_right_count() {
+        let every_second: Vec<_> = (0..50).map(|second| (second, "full")).collect();
+        assert_eq!(
+            written(&every_second),
+            [("full".into(), None), ("full".into(), Some(6)), ("full".into(), Some(50))]
+        );
+    }
+
+    #[test]
+    fn a_new_message_or_a_late_repeat_is_a_new_event() {
+        let expected = ["cpu", "memory", "cpu"].map(|note| (note.to_owned(), None));
+        assert_eq!(written(&[(0, "cpu"), (1, "memory"), (400, "cpu")]), expected);
+    }
+
+    #[test]
+    fn a_long_note_is_cut_between_characters() {
+        let [(note, _)] = &written(&[(0, &format!("x{}", "é".repeat(600)))])[..] else {
+            panic!("not one Event")
+        };
+        assert_eq!(*note, format!("x{} ...", "é".repeat(509)));
+    }
+
+    #[test]
+    fn the_queue_is_bounded_and_no_two_events_share_a_name() {
+        let (mut events, now) = (Events::new("host"), Instant::now());
+        let taken = (0..CAPACITY + 5)
+            .filter(|n| events.push(warning(&n.to_string()), now, Timestamp::UNIX_EPOCH))
+            .count();
+        assert_eq!(taken, CAPACITY);
+        assert!(events.queue.iter().is_sorted_by(|(_, a), (_, b)| a.first < b.first));
+    }
+}

@@ -1,0 +1,64 @@
+//! Evicts a victim of preemption.
+
+use std::time::Duration;
+
+use berth_scheduler::{Outcome, Pod};
+use http::{Method, StatusCode};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use serde_json::json;
+
+use super::{
+    events::{Occurrence, Subject},
+    outlet::{Outlet, pod_path},
+};
+use crate::run::api::{ApiError, Call, JSON, STRATEGIC_MERGE_PATCH};
+
+/// A plan goes stale, so after this long the engine is left to make a new one.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+pub(super) async fn evict(outlet: &Outlet, victim: &Pod, preemptor: &Pod) -> Outcome {
+    match mark_and_delete(outlet, victim, preemptor).await {
+        Ok(()) => Outcome::Done,
+        Err(error) if error.is(StatusCode::NOT_FOUND) => Outcome::Gone,
+        // A new pod under the victim's name fails the UID checks.
+        Err(error) if !error.is_transient() && matches!(outlet.look_up(victim).await, Ok(None)) => {
+            Outcome::Gone
+        }
+        Err(error) => {
+            error.log("evict a pod");
+            Outcome::Failed(error.to_string())
+        }
+    }
+}
+
+async fn mark_and_delete(outlet: &Outlet, victim: &Pod, preemptor: &Pod) -> Result<(), ApiError> {
+    let condition = json!({
+        "type": "DisruptionTarget",
+        "status": "True",
+        "reason": "PreemptionByScheduler",
+        "message": format!("{}: preempting to accommodate a higher priority pod", preemptor.scheduler_name()),
+        "observedGeneration": victim.generation(),
+        "lastTransitionTime": Time(jiff::Timestamp::now()),
+    });
+    let patch = json!({"metadata": {"uid": victim.uid()}, "status": {"conditions": [condition]}});
+    let mark =
+        Call::new(Method::PATCH, pod_path(victim, "/status")).with(STRATEGIC_MERGE_PATCH, &patch);
+    outlet.insist(&mark, PATIENCE).await?;
+
+    let options = json!({"preconditions": {"uid": victim.uid()}});
+    outlet
+        .insist(&Call::new(Method::DELETE, pod_path(victim, "")).with(JSON, &options), PATIENCE)
+        .await
+}
+
+pub(super) fn occurrence(victim: &Pod, preemptor: &Pod, node: &str) -> Occurrence {
+    Occurrence {
+        regarding: Subject::pod(victim),
+        related: Some(Box::new(Subject::pod(preemptor))),
+        controller: preemptor.scheduler_name().to_owned(),
+        warning: false,
+        reason: "Preempted".into(),
+        action: "Preempting",
+        note: format!("Preempted by pod {} on node {node}", preemptor.uid()),
+    }
+}

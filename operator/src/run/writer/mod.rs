@@ -1,0 +1,268 @@
+//! Carries out the engine's effects during one term.
+//!
+//! Writes are *urgent* (bindings, evictions and what plugins need before a binding: a pod is waiting) or
+//! *deferrable* (pod statuses and Events). In a burst the API server is the bottleneck, so the deferrable
+//! ones wait, merged and bounded, until the burst is over or they are overdue. Dropping the writer drops
+//! every write that it has not finished.
+
+mod bind;
+mod events;
+mod evict;
+mod outlet;
+mod statuses;
+
+use std::{
+    collections::{HashMap, VecDeque},
+    rc::Rc,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use berth_scheduler::{ApiRequest, Effect, Outcome, Pod, Symbol, Ticket};
+use http::{Method, StatusCode};
+use tokio::task::{JoinError, JoinSet};
+
+use self::{
+    events::Events,
+    statuses::{Change, Statuses},
+};
+pub(super) use self::{
+    events::{Occurrence, Subject},
+    outlet::Outlet,
+};
+use super::{api::Call, metrics::Metrics};
+
+/// The API server allows 100 requests at a time on one connection.
+const IN_FLIGHT: usize = 96;
+/// Of those, what the favoured class of writes may take.
+const LARGER_SHARE: usize = 64;
+/// This many urgent writes at once are a burst.
+const BURST: usize = 8;
+/// How long a burst may hold back a deferrable write.
+const OVERDUE: Duration = Duration::from_secs(10);
+
+enum Urgent {
+    Bind { ticket: Ticket, pod: Arc<Pod>, node: Symbol },
+    Evict { ticket: Ticket, victim: Arc<Pod>, preemptor: Arc<Pod>, node: Symbol },
+    Other { ticket: Ticket, request: ApiRequest },
+}
+
+enum Finished {
+    Urgent(Ticket, Outcome, Option<Occurrence>),
+    Status { pod: Arc<Pod>, to_retry: Option<Change> },
+    Event,
+}
+
+pub(super) struct Writer {
+    outlet: Rc<Outlet>,
+    metrics: Metrics,
+    tasks: JoinSet<Finished>,
+    urgent_tasks: usize,
+    urgent: VecDeque<Urgent>,
+    /// Bindings, by the pod's UID, that a status patch in flight must not overtake.
+    held: HashMap<String, Urgent>,
+    statuses: Statuses,
+    events: Events,
+}
+
+impl Writer {
+    pub(super) fn new(outlet: Rc<Outlet>, host: &str, metrics: Metrics) -> Self {
+        Self {
+            outlet,
+            metrics,
+            tasks: JoinSet::new(),
+            urgent_tasks: 0,
+            urgent: VecDeque::new(),
+            held: HashMap::new(),
+            statuses: Statuses::default(),
+            events: Events::new(host),
+        }
+    }
+
+    pub(super) fn submit(&mut self, effect: Effect, now: Instant) {
+        match effect {
+            Effect::Bind { ticket, pod, node } => {
+                self.statuses.forget(&pod);
+                let held = self.statuses.is_in_flight(&pod).then(|| pod.uid().to_owned());
+                let bind = Urgent::Bind { ticket, pod, node };
+                match held {
+                    Some(uid) => drop(self.held.insert(uid, bind)),
+                    None => self.urgent.push_back(bind),
+                }
+            }
+            Effect::Evict { ticket, victim, preemptor, node } => {
+                self.urgent.push_back(Urgent::Evict { ticket, victim, preemptor, node });
+            }
+            Effect::Write { ticket, request } => {
+                self.urgent.push_back(Urgent::Other { ticket, request })
+            }
+            Effect::SetStatus { pod, condition, nomination } => {
+                self.statuses.push(Change::new(pod, condition, nomination), now);
+            }
+            Effect::Record(note) => self.record(note.into(), now),
+            other => tracing::error!(
+                ?other,
+                "the engine asked for something that the operator cannot do"
+            ),
+        }
+    }
+
+    pub(super) fn record(&mut self, occurrence: Occurrence, now: Instant) {
+        if !self.events.push(occurrence, now, jiff::Timestamp::now()) {
+            self.metrics.dropped_writes.get_or_create(&[("type", "event")]).inc();
+        }
+    }
+
+    /// Drops what was still to be said in the status of a pod that is bound or gone.
+    pub(super) fn forget(&mut self, pod: &Pod) {
+        self.statuses.forget(pod);
+    }
+
+    /// Whether another decision would be carried out at once.
+    pub(super) fn has_room(&self) -> bool {
+        self.urgent_tasks + self.urgent.len() < self.urgent_share()
+    }
+
+    /// Whether every binding and eviction has been answered.
+    pub(super) fn is_settled(&self) -> bool {
+        self.urgent_tasks + self.urgent.len() + self.held.len() == 0
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.tasks.is_empty()
+    }
+
+    /// Whether answers are about to come in numbers.
+    pub(super) fn is_busy(&self) -> bool {
+        self.tasks.len() >= 2 * BURST
+    }
+
+    /// Starts as many writes as there is room for. Deferrable ones also wait while the cluster is out of reach.
+    pub(super) fn start(&mut self, now: Instant, reachable: bool) {
+        while self.urgent_tasks < self.urgent_share()
+            && let Some(write) = self.urgent.pop_front()
+        {
+            self.urgent_tasks += 1;
+            self.tasks.spawn_local(carry_out(self.outlet.clone(), write));
+        }
+
+        let deferring = self.urgent_tasks >= BURST && !self.events.is_crowded();
+        let least_wait = if deferring { OVERDUE } else { Duration::ZERO };
+        let is_due = |queued: Instant| now.saturating_duration_since(queued) >= least_wait;
+        let share =
+            if self.urgent_tasks == 0 { LARGER_SHARE } else { IN_FLIGHT - self.urgent_share() };
+        while reachable && self.tasks.len() - self.urgent_tasks < share {
+            let outlet = self.outlet.clone();
+            // Autoscalers act on a pod's status, while Events are only read.
+            if let Some(change) = self.statuses.pop_if(is_due) {
+                self.tasks.spawn_local(async move {
+                    Finished::Status {
+                        pod: change.pod.clone(),
+                        to_retry: change.write(&outlet).await,
+                    }
+                });
+            } else if let Some(call) = self.events.pop_if(is_due) {
+                self.tasks.spawn_local(async move {
+                    events::write(&outlet, call).await;
+                    Finished::Event
+                });
+            } else {
+                break;
+            }
+        }
+    }
+
+    /// Waits for a write to finish, and adds the answers of all that have. Safe to cancel.
+    pub(super) async fn answers(&mut self, answers: &mut Vec<(Ticket, Outcome)>) {
+        let Some(first) = self.tasks.join_next().await else { return std::future::pending().await };
+        answers.extend(self.finish(first));
+        self.ready_answers(answers);
+    }
+
+    pub(super) fn ready_answers(&mut self, answers: &mut Vec<(Ticket, Outcome)>) {
+        while let Some(next) = self.tasks.try_join_next() {
+            answers.extend(self.finish(next));
+        }
+    }
+
+    /// To be called about once a second.
+    pub(super) fn tick(&mut self, now: Instant) {
+        self.events.sweep(now);
+        self.gauge([
+            self.urgent_tasks + self.urgent.len() + self.held.len(),
+            self.statuses.len(),
+            self.events.len(),
+        ]);
+    }
+
+    fn gauge(&self, lengths: [usize; 3]) {
+        for (name, length) in ["urgent", "status", "event"].into_iter().zip(lengths) {
+            self.metrics
+                .pending_writes
+                .get_or_create(&[("type", name)])
+                .set(length.try_into().unwrap_or(i64::MAX));
+        }
+    }
+
+    fn finish(&mut self, task: Result<Finished, JoinError>) -> Option<(Ticket, Outcome)> {
+        match task.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())) {
+            Finished::Urgent(ticket, outcome, occurrence) => {
+                self.urgent_tasks -= 1;
+                if let Some(occurrence) = occurrence {
+                    self.record(occurrence, Instant::now());
+                }
+                return Some((ticket, outcome));
+            }
+            Finished::Status { pod, to_retry } => {
+                self.statuses.finish(&pod, to_retry, Instant::now());
+                self.urgent.extend(self.held.remove(pod.uid()));
+            }
+            Finished::Event => {}
+        }
+        None
+    }
+
+    /// Under a load that never lets up, bindings make way rather than have Events dropped.
+    fn urgent_share(&self) -> usize {
+        if self.events.is_crowded() { IN_FLIGHT - LARGER_SHARE } else { LARGER_SHARE }
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        self.gauge([0; 3]);
+    }
+}
+
+async fn carry_out(outlet: Rc<Outlet>, write: Urgent) -> Finished {
+    match write {
+        Urgent::Bind { ticket, pod, node } => {
+            Finished::Urgent(ticket, bind::bind(&outlet, &pod, &node).await, None)
+        }
+        Urgent::Evict { ticket, victim, preemptor, node } => {
+            let outcome = evict::evict(&outlet, &victim, &preemptor).await;
+            let event = matches!(outcome, Outcome::Done)
+                .then(|| evict::occurrence(&victim, &preemptor, &node));
+            Finished::Urgent(ticket, outcome, event)
+        }
+        Urgent::Other { ticket, request } => {
+            Finished::Urgent(ticket, write_for_plugin(&outlet, request).await, None)
+        }
+    }
+}
+
+async fn write_for_plugin(outlet: &Outlet, request: ApiRequest) -> Outcome {
+    let Ok(method) = request.method.parse::<Method>() else {
+        return Outcome::Failed(format!("{:?} is no HTTP method", request.method));
+    };
+    let call = Call::new(method, request.path).with(request.content_type, &request.body);
+    match outlet.insist(&call, OVERDUE).await {
+        Ok(()) => Outcome::Done,
+        Err(error) if error.is(StatusCode::NOT_FOUND) => Outcome::Gone,
+        Err(error) if error.is(StatusCode::CONFLICT) => Outcome::Conflict,
+        Err(error) => {
+            error.log("prepare a pod's volumes or devices");
+            Outcome::Failed(error.to_string())
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! The one way out for writes: past the rate limit, the server's requests for a pause, and the lease.
+
+use std::{
+    cell::Cell,
+    num::NonZeroU32,
+    time::{Duration, Instant},
+};
+
+use berth_scheduler::Pod;
+use serde::Deserialize;
+use tokio::time::sleep_until;
+
+use crate::run::{
+    api::{ApiError, Call, Connection},
+    backoff::Backoff,
+    election::Mandate,
+    metrics::Metrics,
+};
+
+pub(in crate::run) struct Outlet {
+    connection: Connection,
+    mandate: Mandate,
+    limit: Option<RateLimit>,
+    /// A `Retry-After` holds back every write, since they all share one allowance on the server.
+    paused_until: Cell<Instant>,
+    metrics: Metrics,
+}
+
+impl Outlet {
+    pub(in crate::run) fn new(
+        connection: Connection,
+        mandate: Mandate,
+        per_second: Option<NonZeroU32>,
+        metrics: Metrics,
+    ) -> Self {
+        let now = Instant::now();
+        let limit = per_second.map(|rate| RateLimit {
+            interval: Duration::from_secs(1) / rate.get(),
+            next: now.into(),
+        });
+        Self { connection, mandate, limit, paused_until: now.into(), metrics }
+    }
+
+    /// Sends a write once.
+    pub(in crate::run) async fn send(&self, call: &Call) -> Result<(), ApiError> {
+        self.await_turn().await;
+        self.send_now(call).await
+    }
+
+    /// Sends a write until it succeeds or fails for good, and begins no attempt once `patience` has run out.
+    pub(super) async fn insist(&self, call: &Call, patience: Duration) -> Result<(), ApiError> {
+        let mut backoff = Backoff::default();
+        self.await_turn().await;
+        let began = Instant::now();
+        loop {
+            match self.send_now(call).await {
+                Err(error) if error.is_transient() => {
+                    backoff.pause(&error).await;
+                    self.await_turn().await;
+                    if began.elapsed() > patience {
+                        return Err(error);
+                    }
+                }
+                answer => return answer,
+            }
+        }
+    }
+
+    /// Reads `pod` as it is now. A later pod of the same name is not it.
+    pub(super) async fn look_up(&self, pod: &Pod) -> Result<Option<LivePod>, ApiError> {
+        let found: Option<LivePod> = self.connection.find(&pod_path(pod, "")).await?;
+        Ok(found.filter(|found| found.metadata.uid == pod.uid()))
+    }
+
+    pub(super) fn count_dropped(&self, what: &'static str) {
+        self.metrics.dropped_writes.get_or_create(&[("type", what)]).inc();
+    }
+
+    async fn await_turn(&self) {
+        while Instant::now() < self.paused_until.get() {
+            sleep_until(self.paused_until.get().into()).await;
+        }
+        if let Some(turn) = self.limit.as_ref().and_then(|limit| limit.reserve(Instant::now())) {
+            sleep_until(turn.into()).await;
+        }
+    }
+
+    async fn send_now(&self, call: &Call) -> Result<(), ApiError> {
+        self.mandate.check().await;
+        let answer = self.connection.send(call).await.map(drop);
+        if let Some(pause) = answer.as_ref().err().and_then(ApiError::retry_after) {
+            self.paused_until.update(|until| until.max(Instant::now() + pause));
+        }
+        answer
+    }
+}
+
+/// Spaces requests evenly.
+struct RateLimit {
+    interval: Duration,
+    next: Cell<Instant>,
+}
+
+impl RateLimit {
+    /// Takes the next free turn, and returns it unless it is now.
+    fn reserve(&self, now: Instant) -> Option<Instant> {
+        let turn = self.next.get().max(now);
+        self.next.set(turn + self.interval);
+        (turn > now).then_some(turn)
+    }
+}
+
+pub(super) fn pod_path(pod: &Pod, rest: &str) -> String {
+    format!("/api/v1/namespaces/{}/pods/{}{rest}", pod.namespace(), pod.name())
+}
+
+#[derive(Deserialize)]
+pub(super) struct LivePod {
+    pub(super) metadata: LiveMetadata,
+    pub(super) spec: LiveSpec,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct LiveMetadata {
+    uid: String,
+    pub(super) resource_version: String,
+    pub(super) deletion_timestamp: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct LiveSpec {
+    pub(super) node_name: Option<String>,
+}
+
+#[test]
+fn a_rate_limit_spaces_requests_and_saves_up_nothing() {
+    let (start, second) = (Instant::now(), Duration::from_secs(1));
+    let limit = RateLimit { interval: second, next: start.into() };
+    for now in [start, start + 60 * second] {
+        assert_eq!(
+            [(); 3].map(|()| limit.reserve(now)),
+            [None, Some(now + second), Some(now + 2 * second)]
+        );
+    }
+}

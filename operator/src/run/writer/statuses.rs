@@ -1,0 +1,219 @@
+//! Patches to the status of pods that wait: for each pod, at most one in flight and one queued.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::Arc,
+    time::Instant,
+};
+
+use berth_scheduler::{Condition, Nomination, Pod};
+use http::{Method, StatusCode};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use serde_json::{Value, json};
+
+use super::outlet::{Outlet, pod_path};
+use crate::run::{
+    api::{ApiError, Call, STRATEGIC_MERGE_PATCH},
+    backoff::Backoff,
+};
+
+pub(super) struct Change {
+    pub(super) pod: Arc<Pod>,
+    condition: Option<Condition>,
+    nomination: Nomination,
+    backoff: Backoff,
+}
+
+impl Change {
+    pub(super) fn new(pod: Arc<Pod>, condition: Option<Condition>, nomination: Nomination) -> Self {
+        Self { pod, condition, nomination, backoff: Backoff::default() }
+    }
+
+    /// Makes one attempt, and hands the change back if it deserves another.
+    pub(super) async fn write(mut self, outlet: &Outlet) -> Option<Self> {
+        let error = self.attempt(outlet).await.err()?;
+        let has_changed = error.is(StatusCode::CONFLICT);
+        // A new pod under the same name makes the UID invalid, which the next attempt finds out.
+        let may_be_replaced =
+            error.is(StatusCode::UNPROCESSABLE_ENTITY) && self.backoff.failures() == 0;
+        if error.is(StatusCode::NOT_FOUND) {
+            return None;
+        } else if !has_changed && !may_be_replaced {
+            error.log("write a pod's status");
+            if !error.is_transient() {
+                outlet.count_dropped("status");
+                return None;
+            }
+        }
+        self.backoff.pause(&error).await;
+        Some(self)
+    }
+
+    async fn attempt(&self, outlet: &Outlet) -> Result<(), ApiError> {
+        let mut patch = self.patch();
+        if self.backoff.failures() > 0 {
+            // The watch may be failing as well, and would not have told us that the pod is bound by now.
+            match outlet.look_up(&self.pod).await? {
+                Some(live) if live.spec.node_name.is_none() => {
+                    patch["metadata"]["resourceVersion"] = live.metadata.resource_version.into();
+                }
+                _ => return Ok(()),
+            }
+        }
+        outlet
+            .send(
+                &Call::new(Method::PATCH, pod_path(&self.pod, "/status"))
+                    .with(STRATEGIC_MERGE_PATCH, &patch),
+            )
+            .await
+    }
+
+    fn patch(&self) -> Value {
+        let mut status = json!({});
+        if let Some(condition) = &self.condition {
+            status["conditions"] = json!([{
+                "type": "PodScheduled",
+                "status": "False",
+                "reason": condition.reason.as_str(),
+                "message": condition.message,
+                "observedGeneration": self.pod.generation(),
+                "lastTransitionTime": Time(condition.last_transition.to_timestamp()),
+            }]);
+        }
+        match &self.nomination {
+            Nomination::Keep => {}
+            Nomination::Set(node) => status["nominatedNodeName"] = node.to_string().into(),
+            Nomination::Clear => status["nominatedNodeName"] = Value::Null,
+        }
+        json!({"metadata": {"uid": self.pod.uid()}, "status": status})
+    }
+
+    /// Adds what `earlier` says and this does not.
+    fn over(self, earlier: Option<Self>) -> Self {
+        let Some(earlier) = earlier else { return self };
+        Self {
+            pod: self.pod,
+            condition: self.condition.or(earlier.condition),
+            nomination: if matches!(self.nomination, Nomination::Keep) {
+                earlier.nomination
+            } else {
+                self.nomination
+            },
+            backoff: earlier.backoff,
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Statuses {
+    /// By UID.
+    queued: HashMap<String, Change>,
+    /// May also name pods that have nothing queued any more.
+    order: VecDeque<(Instant, String)>,
+    /// By UID: whether the change would still be wanted if it failed.
+    in_flight: HashMap<String, bool>,
+}
+
+impl Statuses {
+    pub(super) fn len(&self) -> usize {
+        self.queued.len() + self.in_flight.len()
+    }
+
+    pub(super) fn is_in_flight(&self, pod: &Pod) -> bool {
+        self.in_flight.contains_key(pod.uid())
+    }
+
+    pub(super) fn push(&mut self, change: Change, now: Instant) {
+        let uid = change.pod.uid().to_owned();
+        let earlier = self.queued.remove(&uid);
+        if earlier.is_none() && !self.in_flight.contains_key(&uid) {
+            self.order.push_back((now, uid.clone()));
+        }
+        self.queued.insert(uid, change.over(earlier));
+    }
+
+    pub(super) fn forget(&mut self, pod: &Pod) {
+        self.queued.remove(pod.uid());
+        if let Some(wanted) = self.in_flight.get_mut(pod.uid()) {
+            *wanted = false;
+        }
+    }
+
+    /// The change that has waited longest, if its time has come. It is in flight until [`Self::finish`].
+    pub(super) fn pop_if(&mut self, is_due: impl Fn(Instant) -> bool) -> Option<Change> {
+        loop {
+            let (_, uid) = self.order.pop_front_if(|(queued, _)| is_due(*queued))?;
+            if !self.in_flight.contains_key(&uid)
+                && let Some(change) = self.queued.remove(&uid)
+            {
+                self.in_flight.insert(uid, true);
+                return Some(change);
+            }
+        }
+    }
+
+    pub(super) fn finish(&mut self, pod: &Pod, to_retry: Option<Change>, now: Instant) {
+        let wanted = self.in_flight.remove(pod.uid()) == Some(true);
+        let later = self.queued.remove(pod.uid());
+        for change in to_retry.filter(|_| wanted).into_iter().chain(later) {
+            self.push(change, now);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use berth_scheduler::Kind;
+    use serde::de::DeserializeSeed;
+
+    use super::*;
+
+    fn pod() -> Arc<Pod> {
+        Kind::Pod
+            .deserialize(json!({"metadata": {"name": "p", "uid": "1"}}))
+            .unwrap()
+            .as_pod()
+            .unwrap()
+            .clone()
+    }
+
+    fn nominate(node: &str) -> Change {
+        Change::new(pod(), None, Nomination::Set(node.into()))
+    }
+
+    fn next(statuses: &mut Statuses) -> Option<Value> {
+        statuses.pop_if(|_| true).map(|change| change.patch()["status"].clone())
+    }
+
+    #[test]
+    fn changes_to_one_pod_become_one_patch_in_which_the_latest_word_wins() {
+        let mut statuses = Statuses::default();
+        for change in [nominate("a"), nominate("b"), Change::new(pod(), None, Nomination::Keep)] {
+            statuses.push(change, Instant::now());
+        }
+        assert_eq!(next(&mut statuses), Some(json!({"nominatedNodeName": "b"})));
+        assert_eq!(next(&mut statuses), None);
+    }
+
+    #[test]
+    fn a_retry_never_overtakes_a_later_change() {
+        let mut statuses = Statuses::default();
+        statuses.push(nominate("a"), Instant::now());
+        let failing = statuses.pop_if(|_| true);
+        statuses.push(Change::new(pod(), None, Nomination::Clear), Instant::now());
+        assert_eq!(next(&mut statuses), None);
+        statuses.finish(&pod(), failing, Instant::now());
+        assert_eq!(next(&mut statuses), Some(json!({"nominatedNodeName": null})));
+    }
+
+    #[test]
+    fn nothing_is_written_or_retried_once_the_pod_is_bound() {
+        let mut statuses = Statuses::default();
+        statuses.push(nominate("a"), Instant::now());
+        let failing = statuses.pop_if(|_| true);
+        statuses.push(nominate("b"), Instant::now());
+        statuses.forget(&pod());
+        statuses.finish(&pod(), failing, Instant::now());
+        assert_eq!((next(&mut statuses), statuses.len()), (None, 0));
+    }
+}
