@@ -22,12 +22,13 @@ pub use berth_crds::resolved::{ExtensionPoint, Profile};
 pub use crate::{
     cluster::{NodeId, NodeSet, View},
     engine::{
-        ApiRequest, Condition, Effect, Engine, Input, Nomination, Note, Options, Outcome, Report,
-        Ticket,
+        ApiRequest, Condition, Effect, Engine, Eviction, Explanation, Input, Nomination, Note,
+        Options, Outcome, RankedNode, RejectedNodes, Report, Ticket,
     },
     framework::{
-        Attempt, Change, Halt, Placement, Plugin, PluginError, PostFilter, PreFilter, PreScore,
-        ProfileError, Progress, Reads, Registry, Rejection, Resumed, Scores, Severity, Sieve,
+        Advice, Attempt, Change, Halt, Placement, Plugin, PluginError, PostFilter, PreFilter,
+        PreScore, ProfileError, Progress, Reads, Registry, Rejection, Resumed, Scores, Severity,
+        Sieve,
     },
     intern::Symbol,
     object::{Kind, Labels, Node, Object, ObjectKey, Pod},

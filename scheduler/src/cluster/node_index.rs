@@ -96,6 +96,10 @@ impl NodeIndex {
         label.domains.get_or_init(build).clone()
     }
 
+    pub(crate) fn label_keys(&self) -> impl Iterator<Item = &Symbol> {
+        self.labels.keys()
+    }
+
     /// Keeps the nodes whose labels meet `requirement`.
     pub(crate) fn narrow(&self, requirement: &Requirement, nodes: &mut NodeSet) {
         let Some(label) = self.labels.get(&requirement.key) else {

@@ -84,6 +84,10 @@ impl Room {
         self.columns.get(resource)
     }
 
+    pub(crate) fn resources(&self) -> impl Iterator<Item = &Symbol> {
+        self.columns.keys()
+    }
+
     pub(super) fn grow_to(&mut self, blocks: usize) {
         self.blocks = blocks;
         self.columns.values_mut().chain([&mut self.pods]).for_each(|column| column.grow_to(blocks));

@@ -17,7 +17,7 @@ use crate::{
 
 /// Single plugins are timed in one attempt of this many.
 const TIMED_EVERY: u64 = 10;
-const NO_NODES: &str = "no nodes available to schedule pods";
+pub(super) const NO_NODES: &str = "no nodes available to schedule pods";
 
 /// How an attempt failed.
 pub(super) struct Failure {

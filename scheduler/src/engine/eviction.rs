@@ -137,6 +137,7 @@ impl Engine {
             (std::mem::replace(&mut entry.nominated, node.clone()), entry.pod.clone());
         if let Some(node) = node {
             self.cluster.nominate(&node, pod.clone());
+            self.changes += 1;
         }
         if let Some(before) = before {
             self.cluster.withdraw_nomination(&before, &pod);

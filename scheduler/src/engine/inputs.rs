@@ -134,12 +134,16 @@ impl Engine {
         );
         match &pod.node_name {
             Some(node) => self.see_bound(pod, node, None),
-            None => self.enqueue(pod),
+            None => {
+                self.unbound.insert(pod);
+                self.enqueue(pod);
+            }
         }
     }
 
     /// The watch shows a pod on a node for the first time.
     fn see_bound(&mut self, pod: &Arc<Pod>, node: &Symbol, assumed_on: Option<&Symbol>) {
+        self.unbound.remove(pod);
         self.end_flight(&pod.key, Some(node));
         self.dequeue(pod, Some(node));
         if assumed_on != Some(node) {
@@ -154,6 +158,7 @@ impl Engine {
         self.end_flight(key, None);
         self.dequeue(&pod, None);
         self.uncount(key);
+        self.unbound.remove(&pod);
         self.pods.remove(key);
         self.victim_is_leaving(key);
     }
@@ -242,6 +247,7 @@ impl Engine {
 
     /// Tells every waiting pod of a change that the cluster already shows.
     pub(super) fn announce(&mut self, change: &Change<'_>) {
+        self.changes += 1;
         let view = self.cluster.view();
         self.schedulers
             .values_mut()

@@ -8,10 +8,13 @@
 //! | `eviction` | Carries out preemptions, and holds room for nominated pods. |
 //! | `sharing` | Notices what other schedulers do to the same nodes. |
 //! | `report`, `metrics` | Say how things stand. |
+//! | `counsel`, `strays`, `explain` | Say what would help. |
 
 mod attempt;
 mod binding;
+mod counsel;
 mod eviction;
+mod explain;
 mod inputs;
 mod io;
 mod metrics;
@@ -19,6 +22,7 @@ mod queue;
 mod report;
 mod scheduler;
 mod sharing;
+mod strays;
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -36,6 +40,7 @@ use self::{
     scheduler::Scheduler,
 };
 pub use self::{
+    explain::{Eviction, Explanation, RankedNode, RejectedNodes},
     io::{ApiRequest, Condition, Effect, Input, Nomination, Note, Outcome, Ticket},
     report::Report,
 };
@@ -63,6 +68,9 @@ pub struct Engine {
     pods: Map<ObjectKey, Tracked>,
     /// For each kind that is being listed, the objects seen so far. Pods carry a mark instead.
     listing: Map<Kind, Map<ObjectKey, ()>>,
+    unbound: strays::Unbound,
+    /// How many changes waiting pods have been told of.
+    changes: u64,
     flights: Flights,
     /// For each victim that is not yet seen to be leaving, the pods that wait for that.
     victims: Map<ObjectKey, Vec<Arc<Pod>>>,
@@ -105,6 +113,8 @@ impl Engine {
             schedulers: BTreeMap::new(),
             pods: Map::default(),
             listing: Map::default(),
+            unbound: strays::Unbound::default(),
+            changes: 0,
             flights: Flights::default(),
             victims: Map::default(),
             last_placed: Map::default(),
@@ -131,6 +141,7 @@ impl Engine {
         self.recall_flights(&name);
         if let Some(scheduler) = self.schedulers.get_mut(&name) {
             scheduler.framework = framework;
+            self.changes += 1;
             for key in scheduler.queue.keys() {
                 let Some(entry) = scheduler.queue.get_mut(&key) else { continue };
                 match entry.state() {
@@ -148,7 +159,13 @@ impl Engine {
             let metrics = self.metrics.for_profile(&name);
             self.schedulers.insert(
                 name.clone(),
-                Scheduler { framework, queue: Queue::default(), metrics, last_turn: 0 },
+                Scheduler {
+                    framework,
+                    queue: Queue::default(),
+                    metrics,
+                    counsel: Default::default(),
+                    last_turn: 0,
+                },
             );
             self.adopt_pods(&name);
         }
@@ -239,9 +256,10 @@ impl Engine {
     /// Queues the unbound pods that name a scheduler, in the order in which they were first seen.
     fn adopt_pods(&mut self, scheduler_name: &Symbol) {
         let unbound = self
-            .pods
-            .values()
-            .filter(|it| it.node.is_none() && it.pod.shape.scheduler_name == *scheduler_name);
+            .unbound
+            .naming(scheduler_name)
+            .filter_map(|key| self.pods.get(key))
+            .filter(|it| it.node.is_none());
         let mut pods: Vec<_> =
             unbound.map(|tracked| (tracked.arrival, tracked.pod.clone())).collect();
         pods.sort_unstable_by_key(|(arrival, _)| *arrival);

@@ -8,13 +8,16 @@ use std::{
 
 use berth_crds::{Diagnostic, DiagnosticCause};
 
-use super::{Engine, queue::Entry};
-use crate::{Rejection, Symbol, Time, framework::Diagnosis};
+use super::{Engine, counsel::Counsel, queue::Entry};
+use crate::{Pod, Rejection, Symbol, Time, framework::Diagnosis, intern::Map};
 
 const MAX_GROUPS: usize = 20;
 const MAX_CAUSES: usize = 10;
 const MAX_EXAMPLES: usize = 5;
-const MAX_TEXT_BYTES: usize = 1024;
+const MAX_SHAPES: usize = 3;
+const MAX_ADVICE: usize = 10;
+const MAX_MESSAGE_BYTES: usize = 1024;
+const MAX_LINE_BYTES: usize = 512;
 /// Of all groups together, as JSON.
 const MAX_BYTES: usize = 20 * 1024;
 
@@ -52,12 +55,14 @@ impl Cause {
 }
 
 impl Engine {
-    /// How the pods of the profile with this scheduler name stand. It changes only when they do.
+    /// How the pods of the profile with this scheduler name stand. It changes only when they or the
+    /// advice on them do.
+    ///
+    /// Each call renews a bounded amount of advice, so call it about once a second.
     pub fn report(&mut self, now: Time, scheduler_name: &str) -> Report {
         self.now = now;
-        let Some(scheduler) = self.schedulers.get(&scheduler_name.into()) else {
-            return Report::default();
-        };
+        let name = Symbol::from(scheduler_name);
+        let Some(scheduler) = self.schedulers.get(&name) else { return Report::default() };
         let mut groups: BTreeMap<&[Rejection], Vec<(&Entry, &Cause)>> = BTreeMap::new();
         let mut pending_pods = 0;
         for entry in
@@ -71,27 +76,68 @@ impl Engine {
         }
         let mut groups: Vec<_> = groups.into_values().collect();
         groups.sort_by_key(|group| Reverse(group.len()));
+        let groups = groups
+            .iter()
+            .take(MAX_GROUPS)
+            .filter_map(|group| Some((describe(group)?, spokespods(group))));
+        let groups: Vec<_> = groups.collect();
+
+        self.renew_counsel(&name, groups.iter().flat_map(|(_, pods)| pods).cloned().collect());
+        let Some(scheduler) = self.schedulers.get(&name) else { return Report::default() };
+        let advised = groups.into_iter().map(|(diagnostic, pods)| Diagnostic {
+            advice: advice(&scheduler.counsel, &pods),
+            ..diagnostic
+        });
+        let strays = self
+            .strays_of(scheduler_name)
+            .filter_map(|(written, pods)| describe_strays(written, &name, &pods));
+        let mut diagnostics: Vec<_> = advised.chain(strays).collect();
+        diagnostics.sort_by_key(|diagnostic| Reverse(diagnostic.count));
 
         let mut bytes = 0;
         let fits = |diagnostic: &Diagnostic| {
-            bytes += serde_json::to_vec(diagnostic).map_or(MAX_BYTES, |json| json.len() + 1);
-            bytes < MAX_BYTES
+            let size = serde_json::to_vec(diagnostic).map_or(MAX_BYTES, |json| json.len() + 1);
+            let fits = bytes + size < MAX_BYTES;
+            bytes += if fits { size } else { 0 };
+            fits
         };
-        let diagnostics = groups
-            .iter()
-            .take(MAX_GROUPS)
-            .filter_map(|group| describe(group))
-            .take_while(fits)
-            .collect();
-        Report { pending_pods, diagnostics }
+        Report {
+            pending_pods,
+            diagnostics: diagnostics.into_iter().filter(fits).take(MAX_GROUPS).collect(),
+        }
     }
 }
 
+/// The pods that advice is worked out for: the first of each of a group's commonest shapes.
+fn spokespods(group: &[(&Entry, &Cause)]) -> Vec<Arc<Pod>> {
+    let mut by_shape: Map<_, (usize, &Arc<Pod>)> = Map::default();
+    for (Entry { pod, .. }, _) in group {
+        let (count, first) = by_shape.entry(&pod.shape).or_insert((0, pod));
+        (*count, *first) = (*count + 1, std::cmp::min_by_key(*first, pod, |pod| &pod.key));
+    }
+    let mut shapes: Vec<_> = by_shape.into_values().collect();
+    shapes.sort_unstable_by_key(|(count, pod)| (Reverse(*count), &pod.key));
+    shapes.into_iter().take(MAX_SHAPES).map(|(_, pod)| pod.clone()).collect()
+}
+
+/// A line that does not hold for all of `pods` names the one that it is about.
+fn advice(counsel: &Counsel, pods: &[Arc<Pod>]) -> Vec<String> {
+    let is_shared = |line: &&String| pods.iter().all(|pod| counsel.on(pod).contains(line));
+    let shared = pods.iter().take(1).flat_map(|pod| counsel.on(pod)).filter(is_shared).cloned();
+    let own = pods.iter().flat_map(|pod| {
+        counsel
+            .on(pod)
+            .iter()
+            .filter(|line| !is_shared(line))
+            .map(|line| format!("{}: {line}", pod.key))
+    });
+    shared.chain(own).take(MAX_ADVICE).map(|line| clipped(&line, MAX_LINE_BYTES)).collect()
+}
+
 fn describe(group: &[(&Entry, &Cause)]) -> Option<Diagnostic> {
-    let entries = || group.iter().map(|(entry, _)| entry);
     let (_, latest) = group.iter().max_by_key(|(entry, _)| entry.stamp())?;
     // Taken from the pods where possible, so that a restart does not move it.
-    let waiting_since = |entry: &&Entry| {
+    let waiting_since = |entry: &Entry| {
         entry
             .condition
             .as_ref()
@@ -99,30 +145,40 @@ fn describe(group: &[(&Entry, &Cause)]) -> Option<Diagnostic> {
             .or(entry.pod.created)
             .unwrap_or(entry.arrived)
     };
+    let since = group.iter().map(|(entry, _)| waiting_since(entry)).min()?;
     let mut causes: Vec<_> = latest.rejections.iter().zip(&latest.node_counts).collect();
     causes.sort_by_key(|(_, nodes)| Reverse(**nodes));
-    let workloads = entries().filter_map(|entry| {
-        entry.pod.owner.as_ref().map(|it| (&it.kind, &entry.pod.key.namespace, &it.name))
+    let causes = causes.into_iter().take(MAX_CAUSES).map(|(it, nodes)| DiagnosticCause {
+        plugin: it.plugin().into(),
+        reason: clipped(it.reason(), MAX_LINE_BYTES),
+        nodes: *nodes,
     });
-    Some(Diagnostic {
-        count: group.len() as u32,
-        since: entries().map(waiting_since).min()?.to_timestamp().into(),
-        message: clipped(&latest.message),
-        causes: (causes.into_iter().take(MAX_CAUSES))
-            .map(|(it, nodes)| DiagnosticCause {
-                plugin: it.plugin().into(),
-                reason: clipped(it.reason()),
-                nodes: *nodes,
-            })
-            .collect(),
-        example_pods: first_few(entries().map(|entry| &entry.pod.key))
-            .map(ToString::to_string)
-            .collect(),
-        workloads: first_few(workloads)
-            .map(|(kind, namespace, name)| clipped(&format!("{kind} {namespace}/{name}")))
-            .collect(),
+    let pods: Vec<_> = group.iter().map(|(entry, _)| &*entry.pod).collect();
+    Some(Diagnostic { causes: causes.collect(), ..diagnostic(&pods, since, &latest.message) })
+}
+
+fn describe_strays(written: &str, meant: &str, pods: &[&Pod]) -> Option<Diagnostic> {
+    let since = pods.iter().map(|pod| pod.created.unwrap_or_default()).min()?;
+    let message = format!("These pods ask for the scheduler {written:?}, which nobody serves.");
+    let advice = format!("If {meant:?} was meant, recreate them with that schedulerName.");
+    Some(Diagnostic { advice: vec![advice], ..diagnostic(pods, since, &message) })
+}
+
+fn diagnostic(pods: &[&Pod], since: Time, message: &str) -> Diagnostic {
+    let workloads = pods
+        .iter()
+        .filter_map(|pod| pod.owner.as_ref().map(|it| (&it.kind, &pod.key.namespace, &it.name)));
+    let workloads =
+        first_few(workloads).map(|(kind, namespace, name)| format!("{kind} {namespace}/{name}"));
+    Diagnostic {
+        count: pods.len() as u32,
+        since: since.to_timestamp().into(),
+        message: clipped(message, MAX_MESSAGE_BYTES),
+        causes: Vec::new(),
+        example_pods: first_few(pods.iter().map(|pod| &pod.key)).map(ToString::to_string).collect(),
+        workloads: workloads.map(|workload| clipped(&workload, MAX_LINE_BYTES)).collect(),
         advice: Vec::new(),
-    })
+    }
 }
 
 /// The lowest few distinct items, so that the choice does not change from one report to the next.
@@ -136,10 +192,10 @@ fn first_few<T: Ord>(items: impl Iterator<Item = T>) -> impl Iterator<Item = T> 
     lowest.into_iter()
 }
 
-fn clipped(text: &str) -> String {
+fn clipped(text: &str, max_bytes: usize) -> String {
     const MARK: &str = " ...";
-    if text.len() <= MAX_TEXT_BYTES {
+    if text.len() <= max_bytes {
         return text.into();
     }
-    format!("{}{MARK}", &text[..text.floor_char_boundary(MAX_TEXT_BYTES - MARK.len())])
+    format!("{}{MARK}", &text[..text.floor_char_boundary(max_bytes - MARK.len())])
 }

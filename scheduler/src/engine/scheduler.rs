@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{
+    counsel::Counsel,
     metrics::ProfileMetrics,
     queue::{FLUSH_AFTER, Queue, State},
     report::Cause,
@@ -12,6 +13,7 @@ use crate::{Change, ObjectKey, Pod, Time, View, framework::Framework};
 pub(super) struct Scheduler {
     pub(super) framework: Framework,
     pub(super) queue: Queue,
+    pub(super) counsel: Counsel,
     pub(super) metrics: ProfileMetrics,
     /// The number of its latest attempt among all profiles', so that equals can take turns.
     pub(super) last_turn: u64,

@@ -14,7 +14,7 @@ pub enum Severity {
 }
 
 /// One reason for which a plugin rejected a node.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
 pub struct Rejection {
     pub(crate) plugin: Symbol,
     pub(crate) reason: Arc<str>,

@@ -1,5 +1,7 @@
 //! The contract between the engine and its plugins, and a profile's plugins put to work.
 
+mod advice;
+mod adviser;
 mod attempt;
 mod cache;
 mod change;
@@ -16,6 +18,7 @@ mod sieve;
 use berth_crds::resolved::{ExtensionPoint, Profile};
 
 pub use self::{
+    advice::Advice,
     attempt::Attempt,
     change::Change,
     diagnosis::{Rejection, Severity},
@@ -27,13 +30,15 @@ pub use self::{
     scores::Scores,
     sieve::Sieve,
 };
-use self::{cache::ShapeCache, scoring::Buffers};
 pub(crate) use self::{
+    advice::{Remedy, counted, listed},
+    adviser::{Adviser, open_nodes, partition},
     cycle::{Decision, Refusal, Turn, pick},
     diagnosis::Diagnosis,
     probe::{Probe, Timing},
     scores::whole,
 };
+use self::{cache::ShapeCache, scoring::Buffers};
 use crate::{Pod, Symbol, View};
 
 /// A plugin's place among those of its profile.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Attempt, Change, Scores, Severity, Sieve};
+use super::{Advice, Attempt, Change, Scores, Severity, Sieve};
 use crate::{
     ApiRequest, NodeSet, Outcome, Pod, Symbol, View, cluster::Cluster, preemption::Candidate,
 };
@@ -102,6 +102,10 @@ pub trait Plugin {
 
     /// PostBind: learns that the pod is bound.
     fn post_bind(&mut self, placement: &mut Placement<'_>) {}
+
+    /// Says why it rejects [`Advice::nodes`], or gates the pod. Unless it gates the pod, its
+    /// [`pre_filter`](Self::pre_filter) has just run.
+    fn advise(&self, pod: &Pod, view: View<'_>, advice: &mut Advice<'_>) {}
 
     /// Whether this change can matter to any pod. It spares asking
     /// [`may_be_cured_by`](Self::may_be_cured_by) about each waiting pod.

@@ -86,7 +86,6 @@ impl Framework {
     }
 
     /// Each scorer's weighted scores for `nodes`, in their order, without the cache.
-    #[expect(dead_code, reason = "explanations will use it")]
     pub(crate) fn scores_by_plugin(
         &mut self,
         pod: &Pod,

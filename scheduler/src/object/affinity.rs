@@ -161,6 +161,18 @@ impl SpreadConstraint {
         }
     }
 
+    pub(crate) fn soften(&mut self) {
+        self.when_unsatisfiable = WhenUnsatisfiable::ScheduleAnyway;
+    }
+
+    pub(crate) fn honor_taints(&mut self) {
+        self.node_taints_policy = Some(Inclusion::Honor);
+    }
+
+    pub(crate) fn honor_affinity(&mut self) {
+        self.node_affinity_policy = self.node_affinity_policy.map(|_| Inclusion::Honor);
+    }
+
     pub(crate) fn is_hard(&self) -> bool {
         self.when_unsatisfiable == WhenUnsatisfiable::DoNotSchedule
     }

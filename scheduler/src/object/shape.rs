@@ -32,6 +32,13 @@ impl Shape {
         self.tolerations.iter().any(|toleration| toleration.tolerates(taint))
     }
 
+    /// This shape, with tolerations for exactly these taints added.
+    pub(crate) fn tolerating<'a>(&self, taints: impl IntoIterator<Item = &'a Taint>) -> Self {
+        let tolerations =
+            self.tolerations.iter().cloned().chain(taints.into_iter().map(Toleration::of));
+        Self { tolerations: tolerations.collect(), ..self.clone() }
+    }
+
     /// Whether no taint of the node keeps the pod out.
     pub(crate) fn tolerates_node(&self, node: &Node) -> bool {
         node.taints.iter().all(|taint| !taint.is_hard() || self.tolerates(taint))

@@ -63,6 +63,15 @@ pub(crate) struct Toleration {
 }
 
 impl Toleration {
+    pub(crate) fn of(taint: &Taint) -> Self {
+        Self {
+            key: Some(taint.key.clone()),
+            operator: None,
+            value: Some(taint.value.clone()),
+            effect: Some(taint.effect),
+        }
+    }
+
     pub(crate) fn tolerates(&self, taint: &Taint) -> bool {
         self.effect.is_none_or(|effect| effect == TaintEffect::Any || effect == taint.effect)
             && self.key.as_ref().is_none_or(|key| key.is_empty() || *key == taint.key)

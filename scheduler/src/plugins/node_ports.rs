@@ -1,6 +1,10 @@
 //! Keeps a pod off nodes on which one of its host ports is taken.
 
-use crate::{Change, Plugin, PluginError, Pod, PreFilter, Reads, Severity, Sieve, View};
+use crate::{
+    Advice, Change, Plugin, PluginError, Pod, PreFilter, Reads, Severity, Sieve, View,
+    framework::{Remedy, listed},
+    object::{HostPort, Shape},
+};
 
 const TAKEN: &str = "node(s) didn't have free ports for the requested pod ports";
 
@@ -37,6 +41,27 @@ impl Plugin for NodePorts {
             }
         }
         Ok(())
+    }
+
+    fn advise(&self, pod: &Pod, view: View<'_>, advice: &mut Advice<'_>) {
+        let holders = |node| view.pods_on(node).filter(|other| clash(pod, other));
+        let Some(node) = advice.nodes().iter().min_by_key(|node| holders(*node).count()) else {
+            return;
+        };
+        let is_taken = |port: &&HostPort| {
+            holders(node).flat_map(|it| &it.shape.host_ports).any(|it| it.conflicts_with(port))
+        };
+        let (taken, free): (Vec<_>, Vec<_>) = pod.shape.host_ports.iter().partition(is_taken);
+        if taken.is_empty() {
+            return;
+        }
+        let ports = listed(taken.iter().map(|port| format!("{}/{}", port.number, port.protocol)));
+        let shape =
+            Shape { host_ports: free.into_iter().cloned().collect(), ..Shape::clone(&pod.shape) };
+        advice.suggest(Remedy::recreate(format!("doing without host port {ports}"), shape));
+        if let Some(remedy) = Remedy::remove(holders(node).cloned().collect()) {
+            advice.suggest(remedy);
+        }
     }
 
     fn heeds(&self, change: &Change<'_>) -> bool {

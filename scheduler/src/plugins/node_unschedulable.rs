@@ -1,7 +1,8 @@
 //! Keeps pods off cordoned nodes, unless they tolerate the cordon.
 
 use crate::{
-    Change, Plugin, PluginError, Pod, Reads, Severity, Sieve, View,
+    Advice, Change, Plugin, PluginError, Pod, Reads, Severity, Sieve, View,
+    framework::Remedy,
     object::{Taint, TaintEffect},
 };
 
@@ -29,6 +30,17 @@ impl Plugin for NodeUnschedulable {
             });
         }
         Ok(())
+    }
+
+    fn advise(&self, pod: &Pod, view: View<'_>, advice: &mut Advice<'_>) {
+        let Some(first) = advice.nodes().iter().next() else { return };
+        // To the filters, lifting every cordon is the same as tolerating it.
+        let others = match view.cluster.index.cordoned.len() - 1 {
+            0 => String::new(),
+            others => format!(" and the other {others} cordoned"),
+        };
+        let phrase = format!("uncordoning {}{others}", view.node(first).name());
+        advice.suggest(Remedy::edit(phrase, pod.shape.tolerating([&self.cordon])));
     }
 
     fn heeds(&self, change: &Change<'_>) -> bool {

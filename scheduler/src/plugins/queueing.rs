@@ -1,6 +1,6 @@
 //! SchedulingGates and PrioritySort: which pods enter the queue, and in which order they leave it.
 
-use crate::{Change, Plugin, Pod, View};
+use crate::{Advice, Change, Plugin, Pod, View, framework::listed};
 
 pub(super) struct SchedulingGates;
 
@@ -11,6 +11,13 @@ impl Plugin for SchedulingGates {
         }
         let gates: Vec<_> = pod.shape.gates.iter().map(|gate| gate.as_str()).collect();
         Err(format!("waiting for scheduling gates: [{}]", gates.join(" ")))
+    }
+
+    fn advise(&self, pod: &Pod, _: View<'_>, advice: &mut Advice<'_>) {
+        let gates = listed(&pod.shape.gates);
+        advice.note(format!(
+            "The pod is not tried until whoever set {gates} takes that out of spec.schedulingGates."
+        ));
     }
 
     fn heeds(&self, change: &Change<'_>) -> bool {

@@ -1,8 +1,15 @@
 //! Keeps pods off nodes whose taints they do not tolerate, and away from those that prefer it so.
 
+use std::cmp::Reverse;
+
 use crate::{
-    Change, Plugin, PluginError, Pod, Reads, Scores, Severity, Sieve, View, object::TaintEffect,
+    Advice, Change, Plugin, PluginError, Pod, Reads, Scores, Severity, Sieve, View,
+    framework::{Remedy, listed, partition},
+    object::TaintEffect,
 };
+
+/// Grouping nodes by their taints takes time that grows with the square of this.
+const MAX_TAINTS_ADVISED_ON: usize = 256;
 
 pub(super) struct TaintToleration;
 
@@ -28,6 +35,26 @@ impl Plugin for TaintToleration {
         scores.normalize();
         scores.reverse();
         Ok(())
+    }
+
+    fn advise(&self, pod: &Pod, view: View<'_>, advice: &mut Advice<'_>) {
+        let in_the_way = view
+            .cluster
+            .index
+            .taints
+            .iter()
+            .filter(|(taint, _)| taint.is_hard() && !pod.shape.tolerates(taint));
+        let mut groups = partition(advice.nodes(), in_the_way.take(MAX_TAINTS_ADVISED_ON));
+        groups.retain(|(taints, _)| !taints.is_empty());
+        groups.sort_by_key(|(taints, nodes)| (taints.len(), Reverse(nodes.len())));
+        for (taints, _) in
+            groups.iter().take_while(|(taints, _)| taints.len() == groups[0].0.len()).take(3)
+        {
+            advice.suggest(Remedy::edit(
+                format!("tolerating {}", listed(taints)),
+                pod.shape.tolerating(taints.iter().copied()),
+            ));
+        }
     }
 
     fn heeds(&self, change: &Change<'_>) -> bool {

@@ -1,5 +1,6 @@
 //! NodeResourcesFit: keeps pods off nodes that lack the room, and ranks nodes by how full they would be.
 
+mod advice;
 mod score;
 
 use berth_crds::resolved::FitArgs;
@@ -8,8 +9,8 @@ use multiversion::multiversion;
 pub(super) use self::score::scored_column;
 use self::score::{Curve, Term};
 use crate::{
-    Change, NodeId, NodeSet, Plugin, PluginError, Pod, Reads, Scores, Severity, Sieve, Symbol,
-    View,
+    Advice, Change, NodeId, NodeSet, Plugin, PluginError, Pod, Reads, Scores, Severity, Sieve,
+    Symbol, View,
     cluster::{PerNode, lanes_where},
     object::is_extended,
 };
@@ -111,6 +112,10 @@ impl Plugin for Fit {
         let (nodes, values) = scores.blocks();
         score::by_curve(&self.curve, &terms.collect::<smallvec::SmallVec<[_; 4]>>(), nodes, values);
         Ok(())
+    }
+
+    fn advise(&self, pod: &Pod, view: View<'_>, advice: &mut Advice<'_>) {
+        self.advise_on_room(pod, view, advice);
     }
 
     fn heeds(&self, change: &Change<'_>) -> bool {

@@ -1,5 +1,6 @@
 //! PodTopologySpread: keeps the pods of a group evenly spread over topology domains.
 
+mod advice;
 mod constraints;
 mod preference;
 
@@ -9,8 +10,8 @@ use self::{
 };
 use super::domain_counts::DomainCounts;
 use crate::{
-    Change, Kind, Node, NodeId, NodeSet, Plugin, PluginError, Pod, PreFilter, PreScore, Profile,
-    Scores, Severity, Sieve, View,
+    Advice, Change, Kind, Node, NodeId, NodeSet, Plugin, PluginError, Pod, PreFilter, PreScore,
+    Profile, Scores, Severity, Sieve, View,
 };
 
 const SKEWED: &str = "node(s) didn't match pod topology spread constraints";
@@ -139,6 +140,10 @@ impl Plugin for TopologySpread {
     fn score(&self, _: &Pod, _: View<'_>, scores: &mut Scores<'_>) -> Result<(), PluginError> {
         self.preference.score(scores);
         Ok(())
+    }
+
+    fn advise(&self, pod: &Pod, _: View<'_>, advice: &mut Advice<'_>) {
+        advice::advise(&self.limits, pod, advice);
     }
 
     fn heeds(&self, change: &Change<'_>) -> bool {

@@ -1,8 +1,10 @@
 //! Holds pods to their node selector and node affinity, and to the affinity that the profile adds.
 
+mod advice;
+
 use crate::{
-    Change, Node, NodeSet, Plugin, PluginError, Pod, PreFilter, PreScore, Profile, Reads, Scores,
-    Severity, Sieve, Symbol, View,
+    Advice, Change, Node, NodeSet, Plugin, PluginError, Pod, PreFilter, PreScore, Profile, Reads,
+    Scores, Severity, Sieve, Symbol, View,
     object::{self, NodeSelector, Operator},
 };
 
@@ -104,6 +106,10 @@ impl Plugin for NodeAffinity {
         }
         scores.normalize();
         Ok(())
+    }
+
+    fn advise(&self, pod: &Pod, view: View<'_>, advice: &mut Advice<'_>) {
+        advice::advise(self.added.required.as_ref(), pod, view, advice);
     }
 
     fn heeds(&self, change: &Change<'_>) -> bool {

@@ -2,12 +2,14 @@
 //!
 //! Rules hold both ways: the pod's terms are matched against the placed pods, and theirs against it.
 
+mod advice;
+
 use smallvec::smallvec;
 
 use super::domain_counts::DomainCounts;
 use crate::{
-    Change, Kind, NodeId, NodeSet, Plugin, PluginError, Pod, PreFilter, PreScore, Profile, Scores,
-    Severity, Sieve, Symbol, View,
+    Advice, Change, Kind, NodeId, NodeSet, Plugin, PluginError, Pod, PreFilter, PreScore, Profile,
+    Scores, Severity, Sieve, Symbol, View,
     cluster::{PerNode, Query},
     object::{PodTerm, Role},
 };
@@ -225,6 +227,10 @@ impl Plugin for InterPodAffinity {
             });
         }
         Ok(())
+    }
+
+    fn advise(&self, pod: &Pod, view: View<'_>, advice: &mut Advice<'_>) {
+        self.advise_on_pods(pod, view, advice);
     }
 
     fn heeds(&self, change: &Change<'_>) -> bool {
