@@ -1,6 +1,11 @@
 //! The command line: one variant of [`Command`] for each subcommand.
 
-use std::{error::Error, io, path::PathBuf, process::ExitCode};
+use std::{
+    error::Error,
+    io::{self, Write},
+    path::PathBuf,
+    process::ExitCode,
+};
 
 use berth_scheduler::Registry;
 use clap::{Args, CommandFactory, Parser, Subcommand};
@@ -23,6 +28,10 @@ pub(crate) struct Cli {
 enum Command {
     /// Run the operator
     Run(Box<run::Args>),
+    /// Save what scheduling needs of a cluster, without env values, commands or Secrets
+    Snapshot(commands::snapshot::Args),
+    /// Schedule a snapshot or manifests under one profile, or several side by side
+    Simulate(commands::simulate::Args),
     /// Check profiles as the operator would, without a cluster
     Validate(commands::validate::Args),
     /// Turn a KubeSchedulerConfiguration into profiles
@@ -38,11 +47,15 @@ impl Cli {
     pub(crate) fn execute(self, registry: Registry) -> ExitCode {
         let exit: Exit = match self.command {
             Command::Run(args) => run::run(*args, registry),
-            Command::Validate(args) => args.run(&registry.catalog()),
+            Command::Snapshot(args) => args.run(),
+            Command::Simulate(args) => args.run(&registry),
+            Command::Validate(args) => args.run(&registry),
             Command::Import(args) => args.run(&registry.catalog()),
             Command::Completions { shell } => {
-                clap_complete::generate(shell, &mut Cli::command(), "berth", &mut io::stdout());
-                Ok(ExitCode::SUCCESS)
+                // Written straight to standard output, it would panic on a closed pipe.
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "berth", &mut script);
+                io::stdout().write_all(&script).map(|()| ExitCode::SUCCESS).map_err(Into::into)
             }
         };
         exit.unwrap_or_else(|error| {

@@ -62,7 +62,10 @@ impl Simulation {
             unscheduled: None,
             ..Pod::clone(pod)
         });
-        self.pending.insert(pod.key.clone(), (pod.clone(), None));
+        // A gated pod is never tried, so no status will say why it waits.
+        let gates: Vec<_> = pod.shape.gates.iter().map(Symbol::as_str).collect();
+        let gated = || format!("waiting for scheduling gates: [{}]", gates.join(" ")).into();
+        self.pending.insert(pod.key.clone(), (pod.clone(), (!gates.is_empty()).then(gated)));
         self.engine.handle(self.now, Input::Applied(Object::of_pod(pod)));
     }
 

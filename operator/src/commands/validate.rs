@@ -7,7 +7,8 @@ use std::{
     process::ExitCode,
 };
 
-use berth_crds::{Catalog, FieldPath, Origin, resolved::Profile};
+use berth_crds::{FieldPath, Origin, resolved::Profile};
+use berth_scheduler::Registry;
 
 use super::counted;
 use crate::{
@@ -64,13 +65,13 @@ impl OperatorFlags {
 }
 
 impl Args {
-    pub(crate) fn run(self, catalog: &Catalog) -> Exit {
+    pub(crate) fn run(self, registry: &Registry) -> Exit {
         let (mut errors, mut warnings) = (Vec::<Message>::new(), Vec::<Message>::new());
         let (mut profiles, mut saw_upstream_config) = (0, false);
         let mut holders = BTreeMap::new();
         let unreadable = files::read_all(&self.files, &mut |manifest| {
             saw_upstream_config |= manifest.kind() == "KubeSchedulerConfiguration";
-            let Some(verdict) = profiles::judge(&manifest, catalog) else { return Ok(()) };
+            let Some(verdict) = profiles::judge(&manifest, registry) else { return Ok(()) };
             profiles += 1;
             warnings.extend(verdict.warnings);
             match verdict.profile {

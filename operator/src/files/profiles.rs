@@ -1,9 +1,10 @@
 //! The verdict on a SchedulerProfile in a file: the API server's checks, then the operator's.
 
 use berth_crds::{
-    Catalog, Cause, FieldError, FieldPath, SchedulerProfile, Suggestion, is_dns_subdomain,
-    resolve_json, resolved::Profile,
+    Cause, FieldError, FieldPath, SchedulerProfile, Suggestion, is_dns_subdomain, resolve_json,
+    resolved::Profile,
 };
+use berth_scheduler::Registry;
 use kube::Resource;
 
 use super::{Manifest, Message, Place, field};
@@ -19,7 +20,7 @@ pub(crate) struct Verdict {
 }
 
 /// Judges an object that is a profile or is meant as one, and passes over any other.
-pub(crate) fn judge(manifest: &Manifest, catalog: &Catalog) -> Option<Verdict> {
+pub(crate) fn judge(manifest: &Manifest, registry: &Registry) -> Option<Verdict> {
     let Manifest { json, place } = manifest;
     let (kind, api_version) = (SchedulerProfile::kind(&()), SchedulerProfile::api_version(&()));
     if manifest.kind() != kind && manifest.group() != SchedulerProfile::group(&()) {
@@ -47,7 +48,12 @@ pub(crate) fn judge(manifest: &Manifest, catalog: &Catalog) -> Option<Verdict> {
         errors.push(field("metadata.name").error(cause));
     }
 
-    let resolution = resolve_json(name, &json["spec"], catalog);
+    let resolution = resolve_json(name, &json["spec"], &registry.catalog());
+    if let Ok(profile) = &resolution.profile
+        && let Err(error) = registry.check(profile)
+    {
+        errors.push(profile.custom_args_error(&error.plugin, error.cause));
+    }
     let profile = match resolution.profile {
         Ok(profile) if errors.is_empty() => Ok(profile),
         other => {

@@ -10,6 +10,8 @@ use super::{Message, Place, Visit, objects::Objects, source::Source};
 
 /// As deep as serde_json goes.
 const MAX_DEPTH: usize = 127;
+/// What both parsers say, without naming a limit, when their own is reached first.
+const RECURSION: &str = "recursion limit exceeded";
 /// With its aliases expanded, a YAML document may be this many times its size...
 const MAX_EXPANSION: usize = 100;
 /// ...and its aliases may stand for this many values in all.
@@ -66,7 +68,7 @@ fn read_json(source: &Arc<Source>, range: Range<usize>, visit: Visit) -> Result<
 fn json_error(source: &Source, start: usize, error: &serde_json::Error) -> Message {
     let text = error.to_string();
     let text = match text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause) {
-        "recursion limit exceeded" => too_deep(),
+        RECURSION => too_deep(),
         _ if error.is_eof() => "the JSON ends early; was the file cut short?".to_owned(),
         cause if error.is_syntax() => format!("not JSON at column {}: {cause}", error.column()),
         cause => cause.to_owned(),
@@ -129,7 +131,10 @@ fn yaml_error(source: &Source, start: usize, error: &serde_saphyr::Error) -> Mes
             "aliases expand past the limit of {MAX_EXPANSION} times the document's size, \
              or {MAX_ALIASED_VALUES} values"
         ),
-        _ => UserMessageFormatter.format_message(cause).into_owned(),
+        _ => match UserMessageFormatter.format_message(cause) {
+            text if text == RECURSION => too_deep(),
+            text => text.into_owned(),
+        },
     };
     let line = error.location().map_or(1, |location| location.line() as usize);
     // Text that was pasted from a web page looks right and is not.

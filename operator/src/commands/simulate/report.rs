@@ -1,0 +1,149 @@
+//! The result of a simulation. Its JSON is part of berth's interface.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
+
+use serde::Serialize;
+
+use super::{
+    room::{self, Usage},
+    trial::Outcome,
+};
+use crate::{commands::counted, files::cluster::Cluster};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Report {
+    pub(super) seed: u64,
+    pub(super) nodes: usize,
+    pub(super) nodes_left_out: usize,
+    /// Pods that are on a node from the start.
+    pub(super) running: usize,
+    /// Pods that each profile is to place.
+    pub(super) waiting: usize,
+    pub(super) runs: Vec<Run>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Run {
+    pub(super) profile: String,
+    pub(super) placed: usize,
+    pub(super) pending: usize,
+    pub(super) preempted: usize,
+    pub(super) nodes_used: usize,
+    /// The same resources, in the same order, in every run of a report.
+    pub(super) resources: Vec<Usage>,
+    /// The largest group first.
+    pub(super) pending_groups: Vec<PendingGroup>,
+    /// The node of each pod that was placed, by `namespace/name`.
+    pub(super) placements: BTreeMap<String, String>,
+    /// The node from which each victim was evicted.
+    pub(super) preemptions: BTreeMap<String, String>,
+}
+
+/// Pods that were refused for the same reasons, whatever the number of nodes that gave each.
+#[derive(Default, Serialize)]
+pub(super) struct PendingGroup {
+    /// That of the last of them.
+    pub(super) message: String,
+    pub(super) pods: Vec<String>,
+}
+
+impl Report {
+    pub(super) fn new(cluster: &Cluster, seed: u64) -> Self {
+        let waiting = cluster.pods.iter().filter(|it| it.pod.node_name().is_none()).count();
+        Self {
+            seed,
+            nodes: cluster.nodes().count(),
+            nodes_left_out: cluster.lost_nodes,
+            running: cluster.pods.len() - waiting,
+            waiting,
+            runs: Vec::new(),
+        }
+    }
+
+    /// Reads: `12 nodes, 40 pods running, 8 to place`.
+    pub(super) fn headline(&self) -> String {
+        let left_out = match self.nodes_left_out {
+            0 => String::new(),
+            count => format!(" ({count} left out)"),
+        };
+        let (nodes, running) = (counted(self.nodes, "node"), counted(self.running, "pod"));
+        format!("{nodes}{left_out}, {running} running, {} to place", self.waiting)
+    }
+}
+
+impl Run {
+    pub(super) fn new(profile: String, cluster: &Cluster, outcome: Outcome) -> Self {
+        let mut placements = BTreeMap::new();
+        let mut preemptions = BTreeMap::new();
+        let mut groups = BTreeMap::<_, PendingGroup>::new();
+        let mut residents = Vec::new();
+        for member in &cluster.pods {
+            let key = member.pod.key();
+            if let Some(node) = outcome.evicted.get(key) {
+                preemptions.insert(key.to_string(), node.clone());
+            } else if let Some(node) = member.pod.node_name() {
+                residents.push((member, node));
+            } else if let Some(node) = outcome.bound.get(key) {
+                placements.insert(key.to_string(), node.clone());
+                residents.push((member, node));
+            } else {
+                let message = outcome.messages.get(key).map_or("held back at preEnqueue", |it| it);
+                let group = groups.entry(reasons(message)).or_default();
+                message.clone_into(&mut group.message);
+                group.pods.push(key.to_string());
+            }
+        }
+        let mut pending_groups: Vec<_> = groups.into_values().collect();
+        pending_groups.sort_by_key(|group| Reverse(group.pods.len()));
+        let (nodes_used, resources) = room::measure(cluster, &residents);
+        Self {
+            profile,
+            placed: placements.len(),
+            pending: pending_groups.iter().map(|group| group.pods.len()).sum(),
+            preempted: preemptions.len(),
+            nodes_used,
+            resources,
+            pending_groups,
+            placements,
+            preemptions,
+        }
+    }
+
+    /// The largest `count` groups, and how many pods are in the others.
+    pub(super) fn largest_groups(&self, count: usize) -> (&[PendingGroup], usize) {
+        let (largest, rest) = self.pending_groups.split_at(count.min(self.pending_groups.len()));
+        (largest, rest.iter().map(|group| group.pods.len()).sum())
+    }
+
+    pub(super) fn some_victims(&self) -> String {
+        examples(self.preemptions.keys())
+    }
+}
+
+impl PendingGroup {
+    pub(super) fn some_pods(&self) -> String {
+        examples(self.pods.iter())
+    }
+}
+
+/// The parts of `0/9 nodes are available: 4 this, 5 that. preemption: ...`, without their counts.
+fn reasons(message: &str) -> BTreeSet<&str> {
+    let filtering = message.split_once(" preemption: ").map_or(message, |(before, _)| before);
+    let list = filtering.split_once("available: ").map_or(filtering, |(_, list)| list);
+    let parts = list.trim_end_matches('.').split(", ");
+    parts.map(|part| part.trim_start_matches(|c: char| c.is_ascii_digit())).collect()
+}
+
+/// Reads: `a, b, c and 7 more`.
+fn examples<'a>(mut names: impl Iterator<Item = &'a String>) -> String {
+    let first = names.by_ref().take(3).map(String::as_str).collect::<Vec<_>>().join(", ");
+    match names.count() {
+        0 => first,
+        more => format!("{first} and {more} more"),
+    }
+}

@@ -1,0 +1,203 @@
+//! The objects of the files that matter to scheduling, before any is interpreted.
+//!
+//! A pod can come before the PriorityClass that it names, so everything is read first. Objects
+//! wait here as compact JSON, which is a fraction of their size in any parsed form.
+
+use std::{collections::BTreeMap, path::Path};
+
+use berth_crds::Suggestion;
+use berth_scheduler::Kind;
+use serde::de::DeserializeOwned;
+
+use super::{Warnings, field_path, spelling};
+use crate::files::{self, Manifest, Message, Place, field, keep::Keep};
+
+/// The kinds that are read for what they do to pods, whether or not the engine follows them.
+const OTHER_KINDS: [(&str, &str); 9] = [
+    ("apps/v1", "Deployment"),
+    ("batch/v1", "Job"),
+    ("node.k8s.io/v1", "RuntimeClass"),
+    ("resource.k8s.io/v1", "ResourceClaimTemplate"),
+    ("scheduling.k8s.io/v1", "PriorityClass"),
+    ("storage.k8s.io/v1", "StorageClass"),
+    ("v1", "LimitRange"),
+    ("v1", "PersistentVolume"),
+    ("v1", "PersistentVolumeClaim"),
+];
+
+/// The remaining kinds of the groups that hold nodes, pods and workloads.
+const IRRELEVANT: [&str; 9] = [
+    "ComponentStatus",
+    "ConfigMap",
+    "ControllerRevision",
+    "Endpoints",
+    "Event",
+    "PodTemplate",
+    "ResourceQuota",
+    "Secret",
+    "ServiceAccount",
+];
+
+const CLUSTER_SCOPED: [&str; 11] = [
+    "CSIDriver",
+    "CSINode",
+    "DeviceClass",
+    "Namespace",
+    "Node",
+    "PersistentVolume",
+    "PriorityClass",
+    "ResourceSlice",
+    "RuntimeClass",
+    "StorageClass",
+    "VolumeAttachment",
+];
+
+pub(super) struct Entry {
+    pub(super) kind: &'static str,
+    /// Empty for a cluster-scoped kind.
+    pub(super) namespace: String,
+    pub(super) name: String,
+    /// How many objects came before it.
+    pub(super) position: usize,
+    pub(super) place: Place,
+    json: Box<str>,
+}
+
+impl Entry {
+    pub(super) fn parse<T: DeserializeOwned>(&self) -> Result<T, Message> {
+        let mut deserializer = serde_json::Deserializer::from_str(&self.json);
+        serde_path_to_error::deserialize(&mut deserializer).map_err(|error| {
+            // The position is one in the compact text, which the user has never seen.
+            let text = error.inner().to_string();
+            let cause = text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause);
+            self.place.message_at(&field_path(error.path()), cause)
+        })
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Inventory {
+    entries: Vec<Entry>,
+    /// Positions in `entries`, by `kind/namespace/name`.
+    positions: BTreeMap<Box<str>, usize>,
+}
+
+impl Inventory {
+    pub(super) fn read(
+        paths: &[impl AsRef<Path>],
+        warnings: &mut Warnings,
+    ) -> Result<Self, Message> {
+        let mut inventory = Self::default();
+        let (of_pods, of_nodes) = (Keep::of("Pod"), Keep::of("Node"));
+        files::read(paths, &mut |mut manifest| {
+            let Some(kind) = kind_of(&manifest, warnings)? else { return Ok(()) };
+            spelling::check(&manifest, warnings);
+            let (namespace, name) = inventory.identify(kind, &mut manifest)?;
+            match kind {
+                "Pod" => of_pods.apply(&mut manifest.json),
+                "Node" => of_nodes.apply(&mut manifest.json),
+                _ => {}
+            }
+            let Manifest { json, place } = manifest;
+            let (position, json) = (inventory.entries.len(), json.to_string().into());
+            inventory.insert(Entry { kind, namespace, name, position, place, json }, warnings);
+            Ok(())
+        })?;
+        Ok(inventory)
+    }
+
+    pub(super) fn all(&self) -> impl Iterator<Item = &Entry> {
+        self.entries.iter()
+    }
+
+    pub(super) fn of(&self, kind: &str) -> impl Iterator<Item = &Entry> {
+        self.all().filter(move |entry| entry.kind == kind)
+    }
+
+    pub(super) fn get(&self, kind: &str, namespace: &str, name: &str) -> Option<&Entry> {
+        self.positions.get(&*key(kind, namespace, name)).map(|&position| &self.entries[position])
+    }
+
+    /// Settles the object's namespace and name, as the API server would.
+    fn identify(&self, kind: &str, manifest: &mut Manifest) -> Result<(String, String), Message> {
+        let given = |name: &str| match &manifest.json["metadata"][name] {
+            serde_json::Value::Null => Ok(None),
+            serde_json::Value::String(text) => Ok((!text.is_empty()).then(|| text.clone())),
+            _ => Err(manifest.place.message_at(&field("metadata").field(name), "must be a string")),
+        };
+        let name = match (given("name")?, given("generateName")?) {
+            (Some(name), _) => name,
+            (None, Some(prefix)) => format!("{prefix}{}", self.entries.len()),
+            (None, None) => Err(manifest.place.message_at(&field("metadata.name"), "is required"))?,
+        };
+        let namespace = given("namespace")?.unwrap_or_else(|| "default".to_owned());
+        let namespace = if CLUSTER_SCOPED.contains(&kind) { String::new() } else { namespace };
+        manifest.json["metadata"]["name"] = name.clone().into();
+        manifest.json["metadata"]["namespace"] = namespace.clone().into();
+        Ok((namespace, name))
+    }
+
+    /// A later object replaces an earlier one, so a manifest can be laid over a snapshot.
+    fn insert(&mut self, entry: Entry, warnings: &mut Warnings) {
+        let key = key(entry.kind, &entry.namespace, &entry.name);
+        let position = *self.positions.entry(key).or_insert(entry.position);
+        if position == entry.position {
+            return self.entries.push(entry);
+        }
+        warnings.add(&format!("replaced {}", entry.kind), || {
+            let text = format!("replaces the earlier {} named {:?}", entry.kind, entry.name);
+            entry.place.message(text)
+        });
+        self.entries[position] = Entry { position, ..entry };
+    }
+}
+
+fn key(kind: &str, namespace: &str, name: &str) -> Box<str> {
+    format!("{kind}/{namespace}/{name}").into()
+}
+
+/// The object's kind, if it matters. One that only nearly does is never passed over in silence.
+fn kind_of(manifest: &Manifest, warnings: &mut Warnings) -> Result<Option<&'static str>, Message> {
+    let is_custom = manifest.group().contains('.') && !manifest.group().ends_with(".k8s.io");
+    match kinds().find(|(_, kind)| kind.eq_ignore_ascii_case(manifest.kind())) {
+        _ if is_custom => Ok(None),
+        Some((_, kind)) if kind != manifest.kind() => {
+            Err(manifest.place.message_at(&field("kind"), format_args!("must be {kind}")))
+        }
+        Some((api_version, kind)) if api_version != manifest.api_version() => {
+            let text =
+                format!("must be {api_version}, the only version of {kind} that berth reads");
+            Err(manifest.place.message_at(&field("apiVersion"), text))
+        }
+        Some((_, kind)) => Ok(Some(kind)),
+        None => {
+            warn_if_missed(manifest, warnings);
+            Ok(None)
+        }
+    }
+}
+
+/// Says so if an object that is passed over stands for pods, or has a misspelt kind.
+fn warn_if_missed(manifest: &Manifest, warnings: &mut Warnings) {
+    let kind = manifest.kind();
+    if matches!(kind, "DaemonSet" | "CronJob") {
+        // The pods of one that is already in the cluster are in a snapshot of it.
+        if manifest.json["metadata"]["uid"].is_null() {
+            let text = format_args!("the pods of this {kind} are not simulated");
+            warnings.add(kind, || manifest.place.message(text));
+        }
+    } else if matches!(manifest.api_version(), "v1" | "apps/v1" | "batch/v1")
+        && !IRRELEVANT.contains(&kind)
+    {
+        warnings.add("unknown kind", || {
+            let nearest = Suggestion::nearest(kind, kinds().map(|(_, kind)| kind));
+            let text = format!("{kind:?} is no kind of {}{nearest}", manifest.api_version());
+            manifest.place.message_at(&field("kind"), text)
+        });
+    }
+}
+
+/// The `apiVersion` and `kind` of all that is read.
+fn kinds() -> impl Iterator<Item = (&'static str, &'static str)> {
+    Kind::ALL.iter().map(|kind| (kind.api_version(), kind.name())).chain(OTHER_KINDS)
+}

@@ -1,0 +1,299 @@
+//! The cluster that files describe, once Kubernetes has had its say.
+//!
+//! A snapshot's objects have been through an API server; manifests have not. For those, this module
+//! stands in for the API server (defaults, admission) and the controllers (workloads' pods, their
+//! claims). An object with a `uid` is taken to have been through both.
+
+mod admission;
+mod claims;
+mod inventory;
+mod spelling;
+mod workloads;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+    sync::Arc,
+};
+
+use berth_crds::{FieldPath, Segment};
+use berth_scheduler::{Kind, Object, ObjectKey};
+use k8s_openapi::{
+    api::core::v1::{Namespace, Node, Pod, PodStatus},
+    apimachinery::pkg::{api::resource::Quantity, apis::meta::v1::ObjectMeta},
+    jiff::Timestamp,
+};
+use serde::{Serialize, de::DeserializeSeed};
+
+use self::{admission::Admission, claims::Claims, inventory::Inventory, workloads::Owners};
+use super::{Message, Place, field};
+
+const KUBELETS_MAX_PODS: &str = "110";
+
+/// What to suppose about the cluster.
+pub(crate) struct WhatIf<'a> {
+    /// Running pods wait to be placed again.
+    pub(crate) afresh: bool,
+    /// Whether a node is lost, so that its pods wait to be placed elsewhere.
+    pub(crate) loses: &'a mut dyn FnMut(&ObjectMeta) -> bool,
+}
+
+/// Everything that the engine is given.
+#[derive(Default)]
+pub(crate) struct Cluster {
+    /// All but the pods.
+    pub(crate) objects: Vec<Object>,
+    /// In the order of their creation.
+    pub(crate) pods: Vec<ClusterPod>,
+    pub(crate) lost_nodes: usize,
+    pub(crate) warnings: Warnings,
+}
+
+pub(crate) struct ClusterPod {
+    pub(crate) object: Object,
+    pub(crate) pod: Arc<berth_scheduler::Pod>,
+    /// It belongs to its node, and comes and goes with it: a DaemonSet's pod, or a static one.
+    pub(crate) is_daemon: bool,
+    /// Pods that do not exist yet follow all that do, in the order of their files.
+    order: (Timestamp, usize),
+}
+
+/// Warnings, of which only the first on each topic is located, and the others are counted.
+#[derive(Default)]
+pub(crate) struct Warnings(BTreeMap<String, (Message, usize)>);
+
+impl Warnings {
+    fn add(&mut self, topic: &str, message: impl FnOnce() -> Message) {
+        match self.0.get_mut(topic) {
+            Some((_, more)) => *more += 1,
+            None => drop(self.0.insert(topic.to_owned(), (message(), 0))),
+        }
+    }
+
+    pub(crate) fn into_messages(self) -> impl Iterator<Item = Message> {
+        self.0.into_values().map(|(mut message, more)| {
+            if more > 0 {
+                message.text += &format!(" (and {more} more like it)");
+            }
+            message
+        })
+    }
+}
+
+impl Cluster {
+    pub(crate) fn read(paths: &[impl AsRef<Path>], what_if: WhatIf) -> Result<Self, Message> {
+        let mut cluster = Self::default();
+        let inventory = Inventory::read(paths, &mut cluster.warnings)?;
+        let mut builder = Builder {
+            admission: Admission::new(&inventory)?,
+            claims: Claims::new(&inventory)?,
+            inventory: &inventory,
+            cluster,
+            what_if,
+            nodes: BTreeMap::new(),
+        };
+        builder.add_nodes()?;
+        builder.add_others()?;
+        builder.add_pods()?;
+        builder.add_namespaces()?;
+        builder.cluster.pods.sort_by_key(|pod| pod.order);
+        Ok(builder.cluster)
+    }
+
+    pub(crate) fn nodes(&self) -> impl Iterator<Item = &Arc<berth_scheduler::Node>> {
+        self.objects.iter().filter_map(Object::as_node)
+    }
+
+    /// Adds an object, unless it is of a kind that the engine does not follow.
+    fn add(&mut self, object: &impl Serialize, place: &Place) -> Result<(), Message> {
+        self.objects.extend(decode(object, place)?);
+        Ok(())
+    }
+}
+
+struct Builder<'a, 'w> {
+    inventory: &'a Inventory,
+    admission: Admission,
+    claims: Claims<'a>,
+    what_if: WhatIf<'w>,
+    cluster: Cluster,
+    /// Each node of the files, and whether it is lost.
+    nodes: BTreeMap<String, bool>,
+}
+
+impl Builder<'_, '_> {
+    fn add_nodes(&mut self) -> Result<(), Message> {
+        for entry in self.inventory.of("Node") {
+            let mut node: Node = entry.parse()?;
+            let is_lost = (self.what_if.loses)(&node.metadata);
+            self.nodes.insert(entry.name.clone(), is_lost);
+            if is_lost {
+                self.cluster.lost_nodes += 1;
+                continue;
+            }
+            let status = node.status.get_or_insert_default();
+            let offered = status.allocatable.take().or(status.capacity.take());
+            let offered = status.allocatable.insert(offered.unwrap_or_default());
+            if node.metadata.uid.is_none() && !offered.contains_key("pods") {
+                offered.insert("pods".to_owned(), Quantity(KUBELETS_MAX_PODS.to_owned()));
+                self.cluster.warnings.add("max pods", || {
+                    let text = format!("is not given; taking the kubelet's {KUBELETS_MAX_PODS}");
+                    entry.place.message_at(&field("status.allocatable.pods"), text)
+                });
+            }
+            self.cluster.add(&node, &entry.place)?;
+        }
+        Ok(())
+    }
+
+    fn add_others(&mut self) -> Result<(), Message> {
+        for entry in self.inventory.all() {
+            match entry.kind {
+                "Node" | "Pod" | "Namespace" => {}
+                "PersistentVolumeClaim" => {
+                    self.claims.add_claim(entry.parse()?, &entry.place, &mut self.cluster)?;
+                }
+                "PersistentVolume" => {
+                    self.cluster.add(&claims::made_available(entry.parse()?), &entry.place)?;
+                }
+                "ResourceClaim" => {
+                    self.cluster.add(&claims::with_defaults(entry.parse()?), &entry.place)?;
+                }
+                _ => self.cluster.add(&entry.parse::<serde_json::Value>()?, &entry.place)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn add_pods(&mut self) -> Result<(), Message> {
+        let (mut owners, mut names) = (Owners::default(), BTreeSet::new());
+        for entry in self.inventory.of("Pod") {
+            let pod: Pod = entry.parse()?;
+            let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
+            // What is on its way out is taken to be gone.
+            if pod.metadata.deletion_timestamp.is_none()
+                && !matches!(phase, Some("Succeeded" | "Failed"))
+            {
+                owners.count(&pod);
+                names.insert(ObjectKey::new(&entry.namespace, &entry.name));
+                self.add_pod(pod, &entry.place, entry.position)?;
+            }
+        }
+        for workload in workloads::plan(self.inventory, &owners)? {
+            let place = workload.entry.place.field("spec").field("template");
+            if let Some(replica_set) = &workload.replica_set {
+                self.cluster.add(replica_set, &workload.entry.place)?;
+            }
+            let namespace = &workload.entry.namespace;
+            for (ordinal, name) in
+                workload.names(|name| names.insert(ObjectKey::new(namespace, name)))
+            {
+                let (pod, claims) = workload.pod(ordinal, name);
+                for claim in claims {
+                    self.claims.add_new_claim(claim, &workload.entry.place, &mut self.cluster)?;
+                }
+                self.add_pod(pod, &place, workload.entry.position)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn add_pod(&mut self, mut pod: Pod, place: &Place, position: usize) -> Result<(), Message> {
+        self.admission.admit(&mut pod, place, &mut self.cluster.warnings)?;
+        if pod.metadata.uid.is_none() {
+            pod.metadata.uid = Some(format!("pod-{}", self.cluster.pods.len()));
+            self.claims.add_for(&mut pod, place, &mut self.cluster)?;
+        }
+
+        let is_daemon = is_daemon(&pod.metadata);
+        let spec = pod.spec.get_or_insert_default();
+        let node = spec.node_name.as_deref().filter(|name| !name.is_empty());
+        let waits = match node.map(|name| self.nodes.get(name)) {
+            None => true,
+            Some(Some(true) | None) if is_daemon => return Ok(()),
+            Some(Some(&is_lost)) => is_lost || (self.what_if.afresh && !is_daemon),
+            Some(None) if self.what_if.afresh => true,
+            Some(None) => {
+                self.cluster.warnings.add("absent node", || {
+                    let text = "this node is not in the files, so the pod is left out";
+                    place.message_at(&field("spec.nodeName"), text)
+                });
+                return Ok(());
+            }
+        };
+        if waits {
+            spec.node_name = None;
+            let resource_claim_statuses = pod.status.and_then(|it| it.resource_claim_statuses);
+            pod.status = Some(PodStatus { resource_claim_statuses, ..PodStatus::default() });
+        }
+        let created = pod.metadata.creation_timestamp.as_ref().map_or(Timestamp::MAX, |it| it.0);
+        let order = (created, position);
+        self.cluster.pods.extend(decode(&pod, place)?.and_then(|object| {
+            Some(ClusterPod { pod: Arc::clone(object.as_pod()?), object, is_daemon, order })
+        }));
+        Ok(())
+    }
+
+    /// Adds those of the files and those that pods imply, with the label that each is given.
+    fn add_namespaces(&mut self) -> Result<(), Message> {
+        let mut add = |mut namespace: Namespace, name: &str, place: &Place| {
+            let labels = namespace.metadata.labels.get_or_insert_default();
+            labels.insert("kubernetes.io/metadata.name".to_owned(), name.to_owned());
+            namespace.metadata.name = Some(name.to_owned());
+            self.cluster.add(&namespace, place)
+        };
+        let mut seen = BTreeSet::from([""]);
+        for entry in self.inventory.of("Namespace") {
+            seen.insert(&entry.name);
+            add(entry.parse()?, &entry.name, &entry.place)?;
+        }
+        for entry in self.inventory.all().filter(|entry| seen.insert(&entry.namespace)) {
+            add(Namespace::default(), &entry.namespace, &entry.place)?;
+        }
+        Ok(())
+    }
+}
+
+fn is_daemon(metadata: &ObjectMeta) -> bool {
+    let is_mirror = (metadata.annotations.as_ref())
+        .is_some_and(|annotations| annotations.contains_key("kubernetes.io/config.mirror"));
+    is_mirror
+        || workloads::controller(metadata)
+            .is_some_and(|it| matches!(&*it.kind, "DaemonSet" | "Node"))
+}
+
+fn decode(object: &impl Serialize, place: &Place) -> Result<Option<Object>, Message> {
+    let json = serde_json::json!(object);
+    let text = |field: &str| json[field].as_str().unwrap_or_default();
+    let Some(kind) = Kind::find(text("apiVersion"), text("kind")) else { return Ok(None) };
+    let mut track = serde_path_to_error::Track::new();
+    let decoded = kind.deserialize(serde_path_to_error::Deserializer::new(&json, &mut track));
+    decoded
+        .map(Some)
+        .map_err(|error| place.message_at(&as_written(field_path(&track.path()), &json), error))
+}
+
+/// A request that equals its limit may be a copy of it, which the file does not hold.
+fn as_written(path: FieldPath, json: &serde_json::Value) -> FieldPath {
+    let value_at = |path: &FieldPath| {
+        path.segments().iter().fold(json, |value, segment| match segment {
+            Segment::Field(name) => &value[name],
+            Segment::Index(index) => &value[index],
+        })
+    };
+    let limit = path.segments().iter().map(|segment| match segment {
+        Segment::Field(name) if name == "requests" => Segment::Field("limits".to_owned()),
+        other => other.clone(),
+    });
+    let limit = limit.collect();
+    if value_at(&limit) == value_at(&path) { limit } else { path }
+}
+
+fn field_path(path: &serde_path_to_error::Path) -> FieldPath {
+    let segments = path.iter().filter_map(|segment| match segment {
+        serde_path_to_error::Segment::Seq { index } => Some(Segment::Index(*index)),
+        serde_path_to_error::Segment::Map { key } => Some(Segment::Field(key.clone())),
+        _ => None,
+    });
+    segments.collect()
+}

@@ -1,0 +1,185 @@
+//! What a snapshot, and a simulation, keeps of each object.
+//!
+//! Fields are listed to be kept, never to be dropped: a field that Kubernetes adds later, which
+//! might hold a secret, stays out until someone decides that scheduling needs it.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+/// A path from an object's root, and the fields to keep there, whole. Paths pass through lists.
+type Fields = (&'static str, &'static str);
+
+const METADATA: Fields = (
+    "metadata",
+    "name namespace uid labels annotations creationTimestamp deletionTimestamp ownerReferences",
+);
+
+/// `last-applied-configuration` repeats a pod's env, and others can hold anything.
+const ANNOTATION_PREFIXES: [&str; 6] = [
+    "kubernetes.io/config.mirror",
+    "pv.kubernetes.io/",
+    "storage.alpha.kubernetes.io/",
+    "storageclass.kubernetes.io/",
+    "volume.beta.kubernetes.io/",
+    "volume.kubernetes.io/",
+];
+
+const CONTAINER: &str = "name image resources ports restartPolicy";
+const CONTAINER_STATUS: &str = "name resources allocatedResources";
+const DISKS: &str = "awsElasticBlockStore azureDisk gcePersistentDisk portworxVolume vsphereVolume";
+
+const POD: &[Fields] = &[
+    (
+        "spec",
+        "schedulerName nodeName priority priorityClassName preemptionPolicy schedulingGates \
+         resources overhead runtimeClassName tolerations nodeSelector affinity hostNetwork \
+         topologySpreadConstraints resourceClaims",
+    ),
+    ("spec.containers", CONTAINER),
+    ("spec.initContainers", CONTAINER),
+    ("spec.volumes", "name persistentVolumeClaim"),
+    ("spec.volumes", DISKS),
+    ("spec.volumes.ephemeral.volumeClaimTemplate", "spec"),
+    ("spec.volumes.cinder", "volumeID readOnly"),
+    ("spec.volumes.csi", "driver readOnly"),
+    ("spec.volumes.iscsi", "iqn readOnly"),
+    ("spec.volumes.rbd", "monitors image pool readOnly"),
+    ("status", "phase nominatedNodeName startTime resourceClaimStatuses"),
+    ("status.conditions", "type status reason lastTransitionTime"),
+    ("status.containerStatuses", CONTAINER_STATUS),
+    ("status.initContainerStatuses", CONTAINER_STATUS),
+];
+
+fn fields_of(kind: &str) -> Option<&'static [Fields]> {
+    Some(match kind {
+        "Namespace" => &[],
+        "Node" => &[("spec", "taints unschedulable"), ("status", "allocatable capacity images")],
+        "Pod" => POD,
+        "Service" | "ReplicationController" | "ReplicaSet" | "StatefulSet" => {
+            &[("spec", "selector")]
+        }
+        "PodDisruptionBudget" => &[
+            ("spec", "selector minAvailable maxUnavailable"),
+            ("status", "disruptionsAllowed disruptedPods"),
+        ],
+        "PriorityClass" => &[("", "value globalDefault preemptionPolicy")],
+        "RuntimeClass" => &[("", "handler overhead scheduling")],
+        "LimitRange" => &[("", "spec")],
+        "PersistentVolumeClaim" => &[("", "spec"), ("status", "phase")],
+        "PersistentVolume" => &[
+            (
+                "spec",
+                "accessModes capacity claimRef nodeAffinity storageClassName volumeMode \
+                 volumeAttributesClassName",
+            ),
+            ("spec", DISKS),
+            ("spec.cinder", "volumeID"),
+            ("spec.csi", "driver volumeHandle"),
+            ("status", "phase"),
+        ],
+        "StorageClass" => &[("", "provisioner volumeBindingMode allowedTopologies")],
+        "CSINode" => &[("", "spec")],
+        "CSIDriver" => &[("spec", "attachRequired storageCapacity")],
+        "CSIStorageCapacity" => &[("", "storageClassName nodeTopology capacity maximumVolumeSize")],
+        "VolumeAttachment" => {
+            &[("spec", "attacher nodeName"), ("spec.source", "persistentVolumeName")]
+        }
+        "DeviceClass" => &[("spec", "selectors extendedResourceName")],
+        "ResourceSlice" => &[("", "spec")],
+        "ResourceClaim" => &[
+            ("spec.devices", "requests constraints"),
+            ("status", "reservedFor"),
+            ("status.allocation", "nodeSelector"),
+            ("status.allocation.devices", "results"),
+        ],
+        "ResourceClaimTemplate" => &[("spec.spec.devices", "requests constraints")],
+        _ => return None,
+    })
+}
+
+/// The fields to keep of a value. With none listed, it is kept whole.
+#[derive(Default)]
+pub(crate) struct Keep(BTreeMap<&'static str, Keep>);
+
+impl Keep {
+    pub(crate) fn of(kind: &str) -> Self {
+        let mut root = Self::default();
+        for (path, names) in fields_of(kind).unwrap_or_default().iter().chain([&METADATA]) {
+            let steps = path.split('.').filter(|step| !step.is_empty());
+            let parent = steps.fold(&mut root, |keep, step| keep.0.entry(step).or_default());
+            parent.0.extend(names.split_whitespace().map(|name| (name, Self::default())));
+        }
+        root
+    }
+
+    pub(crate) fn apply(&self, object: &mut Value) {
+        self.prune(object);
+        let Some(Value::Object(metadata)) = object.get_mut("metadata") else { return };
+        if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
+            annotations.retain(|key, _| ANNOTATION_PREFIXES.iter().any(|it| key.starts_with(it)));
+            if annotations.is_empty() {
+                metadata.remove("annotations");
+            }
+        }
+    }
+
+    fn prune(&self, value: &mut Value) {
+        match value {
+            _ if self.0.is_empty() => {}
+            Value::Array(items) => items.iter_mut().for_each(|item| self.prune(item)),
+            Value::Object(fields) => fields.retain(|name, value| {
+                self.0.get(name.as_str()).inspect(|keep| keep.prune(value)).is_some()
+            }),
+            _ => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn every_kind_that_is_saved_has_its_fields_listed() {
+        for (_, kind, _) in crate::commands::snapshot::collections() {
+            assert!(fields_of(kind).is_some(), "{kind}");
+        }
+    }
+
+    #[test]
+    fn a_pod_keeps_its_needs_and_loses_whatever_could_hold_a_secret() {
+        let container = json!({"name": "c", "resources": {"requests": {"cpu": "1"}}});
+        let mut secretive = container.clone();
+        for field in ["env", "envFrom", "command", "args", "livenessProbe", "lifecycle"] {
+            secretive[field] = json!(["hunter2"]);
+        }
+        let mut pod = json!({
+            "metadata": {
+                "name": "p",
+                "annotations": {"kubectl.kubernetes.io/last-applied-configuration": "hunter2"},
+                "managedFields": [{"manager": "hunter2"}],
+            },
+            "spec": {
+                "containers": [secretive],
+                "initContainers": [secretive],
+                "ephemeralContainers": [secretive],
+                "volumes": [{"name": "v", "csi": {"driver": "d", "volumeAttributes": {"k": "hunter2"}}}],
+            },
+            "status": {"containerStatuses": [{"name": "c", "state": {"terminated": {"message": "hunter2"}}}]},
+        });
+        Keep::of("Pod").apply(&mut pod);
+        let expected = json!({
+            "metadata": {"name": "p"},
+            "spec": {
+                "containers": [container],
+                "initContainers": [container],
+                "volumes": [{"name": "v", "csi": {"driver": "d"}}],
+            },
+            "status": {"containerStatuses": [{"name": "c"}]},
+        });
+        assert_eq!(pod, expected);
+    }
+}

@@ -1,0 +1,180 @@
+//! Manifests are simulated as the API server and the controllers would leave them.
+
+use serde_json::json;
+
+use crate::{node, object, pod, pod_spec, simulated, simulation};
+
+fn workload(kind: &str, name: &str, spec: &str, template: &str) -> String {
+    let template = format!("{{metadata: {{labels: {{app: web}}}}, {}}}", pod_spec(1, template));
+    object(
+        kind,
+        name,
+        &format!("spec: {{selector: {{matchLabels: {{app: web}}}}, template: {template}, {spec}}}"),
+    )
+}
+
+fn owned_by(kind: &str, name: &str) -> String {
+    format!(
+        "ownerReferences: [{{apiVersion: apps/v1, kind: {kind}, name: {name}, uid: u, controller: true}}]"
+    )
+}
+
+fn placed(documents: &[String]) -> Vec<String> {
+    let run = simulated("", documents);
+    run["placements"].as_object().unwrap().keys().map(|key| key.replace("default/", "")).collect()
+}
+
+#[test]
+fn a_workload_stands_for_the_pods_that_it_would_run_at_once() {
+    for (kind, spec, expected) in [
+        ("apps/v1/Deployment", "replicas: 2", "w-0 w-1"),
+        ("apps/v1/Deployment", "", "w-0"),
+        ("apps/v1/Deployment", "replicas: 0", ""),
+        ("apps/v1/ReplicaSet", "replicas: 2", "w-0 w-1"),
+        ("apps/v1/StatefulSet", "replicas: 2, ordinals: {start: 5}", "w-5 w-6"),
+        ("batch/v1/Job", "", "w-0"),
+        ("batch/v1/Job", "parallelism: 3", "w-0 w-1 w-2"),
+        ("batch/v1/Job", "parallelism: 3, completions: 2", "w-0 w-1"),
+        ("batch/v1/Job", "suspend: true", ""),
+    ] {
+        assert_eq!(
+            placed(&[node("a", 8), workload(kind, "w", spec, "")]).join(" "),
+            expected,
+            "{kind} {spec}"
+        );
+    }
+}
+
+#[test]
+fn a_dump_that_holds_a_workload_and_its_pods_counts_them_once() {
+    let running = format!(
+        "w-abc-x, labels: {{app: web, pod-template-hash: abc}}, {}",
+        owned_by("ReplicaSet", "w-abc")
+    );
+    let dump = |replicas: &str| {
+        [
+            node("a", 8),
+            workload("apps/v1/Deployment", "w", replicas, ""),
+            workload(
+                "apps/v1/ReplicaSet",
+                &format!("w-abc, {}", owned_by("Deployment", "w")),
+                replicas,
+                "",
+            ),
+            pod(&running, 1, "nodeName: a"),
+        ]
+    };
+    assert_eq!(placed(&dump("replicas: 1")).len(), 0);
+    assert_eq!(placed(&dump("replicas: 3")).len(), 2);
+}
+
+#[test]
+fn a_stateful_set_fills_the_gaps_among_its_pods() {
+    let second = pod(&format!("w-1, {}", owned_by("StatefulSet", "w")), 1, "nodeName: a");
+    assert_eq!(
+        placed(&[node("a", 8), second, workload("apps/v1/StatefulSet", "w", "replicas: 3", "")]),
+        ["w-0", "w-2"]
+    );
+}
+
+#[test]
+fn too_many_replicas_are_refused_before_any_is_made() {
+    let with = |name, replicas: i64| {
+        workload("apps/v1/Deployment", name, &format!("replicas: {replicas}"), "")
+    };
+    simulation("", &[with("w", 2_000_000_000)])
+        .refused("c.yaml:2: spec.replicas: 2000000000 is too many");
+    simulation("", &[with("w", 150_000), with("x", 150_000)])
+        .refused("c.yaml:4: spec.replicas: 150000 is too many");
+    simulation("", &[with("w", -1)]).refused("c.yaml:2: spec.replicas: invalid value");
+}
+
+#[test]
+fn workloads_that_are_not_simulated_are_named() {
+    let output = simulation("", &[node("a", 1), workload("apps/v1/DaemonSet", "w", "", "")]);
+    output.succeeded().said("c.yaml:4: warning: the pods of this DaemonSet are not simulated");
+}
+
+#[test]
+fn a_priority_class_gives_a_pod_its_priority_and_its_policy() {
+    let class = |fields| object("scheduling.k8s.io/v1/PriorityClass", "high", fields);
+    for (asks, class, preempted) in [
+        ("priorityClassName: high", class("value: 9"), 1),
+        ("priorityClassName: high", class("value: 9, preemptionPolicy: Never"), 0),
+        ("", class("value: 9"), 0),
+        ("", class("value: 9, globalDefault: true"), 1),
+        ("priorityClassName: system-node-critical", String::new(), 1),
+    ] {
+        let run = simulated(
+            "",
+            &[node("a", 1), pod("old, uid: u", 1, "nodeName: a"), pod("p", 1, asks), class.clone()],
+        );
+        assert_eq!(run["preempted"], preempted, "{asks} with {class}");
+    }
+    simulation("", &[pod("p", 1, "priorityClassName: absent")])
+        .refused("c.yaml:2: spec.priorityClassName: no PriorityClass \"absent\"");
+}
+
+#[test]
+fn a_runtime_class_adds_its_overhead_and_picks_its_nodes() {
+    let fields =
+        "handler: h, overhead: {podFixed: {cpu: 250m}}, scheduling: {nodeSelector: {vm: ok}}";
+    let class = object("node.k8s.io/v1/RuntimeClass", "vm", fields);
+    let run = simulated(
+        "",
+        &[
+            node("a", 64),
+            node("b, labels: {vm: ok}", 2),
+            pod("p", 1, "runtimeClassName: vm"),
+            class,
+        ],
+    );
+    assert_eq!(
+        (&run["placements"], &run["resources"][0]["requested"]),
+        (&json!({"default/p": "b"}), &json!(1250))
+    );
+}
+
+#[test]
+fn requests_default_as_the_api_server_defaults_them() {
+    let range =
+        object("v1/LimitRange", "r", "spec: {limits: [{type: Container, default: {cpu: 3}}]}");
+    for (spec, range, millicores) in [
+        ("containers: [{name: c, resources: {limits: {cpu: 2}}}]", &*range, 2000),
+        ("containers: [{name: c, resources: {limits: {cpu: 2}, requests: {cpu: 0.1}}}]", "", 100),
+        (
+            "containers: [{name: c}], initContainers: [{name: i, resources: {limits: {cpu: 2}}}]",
+            "",
+            2000,
+        ),
+        ("containers: [{name: c}], resources: {limits: {cpu: 4}}", "", 4000),
+        (
+            "containers: [{name: c, resources: {requests: {cpu: 1}}}], resources: {limits: {cpu: 4}}",
+            "",
+            1000,
+        ),
+        ("containers: [{name: c}]", &range, 3000),
+    ] {
+        let run = simulated(
+            "",
+            &[node("a", 8), object("v1/Pod", "p", &format!("spec: {{{spec}}}")), range.to_owned()],
+        );
+        assert_eq!(run["resources"][0]["requested"], millicores, "{spec}");
+    }
+}
+
+#[test]
+fn a_port_on_the_host_network_is_a_host_port() {
+    let on_host = |name| {
+        pod(name, 1, "hostNetwork: true")
+            .replace("name: c,", "name: c, ports: [{containerPort: 80}],")
+    };
+    assert_eq!(placed(&[node("a", 8), on_host("p"), on_host("q")]), ["p"]);
+}
+
+#[test]
+fn a_later_object_replaces_an_earlier_one_aloud() {
+    let output = simulation("", &[node("a", 1), pod("p", 2, ""), node("a", 2)]);
+    output.said("c.yaml:6: warning: replaces the earlier Node named \"a\"");
+    assert_eq!(output.runs()[0]["placed"], 1);
+}
