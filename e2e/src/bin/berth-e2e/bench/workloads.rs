@@ -1,0 +1,99 @@
+//! What the benchmark schedules. Nodes have 4 cpus and 16Gi, in three zones.
+
+use berth_e2e::Object;
+use berth_e2e::objects::{HOSTNAME, ZONE, node, pod};
+use clap::ValueEnum;
+use serde_json::json;
+
+/// The label of the pods that are to be scheduled.
+pub(super) const BACKLOG: &str = "backlog";
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(super) enum Workload {
+    /// Four identical pods a node
+    Replicas,
+    /// Four pods a node, no two with the same requests or labels
+    Distinct,
+    /// Four pods a node that must be even across zones
+    Spread,
+    /// One pod a node, each of which repels the others
+    AntiAffinity,
+    /// Four pods a node, in groups of ten that prefer to share a zone
+    PreferredAffinity,
+    /// Full nodes, and for every other node a pod that must evict two
+    Preemption,
+    /// Four pods a node, of which a quarter fit nowhere
+    Unschedulable,
+}
+
+pub(super) struct Objects {
+    /// Nodes, and the pods that are already on them.
+    pub(super) cluster: Vec<Object>,
+    pub(super) backlog: Vec<Object>,
+    /// How many of the backlog can be placed.
+    pub(super) fitting: usize,
+}
+
+impl Workload {
+    pub(super) fn name(self) -> String {
+        self.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
+    }
+
+    pub(super) fn objects(self, nodes: u32) -> Objects {
+        let node_name = |index: u32| format!("node-{index}");
+        let mut cluster: Vec<_> = (0..nodes)
+            .map(|index| node(&node_name(index)).label(ZONE, &format!("zone-{}", index % 3)))
+            .collect();
+        let (pods, fitting) = match self {
+            Self::AntiAffinity => (nodes, nodes),
+            Self::Preemption => (nodes / 2, nodes / 2),
+            Self::Unschedulable => (4 * nodes, 3 * nodes),
+            _ => (4 * nodes, 4 * nodes),
+        };
+        if let Self::Preemption = self {
+            cluster.extend(
+                (0..3 * nodes).map(|index| {
+                    pod(&format!("old-{index}")).cpu("1300m").on(&node_name(index / 3))
+                }),
+            );
+        }
+        Objects {
+            cluster,
+            backlog: (0..pods).map(|index| self.pod(index)).collect(),
+            fitting: fitting as usize,
+        }
+    }
+
+    fn pod(self, index: u32) -> Object {
+        let plain = pod(&format!("pod-{index}"))
+            .label(BACKLOG, "")
+            .label("app", "web")
+            .cpu("250m")
+            .requesting("memory", "512Mi");
+        let term = |key: &str, app: &str| json!({"topologyKey": key, "labelSelector": {"matchLabels": {"app": app}}});
+        match self {
+            Self::Replicas => plain,
+            Self::Distinct => (plain.label("app", &format!("app-{index}")))
+                .cpu(&format!("{}m", 100 + index % 499))
+                .requesting("memory", &format!("{}Mi", 200 + index % 503)),
+            Self::Spread => {
+                let mut constraint = term(ZONE, "web");
+                constraint["maxSkew"] = 1.into();
+                constraint["whenUnsatisfiable"] = "DoNotSchedule".into();
+                plain.spec(json!({"topologySpreadConstraints": [constraint]}))
+            }
+            Self::AntiAffinity => plain.spec(json!({"affinity": {"podAntiAffinity": {
+                "requiredDuringSchedulingIgnoredDuringExecution": [term(HOSTNAME, "web")],
+            }}})),
+            Self::PreferredAffinity => {
+                let group = format!("group-{}", index / 10);
+                plain.label("app", &group).spec(json!({"affinity": {"podAffinity": {
+                    "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 50, "podAffinityTerm": term(ZONE, &group)}],
+                }}}))
+            }
+            Self::Preemption => plain.cpu("2500m").priority(100),
+            Self::Unschedulable if index.is_multiple_of(4) => plain.cpu("5"),
+            Self::Unschedulable => plain,
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! A tour of berth. All that it prints is read back from the API server.
+
+use std::thread::sleep;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use berth_e2e::objects::{node, pod, replica_set};
+use berth_e2e::programs::{self, Program};
+use berth_e2e::{Api, ControlPlane, Object, manifests, wait};
+use serde_json::Value;
+
+const NODES: [&str; 4] = ["node-1", "node-2", "node-3", "gpu-1"];
+const GPU: &str = "nvidia.com/gpu";
+
+/// Show placements, a preemption and the diagnostics
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    /// Keep the cluster up for kubectl, until Ctrl-C
+    #[arg(long)]
+    keep: bool,
+}
+
+pub(crate) fn run(options: &Options) -> Result<()> {
+    let version = programs::kubernetes_version();
+    println!("Starting etcd, kube-apiserver and berth on this machine's loopback interface.");
+    let plane = ControlPlane::start(&version)?;
+    plane.install_berth()?;
+    let mut berth = crate::this_berth()?.start(&plane)?;
+
+    let packing = apply_profiles(&plane)?;
+    place(plane.api())?;
+    preempt(plane.api())?;
+    diagnose(plane.api(), &packing)?;
+
+    if !options.keep {
+        println!("\nTo look around with kubectl, run `cargo demo --keep`.");
+        return Ok(());
+    }
+    let kubectl = Program::Kubectl.locate(&version)?;
+    println!("\nThe cluster stays up until Ctrl-C. In another terminal:\n");
+    println!("  export KUBECONFIG='{}'", plane.kubeconfig().display());
+    println!("  alias kubectl=\"'{}'\"", kubectl.display());
+    println!("  kubectl describe schedulerprofile bin-packing");
+    println!("  kubectl get pods -o wide\n\nberth's log is {}", berth.log_path().display());
+    loop {
+        berth.ensure_running()?;
+        sleep(Duration::from_secs(1));
+    }
+}
+
+/// Returns the packing one.
+fn apply_profiles(plane: &ControlPlane) -> Result<Object> {
+    println!(
+        "\n1. Each SchedulerProfile becomes a scheduler. These two are from manifests/examples.\n"
+    );
+    let apply = |name: &str| {
+        let profile = manifests::read(&format!("manifests/examples/{name}.yaml"))?
+            .pop()
+            .context("an empty example")?;
+        plane.api().apply(&profile)?;
+        wait_for(plane.api(), &profile, "ready", |seen| {
+            seen.condition("Ready").is_some_and(|it| it["status"] == "True")
+        })
+    };
+    apply("spreading")?;
+    let packing = apply("bin-packing")?;
+    for line in programs::run(plane.kubectl()?.args(["get", "schedulerprofiles"]))?.lines() {
+        println!("  {line}");
+    }
+    Ok(packing)
+}
+
+fn place(api: &Api) -> Result<()> {
+    println!("\n2. Three replicas of `batch` name bin-packing, and three of `web` name spreading.");
+    println!("   Each asks for 1 cpu. Nodes have 4, and gpu-1 is tainted.\n");
+    let [plain @ .., gpu] = NODES.map(node);
+    api.create_all(&plain)?;
+    api.create(&gpu.offering(GPU, "2").taint("dedicated", "training", "NoSchedule"))?;
+    // Nodes and pods reach a scheduler on separate watches.
+    sleep(Duration::from_millis(300));
+    for (app, profile) in [("batch", "bin-packing"), ("web", "spreading")] {
+        let owner = api.create(&replica_set(app))?;
+        for index in 1..=3 {
+            let replica =
+                pod(&format!("{app}-{index}")).label("app", app).owned_by(&owner).cpu("1");
+            placed(api, &api.create(&replica.scheduled_by(profile))?)?;
+        }
+    }
+    show_nodes(api)
+}
+
+fn preempt(api: &Api) -> Result<()> {
+    println!(
+        "\n3. `urgent` has a higher priority and asks for 4 cpus, which no node that it tolerates has free.\n"
+    );
+    let urgent = placed(
+        api,
+        &api.create(&pod("urgent").cpu("4").priority(1000).scheduled_by("bin-packing"))?,
+    )?;
+    let events = wait::until("the preemption is reported", || {
+        let events = api.list("/apis/events.k8s.io/v1/events?fieldSelector=reason%3DPreempted")?;
+        Ok((!events.is_empty()).then_some(events))
+    })?;
+    for event in events {
+        let node = urgent.node_name().unwrap_or_default();
+        println!(
+            "  {} was preempted on {node}, the node with the fewest victims.\n",
+            text(&event["regarding"]["name"])
+        );
+    }
+    show_nodes(api)
+}
+
+fn diagnose(api: &Api, profile: &Object) -> Result<()> {
+    println!(
+        "\n4. Five `train` pods ask for a GPU and `huge` for 6 cpus. The profile's status says why they wait."
+    );
+    let mut stuck: Vec<_> =
+        (1..=5).map(|index| pod(&format!("train-{index}")).requesting(GPU, "1")).collect();
+    stuck.push(pod("huge").cpu("6"));
+    for pod in stuck.iter().cloned() {
+        api.create(&pod.scheduled_by(profile.name()))?;
+    }
+    let groups = |profile: &Object| items(&profile["status"]["diagnostics"]).to_vec();
+    wait_for(api, profile, "counting every pod", |profile| {
+        groups(profile).iter().filter_map(|group| group["count"].as_u64()).sum::<u64>()
+            == stuck.len() as u64
+    })?;
+    // Advice may follow in the next write of the status.
+    sleep(Duration::from_millis(1500));
+    let profile = api.get(profile)?.context("the profile is gone")?;
+    for group in groups(&profile) {
+        let examples: Vec<_> = items(&group["examplePods"]).iter().map(text).collect();
+        println!("\n  {} waiting: {}", group["count"], examples.join(", "));
+        for cause in items(&group["causes"]) {
+            println!(
+                "    {} of {} nodes: {} ({})",
+                cause["nodes"],
+                NODES.len(),
+                text(&cause["reason"]),
+                text(&cause["plugin"])
+            );
+        }
+        for advice in items(&group["advice"]) {
+            println!("    Advice: {}", text(advice));
+        }
+    }
+    Ok(())
+}
+
+fn show_nodes(api: &Api) -> Result<()> {
+    let pods = api.list("/api/v1/pods")?;
+    for node in NODES {
+        let there: Vec<_> =
+            pods.iter().filter(|pod| pod.node_name() == Some(node)).map(Object::name).collect();
+        println!("  {node:8}{}", if there.is_empty() { "-".to_owned() } else { there.join(" ") });
+    }
+    Ok(())
+}
+
+fn placed(api: &Api, pod: &Object) -> Result<Object> {
+    wait_for(api, pod, "bound", |pod| pod.node_name().is_some())
+}
+
+fn wait_for(
+    api: &Api,
+    object: &Object,
+    state: &str,
+    holds: impl Fn(&Object) -> bool,
+) -> Result<Object> {
+    wait::until(&format!("{} is {state}", object.name()), || Ok(api.get(object)?.filter(&holds)))
+}
+
+fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
