@@ -1,9 +1,14 @@
-# Prefers the emptiest node, and a node of its own for each replica of a workload.
+# Spreads the replicas of a workload evenly over nodes, and otherwise prefers the emptiest node.
 apiVersion: scheduling.berth.dev/v1alpha1
 kind: SchedulerProfile
 metadata:
   name: spreading
 spec:
+  plugins:
+    score:
+      enabled:
+        # Enough to outweigh an emptier node.
+        - {name: PodTopologySpread, weight: 5}
   pluginConfig:
     - name: NodeResourcesFit
       args:

@@ -1,10 +1,32 @@
 //! Tests on a real control plane. They are one binary, so that they share a few control planes.
+//!
+//! The operator always runs as the ServiceAccount of `manifests/`, so a missing verb fails a test.
 
+mod commands;
+mod examples;
 mod harness;
+mod install;
+mod observability;
+mod parity;
+mod preemption;
+mod profiles;
+mod scheduling;
 
-use berth_e2e::Berth;
+use berth_e2e::objects::{SCHEDULER, profile};
+use berth_e2e::{Berth, Object, Scheduler, World};
+use serde_json::Value;
 
 /// The operator. Cargo builds this binary along with the tests, so it is never stale.
 fn berth() -> Berth {
     Berth::new(env!("CARGO_BIN_EXE_berth-e2e"))
+}
+
+/// Starts the operator with the profile that pods name by default, and waits until that is ready.
+///
+/// It sees all that was created before. What is created later reaches it on one watch per kind, so
+/// a pod may overtake a node.
+fn serve(world: &World, spec: Value) -> (Scheduler, Object) {
+    let profile = world.add(profile(SCHEDULER, spec));
+    let operator = berth().start(world).unwrap();
+    (operator, world.reports(&profile, "Ready", "True"))
 }

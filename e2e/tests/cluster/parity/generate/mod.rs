@@ -1,0 +1,85 @@
+//! Clusters, profiles and pods from a seed.
+//!
+//! Few labels, names and sizes are drawn from, so that rules often meet. To cover another feature,
+//! add the objects that pods share to [`Generator::surroundings`], and a row to `pods::FEATURES`.
+//! What a pod uses up, such as a claim, goes into [`Case::companions`].
+//!
+//! Left out is whatever kube-scheduler leaves to chance, and where berth differs on purpose:
+//! - Clusters stay under 100 nodes, and no two pods start at the same time, so preemption has no ties.
+//! - Nodes that hold images stay, since kube-scheduler's count of an image's nodes would go stale.
+//! - No disruption budget has an empty selector.
+
+mod cluster;
+mod pods;
+mod profile;
+mod rules;
+
+use std::cell::Cell;
+
+use berth_e2e::{Object, World};
+use serde_json::Value;
+
+use super::dice::Dice;
+
+const APPS: [&str; 4] = ["api", "queue", "store", "batch"];
+const NAMESPACES: [&str; 4] = ["default", "default", "shop", "studio"];
+const ZONES: [&str; 3] = ["east", "west", "north"];
+const RACK: &str = "example.com/rack";
+const CORES: &str = "example.com/cores";
+const GPU: &str = "accelerators.example/gpu";
+const LICENCE: &str = "vendor.example/licence";
+const HUGE_PAGES: &str = "hugepages-2Mi";
+const TAINT_KEYS: [&str; 3] = ["dedicated", "spot", "draining"];
+const EFFECTS: [&str; 4] = ["NoSchedule", "NoExecute", "PreferNoSchedule", "PreferNoSchedule"];
+const IMAGES: [(&str, u64); 3] = [
+    ("example.com/model:3", 1_700_000_000),
+    ("example.com:5000/runtime:latest", 410_000_000),
+    ("example.com/app:1", 12_000_000),
+];
+
+pub(super) struct Generator {
+    dice: Dice,
+    node_names: Vec<String>,
+    serial: Cell<u32>,
+}
+
+/// One question for the schedulers.
+pub(super) struct Case {
+    pub(super) pod: Object,
+    /// Created for each scheduler afresh, before the pod.
+    pub(super) companions: Vec<Object>,
+}
+
+/// A pod on a node.
+#[derive(Clone)]
+pub(super) struct Resident {
+    pub(super) pod: Object,
+    pub(super) terminating: bool,
+}
+
+/// Something that happens between two cases. A number is a place among the residents.
+pub(super) enum Change {
+    Remove(usize),
+    Terminate(usize),
+    /// A merge patch, either of the status or of the rest.
+    Edit(usize, Value),
+    /// Of something other than a pod.
+    Other(Box<dyn FnOnce(&World)>),
+}
+
+impl Generator {
+    pub(super) fn new(seed: u64) -> Self {
+        let dice = Dice::new(seed);
+        let node_names =
+            (0..dice.pick(&[3, 5, 8, 12, 24])).map(|index| format!("node-{index}")).collect();
+        Self { dice, node_names, serial: Cell::new(0) }
+    }
+
+    fn next_serial(&self) -> u32 {
+        self.serial.replace(self.serial.get() + 1)
+    }
+
+    fn node_name(&self) -> String {
+        self.dice.pick(&self.node_names)
+    }
+}
