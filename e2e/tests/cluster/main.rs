@@ -4,12 +4,15 @@
 
 mod commands;
 mod examples;
+mod faults;
 mod harness;
 mod install;
+mod leadership;
 mod observability;
 mod parity;
 mod preemption;
 mod profiles;
+mod routing;
 mod scheduling;
 
 use berth_e2e::objects::{SCHEDULER, profile};

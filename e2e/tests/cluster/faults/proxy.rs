@@ -1,0 +1,190 @@
+//! A loopback proxy before the API server, which misbehaves on demand.
+
+use std::{
+    path::PathBuf,
+    sync::{Arc, Mutex},
+    time::Instant,
+};
+
+use anyhow::{Result, bail};
+use berth_e2e::{World, runtime};
+use http::{Request, Response, header};
+use hyper::{body::Incoming, service::service_fn};
+use hyper_util::{
+    rt::{TokioExecutor, TokioIo},
+    server::conn::auto,
+};
+use kube::{
+    Client, Config,
+    client::Body,
+    config::{KubeConfigOptions, Kubeconfig},
+};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
+use tokio::{net::TcpListener, sync::watch, task::JoinHandle};
+use tokio_rustls::TlsAcceptor;
+
+/// What becomes of one request.
+#[derive(Clone, Copy)]
+pub(super) enum Fault {
+    /// It is answered with this status, and never reaches the API server. A 429 asks for a second's pause.
+    Refuse(u16),
+    /// It takes effect, and the answer is lost.
+    LoseAnswer,
+    /// It is held until [`Proxy::release`].
+    Hold,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Switches {
+    /// Connections from an earlier epoch are dead, and those that are made while `silent` are too.
+    epoch: u32,
+    silent: bool,
+    releases: u32,
+}
+
+/// A fault for the next `left` requests whose line holds every fragment.
+struct Rule {
+    fragments: Vec<String>,
+    fault: Fault,
+    left: usize,
+}
+
+struct Shared {
+    upstream: Client,
+    rules: Mutex<Vec<Rule>>,
+    seen: Mutex<Vec<(Instant, String)>>,
+    switches: watch::Sender<Switches>,
+}
+
+pub(super) struct Proxy {
+    shared: Arc<Shared>,
+    accepting: JoinHandle<()>,
+    /// The operator's kubeconfig for the way through this proxy.
+    pub(super) kubeconfig: PathBuf,
+}
+
+impl Proxy {
+    pub(super) fn start(world: &World) -> Result<Self> {
+        let sandbox = world.sandbox();
+        #[allow(deprecated, reason = "ring is the only provider in this workspace")]
+        let mut tls = rustls::ServerConfig::builder().with_no_client_auth().with_single_cert(
+            vec![CertificateDer::from_pem_file(sandbox.path("tls.crt"))?],
+            PrivateKeyDer::from_pem_file(sandbox.path("tls.key"))?,
+        )?;
+        tls.alpn_protocols = vec![b"h2".into()];
+
+        let direct = Kubeconfig::read_from(world.operator_kubeconfig(world.url())?)?;
+        let (listener, upstream) = runtime().block_on(async {
+            let mut config =
+                Config::from_custom_kubeconfig(direct, &KubeConfigOptions::default()).await?;
+            config.default_retry = false;
+            anyhow::Ok((TcpListener::bind("127.0.0.1:0").await?, Client::try_from(config)?))
+        })?;
+        let kubeconfig =
+            world.operator_kubeconfig(&format!("https://{}", listener.local_addr()?))?;
+        let shared = Arc::new(Shared {
+            upstream,
+            rules: Mutex::default(),
+            seen: Mutex::default(),
+            switches: watch::Sender::default(),
+        });
+        let accepting = runtime().spawn(accept(listener, Arc::new(tls).into(), shared.clone()));
+        Ok(Self { shared, accepting, kubeconfig })
+    }
+
+    /// Spoils the next `times` requests whose line, such as `POST /api/...`, holds every word of `pattern`.
+    pub(super) fn spoil(&self, pattern: &str, times: usize, fault: Fault) {
+        let fragments = pattern.split(' ').map(str::to_owned).collect();
+        self.shared.rules.lock().unwrap().push(Rule { fragments, fault, left: times });
+    }
+
+    /// Spoils no more requests.
+    pub(super) fn heal(&self) {
+        self.shared.rules.lock().unwrap().clear();
+    }
+
+    /// Lets the held requests through.
+    pub(super) fn release(&self) {
+        self.shared.switches.send_modify(|switches| switches.releases += 1);
+    }
+
+    /// While `silent`, connections stay open and nothing is read from them. They never recover.
+    pub(super) fn set_silent(&self, silent: bool) {
+        self.shared
+            .switches
+            .send_modify(|it| *it = Switches { epoch: it.epoch + 1, silent, ..*it });
+    }
+
+    /// When the requests came whose line holds every word of `pattern`.
+    pub(super) fn seen(&self, pattern: &str) -> Vec<Instant> {
+        let seen = self.shared.seen.lock().unwrap();
+        seen.iter()
+            .filter(|(_, line)| pattern.split(' ').all(|word| line.contains(word)))
+            .map(|(at, _)| *at)
+            .collect()
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        self.accepting.abort();
+    }
+}
+
+async fn accept(listener: TcpListener, acceptor: TlsAcceptor, shared: Arc<Shared>) {
+    let mut connections = tokio::task::JoinSet::new();
+    while let Ok((socket, _)) = listener.accept().await {
+        socket.set_nodelay(true).unwrap();
+        let (handshake, shared) = (acceptor.accept(socket), shared.clone());
+        connections.spawn(async move {
+            let mut switches = shared.switches.subscribe();
+            let epoch = switches.borrow().epoch;
+            let mut serving = Box::pin(async {
+                let Ok(stream) = handshake.await else { return };
+                let service = service_fn(|request| forward(shared.clone(), request));
+                let _ = auto::Builder::new(TokioExecutor::new()).serve_connection(TokioIo::new(stream), service).await;
+            });
+            tokio::select! {
+                biased;
+                () = async { drop(switches.wait_for(|now| now.silent || now.epoch != epoch).await) } => std::future::pending().await,
+                () = &mut serving => {}
+            }
+        });
+    }
+}
+
+async fn forward(shared: Arc<Shared>, request: Request<Incoming>) -> Result<Response<Body>> {
+    let (mut head, body) = request.into_parts();
+    head.uri = head.uri.path_and_query().map_or("/", |path| path.as_str()).parse()?;
+    head.version = http::Version::HTTP_11;
+    let line = format!("{} {}", head.method, head.uri);
+    let body = http_body_util::BodyExt::collect(body).await?.to_bytes();
+
+    let mut switches = shared.switches.subscribe();
+    let releases = switches.borrow().releases;
+    let fault = (shared.rules.lock().unwrap().iter_mut())
+        .find(|rule| rule.left > 0 && rule.fragments.iter().all(|fragment| line.contains(fragment)))
+        .map(|rule| {
+            rule.left -= 1;
+            rule.fault
+        });
+    shared.seen.lock().unwrap().push((Instant::now(), line));
+
+    match fault {
+        Some(Fault::Refuse(code)) => {
+            let status = serde_json::json!({"kind": "Status", "status": "Failure", "code": code, "message": "spoilt by the proxy"});
+            let response = Response::builder().status(code);
+            let response =
+                if code == 429 { response.header(header::RETRY_AFTER, "1") } else { response };
+            return Ok(response.body(status.to_string().into_bytes().into())?);
+        }
+        Some(Fault::Hold) => drop(switches.wait_for(|now| now.releases != releases).await?),
+        Some(Fault::LoseAnswer) | None => {}
+    }
+    let mut response = shared.upstream.send(Request::from_parts(head, body.into())).await?;
+    if matches!(fault, Some(Fault::LoseAnswer)) {
+        bail!("the answer is lost");
+    }
+    response.headers_mut().remove(header::TRANSFER_ENCODING);
+    Ok(response)
+}
