@@ -32,6 +32,8 @@ enum Command {
     Snapshot(commands::snapshot::Args),
     /// Schedule a snapshot or manifests under one profile, or several side by side
     Simulate(commands::simulate::Args),
+    /// Say why a pod is pending and what would fix it, or how its node ranks
+    Explain(commands::explain::Args),
     /// Check profiles as the operator would, without a cluster
     Validate(commands::validate::Args),
     /// Turn a KubeSchedulerConfiguration into profiles
@@ -49,6 +51,7 @@ impl Cli {
             Command::Run(args) => run::run(*args, registry),
             Command::Snapshot(args) => args.run(),
             Command::Simulate(args) => args.run(&registry),
+            Command::Explain(args) => args.run(&registry),
             Command::Validate(args) => args.run(&registry),
             Command::Import(args) => args.run(&registry.catalog()),
             Command::Completions { shell } => {

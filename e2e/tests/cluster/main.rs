@@ -4,6 +4,7 @@
 
 mod commands;
 mod examples;
+mod explain;
 mod faults;
 mod harness;
 mod install;

@@ -144,7 +144,7 @@ mod tests {
 
     #[test]
     fn every_kind_that_is_saved_has_its_fields_listed() {
-        for (_, kind, _) in crate::commands::snapshot::collections() {
+        for (_, kind, _) in crate::commands::listing::collections() {
             assert!(fields_of(kind).is_some(), "{kind}");
         }
     }

@@ -106,6 +106,13 @@ pub(crate) fn read_all(paths: &[impl AsRef<Path>], visit: Visit) -> Vec<Message>
     source::open_all(paths).map(read).filter_map(Result::err).collect()
 }
 
+/// Reads objects that come from no file. `name` stands for one in messages.
+fn read_text(name: &str, text: String, visit: Visit) -> Result<(), Message> {
+    let source =
+        Source { name: name.to_owned(), text, lines: source::Lines::After(0), found: false };
+    syntax::read(&Arc::new(source), visit)
+}
+
 /// Reads the objects in `text`, the value of the field at `path`: a file inside a ConfigMap.
 pub(crate) fn read_embedded(
     place: &Place,

@@ -9,7 +9,7 @@ use berth_crds::Suggestion;
 use berth_scheduler::Kind;
 use serde::de::DeserializeOwned;
 
-use super::{Warnings, field_path, spelling};
+use super::{Setting, Warnings, field_path, spelling};
 use crate::files::{self, Manifest, Message, Place, field, keep::Keep};
 
 /// The kinds that are read for what they do to pods, whether or not the engine follows them.
@@ -84,15 +84,16 @@ pub(super) struct Inventory {
 
 impl Inventory {
     pub(super) fn read(
+        setting: Setting,
         paths: &[impl AsRef<Path>],
         warnings: &mut Warnings,
     ) -> Result<Self, Message> {
         let mut inventory = Self::default();
         let (of_pods, of_nodes) = (Keep::of("Pod"), Keep::of("Node"));
-        files::read(paths, &mut |mut manifest| {
+        let mut take = |mut manifest: Manifest| {
             let Some(kind) = kind_of(&manifest, warnings)? else { return Ok(()) };
             spelling::check(&manifest, warnings);
-            let (namespace, name) = inventory.identify(kind, &mut manifest)?;
+            let (namespace, name) = inventory.identify(kind, setting.namespace, &mut manifest)?;
             match kind {
                 "Pod" => of_pods.apply(&mut manifest.json),
                 "Node" => of_nodes.apply(&mut manifest.json),
@@ -102,7 +103,9 @@ impl Inventory {
             let (position, json) = (inventory.entries.len(), json.to_string().into());
             inventory.insert(Entry { kind, namespace, name, position, place, json }, warnings);
             Ok(())
-        })?;
+        };
+        files::read_text("<cluster>", setting.objects, &mut take)?;
+        files::read(paths, &mut take)?;
         Ok(inventory)
     }
 
@@ -119,7 +122,12 @@ impl Inventory {
     }
 
     /// Settles the object's namespace and name, as the API server would.
-    fn identify(&self, kind: &str, manifest: &mut Manifest) -> Result<(String, String), Message> {
+    fn identify(
+        &self,
+        kind: &str,
+        namespace: &str,
+        manifest: &mut Manifest,
+    ) -> Result<(String, String), Message> {
         let given = |name: &str| match &manifest.json["metadata"][name] {
             serde_json::Value::Null => Ok(None),
             serde_json::Value::String(text) => Ok((!text.is_empty()).then(|| text.clone())),
@@ -130,7 +138,7 @@ impl Inventory {
             (None, Some(prefix)) => format!("{prefix}{}", self.entries.len()),
             (None, None) => Err(manifest.place.message_at(&field("metadata.name"), "is required"))?,
         };
-        let namespace = given("namespace")?.unwrap_or_else(|| "default".to_owned());
+        let namespace = given("namespace")?.unwrap_or_else(|| namespace.to_owned());
         let namespace = if CLUSTER_SCOPED.contains(&kind) { String::new() } else { namespace };
         manifest.json["metadata"]["name"] = name.clone().into();
         manifest.json["metadata"]["namespace"] = namespace.clone().into();

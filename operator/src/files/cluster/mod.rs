@@ -38,6 +38,14 @@ pub(crate) struct WhatIf<'a> {
     pub(crate) loses: &'a mut dyn FnMut(&ObjectMeta) -> bool,
 }
 
+/// Where the files' objects are created.
+pub(crate) struct Setting<'a> {
+    /// That of objects that name none.
+    pub(crate) namespace: &'a str,
+    /// The objects that are there already, as a JSON array.
+    pub(crate) objects: String,
+}
+
 /// Everything that the engine is given.
 #[derive(Default)]
 pub(crate) struct Cluster {
@@ -82,8 +90,16 @@ impl Warnings {
 
 impl Cluster {
     pub(crate) fn read(paths: &[impl AsRef<Path>], what_if: WhatIf) -> Result<Self, Message> {
+        Self::read_in(Setting { namespace: "default", objects: "[]".to_owned() }, paths, what_if)
+    }
+
+    pub(crate) fn read_in(
+        setting: Setting,
+        paths: &[impl AsRef<Path>],
+        what_if: WhatIf,
+    ) -> Result<Self, Message> {
         let mut cluster = Self::default();
-        let inventory = Inventory::read(paths, &mut cluster.warnings)?;
+        let inventory = Inventory::read(setting, paths, &mut cluster.warnings)?;
         let mut builder = Builder {
             admission: Admission::new(&inventory)?,
             claims: Claims::new(&inventory)?,

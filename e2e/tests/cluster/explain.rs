@@ -1,0 +1,70 @@
+//! `berth explain` on a cluster in which no operator runs.
+
+use berth_e2e::{
+    World,
+    objects::{SCHEDULER, namespace, node, plugin_args, pod, profile},
+};
+use serde_json::{Value, json};
+
+/// Standard output, or else standard error.
+fn explain(world: &World, args: &[&str]) -> Result<String, String> {
+    let output = world.aim(crate::berth().command().arg("explain").args(args)).output().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
+}
+
+fn as_json(world: &World, args: &[&str]) -> Value {
+    let text = explain(world, &[args, &["-o", "json"]].concat()).unwrap();
+    serde_json::from_str::<Value>(&text).unwrap()["pods"].take()
+}
+
+#[test]
+fn it_explains_pending_bound_and_unapplied_pods_and_writes_nothing() {
+    let world = World::new();
+    let packing =
+        plugin_args("NodeResourcesFit", json!({"scoringStrategy": {"type": "MostAllocated"}}));
+    world.add_all([profile(SCHEDULER, packing), namespace("explained")]);
+    world.add_all([
+        node("busy").offering("cpu", "4"),
+        node("idle").offering("cpu", "4"),
+        node("closed").offering("cpu", "8").taint("dedicated", "batch", "NoSchedule"),
+    ]);
+    let old = world.add_all([pod("big").cpu("2").on("busy"), pod("small").cpu("1").on("idle")]);
+    let waiting =
+        world.add(pod("p").cpu("6").scheduled_by("default-scheduler").within("explained"));
+
+    let text = explain(&world, &["pod/p", "-n", "explained"]).unwrap();
+    for line in [
+        "Profile:  kube-scheduler's defaults",
+        "  2 nodes: busy, idle\n    NodeResourcesFit: Insufficient cpu",
+        "  Tolerating dedicated=batch:NoSchedule would open 1 node.",
+    ] {
+        assert!(text.contains(line), "{text}");
+    }
+    assert_eq!(explain(&world, &["-A"]).unwrap(), text);
+    assert!(explain(&world, &["p"]).unwrap_err().contains("try -n explained"));
+
+    // The profile packs, so the fuller node would be the better one.
+    let text = explain(&world, &["small"]).unwrap();
+    assert!(text.contains("bound to idle, which now ranks 2 of the 2 nodes that fit"), "{text}");
+
+    let resources = json!({"limits": {"cpu": "4"}});
+    let spec = json!({"priorityClassName": "system-node-critical", "containers": [{"name": "c", "resources": resources}]});
+    let labels = json!({"app": "web"});
+    let deployment = json!({
+        "apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"},
+        "spec": {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": spec}},
+    });
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, deployment.to_string()).unwrap();
+    let pods = as_json(&world, &["-f", file.path().to_str().unwrap(), "-n", "explained"]);
+    assert_eq!(pods[0]["pod"], "explained/web-0");
+    assert_eq!(pods[0]["preemption"]["victims"].as_array().unwrap().len(), 1);
+
+    for pod in old.iter().chain([&waiting]) {
+        assert_eq!(
+            world.read(pod)["metadata"]["resourceVersion"],
+            pod["metadata"]["resourceVersion"]
+        );
+    }
+}
