@@ -14,6 +14,7 @@ mod intern;
 mod object;
 mod plugins;
 pub mod preemption;
+mod simulated_volumes;
 mod simulation;
 mod time;
 

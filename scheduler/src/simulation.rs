@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use crate::{
     Effect, Engine, Input, Object, ObjectKey, Options, Outcome, Pod, Profile, ProfileError,
-    Registry, Report, Symbol, Time, View, intern::Interned, object::Shape,
+    Registry, Report, Symbol, Time, View, intern::Interned, object::Shape, simulated_volumes,
 };
 
 /// Later than any pod can have started, so that a pod placed here is the youngest.
@@ -91,7 +91,11 @@ impl Simulation {
                 self.evicted.push((victim.clone(), preemptor));
                 (ticket, Some(Input::Deleted(Object::of_pod(victim))))
             }
-            Effect::Write { ticket, .. } => (ticket, None),
+            Effect::Write { ticket, request } => {
+                let bound = simulated_volumes::bind(&request, self.engine.view());
+                bound.into_iter().flatten().for_each(|object| self.add(object));
+                (ticket, None)
+            }
             Effect::SetStatus { pod, condition: Some(condition), .. } => {
                 self.pending
                     .entry(pod.key.clone())

@@ -18,6 +18,7 @@ mod node_set;
 mod objects;
 mod per_node;
 mod room;
+mod storage;
 mod tagged;
 mod view;
 
@@ -37,6 +38,7 @@ pub(crate) use self::{
     objects::Objects,
     per_node::{NodeCounts, PerNode, lanes_where},
     room::Column,
+    storage::{Promise, Supply},
     view::Overlay,
 };
 pub use self::{
@@ -68,6 +70,7 @@ pub(crate) struct Cluster {
     pub(crate) room: Room,
     pub(crate) census: Census,
     pub(crate) objects: Objects,
+    pub(crate) storage: storage::Storage,
     /// The lowest priority among each node's pods.
     pub(crate) lowest_priority: PerNode<i32>,
     ports: Map<i32, Vec<(HostPort, NodeCounts)>>,
@@ -201,6 +204,7 @@ impl Cluster {
                 .flat_map(|(at, slot)| slot.pods.iter().map(move |pod| (NodeId::new(at), pod)))
         };
         self.room.set_node(id, new, placed);
+        self.storage.forget_attached(id);
         self.search_order.take();
         self.note_change(id);
         // An image's worth on one node depends on how many of all nodes hold it.
@@ -252,6 +256,9 @@ impl Cluster {
     fn count(&mut self, id: NodeId, pod: &Pod, sign: i32) {
         self.room.count(id, pod, sign);
         self.census.count_pod(id, pod, sign, &self.objects);
+        if let Some(mounts) = &pod.mounts {
+            self.storage.count(id, mounts, sign);
+        }
         for port in &pod.shape.host_ports {
             let open = self.ports.entry(port.number).or_default();
             match open.iter_mut().find(|(other, _)| other == port) {
@@ -292,6 +299,7 @@ impl Cluster {
         record: Option<Record>,
     ) -> Option<Record> {
         let old = self.objects.set(kind, key, record.clone());
+        self.index_storage(key, old.as_ref(), record.as_ref());
         if kind == Kind::Namespace && old != record {
             self.census.forget_namespace_selections();
         }

@@ -100,6 +100,15 @@ impl NodeIndex {
         self.labels.keys()
     }
 
+    /// The nodes that can meet all `requirements`, if one of them lists values for a label.
+    pub(crate) fn shortlist(&self, requirements: &[Requirement]) -> Option<NodeSet> {
+        let listing = requirements.iter().find(|it| it.operator == Operator::In)?;
+        let label = self.labels.get(&listing.key);
+        let mut nodes = NodeSet::new();
+        listing.values.iter().filter_map(|it| label?.values.get(it)).for_each(|it| nodes.unite(it));
+        Some(nodes)
+    }
+
     /// Keeps the nodes whose labels meet `requirement`.
     pub(crate) fn narrow(&self, requirement: &Requirement, nodes: &mut NodeSet) {
         let Some(label) = self.labels.get(&requirement.key) else {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Cluster, NodeId, NodeSet};
 use crate::{
     Node, Pod, Symbol,
-    object::{NodeSelector, NodeTerm, Selector, Shape},
+    object::{NodeSelector, NodeTerm, Requirement, Selector, Shape},
 };
 
 /// The cluster as it is, or as it would be with some pods added to one node and others removed.
@@ -94,6 +94,27 @@ impl<'a> View<'a> {
             .requirements()
             .iter()
             .for_each(|requirement| self.cluster.index.narrow(requirement, nodes));
+    }
+
+    /// The nodes whose labels meet all `requirements`. Finding a few does not cost a pass over all.
+    pub(crate) fn nodes_meeting(self, requirements: &[Requirement]) -> NodeSet {
+        let index = &self.cluster.index;
+        let mut nodes = index.shortlist(requirements).unwrap_or_else(|| self.nodes().clone());
+        requirements.iter().for_each(|requirement| index.narrow(requirement, &mut nodes));
+        nodes
+    }
+
+    /// Those of `nodes` that match some term, for selectors that are many and mostly match few.
+    pub(crate) fn matching_among(self, selector: &NodeSelector, nodes: &NodeSet) -> NodeSet {
+        let mut matching = NodeSet::new();
+        for term in &selector.terms {
+            let shortlist = self.cluster.index.shortlist(&term.on_labels);
+            let mut part = shortlist.unwrap_or_else(|| nodes.clone());
+            part.intersect(nodes);
+            self.keep_matching_term(term, &mut part);
+            matching.unite(&part);
+        }
+        matching
     }
 
     /// Keeps the nodes that match a term.

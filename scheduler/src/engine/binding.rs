@@ -382,7 +382,7 @@ impl Engine {
 
     /// Resumes the flights for which a change has come. Each can bring the next change.
     pub(super) fn settle(&mut self) {
-        while let Some(key) = self.flights.stirred.pop_first() {
+        while let Some(key) = self.next_stirred() {
             match self.flights.take(&key) {
                 Some(flight) if self.cluster.id(&flight.node).is_some() => {
                     self.fly(flight, Resumed::Changed)
@@ -394,6 +394,14 @@ impl Engine {
                 None => {}
             }
         }
+    }
+
+    /// The next flight to resume, once waiting pods know what has been given back.
+    fn next_stirred(&mut self) -> Option<ObjectKey> {
+        while let Some((kind, key)) = self.cluster.storage.take_news() {
+            self.announce(&Change::Object { kind, key: &key });
+        }
+        self.flights.stirred.pop_first()
     }
 
     pub(super) fn time_out_flights(&mut self) {

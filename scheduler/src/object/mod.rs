@@ -14,6 +14,7 @@ mod quantity;
 mod requests;
 mod resources;
 mod shape;
+pub(crate) mod storage;
 mod taint;
 mod workloads;
 
@@ -100,6 +101,13 @@ kinds! {
     ReplicaSet(Controller) from workloads::RawController<Selector>, "apps/v1", "replicasets";
     StatefulSet(Controller) from workloads::RawController<Selector>, "apps/v1", "statefulsets";
     PodDisruptionBudget(Budget) from workloads::RawBudget, "policy/v1", "poddisruptionbudgets";
+    StorageClass(storage::Class) from storage::RawClass, "storage.k8s.io/v1", "storageclasses";
+    CSIDriver(storage::Driver) from storage::RawDriver, "storage.k8s.io/v1", "csidrivers";
+    CSINode(storage::CsiNode) from storage::RawCsiNode, "storage.k8s.io/v1", "csinodes";
+    CSIStorageCapacity(storage::Capacity) from storage::RawCapacity, "storage.k8s.io/v1", "csistoragecapacities";
+    VolumeAttachment(storage::Attachment) from storage::RawAttachment, "storage.k8s.io/v1", "volumeattachments";
+    PersistentVolume(storage::Volume) from storage::RawVolume, "v1", "persistentvolumes";
+    PersistentVolumeClaim(storage::Claim) from storage::RawClaim, "v1", "persistentvolumeclaims";
 }
 
 impl Kind {

@@ -1,5 +1,7 @@
 //! Pods.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
@@ -10,6 +12,7 @@ use super::{
     requests::{Container, ContainerStatus, Resources, Sources},
     resources::Quantities,
     shape::tagged,
+    storage::{Mounts, RawMount},
 };
 use crate::{Condition, Symbol, Time, intern::Interned};
 
@@ -33,7 +36,7 @@ pub struct Pod {
     pub(crate) preempted: bool,
     /// Its `PodScheduled` condition, while that is false.
     pub(crate) unscheduled: Option<Box<Condition>>,
-    pub(crate) needs_volumes: bool,
+    pub(crate) mounts: Option<Arc<Mounts>>,
     pub(crate) needs_devices: bool,
 }
 
@@ -99,6 +102,7 @@ impl Pod {
             && self.labels == other.labels
             && self.terminating == other.terminating
             && self.owner == other.owner
+            && self.mounts == other.mounts
     }
 }
 
@@ -127,7 +131,7 @@ struct Spec {
     node_selector: Option<Labels>,
     affinity: Option<Affinity>,
     topology_spread_constraints: List<SpreadConstraint>,
-    volumes: List<Volume>,
+    volumes: List<RawMount>,
     resource_claims: List<IgnoredAny>,
 }
 
@@ -142,22 +146,6 @@ struct Affinity {
     node_affinity: Option<NodeAffinity>,
     pod_affinity: Option<PodRules>,
     pod_anti_affinity: Option<PodRules>,
-}
-
-#[derive(Deserialize)]
-struct Volume {
-    #[serde(
-        rename = "persistentVolumeClaim",
-        alias = "ephemeral",
-        alias = "awsElasticBlockStore",
-        alias = "gcePersistentDisk",
-        alias = "azureDisk",
-        alias = "cinder",
-        alias = "portworxVolume",
-        alias = "iscsi",
-        alias = "rbd"
-    )]
-    attached: Option<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
@@ -266,13 +254,14 @@ impl Decode for RawPod {
         let Self { metadata, mut spec, status } = self;
         let unscheduled =
             status.condition(ConditionType::PodScheduled).filter(|condition| condition.is("False"));
+        let key = metadata.key();
         Pod {
-            key: metadata.key(),
             owner: metadata.controller(),
             node_name: non_empty(spec.node_name.take()),
-            needs_volumes: spec.volumes.iter().any(|volume| volume.attached.is_some()),
+            mounts: Mounts::new(&key, &spec.volumes),
             needs_devices: !spec.resource_claims.is_empty(),
             shape: Interned::new(spec.into_shape(&metadata.namespace, &status)),
+            key,
             uid: metadata.uid,
             generation: metadata.generation.unwrap_or(0),
             labels: metadata.labels,

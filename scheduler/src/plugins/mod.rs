@@ -13,6 +13,7 @@ mod queueing;
 mod taint_toleration;
 mod topology_spread;
 mod unsupported;
+mod volumes;
 
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -28,10 +29,10 @@ pub(crate) fn register(registry: &mut Registry) {
         .provide("NodeAffinity", node_affinity::NodeAffinity::new)
         .provide("NodePorts", |_| Ok(node_ports::NodePorts))
         .provide("NodeResourcesFit", |profile| Ok(fit::Fit::new(&profile.args.fit)))
-        .provide("VolumeRestrictions", |_| Ok(unsupported::Volumes))
-        .provide("NodeVolumeLimits", |_| Ok(unsupported::Volumes))
-        .provide("VolumeBinding", |_| Ok(unsupported::Volumes))
-        .provide("VolumeZone", |_| Ok(unsupported::Volumes))
+        .provide("VolumeRestrictions", |_| Ok(volumes::VolumeRestrictions::default()))
+        .provide("NodeVolumeLimits", |_| Ok(volumes::NodeVolumeLimits::default()))
+        .provide("VolumeBinding", |profile| Ok(volumes::VolumeBinding::new(profile)))
+        .provide("VolumeZone", |_| Ok(volumes::VolumeZone::default()))
         .provide("PodTopologySpread", topology_spread::TopologySpread::new)
         .provide("InterPodAffinity", |profile| {
             Ok(inter_pod_affinity::InterPodAffinity::new(profile))

@@ -1,11 +1,7 @@
-//! Keeps pods with volumes or devices pending, since placing them blindly would misplace them.
+//! Keeps pods with devices pending, since placing them blindly would misplace them.
 
-use crate::{
-    Attempt, Change, NodeSet, Plugin, PluginError, Pod, PostFilter, PreFilter, PreScore, Severity,
-    View,
-};
+use crate::{Attempt, Change, Plugin, PluginError, Pod, PostFilter, PreFilter, Severity, View};
 
-pub(super) struct Volumes;
 pub(super) struct Devices;
 
 fn refuse_if(needed: bool, what: &str) -> PreFilter {
@@ -16,20 +12,6 @@ fn refuse_if(needed: bool, what: &str) -> PreFilter {
         Severity::Unresolvable,
         format!("berth does not schedule pods with {what} yet"),
     )
-}
-
-impl Plugin for Volumes {
-    fn pre_filter(&mut self, pod: &Pod, _: View<'_>) -> Result<PreFilter, PluginError> {
-        Ok(refuse_if(pod.needs_volumes, "persistent volumes"))
-    }
-
-    fn pre_score(&mut self, _: &Pod, _: View<'_>, _: &NodeSet) -> Result<PreScore, PluginError> {
-        Ok(PreScore::Skip)
-    }
-
-    fn heeds(&self, _: &Change<'_>) -> bool {
-        false
-    }
 }
 
 impl Plugin for Devices {

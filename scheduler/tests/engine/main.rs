@@ -4,3 +4,4 @@ mod advice;
 mod placement;
 #[allow(dead_code, unused_imports, reason = "no single test needs every builder")]
 mod support;
+mod volumes;

@@ -1,0 +1,264 @@
+//! What the volume plugins ask of the cluster, indexed so that no decision looks at all pods.
+//!
+//! | Question | Kept as |
+//! |---|---|
+//! | Which volumes of a class are free, or earmarked for a claim? | `free`, `earmarked` |
+//! | What have pods on their way to a node been promised? | `promises`, `promised_volumes` |
+//! | On which nodes is a claim or an inline disk in use? | `claim_users`, `disk_users` |
+//! | How many more disks does a node take? | `attached`, worked out when first asked |
+
+mod attached;
+mod groups;
+
+use std::{
+    cell::OnceCell,
+    collections::{BTreeMap, VecDeque},
+    hash::Hash,
+    sync::Arc,
+};
+
+use self::{attached::Attached, groups::Groups};
+use super::{Cluster, NodeCounts, NodeId};
+use crate::{
+    Kind, ObjectKey, Symbol,
+    intern::Map,
+    object::{
+        Quantity, Record,
+        storage::{Attachment, Capacity, Claim, ClaimUse, Class, CsiNode, Driver, Mounts, Volume},
+    },
+};
+
+/// A class's volumes, the smallest first.
+type BySize = BTreeMap<(Quantity, Arc<str>), Arc<Volume>>;
+
+#[derive(Default)]
+pub(crate) struct Storage {
+    /// By class.
+    free: Map<Symbol, BySize>,
+    /// The volumes whose `claimRef` names a claim.
+    earmarked: Groups<ObjectKey, Arc<str>>,
+    /// By class.
+    capacities: Groups<Symbol, Arc<Capacity>>,
+    /// By claim, one for each pod that counts on it.
+    promises: Groups<ObjectKey, Promise>,
+    promised_volumes: Groups<Arc<str>, ()>,
+    claim_users: Map<ClaimUse, NodeCounts>,
+    disk_users: Map<Symbol, NodeCounts>,
+    /// By node name.
+    attachments: Groups<Symbol, Arc<Attachment>>,
+    /// By volume name, what refers to it.
+    referrers: Groups<Arc<str>, Referrer>,
+    /// By node. An entry is dropped when anything changes that it was worked out from.
+    attached: Vec<OnceCell<Attached>>,
+    /// Objects that are as they were, but now mean something else to a waiting pod.
+    news: VecDeque<(Kind, ObjectKey)>,
+    /// The namespace of cluster-scoped objects.
+    no_namespace: Symbol,
+}
+
+#[derive(PartialEq)]
+enum Referrer {
+    Claim(ObjectKey),
+    AttachmentTo(Symbol),
+}
+
+/// What an unbound claim gets if its pod's binding goes through. Until the API server shows it,
+/// later decisions of all profiles take it as written.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Promise {
+    pub(crate) claim: ObjectKey,
+    pub(crate) uid: Box<str>,
+    pub(crate) supply: Supply,
+}
+
+/// Where a claim's volume comes from.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Supply {
+    /// It exists, under this name.
+    Volume(Arc<str>),
+    /// It is provisioned for this node.
+    Node(Symbol),
+}
+
+macro_rules! lookups {
+    ($($name:ident: $kind:ident($record:ty);)*) => {
+        $(pub(crate) fn $name(&self, name: &str) -> Option<&Arc<$record>> {
+            match self.objects.get(Kind::$kind, &self.storage.no_namespace, name)? {
+                Record::$kind(record) => Some(record),
+                _ => None,
+            }
+        })*
+    };
+}
+
+impl Cluster {
+    lookups! {
+        volume: PersistentVolume(Volume);
+        storage_class: StorageClass(Class);
+        csi_driver: CSIDriver(Driver);
+        csi_node: CSINode(CsiNode);
+    }
+
+    pub(crate) fn volume_claim(&self, key: &ObjectKey) -> Option<&Arc<Claim>> {
+        match self.objects.get(Kind::PersistentVolumeClaim, &key.namespace, &key.name)? {
+            Record::PersistentVolumeClaim(claim) => Some(claim),
+            _ => None,
+        }
+    }
+
+    /// The volume that is earmarked for a claim or promised to it, and can hold it.
+    pub(crate) fn volume_awaiting(&self, claim: &Claim) -> Option<&Arc<Volume>> {
+        let promised = self.storage.promised_to(claim).filter_map(|supply| match supply {
+            Supply::Volume(name) => self.volume(name).filter(|volume| volume.claim.is_none()),
+            Supply::Node(_) => None,
+        });
+        let named = self.storage.earmarked.get(&claim.key).iter().filter_map(|it| self.volume(it));
+        named
+            .filter(|volume| volume.is_earmarked_for(claim))
+            .chain(promised)
+            .find(|volume| volume.can_hold(claim))
+    }
+
+    /// Follows an object, of any kind, that has been stored or dropped.
+    pub(super) fn index_storage(
+        &mut self,
+        key: &ObjectKey,
+        old: Option<&Record>,
+        new: Option<&Record>,
+    ) {
+        if old == new {
+            return;
+        }
+        for (record, member) in [(old, false), (new, true)] {
+            record.into_iter().for_each(|record| self.storage.index(record, member));
+        }
+        if let Some(Record::PersistentVolume(old)) = old
+            && let Some(claim) = &old.claim
+        {
+            // The volume may have been all that the claim could have.
+            self.storage.news.push_back((Kind::PersistentVolumeClaim, claim.key.clone()));
+        }
+        self.forget_attached_after(key, old, new);
+    }
+}
+
+impl Storage {
+    /// The volumes that no claim has or is promised, and that suit this one, the smallest first.
+    pub(crate) fn on_offer_to(&self, claim: &Claim) -> impl Iterator<Item = &Arc<Volume>> {
+        let smallest = (claim.request.unwrap_or_default(), Arc::default());
+        let large_enough = self.free.get(&claim.flavour.class).map(|free| free.range(smallest..));
+        let volumes = large_enough.into_iter().flatten().map(|(_, volume)| volume);
+        volumes.filter(|volume| volume.suits(claim) && !self.is_promised(volume))
+    }
+
+    pub(crate) fn is_promised(&self, volume: &Volume) -> bool {
+        !self.promised_volumes.get(&volume.name).is_empty()
+    }
+
+    /// The node for which a claim is being provisioned, or is about to be.
+    pub(crate) fn selected_node<'a>(&'a self, claim: &'a Claim) -> Option<&'a Symbol> {
+        claim.selected_node.as_ref().or_else(|| {
+            self.promised_to(claim).find_map(|supply| match supply {
+                Supply::Node(node) => Some(node),
+                Supply::Volume(_) => None,
+            })
+        })
+    }
+
+    fn promised_to(&self, claim: &Claim) -> impl Iterator<Item = &Supply> {
+        let promises = self.promises.get(&claim.key).iter();
+        promises.filter(|promise| promise.uid == claim.uid).map(|promise| &promise.supply)
+    }
+
+    pub(crate) fn capacities_of(&self, class: &Symbol) -> &[Arc<Capacity>] {
+        self.capacities.get(class)
+    }
+
+    /// The nodes with pods that use a claim in this way, each with the number of those pods.
+    pub(crate) fn users_of(
+        &self,
+        claim: &ClaimUse,
+    ) -> impl Iterator<Item = (NodeId, i32)> + use<'_> {
+        self.claim_users.get(claim).into_iter().flat_map(NodeCounts::iter)
+    }
+
+    /// The nodes with pods that mount an exclusive disk.
+    pub(crate) fn nodes_mounting(&self, disk: &Symbol) -> impl Iterator<Item = NodeId> {
+        self.disk_users.get(disk).into_iter().flat_map(NodeCounts::iter).map(|(node, _)| node)
+    }
+
+    pub(crate) fn promise(&mut self, promise: &Promise) {
+        self.set_promise(promise, true);
+    }
+
+    /// Ends a promise, whether it was kept or not.
+    pub(crate) fn release(&mut self, promise: &Promise) {
+        self.set_promise(promise, false);
+        self.news.push_back((Kind::PersistentVolumeClaim, promise.claim.clone()));
+        if let Supply::Volume(name) = &promise.supply {
+            let key = ObjectKey { namespace: self.no_namespace.clone(), name: name.clone() };
+            self.news.push_back((Kind::PersistentVolume, key));
+        }
+    }
+
+    fn set_promise(&mut self, promise: &Promise, stands: bool) {
+        self.promises.set(&promise.claim, promise.clone(), stands);
+        if let Supply::Volume(name) = &promise.supply {
+            self.promised_volumes.set(name, (), stands);
+        }
+    }
+
+    /// The next object that waiting pods should be told of as if it had changed.
+    pub(crate) fn take_news(&mut self) -> Option<(Kind, ObjectKey)> {
+        self.news.pop_front()
+    }
+
+    pub(super) fn count(&mut self, node: NodeId, mounts: &Mounts, sign: i32) {
+        mounts.claims.iter().for_each(|claim| count(&mut self.claim_users, claim, node, sign));
+        mounts.exclusive.iter().for_each(|disk| count(&mut self.disk_users, &disk.id, node, sign));
+        self.forget_attached(node);
+    }
+
+    fn index(&mut self, record: &Record, member: bool) {
+        match record {
+            Record::PersistentVolume(volume) => self.index_volume(volume, member),
+            Record::PersistentVolumeClaim(claim) => {
+                if let Some(volume) = &claim.volume {
+                    self.referrers.set(volume, Referrer::Claim(claim.key.clone()), member);
+                }
+            }
+            Record::VolumeAttachment(attachment) => {
+                if let Attachment { node, volume: Some(volume), .. } = &**attachment {
+                    self.referrers.set(volume, Referrer::AttachmentTo(node.clone()), member);
+                    self.attachments.set(node, attachment.clone(), member);
+                }
+            }
+            Record::CSIStorageCapacity(capacity) => {
+                self.capacities.set(&capacity.class, capacity.clone(), member)
+            }
+            _ => {}
+        }
+    }
+
+    fn index_volume(&mut self, volume: &Arc<Volume>, member: bool) {
+        if let Some(claim) = &volume.claim {
+            self.earmarked.set(&claim.key, volume.name.clone(), member);
+        } else if volume.is_free() {
+            let (class, place) = (&volume.flavour.class, (volume.capacity, volume.name.clone()));
+            let free = self.free.entry(class.clone()).or_default();
+            if member {
+                free.insert(place, volume.clone());
+            } else if free.remove(&place).is_some() && free.is_empty() {
+                self.free.remove(class);
+            }
+        }
+    }
+}
+
+fn count<K: Clone + Eq + Hash>(users: &mut Map<K, NodeCounts>, key: &K, node: NodeId, sign: i32) {
+    let counts = users.entry(key.clone()).or_default();
+    counts.add(node, sign);
+    if counts.is_empty() {
+        users.remove(key);
+    }
+}

@@ -1,0 +1,106 @@
+//! Claims, volumes and what offers them, and the volumes in a pod's spec.
+//!
+//! ```text
+//! pod ──► Mounts ──► Claim ──► Volume ──► Disk ◄── Attachment
+//!            │         └─────► Class ◄── Capacity, Driver
+//!            └──► inline Disk
+//! ```
+
+mod claim;
+mod csi;
+mod disk;
+mod mounts;
+mod volume;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde::{Deserialize, de::IgnoredAny};
+
+pub(crate) use self::{
+    claim::{Claim, RawClaim},
+    csi::{
+        Attachment, Capacity, Class, CsiNode, Driver, RawAttachment, RawCapacity, RawClass,
+        RawCsiNode, RawDriver,
+    },
+    disk::{Disk, Handle, InTree},
+    mounts::{ClaimUse, Mounts, RawMount},
+    volume::{ClaimRef, RawVolume, Volume, ZONE_LABELS},
+};
+use super::{Kind, List, Meta, Object, Record, list::or_default};
+use crate::{ObjectKey, Symbol};
+
+/// On a claim, the node for which its volume is to be provisioned.
+pub(crate) const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
+
+/// `metadata` with the parts that only storage objects need.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Metadata {
+    #[serde(default, deserialize_with = "or_default")]
+    annotations: BTreeMap<Box<str>, Option<Box<str>>>,
+    #[serde(default)]
+    owner_references: List<Owner>,
+    /// Named so that it is skipped: `flatten` builds whatever is left to it.
+    #[serde(rename = "managedFields")]
+    _managed_fields: Option<IgnoredAny>,
+    #[serde(flatten)]
+    common: Meta,
+}
+
+#[derive(Deserialize)]
+struct Owner {
+    uid: Option<Box<str>>,
+    controller: Option<bool>,
+}
+
+impl Metadata {
+    fn annotation(&self, key: &str) -> Option<&str> {
+        self.annotations.get(key).map(|value| value.as_deref().unwrap_or_default())
+    }
+
+    fn version(&self) -> Box<str> {
+        self.common.resource_version.as_deref().unwrap_or_default().into()
+    }
+}
+
+/// What a claim asks for and a volume must equal.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Flavour {
+    /// The StorageClass, or the empty string.
+    pub(crate) class: Symbol,
+    is_block: bool,
+    attributes_class: Symbol,
+}
+
+impl Flavour {
+    fn new(metadata: &Metadata, class: Symbol, mode: &Symbol, attributes_class: Symbol) -> Self {
+        let annotated = metadata.annotation("volume.beta.kubernetes.io/storage-class");
+        Self {
+            class: annotated.map_or(class, Symbol::from),
+            is_block: mode == "Block",
+            attributes_class,
+        }
+    }
+}
+
+impl From<Claim> for Object {
+    fn from(claim: Claim) -> Self {
+        Self {
+            kind: Kind::PersistentVolumeClaim,
+            resource_version: claim.version.to_string(),
+            key: claim.key.clone(),
+            record: Record::PersistentVolumeClaim(Arc::new(claim)),
+        }
+    }
+}
+
+impl From<Volume> for Object {
+    fn from(volume: Volume) -> Self {
+        Self {
+            kind: Kind::PersistentVolume,
+            resource_version: volume.version.to_string(),
+            key: ObjectKey::new("", &volume.name),
+            record: Record::PersistentVolume(Arc::new(volume)),
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! Hands a pod's promises to the volume controller and the provisioners, and awaits their work.
+//!
+//! Each promise is written once, as a patch on the version of the object that was read. After that,
+//! and after a conflict, the next move follows from what the watch shows, so no order of answers and
+//! events can confuse it.
+
+use serde_json::{Value, json};
+
+use super::matching::reach_once_bound;
+use crate::{
+    ApiRequest, NodeId, Outcome, View,
+    cluster::{Promise, Supply},
+    object::storage::{Claim, SELECTED_NODE, Volume},
+};
+
+/// One pod's promises.
+pub(super) struct Handover {
+    steps: Vec<Step>,
+    /// The step whose write was sent last.
+    writing: usize,
+}
+
+struct Step {
+    promise: Promise,
+    /// The version of the object that was last patched. While the watch shows it, it lags.
+    patched: Option<Box<str>>,
+    /// The API server has held the promise. If it no longer does, someone has taken it back.
+    written: bool,
+}
+
+pub(super) enum Next {
+    Write(ApiRequest),
+    Wait,
+    Done,
+}
+
+impl Handover {
+    pub(super) fn new(promises: impl Iterator<Item = Promise>) -> Self {
+        let mut steps: Vec<_> =
+            promises.map(|promise| Step { promise, patched: None, written: false }).collect();
+        // Nothing is provisioned before the existing volumes, which others can take, are claimed.
+        steps.sort_by_key(|step| matches!(step.promise.supply, Supply::Node(_)));
+        Self { steps, writing: 0 }
+    }
+
+    pub(super) fn promises(&self) -> impl Iterator<Item = &Promise> {
+        self.steps.iter().map(|step| &step.promise)
+    }
+
+    /// Takes the answer to the last write.
+    pub(super) fn answered(&mut self, outcome: Outcome) -> Result<(), String> {
+        let Some(step) = self.steps.get_mut(self.writing) else { return Ok(()) };
+        match (outcome, &step.promise.supply) {
+            (Outcome::Done, _) => step.written = true,
+            (Outcome::Conflict, _) => {}
+            (Outcome::Gone, Supply::Volume(name)) => return Err(volume_gone(name)),
+            (Outcome::Gone, Supply::Node(_)) => return Err(claim_gone(&step.promise)),
+            (Outcome::Failed(cause), _) => return Err(cause),
+        }
+        Ok(())
+    }
+
+    pub(super) fn next(&mut self, view: View<'_>, node: NodeId) -> Result<Next, String> {
+        let mut next = Next::Done;
+        for (at, step) in self.steps.iter_mut().enumerate() {
+            match step.next(view, node)? {
+                write @ Next::Write(_) => {
+                    self.writing = at;
+                    return Ok(write);
+                }
+                Next::Wait if step.patched.is_some() && !step.written => return Ok(Next::Wait),
+                Next::Wait => next = Next::Wait,
+                Next::Done => {}
+            }
+        }
+        Ok(next)
+    }
+}
+
+impl Step {
+    fn next(&mut self, view: View<'_>, node: NodeId) -> Result<Next, String> {
+        let claim = view.cluster.volume_claim(&self.promise.claim);
+        let claim = claim
+            .filter(|claim| claim.uid == self.promise.uid)
+            .ok_or_else(|| claim_gone(&self.promise))?;
+        if let Some(name) = claim.bound_volume() {
+            // Claims and volumes are watched apart. A volume that still looks free must stay promised.
+            return match view.cluster.volume(name).filter(|volume| !volume.is_free()) {
+                Some(volume) => check_reach(volume, view, node).map(|()| Next::Done),
+                None => Ok(Next::Wait),
+            };
+        }
+        match self.promise.supply.clone() {
+            Supply::Volume(name) => {
+                let volume = view.cluster.volume(&name).ok_or_else(|| volume_gone(&name))?;
+                check_reach(volume, view, node)?;
+                self.claim_volume(claim, volume)
+            }
+            Supply::Node(node) => self.select_node(claim, &node),
+        }
+    }
+
+    fn claim_volume(&mut self, claim: &Claim, volume: &Volume) -> Result<Next, String> {
+        let is_earmarked = volume.is_earmarked_for(claim);
+        let is_shown = is_earmarked && volume.claim.as_ref().is_some_and(|it| it.uid == claim.uid);
+        if self.awaits(is_shown, &volume.version) {
+            return Ok(Next::Wait);
+        }
+        if self.written {
+            return Err(format!("ClaimRef got reset for pv {:?}", volume.name));
+        }
+        if !(is_earmarked || volume.is_free() && volume.suits(claim)) {
+            return Err(format!("pv {:?} is no longer available", volume.name));
+        }
+        let mut patch = json!({"spec": {"claimRef": {
+            "apiVersion": "v1",
+            "kind": "PersistentVolumeClaim",
+            "namespace": claim.key.namespace(),
+            "name": claim.key.name(),
+            "uid": claim.uid,
+            "resourceVersion": claim.version,
+        }}});
+        if !is_earmarked {
+            patch["metadata"]["annotations"]["pv.kubernetes.io/bound-by-controller"] = "yes".into();
+        }
+        Ok(self.write(format!("/api/v1/persistentvolumes/{}", volume.name), &volume.version, patch))
+    }
+
+    fn select_node(&mut self, claim: &Claim, node: &str) -> Result<Next, String> {
+        let (namespace, name) = (claim.key.namespace(), claim.key.name());
+        let selected = claim.selected_node.as_deref();
+        if self.awaits(selected == Some(node), &claim.version) {
+            return Ok(Next::Wait);
+        }
+        if self.written && !claim.has_annotations {
+            return Err(format!("selectedNode annotation reset for PVC {name:?}"));
+        }
+        if self.written || selected.is_some_and(|selected| selected != node) {
+            return Err(format!("provisioning failed for PVC {name:?}"));
+        }
+        let path = format!("/api/v1/namespaces/{namespace}/persistentvolumeclaims/{name}");
+        let patch = json!({"metadata": {"annotations": {SELECTED_NODE: node}}});
+        Ok(self.write(path, &claim.version, patch))
+    }
+
+    /// Whether the promise has been sent, and this version of its object shows it or is too old to.
+    fn awaits(&mut self, is_shown: bool, version: &str) -> bool {
+        let Some(patched) = &self.patched else { return false };
+        self.written |= is_shown;
+        is_shown || **patched == *version
+    }
+
+    fn write(&mut self, path: String, version: &str, mut patch: Value) -> Next {
+        self.patched = Some(version.into());
+        patch["metadata"]["resourceVersion"] = version.into();
+        Next::Write(ApiRequest::merge_patch(path, patch))
+    }
+}
+
+fn check_reach(volume: &Volume, view: View<'_>, node: NodeId) -> Result<(), String> {
+    if reach_once_bound(volume, view, &node.into()).is_empty() {
+        let (volume, node) = (&volume.name, view.node(node).name());
+        return Err(format!(
+            "pv {volume:?} node affinity doesn't match node {node:?}: no matching NodeSelectorTerms"
+        ));
+    }
+    Ok(())
+}
+
+fn claim_gone(promise: &Promise) -> String {
+    format!("persistentvolumeclaim {:?} not found", promise.claim.name())
+}
+
+fn volume_gone(name: &str) -> String {
+    format!("persistentvolume {name:?} not found")
+}

@@ -1,0 +1,245 @@
+//! Finds, for many nodes at once, what a pod's claims would get on each.
+//!
+//! It goes through a class's free volumes once per claim, the smallest first, and gives each volume to
+//! those of its nodes that have none yet. No node goes through the volumes on its own.
+
+use std::sync::Arc;
+
+use super::{check_owner, not_found, uses};
+use crate::{
+    NodeId, NodeSet, Pod, View,
+    cluster::Supply,
+    intern::Map,
+    object::storage::{Claim, ClaimUse, Class, Volume},
+};
+
+/// A pod's claims, when all of them are bound or can be bound with the pod.
+#[derive(Default)]
+pub(super) struct Needs<'a> {
+    /// The names of the bound claims' volumes.
+    bound: Vec<&'a str>,
+    /// The claims that wait for the pod, in the order in which they choose.
+    delayed: Vec<(&'a Claim, &'a Class)>,
+}
+
+/// The nodes on which the claims cannot be met, by reason. A node can have two.
+#[derive(Default)]
+pub(super) struct Faults {
+    pub(super) out_of_reach: NodeSet,
+    pub(super) volume_missing: NodeSet,
+    pub(super) nothing_to_bind: NodeSet,
+    pub(super) no_capacity: NodeSet,
+}
+
+impl Faults {
+    pub(super) fn by_reason(&self) -> [(&'static str, &NodeSet); 4] {
+        const MISSING: &str =
+            "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)";
+        [
+            ("node(s) didn't match PersistentVolume's node affinity", &self.out_of_reach),
+            ("node(s) didn't find available persistent volumes to bind", &self.nothing_to_bind),
+            ("node(s) did not have enough free storage", &self.no_capacity),
+            (MISSING, &self.volume_missing),
+        ]
+    }
+}
+
+/// The class of a claim that is bound only once its pod has a node.
+pub(super) fn delaying_class<'a>(claim: &Claim, view: View<'a>) -> Option<&'a Class> {
+    let class = view.cluster.storage_class(&claim.flavour.class)?;
+    (class.waits_for_pod && claim.volume.is_none()).then_some(class)
+}
+
+/// The claim, or why no node would do for it.
+fn usable<'a>(pod: &Pod, used: &ClaimUse, view: View<'a>) -> Result<&'a Claim, String> {
+    let name = used.key.name();
+    match view.cluster.volume_claim(&used.key) {
+        None if used.ephemeral => Err(format!(
+            "waiting for ephemeral volume controller to create the persistentvolumeclaim {name:?}"
+        )),
+        None => Err(not_found(used)),
+        Some(claim) if claim.lost => Err(format!(
+            "persistentvolumeclaim {name:?} bound to non-existent persistentvolume {:?}",
+            claim.volume.as_deref().unwrap_or_default()
+        )),
+        Some(claim) if claim.terminating => {
+            Err(format!("persistentvolumeclaim {name:?} is being deleted"))
+        }
+        Some(claim) => check_owner(pod, used, claim).map(|()| &**claim),
+    }
+}
+
+impl<'a> Needs<'a> {
+    /// An error is the reason for which no node takes the pod.
+    pub(super) fn of(pod: &Pod, view: View<'a>) -> Result<Self, String> {
+        let claims: Vec<_> = uses(pod).map(|it| usable(pod, it, view)).collect::<Result<_, _>>()?;
+        Self::of_claims(claims, view)
+    }
+
+    pub(super) fn of_claims(
+        claims: impl IntoIterator<Item = &'a Claim>,
+        view: View<'a>,
+    ) -> Result<Self, String> {
+        let mut needs = Self::default();
+        for claim in claims {
+            match (claim.bound_volume(), delaying_class(claim, view)) {
+                (Some(volume), _) => needs.bound.push(volume),
+                (None, Some(class)) => needs.delayed.push((claim, class)),
+                (None, None) => {
+                    return Err("pod has unbound immediate PersistentVolumeClaims".into());
+                }
+            }
+        }
+        // Those that have a node already go first, and then the small before the large.
+        needs.delayed.sort_by_key(|(claim, _)| {
+            let has_node = view.cluster.storage.selected_node(claim).is_some();
+            (!has_node).then(|| claim.request.unwrap_or_default())
+        });
+        Ok(needs)
+    }
+
+    /// The faults of `nodes`.
+    pub(super) fn check(&self, view: View<'_>, nodes: &NodeSet) -> Faults {
+        self.search(view, nodes, |_, _| {})
+    }
+
+    /// What each delayed claim gets on one node, or the reason for which the node does not do.
+    pub(super) fn supplies(
+        &self,
+        view: View<'_>,
+        node: NodeId,
+    ) -> Result<Vec<(&'a Claim, Supply)>, &'static str> {
+        let mut supplies = Vec::new();
+        let faults = self.search(view, &node.into(), |claim, volume| {
+            supplies.push(match volume {
+                Some(volume) => (claim, Supply::Volume(volume.name.clone())),
+                None => (claim, Supply::Node(view.node(node).name.clone())),
+            });
+        });
+        let fault = faults.by_reason().into_iter().find(|(_, nodes)| !nodes.is_empty());
+        fault.map_or(Ok(supplies), |(reason, _)| Err(reason))
+    }
+
+    /// Calls `found` with each volume that a claim gets on some node, or `None` for a new one.
+    fn search(
+        &self,
+        view: View<'_>,
+        nodes: &NodeSet,
+        mut found: impl FnMut(&'a Claim, Option<&Volume>),
+    ) -> Faults {
+        let mut faults = Faults::default();
+        let mut open = nodes.clone();
+        for name in &self.bound {
+            match view.cluster.volume(name) {
+                Some(volume) => {
+                    let reached = reach_once_bound(volume, view, &open);
+                    faults.out_of_reach.unite(&keep_only(&mut open, &reached));
+                }
+                None => faults.volume_missing.unite(&std::mem::take(&mut open)),
+            }
+        }
+
+        let (mut open, storage) = (nodes.clone(), &view.cluster.storage);
+        for node in self.delayed.iter().filter_map(|(claim, _)| storage.selected_node(claim)) {
+            let selected = view.cluster.id(node).into_iter().collect();
+            faults.nothing_to_bind.unite(&keep_only(&mut open, &selected));
+        }
+        let mut taken = Map::default();
+        for &(claim, class) in &self.delayed {
+            let mut wanting = open.clone();
+            if storage.selected_node(claim).is_none() {
+                match_volumes(claim, view, &mut wanting, &mut taken, |it| found(claim, Some(it)));
+            }
+            if wanting.is_empty() {
+                continue;
+            }
+            found(claim, None);
+            open.subtract(&wanting);
+            let allowed = provisionable(class, view, &wanting);
+            faults.nothing_to_bind.unite(&keep_only(&mut wanting, &allowed));
+            if let Some(roomy) = with_capacity(claim, class, view) {
+                faults.no_capacity.unite(&keep_only(&mut wanting, &roomy));
+            }
+            open.unite(&wanting);
+        }
+        faults
+    }
+}
+
+/// Keeps the nodes that are also in `kept`, and returns the others.
+fn keep_only(nodes: &mut NodeSet, kept: &NodeSet) -> NodeSet {
+    let mut others = nodes.clone();
+    others.subtract(kept);
+    nodes.intersect(kept);
+    others
+}
+
+/// Takes out of `wanting` the nodes on which an existing volume serves the claim. `taken` has, by
+/// volume, the nodes on which one of the pod's other claims gets it.
+fn match_volumes(
+    claim: &Claim,
+    view: View<'_>,
+    wanting: &mut NodeSet,
+    taken: &mut Map<Arc<str>, NodeSet>,
+    mut found: impl FnMut(&Volume),
+) {
+    // A volume that awaits the claim is the only one that it can get.
+    let awaiting = view.cluster.volume_awaiting(claim);
+    let on_offer = awaiting.is_none().then(|| view.cluster.storage.on_offer_to(claim));
+    for volume in awaiting.into_iter().chain(on_offer.into_iter().flatten()) {
+        if wanting.is_empty() {
+            return;
+        }
+        let mut served = reach(volume, view, wanting);
+        taken.get(&volume.name).into_iter().for_each(|nodes| served.subtract(nodes));
+        if !served.is_empty() {
+            found(volume);
+            served.iter().for_each(|node| wanting.remove(node));
+            taken.entry(volume.name.clone()).or_default().unite(&served);
+        }
+    }
+}
+
+/// Those of `nodes` that a volume's affinity allows.
+fn reach(volume: &Volume, view: View<'_>, nodes: &NodeSet) -> NodeSet {
+    volume.affinity.as_ref().map_or_else(|| nodes.clone(), |it| view.matching_among(it, nodes))
+}
+
+/// As [`reach`], but an in-tree volume is seen as its driver sees it wherever that has taken over.
+pub(super) fn reach_once_bound(volume: &Volume, view: View<'_>, nodes: &NodeSet) -> NodeSet {
+    let mut reached = reach(volume, view, nodes);
+    if let Some((plugin, affinity)) = volume.migrated_affinity() {
+        let mut migrated = nodes.clone();
+        migrated.retain(|node| {
+            let csi_node = view.cluster.csi_node(view.node(node).name());
+            csi_node.is_some_and(|it| it.migrated.contains(&plugin))
+        });
+        reached.subtract(&migrated);
+        reached.unite(&view.matching_among(&affinity, &migrated));
+    }
+    reached
+}
+
+/// Those of `nodes` for which a class makes volumes.
+fn provisionable(class: &Class, view: View<'_>, nodes: &NodeSet) -> NodeSet {
+    match (&class.provisioner, &class.topologies) {
+        (None, _) => NodeSet::new(),
+        (Some(_), None) => nodes.clone(),
+        (Some(_), Some(topologies)) => view.matching_among(topologies, nodes),
+    }
+}
+
+/// The nodes that have room for the claim's volume, if its driver says which those are.
+fn with_capacity(claim: &Claim, class: &Class, view: View<'_>) -> Option<NodeSet> {
+    let request = claim.request?;
+    view.cluster.csi_driver(class.provisioner.as_ref()?).filter(|it| it.publishes_capacity)?;
+    let mut nodes = NodeSet::new();
+    for capacity in view.cluster.storage.capacities_of(&claim.flavour.class) {
+        if let Some(selector) =
+            capacity.nodes.as_ref().filter(|_| capacity.largest >= Some(request))
+        {
+            nodes.unite(&view.nodes_meeting(selector.requirements()));
+        }
+    }
+    Some(nodes)
+}

@@ -1,0 +1,106 @@
+//! Keeps a pod away from disks and claims that another pod holds for itself.
+
+use super::{not_found, uses};
+use crate::{
+    Advice, Change, Kind, NodeSet, Plugin, PluginError, Pod, PreFilter, Severity, Sieve, View,
+    framework::Remedy, object::storage::ClaimUse,
+};
+
+const DISK_TAKEN: &str = "node(s) had no available disk";
+const CLAIM_TAKEN: &str = "node(s) unavailable due to PersistentVolumeClaim with \
+    ReadWriteOncePod access mode already in-use by another pod";
+
+#[derive(Default)]
+pub(in crate::plugins) struct VolumeRestrictions {
+    /// The pod's ReadWriteOncePod claims.
+    sole_claims: Vec<ClaimUse>,
+    /// How often placed pods use those.
+    rivals: i32,
+}
+
+fn clash(pod: &Pod, other: &Pod) -> bool {
+    pod.mounts.as_ref().zip(other.mounts.as_ref()).is_some_and(|(ours, it)| ours.clash_with(it))
+}
+
+impl Plugin for VolumeRestrictions {
+    fn pre_filter(&mut self, pod: &Pod, view: View<'_>) -> Result<PreFilter, PluginError> {
+        let Some(mounts) = &pod.mounts else { return Ok(PreFilter::Skip) };
+        self.sole_claims.clear();
+        for used in mounts.claims.iter().filter(|claim| !claim.ephemeral) {
+            match view.cluster.volume_claim(&used.key) {
+                None => return Ok(PreFilter::Reject(Severity::Unresolvable, not_found(used))),
+                Some(claim) if claim.is_for_one_pod() => self.sole_claims.push(used.clone()),
+                Some(_) => {}
+            }
+        }
+        let users = self.sole_claims.iter().flat_map(|claim| view.cluster.storage.users_of(claim));
+        self.rivals = users.map(|(_, pods)| pods).sum();
+        let is_free = self.rivals == 0 && mounts.exclusive.is_empty();
+        Ok(if is_free { PreFilter::Skip } else { PreFilter::Run })
+    }
+
+    fn filter(&self, pod: &Pod, view: View<'_>, sieve: &mut Sieve<'_>) -> Result<(), PluginError> {
+        let disks = pod.mounts.iter().flat_map(|mounts| &mounts.exclusive);
+        let suspects: NodeSet = match view.overlay {
+            Some(overlay) => overlay.node.into(),
+            None => disks.flat_map(|disk| view.cluster.storage.nodes_mounting(&disk.id)).collect(),
+        };
+        let clashing = suspects.iter().filter(|node| view.pods_on(*node).any(|it| clash(pod, it)));
+        sieve.narrow(Severity::Resolvable, DISK_TAKEN, |nodes| nodes.subtract(&clashing.collect()));
+
+        let shift_of = |claim| {
+            let is_user = |other: &Pod| uses(other).any(|used| used == claim);
+            view.overlay.map_or(0, |overlay| overlay.shift(is_user))
+        };
+        if self.rivals + self.sole_claims.iter().map(shift_of).sum::<i32>() > 0 {
+            sieve.narrow(Severity::Resolvable, CLAIM_TAKEN, NodeSet::clear);
+        }
+        Ok(())
+    }
+
+    fn advise(&self, pod: &Pod, view: View<'_>, advice: &mut Advice<'_>) {
+        let mut holders = Vec::new();
+        for claim in &self.sole_claims {
+            let nodes = view.cluster.storage.users_of(claim).map(|(node, _)| node);
+            let pods = nodes.flat_map(|node| view.pods_on(node));
+            for holder in pods.filter(|other| uses(other).any(|used| used == claim)) {
+                let (claim, user) = (claim.key.name(), &holder.key);
+                advice.note(format!("Claim {claim} is ReadWriteOncePod, and pod {user} uses it."));
+                holders.push(holder.clone());
+            }
+        }
+        let neighbours = advice.nodes().iter().take(1).flat_map(|node| view.pods_on(node));
+        for holder in neighbours.filter(|other| clash(pod, other)) {
+            advice.note(format!(
+                "Pod {} mounts one of its disks, and they cannot share it.",
+                holder.key
+            ));
+            holders.push(holder.clone());
+        }
+        holders.sort_unstable_by(|one, other| one.key.cmp(&other.key));
+        holders.dedup();
+        if let Some(remedy) = Remedy::remove(holders) {
+            advice.suggest(remedy);
+        }
+    }
+
+    fn heeds(&self, change: &Change<'_>) -> bool {
+        match change {
+            Change::PodRemoved { pod, .. } => pod.mounts.is_some(),
+            Change::Object { kind, .. } => *kind == Kind::PersistentVolumeClaim,
+            // A node that is removed takes its pods with it.
+            _ => matches!(change, Change::NodeAdded { .. } | Change::NodeRemoved { .. }),
+        }
+    }
+
+    fn may_be_cured_by(&self, pod: &Pod, view: View<'_>, change: &Change<'_>) -> bool {
+        match change {
+            Change::PodRemoved { pod: other, .. } => {
+                clash(pod, other) || uses(pod).any(|ours| uses(other).any(|it| it == ours))
+            }
+            Change::Object { .. } => super::is_of_own_storage(pod, view, change),
+            Change::NodeRemoved { .. } => super::claims(pod, view).any(|it| it.is_for_one_pod()),
+            _ => true,
+        }
+    }
+}
