@@ -526,6 +526,13 @@ spec:
                           - null
                           nullable: true
                           type: string
+                        deniedPGExpirationTimeSeconds:
+                          description: "Coscheduling: accepted so that scheduler-plugins' profiles can be pasted; it has no effect."
+                          format: int64
+                          maximum: 2147483647.0
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
                         filterTimeout:
                           description: |-
                             DynamicResources: how long the search for devices on one node may take. Defaults to 10s;
@@ -595,6 +602,29 @@ spec:
                           type: integer
                         minCandidateNodesPercentage:
                           description: "DefaultPreemption: the share of nodes among which victims are sought. Defaults to 10."
+                          format: int32
+                          maximum: 100.0
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                        permitWaitingTimeSeconds:
+                          description: |-
+                            Coscheduling: how long room is held for a gang whose members are slow to be bound, unless
+                            its PodGroup sets scheduleTimeoutSeconds. Absent or 0 means 60.
+                          format: int64
+                          maximum: 2147483647.0
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                        podGroupBackoffSeconds:
+                          description: "Coscheduling: how long a gang that did not fit is left alone. Defaults to 0."
+                          format: int64
+                          maximum: 2147483647.0
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                        podGroupRejectPercentage:
+                          description: "Coscheduling: accepted so that scheduler-plugins' profiles can be pasted; it has no effect."
                           format: int32
                           maximum: 100.0
                           minimum: 0.0
@@ -708,46 +738,58 @@ spec:
                   x-kubernetes-validations:
                   - fieldPath: .args.ignoredResources
                     message: is an argument of NodeResourcesFit only
-                    rule: "!has(self.args) || !has(self.args.ignoredResources) || self.name == 'NodeResourcesFit' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder'])"
+                    rule: "!has(self.args) || !has(self.args.ignoredResources) || self.name == 'NodeResourcesFit' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling'])"
                   - fieldPath: .args.ignoredResourceGroups
                     message: is an argument of NodeResourcesFit only
-                    rule: "!has(self.args) || !has(self.args.ignoredResourceGroups) || self.name == 'NodeResourcesFit' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder'])"
+                    rule: "!has(self.args) || !has(self.args.ignoredResourceGroups) || self.name == 'NodeResourcesFit' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling'])"
                   - fieldPath: .args.scoringStrategy
                     message: is an argument of NodeResourcesFit only
-                    rule: "!has(self.args) || !has(self.args.scoringStrategy) || self.name == 'NodeResourcesFit' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder'])"
+                    rule: "!has(self.args) || !has(self.args.scoringStrategy) || self.name == 'NodeResourcesFit' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling'])"
                   - fieldPath: .args.resources
                     message: is an argument of NodeResourcesBalancedAllocation only
-                    rule: "!has(self.args) || !has(self.args.resources) || self.name == 'NodeResourcesBalancedAllocation' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder'])"
+                    rule: "!has(self.args) || !has(self.args.resources) || self.name == 'NodeResourcesBalancedAllocation' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling'])"
                   - fieldPath: .args.addedAffinity
                     message: is an argument of NodeAffinity only
-                    rule: "!has(self.args) || !has(self.args.addedAffinity) || self.name == 'NodeAffinity' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder'])"
+                    rule: "!has(self.args) || !has(self.args.addedAffinity) || self.name == 'NodeAffinity' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling'])"
                   - fieldPath: .args.minCandidateNodesPercentage
                     message: is an argument of DefaultPreemption only
-                    rule: "!has(self.args) || !has(self.args.minCandidateNodesPercentage) || self.name == 'DefaultPreemption' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder'])"
+                    rule: "!has(self.args) || !has(self.args.minCandidateNodesPercentage) || self.name == 'DefaultPreemption' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling'])"
                   - fieldPath: .args.minCandidateNodesAbsolute
                     message: is an argument of DefaultPreemption only
-                    rule: "!has(self.args) || !has(self.args.minCandidateNodesAbsolute) || self.name == 'DefaultPreemption' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder'])"
+                    rule: "!has(self.args) || !has(self.args.minCandidateNodesAbsolute) || self.name == 'DefaultPreemption' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling'])"
                   - fieldPath: .args.defaultingType
                     message: is an argument of PodTopologySpread only
-                    rule: "!has(self.args) || !has(self.args.defaultingType) || self.name == 'PodTopologySpread' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder'])"
+                    rule: "!has(self.args) || !has(self.args.defaultingType) || self.name == 'PodTopologySpread' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling'])"
                   - fieldPath: .args.defaultConstraints
                     message: is an argument of PodTopologySpread only
-                    rule: "!has(self.args) || !has(self.args.defaultConstraints) || self.name == 'PodTopologySpread' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder'])"
+                    rule: "!has(self.args) || !has(self.args.defaultConstraints) || self.name == 'PodTopologySpread' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling'])"
                   - fieldPath: .args.hardPodAffinityWeight
                     message: is an argument of InterPodAffinity only
-                    rule: "!has(self.args) || !has(self.args.hardPodAffinityWeight) || self.name == 'InterPodAffinity' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder'])"
+                    rule: "!has(self.args) || !has(self.args.hardPodAffinityWeight) || self.name == 'InterPodAffinity' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling'])"
                   - fieldPath: .args.ignorePreferredTermsOfExistingPods
                     message: is an argument of InterPodAffinity only
-                    rule: "!has(self.args) || !has(self.args.ignorePreferredTermsOfExistingPods) || self.name == 'InterPodAffinity' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder'])"
+                    rule: "!has(self.args) || !has(self.args.ignorePreferredTermsOfExistingPods) || self.name == 'InterPodAffinity' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling'])"
                   - fieldPath: .args.bindTimeoutSeconds
                     message: is an argument of VolumeBinding only
-                    rule: "!has(self.args) || !has(self.args.bindTimeoutSeconds) || self.name == 'VolumeBinding' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder'])"
+                    rule: "!has(self.args) || !has(self.args.bindTimeoutSeconds) || self.name == 'VolumeBinding' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling'])"
                   - fieldPath: .args.filterTimeout
                     message: is an argument of DynamicResources only
-                    rule: "!has(self.args) || !has(self.args.filterTimeout) || self.name == 'DynamicResources' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder'])"
+                    rule: "!has(self.args) || !has(self.args.filterTimeout) || self.name == 'DynamicResources' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling'])"
+                  - fieldPath: .args.permitWaitingTimeSeconds
+                    message: is an argument of Coscheduling only
+                    rule: "!has(self.args) || !has(self.args.permitWaitingTimeSeconds) || self.name == 'Coscheduling' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling'])"
+                  - fieldPath: .args.podGroupBackoffSeconds
+                    message: is an argument of Coscheduling only
+                    rule: "!has(self.args) || !has(self.args.podGroupBackoffSeconds) || self.name == 'Coscheduling' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling'])"
+                  - fieldPath: .args.podGroupRejectPercentage
+                    message: is an argument of Coscheduling only
+                    rule: "!has(self.args) || !has(self.args.podGroupRejectPercentage) || self.name == 'Coscheduling' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling'])"
+                  - fieldPath: .args.deniedPGExpirationTimeSeconds
+                    message: is an argument of Coscheduling only
+                    rule: "!has(self.args) || !has(self.args.deniedPGExpirationTimeSeconds) || self.name == 'Coscheduling' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling'])"
                   - fieldPath: .args.custom
                     message: is for plugins that are not built in
-                    rule: "!has(self.args) || !has(self.args.custom) || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder'])"
+                    rule: "!has(self.args) || !has(self.args.custom) || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling'])"
                   - fieldPath: .args.defaultingType
                     message: must be List when defaultConstraints are given
                     rule: >-

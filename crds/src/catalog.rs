@@ -9,6 +9,7 @@ use crate::{
 
 pub(crate) const FIT: &str = "NodeResourcesFit";
 pub(crate) const SPREAD: &str = "PodTopologySpread";
+pub(crate) const GANGS: &str = "Coscheduling";
 
 /// A plugin that runs unless a profile disables it.
 pub(crate) struct DefaultPlugin {
@@ -48,6 +49,17 @@ pub(crate) const DEFAULTS: [DefaultPlugin; 19] = [
     plugin("DefaultBinder", 1, &[Bind]),
 ];
 
+/// The built-in plugins that run only where a profile enables them.
+pub(crate) const OPTIONAL: &[(&str, &[ExtensionPoint])] = &[
+    // It works at the first two. Profiles written for scheduler-plugins also name the others.
+    (GANGS, &[QueueSort, PreFilter, PostFilter, Reserve, Permit, PostBind]),
+];
+
+/// The names of all built-in plugins.
+pub(crate) fn built_in() -> impl Iterator<Item = &'static str> {
+    DEFAULTS.iter().map(|plugin| plugin.name).chain(OPTIONAL.iter().map(|(name, _)| *name))
+}
+
 /// Plugins' names, and the extension points that each implements.
 #[derive(Clone, Debug)]
 pub struct Catalog {
@@ -55,10 +67,10 @@ pub struct Catalog {
 }
 
 impl Default for Catalog {
-    /// kube-scheduler's default plugins.
+    /// The built-in plugins.
     fn default() -> Self {
-        let plugins = DEFAULTS.iter().map(|it| (it.name.to_owned(), it.points.to_vec())).collect();
-        Self { plugins }
+        let all = DEFAULTS.iter().map(|it| (it.name, it.points)).chain(OPTIONAL.iter().copied());
+        Self { plugins: all.map(|(name, points)| (name.to_owned(), points.to_vec())).collect() }
     }
 }
 

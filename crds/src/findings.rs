@@ -159,6 +159,8 @@ pub enum Concern {
     TlsUnused,
     #[error("has no verb, so it is never called")]
     ExtenderUnused,
+    #[error("has no effect: a gang that does not fit holds no room, so there is none to take back")]
+    GangsNeverWaitInPart,
 }
 
 /// The name that was probably meant, if there is one. Reads `; try "name"`, or nothing.

@@ -104,6 +104,12 @@ impl Profile {
         self.plugins.get(&point).map_or(&[], Vec::as_slice)
     }
 
+    /// Coscheduling's arguments, if the profile schedules gangs.
+    pub fn gangs(&self) -> Option<GangArgs> {
+        let mut plugins = self.plugins_at(ExtensionPoint::PreFilter).iter();
+        plugins.any(|plugin| plugin.name == crate::catalog::GANGS).then_some(self.args.gangs)
+    }
+
     /// The error with which a plugin refuses its `args.custom`, or the lack of them.
     pub fn custom_args_error(&self, plugin: &str, message: impl fmt::Display) -> FieldError {
         let list = FieldPath::spec().field("pluginConfig");
@@ -145,6 +151,8 @@ pub struct Args {
     pub volume_bind_timeout: Duration,
     /// How long DynamicResources may search one node; zero means without limit.
     pub device_filter_timeout: Duration,
+    /// Coscheduling's.
+    pub gangs: GangArgs,
     /// `args.custom` of other crates' plugins, by plugin name.
     pub custom: BTreeMap<String, serde_json::Value>,
 }
@@ -182,6 +190,16 @@ pub struct PreemptionArgs {
     pub min_candidate_nodes_percentage: u8,
     /// The least number of nodes among which victims are sought.
     pub min_candidate_nodes_absolute: u32,
+}
+
+/// Coscheduling's arguments.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct GangArgs {
+    /// How long room is held for members that are slow to be bound, unless their gang says.
+    pub timeout: Duration,
+    /// How long a gang that did not fit is left alone.
+    pub backoff: Duration,
 }
 
 /// The constraints of a pod that has none of its own.

@@ -9,7 +9,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 
 use crate::{
-    Cause, SchedulerProfile, SchedulerProfileSpec, SchedulerProfileStatus, catalog::DEFAULTS,
+    Cause, SchedulerProfile, SchedulerProfileSpec, SchedulerProfileStatus, catalog,
     names::QUALIFIED_PATTERN, spec::OWNERS,
 };
 
@@ -66,7 +66,7 @@ fn rule_at(field: &str, rule: &str, message: impl ToString) -> Value {
 
 pub(crate) fn plugin_config_rules() -> Vec<Value> {
     // Any other name may be another crate's plugin or a misspelling: only the operator can tell.
-    let built_in: Vec<_> = DEFAULTS.iter().map(|plugin| format!("'{}'", plugin.name)).collect();
+    let built_in: Vec<_> = catalog::built_in().map(|name| format!("'{name}'")).collect();
     let not_built_in = format!("!(self.name in [{}])", built_in.join(", "));
     let owned = OWNERS.iter().map(|(field, owner)| {
         rule_at(

@@ -9,12 +9,12 @@ use super::{
 };
 use crate::{
     Catalog, Cause, Concern, FieldPath, SchedulerProfileSpec, Suggestion,
-    catalog::{DEFAULTS, FIT, SPREAD},
+    catalog::{FIT, GANGS, SPREAD, built_in},
     findings::Findings,
     names,
     resolved::{
-        Args, ExtensionPoint, FitArgs, InterPodAffinityArgs, PreemptionArgs, SpreadDefaults,
-        Strategy,
+        Args, ExtensionPoint, FitArgs, GangArgs, InterPodAffinityArgs, PreemptionArgs,
+        SpreadDefaults, Strategy,
     },
     spec::{
         Curve, DefaultingType, OWNERS, PluginArgs, PluginConfig, ResourceWeight, ScoringStrategy,
@@ -72,6 +72,7 @@ pub(super) fn resolve(
             findings,
         )
         .unwrap_or(Duration::from_secs(10)),
+        gangs: gangs(&of(GANGS), findings),
         custom: (spec.plugin_config.iter())
             .filter_map(|config| Some((config.name.clone(), config.args.custom.clone()?)))
             .collect(),
@@ -117,7 +118,7 @@ fn check_entries(
                 findings.refuse(path.field(field), cause);
             }
         }
-        if args.custom.is_some() && DEFAULTS.iter().any(|plugin| plugin.name == name) {
+        if args.custom.is_some() && built_in().any(|plugin| plugin == name) {
             findings.refuse(path.field("custom"), Cause::CustomOnBuiltIn);
         }
         let expected = format!("{name}Args");
@@ -238,6 +239,24 @@ fn preemption(Given { args, path }: &Given, findings: &mut Findings) -> Preempti
     PreemptionArgs {
         min_candidate_nodes_percentage: percentage,
         min_candidate_nodes_absolute: absolute,
+    }
+}
+
+fn gangs(Given { args, path }: &Given, findings: &mut Findings) -> GangArgs {
+    for (field, is_given) in [
+        ("podGroupRejectPercentage", args.pod_group_reject_percentage.is_some()),
+        ("deniedPGExpirationTimeSeconds", args.denied_pg_expiration_time_seconds.is_some()),
+    ] {
+        if is_given {
+            findings.warn(path.field(field), Concern::GangsNeverWaitInPart);
+        }
+    }
+    let seconds = |given: Option<i64>, default| {
+        Duration::from_secs(given.filter(|it| *it > 0).map_or(default, i64::unsigned_abs))
+    };
+    GangArgs {
+        timeout: seconds(args.permit_waiting_time_seconds, 60),
+        backoff: seconds(args.pod_group_backoff_seconds, 0),
     }
 }
 

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     Catalog, Cause, Concern, FieldPath,
-    catalog::{DEFAULTS, FIT, SPREAD},
+    catalog::{DEFAULTS, FIT, GANGS, SPREAD},
     findings::Findings,
     resolved::{
         EnabledPlugin,
@@ -19,7 +19,7 @@ use crate::{
 pub(super) type Merged = BTreeMap<ExtensionPoint, Vec<EnabledPlugin>>;
 
 /// Plugins that, at the first point, read what they prepared at the second.
-const DEPENDENCIES: [(&str, &[ExtensionPoint], ExtensionPoint); 10] = [
+const DEPENDENCIES: [(&str, &[ExtensionPoint], ExtensionPoint); 11] = [
     (FIT, &[Filter], PreFilter),
     ("NodePorts", &[Filter], PreFilter),
     (SPREAD, &[Filter], PreFilter),
@@ -27,6 +27,7 @@ const DEPENDENCIES: [(&str, &[ExtensionPoint], ExtensionPoint); 10] = [
     ("VolumeRestrictions", &[Filter], PreFilter),
     ("VolumeBinding", &[Filter, Reserve, PreBind], PreFilter),
     ("DynamicResources", &[Filter, Reserve, PreBind], PreFilter),
+    (GANGS, &[Permit], PreFilter),
     ("TaintToleration", &[Score], PreScore),
     (SPREAD, &[Score], PreScore),
     ("InterPodAffinity", &[Score], PreScore),
@@ -65,6 +66,10 @@ pub(super) fn merge(plugins: &Plugins, catalog: &Catalog, findings: &mut Finding
             weight: if point == Score { entry.weight() } else { 1 },
         });
         merged.insert(point, enabled.collect());
+    }
+    // It sorts as PrioritySort does, so enabling it need not mean disabling that.
+    if let Some(sorters) = merged.get_mut(&QueueSort).filter(|sorters| sorters.len() > 1) {
+        sorters.retain(|plugin| plugin.name != GANGS);
     }
     check_workable(&merged, findings);
     merged

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::schema;
 
 /// Each field of [`PluginArgs`] that belongs to a built-in plugin, with that plugin.
-pub(crate) const OWNERS: [(&str, &str); 13] = [
+pub(crate) const OWNERS: [(&str, &str); 17] = [
     ("ignoredResources", "NodeResourcesFit"),
     ("ignoredResourceGroups", "NodeResourcesFit"),
     ("scoringStrategy", "NodeResourcesFit"),
@@ -24,6 +24,10 @@ pub(crate) const OWNERS: [(&str, &str); 13] = [
     ("ignorePreferredTermsOfExistingPods", "InterPodAffinity"),
     ("bindTimeoutSeconds", "VolumeBinding"),
     ("filterTimeout", "DynamicResources"),
+    ("permitWaitingTimeSeconds", "Coscheduling"),
+    ("podGroupBackoffSeconds", "Coscheduling"),
+    ("podGroupRejectPercentage", "Coscheduling"),
+    ("deniedPGExpirationTimeSeconds", "Coscheduling"),
 ];
 
 /// One plugin's arguments.
@@ -116,6 +120,24 @@ pub struct PluginArgs {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 32))]
     pub filter_timeout: Option<String>,
+
+    /// Coscheduling: how long room is held for a gang whose members are slow to be bound, unless
+    /// its PodGroup sets scheduleTimeoutSeconds. Absent or 0 means 60.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0, max = 2_147_483_647))]
+    pub permit_waiting_time_seconds: Option<i64>,
+    /// Coscheduling: how long a gang that did not fit is left alone. Defaults to 0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0, max = 2_147_483_647))]
+    pub pod_group_backoff_seconds: Option<i64>,
+    /// Coscheduling: accepted so that scheduler-plugins' profiles can be pasted; it has no effect.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0, max = 100))]
+    pub pod_group_reject_percentage: Option<i32>,
+    /// Coscheduling: accepted so that scheduler-plugins' profiles can be pasted; it has no effect.
+    #[serde(rename = "deniedPGExpirationTimeSeconds", skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0, max = 2_147_483_647))]
+    pub denied_pg_expiration_time_seconds: Option<i64>,
 
     /// Any plugin that is not built in: its arguments, in a form of its own.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -4,6 +4,7 @@ mod arguments;
 mod crd;
 mod errors;
 mod extenders;
+mod gangs;
 mod merging;
 mod status;
 mod warnings;

@@ -6,6 +6,7 @@ mod commands;
 mod examples;
 mod explain;
 mod faults;
+mod gangs;
 mod harness;
 mod install;
 mod leadership;

@@ -3,6 +3,9 @@
 {{- if .Values.routing }}
 {{- $files = append $files "webhook.yaml" }}
 {{- end }}
+{{- if .Values.podGroups }}
+{{- $files = append $files "podgroups.yaml" }}
+{{- end }}
 {{- range $files }}
 ---
 {{ printf "files/%s" . | $.Files.Get | required "a symbolic link in files/ is broken" | replace "berth-system" (quote $.Release.Namespace) }}

@@ -41,15 +41,31 @@ struct Page {
     items: Vec<serde_json::Map<String, Value>>,
 }
 
-/// Calls `visit` with each object, its `apiVersion` and `kind` filled in. Finished pods are left out.
+/// Calls `visit` with each object, its `apiVersion` and `kind` filled in. Finished pods are left out,
+/// unless they count towards a gang.
 pub(super) async fn each(
     client: &Client,
-    collection @ (api_version, kind, plural): Collection,
+    collection @ (_, kind, _): Collection,
     mut visit: impl FnMut(Value) -> io::Result<()>,
 ) -> Result<(), Box<dyn Error>> {
-    let mut next = None;
+    let all = ListParams::default().limit(PAGE_SIZE);
+    if kind != "Pod" {
+        return each_of(client, collection, all, visit).await;
+    }
+    let unfinished = all.clone().fields("status.phase!=Succeeded,status.phase!=Failed");
+    each_of(client, collection, unfinished, &mut visit).await?;
+    let members = all.fields("status.phase=Succeeded").labels("scheduling.x-k8s.io/pod-group");
+    each_of(client, collection, members, visit).await
+}
+
+async fn each_of(
+    client: &Client,
+    collection @ (api_version, kind, plural): Collection,
+    mut params: ListParams,
+    mut visit: impl FnMut(Value) -> io::Result<()>,
+) -> Result<(), Box<dyn Error>> {
     loop {
-        let fetched = fetch(client, collection, next).await;
+        let fetched = fetch(client, collection, &params).await;
         let Some(page) =
             fetched.map_err(|error| format!("cannot list {plural}: {}", describe(&*error)))?
         else {
@@ -59,8 +75,8 @@ pub(super) async fn each(
             (item["apiVersion"], item["kind"]) = (api_version.into(), kind.into());
             visit(item)?;
         }
-        next = page.metadata.continue_.filter(|token| !token.is_empty());
-        if next.is_none() {
+        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        if params.continue_token.is_none() {
             return Ok(());
         }
     }
@@ -69,15 +85,11 @@ pub(super) async fn each(
 /// One page, or nothing if the cluster is too old to serve the collection or lacks its CRD.
 async fn fetch(
     client: &Client,
-    (api_version, kind, plural): Collection,
-    continue_token: Option<String>,
+    (api_version, _, plural): Collection,
+    params: &ListParams,
 ) -> Result<Option<Page>, Box<dyn Error>> {
-    let mut params = ListParams { continue_token, ..ListParams::default().limit(PAGE_SIZE) };
-    if kind == "Pod" {
-        params = params.fields("status.phase!=Succeeded,status.phase!=Failed");
-    }
     let root = if api_version.contains('/') { "apis" } else { "api" };
-    let request = Request::new(format!("/{root}/{api_version}/{plural}")).list(&params)?;
+    let request = Request::new(format!("/{root}/{api_version}/{plural}")).list(params)?;
     match tokio::time::timeout(PAGE_TIMEOUT, client.request(request)).await? {
         Ok(page) => Ok(Some(page)),
         // Every cluster serves the core group, so a 404 there means that this is no cluster.

@@ -62,6 +62,8 @@ pub(super) struct Surroundings {
     pub(super) status_counts_only: bool,
     pub(super) host: String,
     pub(super) table: watch::Sender<Arc<Table>>,
+    /// Turns true, for good, once the engine wants finished pods too.
+    pub(super) wants_finished: watch::Sender<bool>,
     pub(super) pacing: Pacing,
     pub(super) health: Health,
     pub(super) metrics: Metrics,
@@ -121,6 +123,9 @@ impl Driver {
         let mut timer = pin!(sleep_until(Instant::now().into()));
         loop {
             let has_more = self.turn();
+            if !*self.around.wants_finished.borrow() && self.engine.follows_finished_pods() {
+                self.around.wants_finished.send_replace(true);
+            }
             let wakeup = self.next_wakeup().into();
             if timer.deadline() != wakeup {
                 timer.as_mut().reset(wakeup);

@@ -142,9 +142,18 @@ async fn operate(
     }
 
     let (update, updates) = mpsc::channel(64);
+    let (wants_finished, finished_are_wanted) = tokio::sync::watch::channel(false);
     for &kind in Kind::ALL {
         services.spawn_local(
-            Watcher::new(kind, reads.clone(), update.clone(), terms.clone(), metrics.clone()).run(),
+            Watcher::new(
+                kind,
+                reads.clone(),
+                update.clone(),
+                terms.clone(),
+                finished_are_wanted.clone(),
+                metrics.clone(),
+            )
+            .run(),
         );
     }
     let (profile, profiles) = mpsc::channel(16);
@@ -163,6 +172,7 @@ async fn operate(
         status_counts_only: args.status_counts_only,
         host,
         table,
+        wants_finished,
         pacing,
         health,
         metrics,

@@ -13,6 +13,7 @@
 //! of a node that is not known are kept aside, and count once it appears.
 
 mod census;
+mod gangs;
 mod node_index;
 mod node_set;
 mod objects;
@@ -33,6 +34,7 @@ use slab::Slab;
 use self::{census::Census, node_index::NodeIndex, room::Room};
 pub(crate) use self::{
     census::Query,
+    gangs::{Gangs, Roster},
     node_index::Domains,
     node_set::{Block, LANES},
     objects::Objects,
@@ -71,6 +73,7 @@ pub(crate) struct Cluster {
     pub(crate) census: Census,
     pub(crate) objects: Objects,
     pub(crate) storage: storage::Storage,
+    pub(crate) gangs: Gangs,
     /// The lowest priority among each node's pods.
     pub(crate) lowest_priority: PerNode<i32>,
     ports: Map<i32, Vec<(HostPort, NodeCounts)>>,
@@ -215,6 +218,7 @@ impl Cluster {
 
     /// Counts a pod on a node.
     pub(crate) fn place(&mut self, node: &Symbol, pod: Arc<Pod>) {
+        self.gangs.seat(&pod, Some(node));
         let Some(id) = self.id(node) else {
             return self.orphans.entry(node.clone()).or_default().push(pod);
         };
@@ -225,6 +229,7 @@ impl Cluster {
 
     /// Takes off a node the pod that [`Self::place`] was given.
     pub(crate) fn unplace(&mut self, node: &Symbol, pod: &Arc<Pod>) {
+        self.gangs.seat(pod, None);
         let Some(id) = self.id(node) else {
             if self.orphans.get_mut(node).is_some_and(|pods| is_empty_without(pods, pod)) {
                 self.orphans.remove(node);

@@ -52,6 +52,9 @@ impl Engine {
         let Some(pod) = heads.max_by_key(|(order, _)| *order).map(|(_, pod)| pod.clone()) else {
             return false;
         };
+        if pod.gang.is_some() && self.try_gang(&pod) {
+            return true;
+        }
         let Some(scheduler) = self.schedulers.get_mut(&pod.shape.scheduler_name) else {
             return false;
         };

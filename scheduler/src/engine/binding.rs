@@ -4,6 +4,8 @@
 //! through Reserve, Permit, PreBind and Bind. A plugin can suspend it on the way, and other pods are
 //! tried meanwhile. It stays assumed until the watch shows it bound or gone, or the flight fails.
 
+mod convoy;
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
@@ -119,15 +121,26 @@ impl Flights {
 
 impl Engine {
     pub(super) fn assume(&mut self, pod: &Arc<Pod>, node: &Symbol, decided_in: Duration) {
-        let now = self.now;
-        let history = self.entry_of(pod).map_or((1, now), |entry| (entry.attempts, entry.arrived));
         self.use_nomination(pod, Some(node));
         self.count_on(pod, node);
+        self.take_off(pod, node, ExtensionPoint::Reserve, decided_in);
+    }
+
+    /// Starts the flight of a pod that counts on its node.
+    pub(super) fn take_off(
+        &mut self,
+        pod: &Arc<Pod>,
+        node: &Symbol,
+        from: ExtensionPoint,
+        decided_in: Duration,
+    ) {
+        let now = self.now;
+        let history = self.entry_of(pod).map_or((1, now), |entry| (entry.attempts, entry.arrived));
         self.last_placed.insert(node.clone(), (pod.key.clone(), now));
         let flight = Flight {
             pod: pod.clone(),
             node: node.clone(),
-            stage: (ExtensionPoint::Reserve, 0),
+            stage: (from, 0),
             deadline: None,
             ticket: None,
             was_suspended: false,
@@ -151,7 +164,7 @@ impl Engine {
                 flight.stage = match point {
                     ExtensionPoint::Reserve => (ExtensionPoint::Permit, 0),
                     ExtensionPoint::Permit => (ExtensionPoint::PreBind, 0),
-                    _ => return self.bind(flight),
+                    _ => return self.bind_or_hold(flight),
                 };
                 continue;
             };
@@ -196,21 +209,26 @@ impl Engine {
         }
     }
 
-    fn bind(&mut self, mut flight: Flight) {
-        let (pod, node) = (flight.pod.clone(), flight.node.clone());
-        let Some(scheduler) = self.schedulers.get_mut(&pod.shape.scheduler_name) else { return };
-        if flight.was_suspended {
-            let counted =
-                self.pods.get(&pod.key).map(|tracked| &tracked.pod).zip(self.cluster.id(&node));
-            if !counted
+    /// Lets a flight go on, unless its node stopped taking the pod while it was suspended.
+    fn recheck(&mut self, flight: Flight) -> Option<Flight> {
+        let Flight { pod, node, .. } = &flight;
+        let scheduler = self.schedulers.get_mut(&pod.shape.scheduler_name)?;
+        let counted = || self.pods.get(&pod.key).map(|it| &it.pod).zip(self.cluster.id(node));
+        if !flight.was_suspended
+            || counted()
                 .is_some_and(|(pod, id)| scheduler.framework.still_takes(&self.cluster, pod, id))
-            {
-                return self.crash(
-                    flight,
-                    Failure::error(format!("node {node:?} no longer takes the pod")),
-                );
-            }
+        {
+            return Some(flight);
         }
+        let failure = Failure::error(format!("node {node:?} no longer takes the pod"));
+        self.crash(flight, failure);
+        None
+    }
+
+    fn bind(&mut self, flight: Flight) {
+        let Some(mut flight) = self.recheck(flight) else { return };
+        let (pod, node) = (flight.pod.clone(), flight.node.clone());
+        let Some(scheduler) = self.schedulers.get(&pod.shape.scheduler_name) else { return };
         let plugins = &scheduler.framework.plugins;
         let own_way = plugins
             .at(ExtensionPoint::Bind)
@@ -272,7 +290,8 @@ impl Engine {
             "running Bind plugin {:?}: {cause}",
             flight.binder.as_deref().unwrap_or("DefaultBinder")
         );
-        self.crash(flight, Failure::error(message));
+        let nomination = self.room_after_failed_binding(pod, node);
+        self.crash(flight, Failure { nomination, ..Failure::error(message) });
     }
 
     /// Ends a pod's flight, if it is on one, because the pod is seen on `node` or is gone.
@@ -382,6 +401,13 @@ impl Engine {
 
     /// Resumes the flights for which a change has come. Each can bring the next change.
     pub(super) fn settle(&mut self) {
+        self.resume_stirred();
+        while self.steer_convoys() {
+            self.resume_stirred();
+        }
+    }
+
+    fn resume_stirred(&mut self) {
         while let Some(key) = self.next_stirred() {
             match self.flights.take(&key) {
                 Some(flight) if self.cluster.id(&flight.node).is_some() => {

@@ -18,6 +18,8 @@ use crate::{
 pub struct Explanation {
     /// Why a plugin keeps the pod out of the queue, if one does.
     pub gated: Option<String>,
+    /// How its gang stands, if it is scheduled as a member of one.
+    pub gang: Option<String>,
     /// The message that the pod would get, if no node takes it or a plugin fails.
     pub message: Option<String>,
     /// The nodes that reject it, grouped by all their reasons, the fewest reasons first.
@@ -91,6 +93,7 @@ impl Engine {
         explanation.advice = Adviser::new(&mut framework.plugins, &mut self.cluster).advise(pod);
 
         lifted.inspect(|(node, pod)| self.cluster.place(node, Arc::clone(pod)));
+        self.explain_gang(now, pod, &mut explanation);
         Some(explanation)
     }
 }

@@ -248,6 +248,7 @@ impl Engine {
     /// Tells every waiting pod of a change that the cluster already shows.
     pub(super) fn announce(&mut self, change: &Change<'_>) {
         self.changes += 1;
+        self.note_change_for_gangs(change);
         let view = self.cluster.view();
         self.schedulers
             .values_mut()

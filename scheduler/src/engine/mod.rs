@@ -6,6 +6,7 @@
 //! | `attempt` | Gives the next pod its turn, and reports a failure. |
 //! | `binding` | Takes a pod from its chosen node to bound, or gives the room back. |
 //! | `eviction` | Carries out preemptions, and holds room for nominated pods. |
+//! | `gang` | Decides for pods that start together or not at all. |
 //! | `sharing` | Notices what other schedulers do to the same nodes. |
 //! | `report`, `metrics` | Say how things stand. |
 //! | `counsel`, `strays`, `explain` | Say what would help. |
@@ -15,6 +16,7 @@ mod binding;
 mod counsel;
 mod eviction;
 mod explain;
+mod gang;
 mod inputs;
 mod io;
 mod metrics;
@@ -72,6 +74,7 @@ pub struct Engine {
     /// How many changes waiting pods have been told of.
     changes: u64,
     flights: Flights,
+    gangs: gang::Ledger,
     /// For each victim that is not yet seen to be leaving, the pods that wait for that.
     victims: Map<ObjectKey, Vec<Arc<Pod>>>,
     /// For each node, the pod that was last given to it here, and when.
@@ -101,6 +104,7 @@ struct Tracked {
 enum Errand {
     Bind { pod: Arc<Pod>, node: Symbol },
     PluginWrite { pod: ObjectKey },
+    GangStatus { gang: ObjectKey },
     Evict { victim: ObjectKey, preemptor: Arc<Pod> },
 }
 
@@ -116,6 +120,7 @@ impl Engine {
             unbound: strays::Unbound::default(),
             changes: 0,
             flights: Flights::default(),
+            gangs: gang::Ledger::default(),
             victims: Map::default(),
             last_placed: Map::default(),
             tickets: Map::default(),
@@ -169,6 +174,7 @@ impl Engine {
             );
             self.adopt_pods(&name);
         }
+        self.review_all_gangs();
         self.settle();
         Ok(())
     }
@@ -188,6 +194,7 @@ impl Engine {
     /// Takes in what happened.
     pub fn handle(&mut self, now: Time, input: Input) {
         self.now = now;
+        self.follow_members(&input);
         match input {
             Input::Applied(object) => self.apply(object),
             Input::Deleted(object) => self.delete(&object),
@@ -201,6 +208,7 @@ impl Engine {
                 Some(Errand::Evict { victim, preemptor }) => {
                     self.eviction_ended(&victim, &preemptor, outcome)
                 }
+                Some(Errand::GangStatus { gang }) => self.gang_status_ended(&gang, &outcome),
                 None => {}
             },
         }
@@ -216,6 +224,7 @@ impl Engine {
         self.schedulers
             .values_mut()
             .for_each(|scheduler| scheduler.run_timers(self.cluster.view(), now));
+        self.attend_to_gangs();
         let tried = self.try_next_pod();
         self.settle();
         tried
@@ -229,7 +238,11 @@ impl Engine {
     /// When [`Self::step`] has something to do even if no input comes, once it has returned false.
     pub fn next_wakeup(&self) -> Option<Time> {
         let timers = self.schedulers.values().filter_map(|scheduler| scheduler.queue.next_timer());
-        timers.map(|(until, _)| until).chain(self.flights.next_deadline()).min()
+        timers
+            .map(|(until, _)| until)
+            .chain(self.flights.next_deadline())
+            .chain(self.gangs.next_timer())
+            .min()
     }
 
     /// Forgets all that has not been confirmed, because another process may now be deciding.
@@ -243,6 +256,7 @@ impl Engine {
             self.drop_pods(&name);
             self.adopt_pods(&name);
         }
+        self.forget_gang_writes();
         self.victims.clear();
         self.tickets.clear();
         self.effects.clear();

@@ -29,7 +29,7 @@ impl Contest {
     }
 
     /// Where it lost room, and when it may evict again.
-    fn pause(&self) -> Option<(&Symbol, Time)> {
+    pub(super) fn pause(&self) -> Option<(&Symbol, Time)> {
         let pause = FIRST_PAUSE
             .saturating_mul(2u32.saturating_pow(self.losses.checked_sub(1)?))
             .min(LONGEST_PAUSE);

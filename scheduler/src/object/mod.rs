@@ -4,12 +4,14 @@
 //! without being built, strings are interned, and selectors are compiled.
 
 mod affinity;
+mod gang;
 mod labels;
 mod list;
 mod meta;
 mod node;
 mod node_selector;
 mod pod;
+pub(crate) mod pod_group;
 mod quantity;
 mod requests;
 mod resources;
@@ -24,10 +26,12 @@ use serde::{Deserialize, Deserializer, de::DeserializeSeed};
 
 pub(crate) use self::{
     affinity::{PodMatcher, PodRules, PodTerm, Role, SpreadConstraint},
+    gang::Gang,
     labels::{Operator, Requirement, Selector},
     list::List,
     meta::Meta,
     node_selector::{NodeAffinity, NodeSelector, NodeTerm},
+    pod::Phase,
     quantity::Quantity,
     resources::{Amounts, CPU, EPHEMERAL_STORAGE, MEMORY, is_extended},
     shape::{HostPort, Shape},
@@ -108,6 +112,7 @@ kinds! {
     VolumeAttachment(storage::Attachment) from storage::RawAttachment, "storage.k8s.io/v1", "volumeattachments";
     PersistentVolume(storage::Volume) from storage::RawVolume, "v1", "persistentvolumes";
     PersistentVolumeClaim(storage::Claim) from storage::RawClaim, "v1", "persistentvolumeclaims";
+    PodGroup(pod_group::PodGroup) from pod_group::RawPodGroup, "scheduling.x-k8s.io/v1alpha1", "podgroups";
 }
 
 impl Kind {
@@ -121,7 +126,7 @@ impl Kind {
 
     /// Whether a supported cluster may lack this kind, which then has no objects.
     pub fn is_optional(self) -> bool {
-        self.api_version().starts_with("resource.k8s.io/")
+        self == Self::PodGroup || self.api_version().starts_with("resource.k8s.io/")
     }
 }
 

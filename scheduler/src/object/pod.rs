@@ -24,12 +24,15 @@ pub struct Pod {
     pub(crate) generation: i64,
     pub(crate) labels: Labels,
     pub(crate) owner: Option<Owner>,
+    /// The gang that it says it belongs to.
+    pub(crate) gang: Option<Box<ObjectKey>>,
     pub(crate) shape: Interned<Shape>,
     pub(crate) node_name: Option<Symbol>,
     pub(crate) nominated_node: Option<Symbol>,
     pub(crate) created: Option<Time>,
     pub(crate) started: Option<Time>,
     pub(crate) terminating: bool,
+    pub(crate) phase: Phase,
     /// It has succeeded or failed, and holds nothing any more.
     pub(crate) finished: bool,
     /// A scheduler has marked it as a victim.
@@ -38,6 +41,17 @@ pub struct Pod {
     pub(crate) unscheduled: Option<Box<Condition>>,
     pub(crate) mounts: Option<Arc<Mounts>>,
     pub(crate) needs_devices: bool,
+}
+
+/// A pod's `status.phase`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+pub(crate) enum Phase {
+    Running,
+    Succeeded,
+    Failed,
+    #[default]
+    #[serde(other)]
+    Pending,
 }
 
 impl Pod {
@@ -151,7 +165,7 @@ struct Affinity {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Status {
-    phase: Option<String>,
+    phase: Option<Phase>,
     nominated_node_name: Option<Symbol>,
     start_time: Option<Time>,
     conditions: List<RawCondition>,
@@ -257,6 +271,7 @@ impl Decode for RawPod {
         let key = metadata.key();
         Pod {
             owner: metadata.controller(),
+            gang: super::pod_group::joined_by(&metadata).map(Box::new),
             node_name: non_empty(spec.node_name.take()),
             mounts: Mounts::new(&key, &spec.volumes),
             needs_devices: !spec.resource_claims.is_empty(),
@@ -268,7 +283,8 @@ impl Decode for RawPod {
             created: metadata.creation_timestamp,
             terminating: metadata.deletion_timestamp.is_some(),
             started: status.start_time,
-            finished: matches!(status.phase.as_deref(), Some("Succeeded" | "Failed")),
+            phase: status.phase.unwrap_or_default(),
+            finished: matches!(status.phase, Some(Phase::Succeeded | Phase::Failed)),
             preempted: status.condition(ConditionType::DisruptionTarget).is_some_and(|condition| {
                 condition.is("True") && condition.is_because("PreemptionByScheduler")
             }),

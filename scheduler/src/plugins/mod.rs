@@ -1,6 +1,7 @@
 //! The built-in plugins. Each holds its filter, its score and the changes that cure its rejections.
 
 mod balanced_allocation;
+pub(crate) mod coscheduling;
 mod default_preemption;
 mod domain_counts;
 mod fit;
@@ -17,6 +18,7 @@ mod volumes;
 
 use serde::{Serialize, de::DeserializeOwned};
 
+pub(crate) use self::fit::written;
 use crate::{Plugin, PluginError, Registry};
 
 pub(crate) fn register(registry: &mut Registry) {
@@ -44,6 +46,7 @@ pub(crate) fn register(registry: &mut Registry) {
         .provide("NodeResourcesBalancedAllocation", |profile| {
             Ok(balanced_allocation::Balanced::new(profile))
         })
+        .provide(coscheduling::NAME, |_| Ok(coscheduling::Coscheduling))
         .provide("ImageLocality", |_| Ok(image_locality::ImageLocality))
         .provide("DefaultBinder", |_| Ok(DefaultBinder));
 }

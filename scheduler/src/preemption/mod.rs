@@ -19,12 +19,14 @@ pub struct Candidate {
     node: NodeId,
     victims: Vec<Arc<Pod>>,
     budget_violations: usize,
+    /// How many running gangs the victims' loss would leave below their quorum.
+    pub(crate) broken_gangs: usize,
 }
 
 impl Candidate {
     /// A plan to evict `victims` from `node`. The engine tries it before it evicts anyone.
     pub fn new(node: NodeId, victims: Vec<Arc<Pod>>) -> Self {
-        Self { node, victims, budget_violations: 0 }
+        Self { node, victims, budget_violations: 0, broken_gangs: 0 }
     }
 
     /// The node.
@@ -53,7 +55,13 @@ impl Candidate {
             .sum();
         let dearest = self.victims.iter().filter(|victim| Some(victim.priority()) == highest);
         let running_since = dearest.map(|victim| victim.started.unwrap_or(now)).min();
-        (self.budget_violations, highest, sum, self.victims.len(), Reverse(running_since))
+        (
+            (self.budget_violations, self.broken_gangs),
+            highest,
+            sum,
+            self.victims.len(),
+            Reverse(running_since),
+        )
     }
 }
 
@@ -120,7 +128,7 @@ pub fn find_candidates(attempt: &Attempt<'_>, search: Search) -> Survey {
         let status = victims::examine(attempt, node).unwrap_or_else(NodeStatus::Error);
         if let NodeStatus::Candidate(candidate) = &status {
             found += 1;
-            found_harmless |= candidate.budget_violations == 0;
+            found_harmless |= candidate.budget_violations == 0 && candidate.broken_gangs == 0;
         }
         examined.push((node, status));
         if found_harmless && found >= search.enough {

@@ -3,13 +3,15 @@
 use std::{cmp::Reverse, sync::Arc};
 
 use super::{Candidate, NodeStatus};
-use crate::{Attempt, NodeId, PluginError, Pod, View, object::Budget};
+use crate::{Attempt, NodeId, PluginError, Pod, View, object::Budget, plugins::coscheduling};
 
 pub(super) fn examine(attempt: &Attempt<'_>, node: NodeId) -> Result<NodeStatus, PluginError> {
     let view = attempt.view();
+    let minds_gangs = attempt.reached(coscheduling::NAME);
+    let is_mate = |pod: &Pod| minds_gangs && pod.gang.is_some() && pod.gang == attempt.pod().gang;
     let mut victims: Vec<_> = view
         .pods_on(node)
-        .filter(|pod| pod.priority() < attempt.pod().priority())
+        .filter(|pod| pod.priority() < attempt.pod().priority() && !is_mate(pod))
         .cloned()
         .collect();
     let rejections = attempt.rejections_without(node, &victims)?;
@@ -21,9 +23,10 @@ pub(super) fn examine(attempt: &Attempt<'_>, node: NodeId) -> Result<NodeStatus,
         |pod: &Arc<Pod>| (Reverse(pod.priority()), pod.started.unwrap_or(attempt.now()));
     victims.sort_by_key(importance);
     let protected = over_budget(view, &victims);
-    // Pods that a budget protects get the first chance to stay.
+    // Pods that a budget protects get the first chance to stay, and then those that a gang needs.
     let mut in_turn: Vec<_> = protected.into_iter().zip(victims).collect();
-    in_turn.sort_by_key(|(protected, _)| !protected);
+    let is_needed = |pod: &Pod| minds_gangs && view.cluster.is_needed_by_gang(pod, node);
+    in_turn.sort_by_cached_key(|(protected, pod)| (!protected, !is_needed(pod)));
     let (protected, mut victims): (Vec<_>, Vec<_>) = in_turn.into_iter().unzip();
 
     let (mut doomed, mut budget_violations) = (0, 0);
@@ -42,7 +45,8 @@ pub(super) fn examine(attempt: &Attempt<'_>, node: NodeId) -> Result<NodeStatus,
         )));
     }
     victims.sort_by_key(importance);
-    Ok(NodeStatus::Candidate(Candidate { node, victims, budget_violations }))
+    let broken_gangs = if minds_gangs { view.cluster.gangs_broken_by(&victims) } else { 0 };
+    Ok(NodeStatus::Candidate(Candidate { node, victims, budget_violations, broken_gangs }))
 }
 
 /// For each pod, whether evicting it after those before it would overdraw a disruption budget.
@@ -57,5 +61,9 @@ fn over_budget(view: View<'_>, pods: &[Arc<Pod>]) -> Vec<bool> {
             overdrawn || draws as i64 > i64::from(budget.disruptions_allowed)
         })
     };
-    pods.iter().map(overdraws).collect()
+    // A gang's members draw on the budgets together.
+    let earlier = &view.cluster.gangs.doomed;
+    let mut verdicts: Vec<_> = earlier.iter().chain(pods).map(overdraws).collect();
+    verdicts.drain(..earlier.len());
+    verdicts
 }

@@ -91,7 +91,12 @@ impl Args {
 
         // The files go first, so that an object that exists is taken as the cluster has it.
         let unapplied = self.read_files(&client, &namespace).await?;
-        unapplied.objects.into_iter().for_each(|object| engine.handle(now, Input::Applied(object)));
+        // With their pods, so that the members of a gang know of each other.
+        let members = unapplied.pods.iter().filter(|member| member.pod.node_name().is_none());
+        let members = members.map(|member| member.object.clone());
+        for object in unapplied.objects.into_iter().chain(members) {
+            engine.handle(now, Input::Applied(object));
+        }
         load_cluster(&client, &mut engine, now).await?;
         let mut pods: Vec<_> = unapplied.pods.into_iter().map(|member| member.pod).collect();
         if self.filename.is_empty() {

@@ -46,7 +46,7 @@ fn some_of(names: &[String]) -> String {
 }
 
 fn lines(one: &Explained<'_>) -> Vec<String> {
-    let Explanation { gated, message, rejected, ranking, preemption, advice, .. } =
+    let Explanation { gated, gang, message, rejected, ranking, preemption, advice, .. } =
         &one.explanation;
     let profile = match (one.profile, one.scheduler_name) {
         (Some(profile), _) => profile.to_owned(),
@@ -62,6 +62,8 @@ fn lines(one: &Explained<'_>) -> Vec<String> {
     };
     let mut lines = vec![format!("Profile:  {profile}"), format!("Verdict:  {verdict}")];
     lines.extend(gated.iter().map(|reason| format!("Gated:    {reason}")));
+    let gang = gang.iter().filter(|gang| **gang != verdict);
+    lines.extend(gang.map(|gang| format!("Gang:     {}", gang.trim_start_matches("gang "))));
 
     let mut section = |title: &str, body: Vec<String>| {
         if !body.is_empty() {

@@ -193,6 +193,9 @@ impl Builder<'_, '_> {
                 owners.count(&pod);
                 names.insert(ObjectKey::new(&entry.namespace, &entry.name));
                 self.add_pod(pod, &entry.place, entry.position)?;
+            } else if phase == Some("Succeeded") {
+                // It takes no room, but counts towards its gang.
+                self.cluster.add(&pod, &entry.place)?;
             }
         }
         for workload in workloads::plan(self.inventory, &owners)? {

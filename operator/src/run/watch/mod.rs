@@ -37,8 +37,8 @@ const WATCH_SPAN: Duration = Duration::from_secs(90);
 /// The shortest watch that the server offers.
 const GLANCE: Duration = Duration::from_secs(1);
 /// How often an optional kind that the server lacks is asked for again.
-const ABSENT_RETRY: Duration = Duration::from_secs(60);
-/// Pods that have finished take no room.
+const ABSENT_RETRY: Duration = Duration::from_secs(3);
+/// Pods that have finished take no room, so they are left out until a profile counts them.
 const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 
 /// What a watch tells the scheduling loop, in order.
@@ -55,6 +55,9 @@ pub(super) struct Watcher {
     connection: Connection,
     updates: mpsc::Sender<Update>,
     terms: watch::Receiver<Term>,
+    /// Whether the engine wants finished pods too, and whether the latest list had them.
+    wants_finished: watch::Receiver<bool>,
+    has_finished: bool,
     metrics: Metrics,
     /// Where to resume; nowhere, if a list is due.
     version: Option<String>,
@@ -69,6 +72,7 @@ impl Watcher {
         connection: Connection,
         updates: mpsc::Sender<Update>,
         terms: watch::Receiver<Term>,
+        wants_finished: watch::Receiver<bool>,
         metrics: Metrics,
     ) -> Self {
         Self {
@@ -76,6 +80,8 @@ impl Watcher {
             connection,
             updates,
             terms,
+            wants_finished,
+            has_finished: false,
             metrics,
             version: None,
             interrupted: false,
@@ -119,6 +125,11 @@ impl Watcher {
         let mut terms = self.terms.clone();
         let term = terms.borrow().number;
         let is_pods = self.kind == Kind::Pod;
+        let mut wants_finished = self.wants_finished.clone();
+        if is_pods && !self.has_finished && *wants_finished.borrow() {
+            (self.has_finished, self.version) = (true, None);
+        }
+        let may_widen = is_pods && !self.has_finished;
         if self.version.is_none() {
             self.list().await?;
         } else if self.interrupted || (is_pods && term != self.caught_up_for) {
@@ -129,6 +140,7 @@ impl Watcher {
                 ended = self.follow(WATCH_SPAN, None) => ended?,
                 // A watch can be dropped at any point, since its version moves only with what was passed on.
                 Some(()) = async { terms.wait_for(|now| now.number != term).await.ok().map(drop) }, if is_pods => return Ok(()),
+                true = async { wants_finished.wait_for(|wanted| *wanted).await.is_ok() }, if may_widen => return Ok(()),
             }
             // A server that hangs up at once must not be called in a tight loop.
             sleep((GLANCE / 10).saturating_sub(began.elapsed())).await;
@@ -262,7 +274,7 @@ impl Watcher {
         let root = if self.kind.api_version().contains('/') { "apis" } else { "api" };
         let mut query = form_urlencoded::Serializer::new(String::new());
         query.extend_pairs(parameters.iter().filter(|(_, value)| !value.is_empty()));
-        if self.kind == Kind::Pod {
+        if self.kind == Kind::Pod && !self.has_finished {
             query.append_pair("fieldSelector", UNFINISHED);
         }
         Call::get(format!(

@@ -14,7 +14,7 @@ fn is_bytes(resource: &Symbol) -> bool {
 }
 
 /// An amount as users write it.
-fn written(resource: &Symbol, amount: i64) -> String {
+pub(crate) fn written(resource: &Symbol, amount: i64) -> String {
     const UNITS: [(&str, i64); 7] = [
         ("Ti", 1 << 40),
         ("Gi", 1 << 30),

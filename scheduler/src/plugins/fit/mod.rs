@@ -6,6 +6,7 @@ mod score;
 use berth_crds::resolved::FitArgs;
 use multiversion::multiversion;
 
+pub(crate) use self::advice::written;
 pub(super) use self::score::scored_column;
 use self::score::{Curve, Term};
 use crate::{

@@ -41,6 +41,8 @@ pub(crate) struct Server {
     pub(crate) notes: Vec<Note>,
     /// The names of the pods that were bound, in order.
     pub(crate) bound: Vec<String>,
+    /// The names of the pods whose binding came too late, in order.
+    pub(crate) not_bound: Vec<String>,
     /// The names of the pods that were evicted, in order.
     pub(crate) evicted: Vec<String>,
     /// The requests of plugins, in order.
@@ -82,7 +84,9 @@ impl Server {
     pub(crate) fn serve(&mut self, effect: Effect) -> Option<Input> {
         match effect {
             Effect::Bind { ticket, pod, node } => {
-                Some(Input::Answered(ticket, self.bind(&pod, &node)))
+                let outcome = self.bind(&pod, &node);
+                self.not_bound.extend((outcome != Outcome::Done).then(|| pod.name().into()));
+                Some(Input::Answered(ticket, outcome))
             }
             Effect::SetStatus { pod, condition, nomination } => {
                 self.set_status(&pod, condition, nomination);

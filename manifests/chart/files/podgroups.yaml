@@ -1,0 +1,1 @@
+../../gangs/podgroups.yaml

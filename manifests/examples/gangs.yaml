@@ -1,0 +1,10 @@
+# Starts the pods of a PodGroup together or not at all. It needs the PodGroup CRD: see docs/gangs.md.
+apiVersion: scheduling.berth.dev/v1alpha1
+kind: SchedulerProfile
+metadata:
+  name: gangs
+spec:
+  plugins:
+    multiPoint:
+      enabled:
+        - name: Coscheduling

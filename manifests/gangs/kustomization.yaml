@@ -1,0 +1,5 @@
+# The PodGroup CRD, for a cluster that does not have scheduler-plugins' own.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - podgroups.yaml

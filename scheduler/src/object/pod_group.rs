@@ -1,0 +1,113 @@
+//! scheduler-plugins' PodGroup: one way to declare a [`Gang`], and to say how it stands.
+
+use std::{collections::BTreeMap, sync::LazyLock, time::Duration};
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+
+use super::{Amounts, Decode, Gang, Kind, Meta, ObjectKey};
+use crate::{ApiRequest, Symbol};
+
+static MEMBER_LABEL: LazyLock<Symbol> = LazyLock::new(|| "scheduling.x-k8s.io/pod-group".into());
+const REQUIRED_TOPOLOGY: &str = "scheduling.berth.dev/required-topology";
+const PREFERRED_TOPOLOGY: &str = "scheduling.berth.dev/preferred-topology";
+
+/// The PodGroup that a pod's label names.
+pub(super) fn joined_by(pod: &Meta) -> Option<ObjectKey> {
+    let name = pod.labels.value(&MEMBER_LABEL).filter(|name| !name.is_empty())?;
+    Some(ObjectKey { namespace: pod.namespace.clone(), name: name.as_str().into() })
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct PodGroup {
+    pub(crate) uid: Box<str>,
+    /// Or what is wrong with the spec. Its CRD is not ours, and may let anything through.
+    pub(crate) gang: Result<Gang, String>,
+    pub(crate) status: Status,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Status {
+    pub(crate) phase: Option<GroupPhase>,
+    pub(crate) occupied_by: Option<String>,
+    pub(crate) running: usize,
+    pub(crate) succeeded: usize,
+    pub(crate) failed: usize,
+    /// What is missing. scheduler-plugins' own CRD drops it.
+    pub(crate) message: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum GroupPhase {
+    Pending,
+    Scheduling,
+    Running,
+    Failed,
+    Finished,
+}
+
+impl Status {
+    /// The request that gives a PodGroup this status.
+    pub(crate) fn patch(&self, group: &ObjectKey) -> ApiRequest {
+        let (api, plural) = (Kind::PodGroup.api_version(), Kind::PodGroup.plural());
+        let ObjectKey { namespace, name } = group;
+        let path = format!("/apis/{api}/namespaces/{namespace}/{plural}/{name}/status");
+        ApiRequest::merge_patch(path, json!({"status": self}))
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct RawPodGroup {
+    metadata: Annotated,
+    #[serde(default)]
+    spec: Value,
+    #[serde(default)]
+    status: Value,
+}
+
+#[derive(Deserialize)]
+struct Annotated {
+    #[serde(flatten)]
+    meta: Meta,
+    annotations: Option<BTreeMap<String, String>>,
+}
+
+impl RawPodGroup {
+    fn field<T: DeserializeOwned + Default>(&self, name: &str) -> Result<T, String> {
+        let value = Option::deserialize(&self.spec[name]);
+        value.map(Option::unwrap_or_default).map_err(|error| format!("spec.{name}: {error}"))
+    }
+
+    fn topology(&self, annotation: &str) -> Option<Symbol> {
+        let key = self.metadata.annotations.as_ref()?.get(annotation)?.trim();
+        (!key.is_empty()).then(|| key.into())
+    }
+
+    fn gang(&self) -> Result<Gang, String> {
+        let timeout: u32 = self.field("scheduleTimeoutSeconds")?;
+        Ok(Gang {
+            quorum: self.field::<u32>("minMember")?.max(1) as usize,
+            min_resources: Amounts::new(&self.field("minResources")?),
+            timeout: (timeout > 0).then(|| Duration::from_secs(timeout.into())),
+            required_topology: self.topology(REQUIRED_TOPOLOGY),
+            preferred_topology: self.topology(PREFERRED_TOPOLOGY),
+        })
+    }
+}
+
+impl Decode for RawPodGroup {
+    type Record = PodGroup;
+
+    fn meta(&self) -> &Meta {
+        &self.metadata.meta
+    }
+
+    fn into_record(self) -> PodGroup {
+        PodGroup {
+            gang: self.gang(),
+            status: Status::deserialize(&self.status).unwrap_or_default(),
+            uid: self.metadata.meta.uid,
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! Whom a gang evicts, and who evicts a gang.
+
+use super::*;
+
+fn low(index: usize) -> Manifest {
+    pod(&format!("low{index}")).requesting("cpu=4").on(&format!("n{index}"))
+}
+
+fn urgent(size: usize) -> Vec<Manifest> {
+    gang_with("g", size, |it| it.priority(100))
+}
+
+#[test]
+fn a_gang_evicts_only_when_all_of_it_then_fits() {
+    let mut cluster = given(gangs(), nodes(3).chain([low(0), low(1), low(2).priority(1000)]));
+    cluster.apply(urgent(3)).wait_secs(600).expect("g0", Pending("counts on evicting 2 pods"));
+    assert!(cluster.server.evicted.is_empty());
+    cluster.delete(low(2)).expect_bound("g", 3).expect("low0", Gone).expect("low1", Gone);
+}
+
+#[test]
+fn a_gang_holds_all_its_nodes_and_evicts_no_more_while_its_victims_leave() {
+    let mut cluster = given(gangs(), nodes(6).chain((1..6).map(|index| low(index).lingering())));
+    cluster.apply(urgent(3)).when(pod("thief").requesting("cpu=4")).then(Pending("Insufficient"));
+    let victims = cluster.server.evicted.clone();
+    assert_eq!(victims.len(), 2);
+    cluster.delete(pod(&victims[0])).wait_secs(600).expect_bound("g", 0);
+    cluster.then(Pending("Insufficient")).delete(pod(&victims[1])).expect_bound("g", 3);
+    assert_eq!(cluster.server.evicted, victims);
+}
+
+#[test]
+fn a_gang_chooses_no_new_victims_while_its_evictions_are_under_way() {
+    let mut cluster = given(gangs(), nodes(6).chain((1..6).map(low)));
+    cluster.hold(Lane::Requests(Verb::Evict)).apply(urgent(3)).when(member("g", 3).priority(0));
+    cluster.wait_secs(5).release(Lane::Requests(Verb::Evict)).expect_bound("g", 3);
+    assert_eq!(cluster.server.evicted.len(), 2);
+}
+
+#[test]
+fn a_gang_that_no_longer_fits_gives_up_the_nodes_that_were_held() {
+    given(gangs(), nodes(2).chain([low(1).lingering()]))
+        .apply(urgent(2))
+        .when(pod("small").requesting("cpu=1"))
+        .then(Pending("Insufficient"))
+        .delete(node("n1"))
+        .then(BoundTo("n0"));
+}
+
+#[test]
+fn a_gang_that_may_not_preempt_does_not() {
+    let never = json!({"priority": 100, "preemptionPolicy": "Never"});
+    given(gangs(), nodes(2).chain([low(0)]))
+        .apply(gang_with("g", 2, |it| it.spec(never.clone())))
+        .expect("g0", Pending("1 of 2 fit"))
+        .expect("low0", Bound);
+}
+
+#[test]
+fn victims_are_preferred_whose_loss_breaks_no_running_gang() {
+    let running = |min| [group("r", min), member("r", 0).on("n0"), member("r", 1).on("n1")];
+    for (min_member, preemptors, victim) in [
+        (2, urgent(1), "low2"),
+        (2, vec![pod("g0").requesting("cpu=4").priority(100)], "low2"),
+        // With a member to spare, the lowest priority goes as usual.
+        (1, urgent(1), "r"),
+    ] {
+        let mut cluster = given(gangs(), nodes(3).chain(running(min_member)));
+        cluster.when(low(2).priority(50)).apply(preemptors).expect("g0", Bound);
+        assert!(matches!(&cluster.server.evicted[..], [name] if name.starts_with(victim)));
+    }
+}
+
+#[test]
+fn a_gang_that_must_break_another_breaks_only_one() {
+    let running = |name, first: usize| {
+        let on = move |index| member(name, index).on(&format!("n{}", first + index));
+        [group(name, 3)].into_iter().chain((0..3).map(on))
+    };
+    let mut cluster = given(gangs(), nodes(6).chain(running("a", 0)).chain(running("b", 3)));
+    cluster.apply(urgent(3)).expect_bound("g", 3);
+    assert_eq!(cluster.seats("a").len().abs_diff(cluster.seats("b").len()), 3);
+}
+
+#[test]
+fn a_member_never_evicts_its_own_gang() {
+    given(gangs(), nodes(1).chain([group("g", 2), member("g", 0).on("n0")]))
+        .when(member("g", 1).priority(100))
+        .then(Pending("1 of 2 fit"))
+        .expect("g0", Bound);
+}
+
+#[test]
+fn the_members_of_a_gang_draw_on_a_budget_together() {
+    let budget = object(Kind::PodDisruptionBudget, "default/web")
+        .spec(json!({"selector": {"matchLabels": {"app": "web"}}}))
+        .status(json!({"disruptionsAllowed": 1}));
+    let pods = [low(0).labelled("app=web"), low(1).labelled("app=web"), low(2).priority(50)];
+    given(gangs(), nodes(3).chain(pods).chain([budget])).apply(urgent(2)).expect("low2", Gone);
+}

@@ -1,0 +1,66 @@
+//! The PodGroup's status.
+
+use berth_scheduler::Outcome;
+
+use super::*;
+
+fn in_phases(phases: &[&str]) -> Vec<Manifest> {
+    let members = phases.iter().enumerate();
+    members
+        .map(|(index, phase)| member("g", index).on("n0").status(json!({"phase": phase})))
+        .collect()
+}
+
+#[test]
+fn the_phase_follows_the_members() {
+    for (members, phase) in [
+        (&[][..], "Pending"),
+        (&["Pending"], "Pending"),
+        (&["Pending", "Running"], "Scheduling"),
+        (&["Running", "Succeeded"], "Running"),
+        (&["Running", "Running", "Failed"], "Running"),
+        (&["Succeeded", "Succeeded", "Running"], "Running"),
+        (&["Running", "Failed"], "Failed"),
+        (&["Succeeded", "Succeeded"], "Finished"),
+    ] {
+        let status = given(gangs(), nodes(1).chain([group("g", 2)]).chain(in_phases(members)))
+            .group_status("g");
+        assert_eq!(status["phase"], phase, "{members:?}");
+        for (field, phase) in
+            [("running", "Running"), ("succeeded", "Succeeded"), ("failed", "Failed")]
+        {
+            assert_eq!(status[field], members.iter().filter(|it| **it == phase).count());
+        }
+    }
+}
+
+#[test]
+fn a_finished_gang_stays_finished_when_its_pods_are_deleted() {
+    let mut cluster = given(gangs(), [group("g", 1)].into_iter().chain(in_phases(&["Succeeded"])));
+    assert_eq!(cluster.delete(pod("g0")).group_status("g")["phase"], "Finished");
+}
+
+#[test]
+fn the_message_says_what_is_missing_until_nothing_is() {
+    let mut cluster = given(gangs(), nodes(2).chain([group("g", 2), member("g", 0)]));
+    assert_eq!(
+        cluster.group_status("g")["message"],
+        "0 of 2 members are bound. It lacks 1 member."
+    );
+    assert!(cluster.when(member("g", 1)).group_status("g")["message"].is_null());
+}
+
+#[test]
+fn a_status_is_written_only_when_it_changes_and_again_if_that_fails() {
+    let mut cluster = given(gangs(), nodes(2));
+    cluster.refuse_next(Verb::Write, Outcome::Failed("timeout".into())).apply(gang("g", 2));
+    assert_eq!(cluster.wait_secs(600).group_status("g")["phase"], "Scheduling");
+    cluster.engine.stand_by(cluster.now);
+    assert_eq!(cluster.wait_secs(600).server.writes.len(), 1);
+}
+
+#[test]
+fn another_schedulers_pod_group_is_left_alone() {
+    let mut cluster = given(gangs(), gang_with("g", 2, |it| it.scheduled_by("another")));
+    assert!(cluster.group_status("g").is_null());
+}
