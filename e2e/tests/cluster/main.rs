@@ -16,6 +16,7 @@ mod preemption;
 mod profiles;
 mod routing;
 mod scheduling;
+mod snapshot;
 
 use berth_e2e::objects::{SCHEDULER, profile};
 use berth_e2e::{Berth, Object, Scheduler, World};

@@ -178,3 +178,39 @@ fn a_later_object_replaces_an_earlier_one_aloud() {
     output.said("c.yaml:6: warning: replaces the earlier Node named \"a\"");
     assert_eq!(output.runs()[0]["placed"], 1);
 }
+
+#[test]
+fn a_deployments_pods_are_spread_by_default_as_those_of_its_replica_set_would_be() {
+    // By room alone, every pod would go to the large node.
+    let host =
+        |name, cpu| node(&format!("{name}, labels: {{kubernetes.io/hostname: {name}}}"), cpu);
+    for (kind, spec, nodes_used) in
+        [("apps/v1/Deployment", "replicas: 4", 2), ("batch/v1/Job", "parallelism: 4", 1)]
+    {
+        let run =
+            simulated("", &[host("small", 8), host("large", 999), workload(kind, "w", spec, "")]);
+        assert_eq!(run["nodesUsed"], nodes_used, "{kind}");
+    }
+}
+
+#[test]
+fn affinity_sees_the_labels_that_the_api_server_would_add() {
+    let apart = |term: &str| {
+        format!(
+            "affinity: {{podAntiAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: \
+             [{{topologyKey: zone, labelSelector: {{}}, {term}}}]}}}}"
+        )
+    };
+    let in_team = "namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: team}}";
+    for (old, term, expected) in [
+        ("old, labels: {version: one}", "matchLabelKeys: [version]", 1),
+        ("old, labels: {version: two}", "matchLabelKeys: [version]", 0),
+        ("old, labels: {version: one}", "mismatchLabelKeys: [version]", 0),
+        ("old, namespace: team", in_team, 0),
+        ("old, namespace: other", in_team, 1),
+    ] {
+        let new = pod("new, labels: {version: two}", 1, &apart(term));
+        let cluster = [node("a, labels: {zone: z}", 8), pod(old, 1, "nodeName: a"), new];
+        assert_eq!(placed(&cluster).len(), expected, "{old} and {term}");
+    }
+}
