@@ -33,6 +33,14 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create, patch]
+  # Extenders without a node cache are sent whole nodes.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get]
+  # Extenders without a node cache are sent whole nodes.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get]
   # What placement depends on. Services and workloads give default topology spreading its selectors.
   - apiGroups: [""]
     resources: [namespaces, nodes, replicationcontrollers, services]
@@ -99,6 +107,14 @@ rules:
     resources: [leases]
     resourceNames: [berth]
     verbs: [get, update]
+  # The keys and authorities that an extender's tlsConfig.secretName names.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get]
+  # The keys and authorities that an extender's tlsConfig.secretName names.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

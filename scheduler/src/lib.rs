@@ -9,6 +9,7 @@
 
 mod cluster;
 mod engine;
+pub mod extender;
 mod framework;
 mod intern;
 mod object;

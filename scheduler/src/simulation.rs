@@ -21,11 +21,13 @@ pub struct Simulation {
 }
 
 impl Simulation {
-    /// A cluster without objects.
+    /// A cluster without objects. The profile's extenders are left out.
     pub fn new(registry: Registry, profile: &Profile, seed: u64) -> Result<Self, ProfileError> {
         let (mut engine, now) =
             (Engine::new(registry, Options { seed, stopwatch: None }), Time::from_unix(START));
-        engine.set_profile(now, profile)?;
+        let mut profile = profile.clone();
+        profile.extenders.clear();
+        engine.set_profile(now, &profile)?;
         let scheduler_name = profile.scheduler_name.as_str().into();
         Ok(Self {
             engine,
@@ -103,6 +105,8 @@ impl Simulation {
                 return;
             }
             Effect::SetStatus { .. } | Effect::Record(_) => return,
+            // The profile has no extenders.
+            Effect::Consult { .. } | Effect::BindThrough { .. } => return,
         };
         for input in [Input::Answered(ticket, Outcome::Done)].into_iter().chain(seen) {
             self.engine.handle(self.now, input);

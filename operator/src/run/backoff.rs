@@ -26,6 +26,10 @@ impl Backoff {
         tokio::time::sleep(self.next(error.retry_after())).await;
     }
 
+    pub(super) async fn wait(&mut self) {
+        tokio::time::sleep(self.next(None)).await;
+    }
+
     fn next(&mut self, asked: Option<Duration>) -> Duration {
         let ceiling = FIRST.saturating_mul(2_u32.saturating_pow(self.failures)).min(LONGEST);
         self.failures = self.failures.saturating_add(1);

@@ -14,7 +14,7 @@ use std::{
 };
 
 use berth_crds::resolved::Profile;
-use berth_scheduler::{Engine, Input, Kind, Outcome, Ticket};
+use berth_scheduler::{Engine, Input, Kind};
 use http::StatusCode;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::{api::DynamicObject, runtime::watcher::Event};
@@ -89,7 +89,7 @@ pub(super) struct Driver {
     lagging_since: Instant,
     caught_up_for: u64,
     next_tick: Instant,
-    answers: Vec<(Ticket, Outcome)>,
+    answers: Vec<Input>,
 }
 
 impl Driver {
@@ -205,8 +205,8 @@ impl Driver {
             office.writer.ready_answers(&mut self.answers);
         }
         let now = clock::now();
-        for (ticket, outcome) in self.answers.drain(..) {
-            self.engine.handle(now, Input::Answered(ticket, outcome));
+        for answer in self.answers.drain(..) {
+            self.engine.handle(now, answer);
         }
     }
 
@@ -232,6 +232,11 @@ impl Driver {
                     };
                     if let (Some(pod), Some(office)) = (placed_or_gone, &mut self.office) {
                         office.writer.forget(pod);
+                    }
+                    if let Input::Applied(object) | Input::Deleted(object) = &input
+                        && let (Kind::Node, Some(office)) = (object.kind(), &self.office)
+                    {
+                        office.writer.forget_node(object.key().name());
                     }
                     self.engine.handle(now, input);
                 }

@@ -24,6 +24,7 @@ pub(super) struct Metrics {
     pub(super) pending_writes: Family<Label, Gauge>,
     pub(super) dropped_writes: Family<Label, Counter>,
     pub(super) profile_ready: Family<Label<String>, Gauge>,
+    pub(super) extender_calls: Family<[(&'static str, String); 3], Counter>,
     pub(super) routed: Family<Label<String>, Counter>,
 }
 
@@ -80,6 +81,11 @@ impl Metrics {
             "routed_pods",
             "Pods that the webhook sent to a profile",
             metrics.routed.clone(),
+        );
+        own.register(
+            "extender_calls",
+            "Calls to extenders, by origin, verb and whether they brought a usable answer",
+            metrics.extender_calls.clone(),
         );
         Self { registry: Arc::new(registry), ..metrics }
     }

@@ -18,6 +18,7 @@ mod clock;
 mod controller;
 mod driver;
 mod election;
+mod extenders;
 mod health;
 mod logging;
 mod metrics;

@@ -65,6 +65,11 @@ impl Engine {
         scheduler.queue.move_to(&pod.key, State::Trying);
         let Some(entry) = scheduler.queue.get_mut(&pod.key) else { return false };
         entry.attempts = entry.attempts.saturating_add(1);
+        let transcript = scheduler.framework.transcript_for(&pod);
+        if let Some(transcript) = transcript.filter(|_| self.cluster.node_count() > 0) {
+            self.consult(&pod, transcript);
+            return true;
+        }
 
         let began = self.stopwatch.map(|read| read());
         let turn = Turn {
@@ -98,7 +103,7 @@ impl Engine {
         true
     }
 
-    fn refuse(&mut self, pod: &Arc<Pod>, mut refusal: Refusal, took: Duration) {
+    pub(super) fn refuse(&mut self, pod: &Arc<Pod>, mut refusal: Refusal, took: Duration) {
         if refusal.tried_preemption {
             self.metrics.preemption_attempts.inc();
         }

@@ -23,6 +23,7 @@ use super::{
 };
 use crate::{
     Change, Halt, ObjectKey, Placement, Plugin, Pod, Progress, Resumed, Symbol, Time, View,
+    extender::Extender,
     framework::{Diagnosis, PluginId},
     intern::Map,
 };
@@ -42,6 +43,8 @@ struct Flight {
     was_suspended: bool,
     /// The name of the plugin that binds it, for the message if that fails.
     binder: Option<Symbol>,
+    /// The extender that binds it instead.
+    extender: Option<Arc<Extender>>,
     began: Time,
     decided_in: Duration,
     /// The pod's attempts so far, and when it was first queued.
@@ -145,6 +148,7 @@ impl Engine {
             ticket: None,
             was_suspended: false,
             binder: None,
+            extender: None,
             began: now,
             decided_in,
             history,
@@ -229,17 +233,21 @@ impl Engine {
         let Some(mut flight) = self.recheck(flight) else { return };
         let (pod, node) = (flight.pod.clone(), flight.node.clone());
         let Some(scheduler) = self.schedulers.get(&pod.shape.scheduler_name) else { return };
+        // An extender gets one try, after which it is the plugins' turn.
+        let is_first_try = flight.extender.is_none();
+        flight.extender = scheduler.framework.binder_for(&pod).filter(|_| is_first_try).cloned();
         let plugins = &scheduler.framework.plugins;
         let own_way = plugins
             .at(ExtensionPoint::Bind)
             .find_map(|id| Some((plugins.name(id).clone(), plugins.get(id).bind(&pod, &node)?)));
         let ticket = self.issue(Errand::Bind { pod: pod.clone(), node: node.clone() });
-        self.effects.push_back(match own_way {
-            Some((name, request)) => {
+        self.effects.push_back(match (flight.extender.clone(), own_way) {
+            (Some(extender), _) => Effect::BindThrough { ticket, pod, node, extender },
+            (None, Some((name, request))) => {
                 flight.binder = Some(name);
                 Effect::Write { ticket, request }
             }
-            None => Effect::Bind { ticket, pod, node },
+            (None, None) => Effect::Bind { ticket, pod, node },
         });
         (flight.stage, flight.ticket) = ((ExtensionPoint::Bind, 0), Some(ticket));
         self.flights.put(flight);
@@ -286,6 +294,13 @@ impl Engine {
             Outcome::Conflict => "conflict".to_owned(),
             Outcome::Failed(cause) => cause,
         };
+        match &flight.extender {
+            Some(extender) if extender.ignorable && self.entry_of(pod).is_some() => {
+                return self.bind(Flight { was_suspended: true, ..flight });
+            }
+            Some(_) => return self.crash(flight, Failure::error(cause)),
+            None => {}
+        }
         let message = format!(
             "running Bind plugin {:?}: {cause}",
             flight.binder.as_deref().unwrap_or("DefaultBinder")

@@ -11,6 +11,10 @@ impl Engine {
         if let Some(seen) = self.listing.get_mut(&kind).filter(|_| kind != Kind::Pod) {
             seen.insert(object.key.clone(), ());
         }
+        match object.as_pod() {
+            Some(pod) => self.stir_extenders_for(pod),
+            None => self.stir_extenders(),
+        }
         match object.record {
             Record::Pod(pod) if pod.finished => self.remove_pod(&pod.key),
             Record::Pod(pod) => self.apply_pod(pod),
@@ -216,6 +220,7 @@ impl Engine {
 
     /// Takes a pod out of its queue, because it is gone or is on `node`.
     pub(super) fn dequeue(&mut self, pod: &Arc<Pod>, node: Option<&Symbol>) {
+        self.consultations.forget(&pod.key);
         self.use_nomination(pod, node);
         if let Some(scheduler) = self.scheduler_of(pod) {
             scheduler.queue.remove(&pod.key);
@@ -249,6 +254,7 @@ impl Engine {
     pub(super) fn announce(&mut self, change: &Change<'_>) {
         self.changes += 1;
         self.note_change_for_gangs(change);
+        self.stir_extenders();
         let view = self.cluster.view();
         self.schedulers
             .values_mut()

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use crate::{Kind, Object, Pod, Symbol, Time};
+use crate::{
+    Kind, Object, Pod, Symbol, Time,
+    extender::{Call, Extender, Reply},
+};
 
 /// Something that happened.
 #[derive(Debug)]
@@ -18,6 +21,8 @@ pub enum Input {
     ListFinished(Kind),
     /// An effect was carried out, or could not be.
     Answered(Ticket, Outcome),
+    /// An extender has replied to [`Effect::Consult`], or has failed to for this reason.
+    Replied(Ticket, Result<Reply, String>),
 }
 
 /// Ties an [`Outcome`] to its [`Effect`]. The answer to an attempt that has ended is ignored.
@@ -54,6 +59,10 @@ pub enum Effect {
     Record(Note),
     /// Send a plugin's request to the API server, and answer.
     Write { ticket: Ticket, request: ApiRequest },
+    /// Ask an extender, and answer with [`Input::Replied`].
+    Consult { ticket: Ticket, call: Call },
+    /// Have an extender bind a pod to a node, and answer as for [`Effect::Bind`].
+    BindThrough { ticket: Ticket, pod: Arc<Pod>, node: Symbol, extender: Arc<Extender> },
 }
 
 /// A `PodScheduled` condition whose status is false.

@@ -266,6 +266,8 @@ impl Engine {
                     .map(|entry| entry.state())
                     .filter(|it| State::queue(it) == Some(queue))
                     .count();
+                let in_line = self.consultations.lanes.waiting(profile);
+                let pods = pods + if queue == "active" { in_line } else { 0 };
                 total.inc_by(pods as i64);
                 by_profile
                     .get_or_create(&labels([("profile", profile), ("queue", queue)]))

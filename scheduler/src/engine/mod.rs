@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `inputs` | Follows objects into the cluster and the queues, and tells waiting pods what changed. |
 //! | `attempt` | Gives the next pod its turn, and reports a failure. |
+//! | `consultation`, `lanes` | Suspend an attempt while an extender is asked, one pod at a time. |
 //! | `binding` | Takes a pod from its chosen node to bound, or gives the room back. |
 //! | `eviction` | Carries out preemptions, and holds room for nominated pods. |
 //! | `gang` | Decides for pods that start together or not at all. |
@@ -13,12 +14,14 @@
 
 mod attempt;
 mod binding;
+mod consultation;
 mod counsel;
 mod eviction;
 mod explain;
 mod gang;
 mod inputs;
 mod io;
+mod lanes;
 mod metrics;
 mod queue;
 mod report;
@@ -73,6 +76,7 @@ pub struct Engine {
     unbound: strays::Unbound,
     /// How many changes waiting pods have been told of.
     changes: u64,
+    consultations: consultation::Consultations,
     flights: Flights,
     gangs: gang::Ledger,
     /// For each victim that is not yet seen to be leaving, the pods that wait for that.
@@ -103,6 +107,7 @@ struct Tracked {
 /// What a ticket was issued for.
 enum Errand {
     Bind { pod: Arc<Pod>, node: Symbol },
+    Consult { pod: ObjectKey, id: lanes::AttemptId },
     PluginWrite { pod: ObjectKey },
     GangStatus { gang: ObjectKey },
     Evict { victim: ObjectKey, preemptor: Arc<Pod> },
@@ -119,6 +124,7 @@ impl Engine {
             listing: Map::default(),
             unbound: strays::Unbound::default(),
             changes: 0,
+            consultations: Default::default(),
             flights: Flights::default(),
             gangs: gang::Ledger::default(),
             victims: Map::default(),
@@ -143,6 +149,7 @@ impl Engine {
             return Ok(());
         }
         let framework = Framework::new(&self.registry, profile)?;
+        self.recall_consultations(&name);
         self.recall_flights(&name);
         if let Some(scheduler) = self.schedulers.get_mut(&name) {
             scheduler.framework = framework;
@@ -209,8 +216,18 @@ impl Engine {
                     self.eviction_ended(&victim, &preemptor, outcome)
                 }
                 Some(Errand::GangStatus { gang }) => self.gang_status_ended(&gang, &outcome),
+                Some(Errand::Consult { pod, id }) => self.hear(
+                    &pod,
+                    id,
+                    Err(format!("the call to an extender ended as {outcome:?}")),
+                ),
                 None => {}
             },
+            Input::Replied(ticket, reply) => {
+                if let Some(Errand::Consult { pod, id }) = self.tickets.remove(&ticket) {
+                    self.hear(&pod, id, reply)
+                }
+            }
         }
         self.settle();
     }
@@ -225,7 +242,7 @@ impl Engine {
             .values_mut()
             .for_each(|scheduler| scheduler.run_timers(self.cluster.view(), now));
         self.attend_to_gangs();
-        let tried = self.try_next_pod();
+        let tried = self.resume_consultation() || self.try_next_pod();
         self.settle();
         tried
     }
@@ -257,6 +274,7 @@ impl Engine {
             self.adopt_pods(&name);
         }
         self.forget_gang_writes();
+        self.consultations = Default::default();
         self.victims.clear();
         self.tickets.clear();
         self.effects.clear();

@@ -3,7 +3,7 @@
 use std::{cell::RefCell, collections::BTreeSet, sync::Arc};
 
 use super::{Diagnosis, PluginError, PostFilter, Rejection, Severity, Turn, filtering::Filters};
-use crate::{NodeId, NodeSet, Pod, Symbol, Time, View};
+use crate::{NodeId, NodeSet, Pod, Symbol, Time, View, preemption::Candidate};
 
 /// An attempt in which no node took the pod, and the means to try nodes again without some pods.
 pub struct Attempt<'a> {
@@ -12,11 +12,19 @@ pub struct Attempt<'a> {
     turn: &'a Turn<'a>,
     /// The plugins that stood in the way of a dry run. A cure of theirs may let preemption work.
     pub(super) objectors: RefCell<BTreeSet<Symbol>>,
+    /// The candidates among which a plan was chosen. Extenders may prefer another.
+    pub(crate) alternatives: RefCell<Vec<Candidate>>,
 }
 
 impl<'a> Attempt<'a> {
     pub(super) fn new(filters: Filters<'a>, diagnosis: &'a Diagnosis, turn: &'a Turn<'a>) -> Self {
-        Self { filters, diagnosis, turn, objectors: RefCell::default() }
+        Self {
+            filters,
+            diagnosis,
+            turn,
+            objectors: RefCell::default(),
+            alternatives: RefCell::default(),
+        }
     }
 
     /// The pod.

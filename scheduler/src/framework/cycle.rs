@@ -41,6 +41,8 @@ pub(crate) struct Refusal {
     /// What PostFilter adds to the message.
     pub(crate) remarks: Vec<String>,
     pub(crate) preemption: Option<Candidate>,
+    /// The candidates among which that plan was chosen, for extenders to choose again.
+    pub(crate) alternatives: Vec<Candidate>,
     /// Whether a node that is held for the pod is released.
     pub(crate) release: bool,
     /// The plugins whose cures can change this.
@@ -101,13 +103,18 @@ impl Framework {
             && !nodes.is_empty()
     }
 
-    fn filters<'a>(&'a self, pod: &'a Pod, cluster: &'a Cluster, probe: &'a Probe) -> Filters<'a> {
+    pub(super) fn filters<'a>(
+        &'a self,
+        pod: &'a Pod,
+        cluster: &'a Cluster,
+        probe: &'a Probe,
+    ) -> Filters<'a> {
         Filters { plugins: &self.plugins, pod, cluster, probe }
     }
 
     /// The nodes of `scope` that take the pod. No order of filters can change that set, so the
     /// cached ones go first.
-    fn feasible(
+    pub(super) fn feasible(
         &mut self,
         pod: &Pod,
         cluster: &Cluster,
@@ -128,9 +135,13 @@ impl Framework {
     }
 
     /// Honours `percentageOfNodesToScore`: keeps the nodes that a search would have found first.
-    fn sample(&mut self, cluster: &Cluster, searched: usize, feasible: &mut NodeSet) {
+    pub(super) fn sample(&mut self, cluster: &Cluster, searched: usize, feasible: &mut NodeSet) {
         let wanted = match usize::from(self.profile.percentage_of_nodes_to_score) {
-            _ if self.plugins.nth(ExtensionPoint::Score, 0).is_none() => 1,
+            _ if self.plugins.nth(ExtensionPoint::Score, 0).is_none()
+                && !self.extenders_choose() =>
+            {
+                1
+            }
             0 => (searched * 50usize.saturating_sub(searched / 125).max(5) / 100)
                 .max(MIN_NODES_TO_SCORE),
             percent => (searched * percent / 100).max(MIN_NODES_TO_SCORE),
@@ -146,7 +157,12 @@ impl Framework {
         *feasible = found.into_iter().map(|at| order[at]).collect();
     }
 
-    fn refuse(&self, cluster: &Cluster, turn: &Turn<'_>, scope: Scope) -> Result<Refusal, String> {
+    pub(super) fn refuse(
+        &self,
+        cluster: &Cluster,
+        turn: &Turn<'_>,
+        scope: Scope,
+    ) -> Result<Refusal, String> {
         const POINT: ExtensionPoint = ExtensionPoint::PostFilter;
         let Scope { mut nodes, mut diagnosis } = scope;
         let filters = self.filters(turn.pod, cluster, turn.probe);
@@ -177,10 +193,19 @@ impl Framework {
             }
         }
 
+        let alternatives = attempt.alternatives.take();
         let mut objectors = attempt.objectors.into_inner();
         objectors.extend(diagnosis.rejections.keys().map(|rejection| rejection.plugin.clone()));
         let rejectors = objectors.iter().filter_map(|name| self.plugins.find(name)).collect();
-        Ok(Refusal { diagnosis, remarks, preemption, release, rejectors, tried_preemption })
+        Ok(Refusal {
+            diagnosis,
+            remarks,
+            preemption,
+            alternatives,
+            release,
+            rejectors,
+            tried_preemption,
+        })
     }
 }
 

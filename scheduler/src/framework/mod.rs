@@ -7,6 +7,7 @@ mod cache;
 mod change;
 mod cycle;
 mod diagnosis;
+mod extended;
 mod filtering;
 mod plugin;
 mod probe;
@@ -14,8 +15,11 @@ mod registry;
 mod scores;
 mod scoring;
 mod sieve;
+mod transcript;
 
-use berth_crds::resolved::{ExtensionPoint, Profile};
+use std::sync::Arc;
+
+use berth_crds::resolved::{Extender, ExtensionPoint, Profile};
 
 pub use self::{
     advice::Advice,
@@ -35,8 +39,10 @@ pub(crate) use self::{
     adviser::{Adviser, open_nodes, partition},
     cycle::{Decision, Refusal, Turn, pick},
     diagnosis::Diagnosis,
+    extended::Step,
     probe::{Probe, Timing},
     scores::whole,
+    transcript::Transcript,
 };
 use self::{cache::ShapeCache, scoring::Buffers};
 use crate::{Pod, Symbol, View};
@@ -152,6 +158,7 @@ impl Plugins {
 pub(crate) struct Framework {
     pub(crate) profile: Profile,
     pub(crate) plugins: Plugins,
+    extenders: Vec<Arc<Extender>>,
     cache: ShapeCache,
     buffers: Buffers,
     /// Where the next search begins when not all nodes are scored.
@@ -163,6 +170,7 @@ impl Framework {
         Ok(Self {
             profile: profile.clone(),
             plugins: Plugins::new(registry, profile)?,
+            extenders: profile.extenders.iter().cloned().map(Arc::new).collect(),
             cache: ShapeCache::default(),
             buffers: Buffers::default(),
             search_start: 0,

@@ -1,8 +1,17 @@
 //! What a pod asks of its node, worked out from its containers.
 
-use serde::Deserialize;
+use std::{collections::BTreeSet, fmt};
 
-use super::{Amounts, CPU, List, MEMORY, Quantity, resources::Quantities, shape::Port};
+use serde::{
+    Deserialize, Deserializer,
+    de::{IgnoredAny, MapAccess, Visitor},
+};
+
+use super::{
+    Amounts, CPU, List, MEMORY, Quantity,
+    resources::{Quantities, is_extended},
+    shape::Port,
+};
 use crate::Symbol;
 
 /// What scoring takes a container to use when it does not say.
@@ -29,6 +38,32 @@ impl Container {
 #[derive(Default, Deserialize)]
 pub(super) struct Resources {
     pub(super) requests: Option<Quantities>,
+    limits: Option<ExtendedNames>,
+}
+
+/// The keys of a map that name extended resources. Most have none, and then nothing is allocated.
+#[derive(Default)]
+struct ExtendedNames(Vec<Symbol>);
+
+impl<'de> Deserialize<'de> for ExtendedNames {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for ExtendedNames {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a map")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some((name, IgnoredAny)) = map.next_entry::<Symbol, _>()? {
+            self.0.extend(is_extended(&name).then_some(name));
+        }
+        Ok(self)
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -48,6 +83,8 @@ pub(crate) struct Requests {
     pub(crate) scored_as_placed: Amounts,
     /// What that score takes it to need while it is being placed: pod-level requests are left out.
     pub(crate) scored_as_incoming: Amounts,
+    /// The extended resources that a container names in its requests or limits, even with 0.
+    pub(crate) extended: List<Symbol>,
 }
 
 /// The parts of a pod that its requests come from.
@@ -78,7 +115,22 @@ impl Sources<'_> {
             assumed.retain(|name, _| !actual.contains_key(name));
             Amounts::new(&self.total(&assumed, &pod_level))
         };
-        Requests { actual: Amounts::new(&actual), scored_as_placed, scored_as_incoming }
+        Requests {
+            actual: Amounts::new(&actual),
+            scored_as_placed,
+            scored_as_incoming,
+            extended: self.extended(),
+        }
+    }
+
+    fn extended(&self) -> List<Symbol> {
+        let containers = self.init_containers.iter().chain(self.containers);
+        let mut names = BTreeSet::new();
+        for Resources { requests, limits } in containers.flat_map(|it| &it.resources) {
+            names.extend(requests.iter().flat_map(Quantities::keys).filter(|it| is_extended(it)));
+            names.extend(limits.iter().flat_map(|limits| &limits.0));
+        }
+        names.into_iter().cloned().collect()
     }
 
     /// The most that the pod uses at any moment of its life.

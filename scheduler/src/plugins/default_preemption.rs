@@ -45,8 +45,13 @@ impl Plugin for DefaultPreemption {
             return ineligible("a terminating pod on the nominated node");
         }
         let survey = find_candidates(attempt, self.search(attempt));
-        match (survey.best(), survey.errors().next()) {
-            (Some(candidate), _) => Ok(PostFilter::Preempt(candidate.clone())),
+        let error = survey.errors().next().cloned();
+        match (survey.best(), error) {
+            (Some(candidate), _) => {
+                let plan = candidate.clone();
+                attempt.alternatives.replace(survey.into_candidates().collect());
+                Ok(PostFilter::Preempt(plan))
+            }
             (None, Some(error)) => Err(PluginError::new(format!("preemption: {error}"))),
             (None, None) => {
                 Ok(PostFilter::PassAndRelease(format!("preemption: {}", survey.summary())))

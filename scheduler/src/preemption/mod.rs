@@ -29,6 +29,10 @@ impl Candidate {
         Self { node, victims, budget_violations: 0, broken_gangs: 0 }
     }
 
+    pub(crate) fn violating(self, budget_violations: usize) -> Self {
+        Self { budget_violations, ..self }
+    }
+
     /// The node.
     pub fn node(&self) -> NodeId {
         self.node
@@ -45,7 +49,7 @@ impl Candidate {
     }
 
     /// kube-scheduler's order of preference: the lower, the less harm.
-    fn harm(&self, now: Time) -> impl Ord {
+    pub(crate) fn harm(&self, now: Time) -> impl Ord + use<> {
         let highest = self.victims.iter().map(|victim| victim.priority()).max();
         // Shifted to be positive, or evicting more pods of negative priority would seem to be better.
         let sum: i64 = self
@@ -162,6 +166,12 @@ impl Survey {
     /// The candidates that were found.
     pub fn candidates(&self) -> impl Iterator<Item = &Candidate> {
         self.examined.iter().filter_map(|(_, status)| {
+            if let NodeStatus::Candidate(it) = status { Some(it) } else { None }
+        })
+    }
+
+    pub(crate) fn into_candidates(self) -> impl Iterator<Item = Candidate> {
+        self.examined.into_iter().filter_map(|(_, status)| {
             if let NodeStatus::Candidate(it) = status { Some(it) } else { None }
         })
     }

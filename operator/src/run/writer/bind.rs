@@ -5,7 +5,7 @@
 
 use std::time::{Duration, Instant};
 
-use berth_scheduler::{Outcome, Pod};
+use berth_scheduler::{Outcome, Pod, extender::Extender};
 use http::{Method, StatusCode};
 use serde_json::json;
 use tokio::time::sleep_until;
@@ -14,12 +14,15 @@ use super::outlet::{LivePod, Outlet, pod_path};
 use crate::run::{
     api::{ApiError, Call, JSON},
     backoff::Backoff,
+    extenders::Extenders,
 };
 
 /// The API server abandons a write after 34 seconds, even if its client has gone.
 const AFTERLIFE: Duration = Duration::from_secs(35);
 /// An internal error is often a broken admission webhook, which the pod's status should tell of.
 const INTERNAL_ERRORS_RETRIED: u32 = 2;
+/// How long an extender's binding may take to show, after it has reported success or said nothing.
+const EXTENDER_GRACE: Duration = Duration::from_secs(5);
 
 pub(super) async fn bind(outlet: &Outlet, pod: &Pod, node: &str) -> Outcome {
     let binding = json!({"metadata": {"name": pod.name(), "uid": pod.uid()}, "target": {"kind": "Node", "name": node}});
@@ -55,6 +58,40 @@ pub(super) async fn bind(outlet: &Outlet, pod: &Pod, node: &str) -> Outcome {
             }
         }
     }
+}
+
+/// Nothing bounds when an extender may still act, so a failure is only as certain as a grace makes it.
+pub(super) async fn bind_through(
+    outlet: &Outlet,
+    extenders: &Extenders,
+    extender: &Extender,
+    pod: &Pod,
+    node: &str,
+) -> Outcome {
+    let answer = extenders.bind(extender, pod, node).await;
+    // What follows the failure of an ignorable extender is a binding to the same node.
+    let may_yet_bind =
+        answer.as_ref().err().is_none_or(|it| it.is_in_doubt() && !extender.ignorable);
+    let doubt_until = Instant::now() + if may_yet_bind { EXTENDER_GRACE } else { Duration::ZERO };
+    let mut backoff = Backoff::default();
+    loop {
+        let asked = Instant::now();
+        match outlet.look_up(pod).await.map(|live| outcome(live.as_ref(), node)) {
+            Ok(Some(outcome)) => return outcome,
+            Ok(None) if asked < doubt_until => backoff.wait().await,
+            Ok(None) => break,
+            Err(error) => {
+                error.log("read a pod");
+                backoff.pause(&error).await;
+            }
+        }
+    }
+    Outcome::Failed(answer.map_or_else(
+        |fault| fault.to_string(),
+        |()| {
+            format!("extender {:?} reported success, but did not bind the pod", extender.url_prefix)
+        },
+    ))
 }
 
 /// What has become of the binding, unless the pod is still waiting.

@@ -4,6 +4,8 @@
 //! *deferrable* (pod statuses and Events). In a burst the API server is the bottleneck, so the deferrable
 //! ones wait, merged and bounded, until the burst is over or they are overdue. Dropping the writer drops
 //! every write that it has not finished.
+//!
+//! Calls to extenders are counted apart, so that a slow one takes no room from any write.
 
 mod bind;
 mod events;
@@ -18,7 +20,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use berth_scheduler::{ApiRequest, Effect, Outcome, Pod, Symbol, Ticket};
+use berth_scheduler::{
+    ApiRequest, Effect, Input, Outcome, Pod, Symbol, Ticket, extender::Extender,
+};
 use http::{Method, StatusCode};
 use tokio::task::{JoinError, JoinSet};
 
@@ -30,7 +34,7 @@ pub(super) use self::{
     events::{Occurrence, Subject},
     outlet::Outlet,
 };
-use super::{api::Call, metrics::Metrics};
+use super::{api::Call, extenders::Extenders, metrics::Metrics};
 
 /// The API server allows 100 requests at a time on one connection.
 const IN_FLIGHT: usize = 96;
@@ -47,6 +51,14 @@ enum Urgent {
     Other { ticket: Ticket, request: ApiRequest },
 }
 
+/// A binding that an extender makes.
+struct Delegated {
+    ticket: Ticket,
+    pod: Arc<Pod>,
+    node: Symbol,
+    extender: Arc<Extender>,
+}
+
 enum Finished {
     Urgent(Ticket, Outcome, Option<Occurrence>),
     Status { pod: Arc<Pod>, to_retry: Option<Change> },
@@ -61,6 +73,11 @@ pub(super) struct Writer {
     urgent: VecDeque<Urgent>,
     /// Bindings, by the pod's UID, that a status patch in flight must not overtake.
     held: HashMap<String, Urgent>,
+    extenders: Rc<Extenders>,
+    consultations: JoinSet<Input>,
+    delegated: JoinSet<Input>,
+    /// As `held`.
+    held_delegated: HashMap<String, Delegated>,
     statuses: Statuses,
     events: Events,
 }
@@ -68,6 +85,10 @@ pub(super) struct Writer {
 impl Writer {
     pub(super) fn new(outlet: Rc<Outlet>, host: &str, metrics: Metrics) -> Self {
         Self {
+            extenders: Rc::new(Extenders::new(outlet.clone(), metrics.clone())),
+            consultations: JoinSet::new(),
+            delegated: JoinSet::new(),
+            held_delegated: HashMap::new(),
             outlet,
             metrics,
             tasks: JoinSet::new(),
@@ -96,6 +117,22 @@ impl Writer {
             Effect::Write { ticket, request } => {
                 self.urgent.push_back(Urgent::Other { ticket, request })
             }
+            Effect::Consult { ticket, call } => {
+                let extenders = self.extenders.clone();
+                self.consultations.spawn_local(async move {
+                    let reply = extenders.consult(&call).await;
+                    Input::Replied(ticket, reply.map_err(|fault| fault.to_string()))
+                });
+            }
+            Effect::BindThrough { ticket, pod, node, extender } => {
+                self.statuses.forget(&pod);
+                let held = self.statuses.is_in_flight(&pod).then(|| pod.uid().to_owned());
+                let bind = Delegated { ticket, pod, node, extender };
+                match held {
+                    Some(uid) => drop(self.held_delegated.insert(uid, bind)),
+                    None => self.delegate(bind),
+                }
+            }
             Effect::SetStatus { pod, condition, nomination } => {
                 self.statuses.push(Change::new(pod, condition, nomination), now);
             }
@@ -105,6 +142,19 @@ impl Writer {
                 "the engine asked for something that the operator cannot do"
             ),
         }
+    }
+
+    fn delegate(&mut self, Delegated { ticket, pod, node, extender }: Delegated) {
+        let (outlet, extenders) = (self.outlet.clone(), self.extenders.clone());
+        self.delegated.spawn_local(async move {
+            let outcome = bind::bind_through(&outlet, &extenders, &extender, &pod, &node).await;
+            Input::Answered(ticket, outcome)
+        });
+    }
+
+    /// Learns that a node has changed or is gone, before the engine does.
+    pub(super) fn forget_node(&self, name: &str) {
+        self.extenders.forget_node(name);
     }
 
     pub(super) fn record(&mut self, occurrence: Occurrence, now: Instant) {
@@ -126,10 +176,11 @@ impl Writer {
     /// Whether every binding and eviction has been answered.
     pub(super) fn is_settled(&self) -> bool {
         self.urgent_tasks + self.urgent.len() + self.held.len() == 0
+            && self.delegated.len() + self.held_delegated.len() == 0
     }
 
     pub(super) fn is_idle(&self) -> bool {
-        self.tasks.is_empty()
+        self.tasks.is_empty() && self.delegated.is_empty()
     }
 
     /// Whether answers are about to come in numbers.
@@ -173,21 +224,29 @@ impl Writer {
     }
 
     /// Waits for a write to finish, and adds the answers of all that have. Safe to cancel.
-    pub(super) async fn answers(&mut self, answers: &mut Vec<(Ticket, Outcome)>) {
-        let Some(first) = self.tasks.join_next().await else { return std::future::pending().await };
-        answers.extend(self.finish(first));
+    pub(super) async fn answers(&mut self, answers: &mut Vec<Input>) {
+        tokio::select! {
+            Some(first) = self.tasks.join_next() => answers.extend(self.finish(first)),
+            Some(first) = self.consultations.join_next() => answers.push(joined(first)),
+            Some(first) = self.delegated.join_next() => answers.push(joined(first)),
+            else => std::future::pending().await,
+        }
         self.ready_answers(answers);
     }
 
-    pub(super) fn ready_answers(&mut self, answers: &mut Vec<(Ticket, Outcome)>) {
+    pub(super) fn ready_answers(&mut self, answers: &mut Vec<Input>) {
         while let Some(next) = self.tasks.try_join_next() {
             answers.extend(self.finish(next));
+        }
+        for calls in [&mut self.consultations, &mut self.delegated] {
+            answers.extend(std::iter::from_fn(|| calls.try_join_next()).map(joined));
         }
     }
 
     /// To be called about once a second.
     pub(super) fn tick(&mut self, now: Instant) {
         self.events.sweep(now);
+        self.extenders.sweep(now);
         self.gauge([
             self.urgent_tasks + self.urgent.len() + self.held.len(),
             self.statuses.len(),
@@ -204,18 +263,21 @@ impl Writer {
         }
     }
 
-    fn finish(&mut self, task: Result<Finished, JoinError>) -> Option<(Ticket, Outcome)> {
-        match task.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())) {
+    fn finish(&mut self, task: Result<Finished, JoinError>) -> Option<Input> {
+        match joined(task) {
             Finished::Urgent(ticket, outcome, occurrence) => {
                 self.urgent_tasks -= 1;
                 if let Some(occurrence) = occurrence {
                     self.record(occurrence, Instant::now());
                 }
-                return Some((ticket, outcome));
+                return Some(Input::Answered(ticket, outcome));
             }
             Finished::Status { pod, to_retry } => {
                 self.statuses.finish(&pod, to_retry, Instant::now());
                 self.urgent.extend(self.held.remove(pod.uid()));
+                if let Some(bind) = self.held_delegated.remove(pod.uid()) {
+                    self.delegate(bind);
+                }
             }
             Finished::Event => {}
         }
@@ -232,6 +294,10 @@ impl Drop for Writer {
     fn drop(&mut self) {
         self.gauge([0; 3]);
     }
+}
+
+fn joined<T>(task: Result<T, JoinError>) -> T {
+    task.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
 }
 
 async fn carry_out(outlet: Rc<Outlet>, write: Urgent) -> Finished {

@@ -72,6 +72,16 @@ impl Outlet {
         Ok(found.filter(|found| found.metadata.uid == pod.uid()))
     }
 
+    /// For reads, which need no turn.
+    pub(in crate::run) fn connection(&self) -> &Connection {
+        &self.connection
+    }
+
+    /// For what has others write: it returns only while the term holds.
+    pub(in crate::run) async fn check_mandate(&self) {
+        self.mandate.check().await;
+    }
+
     pub(super) fn count_dropped(&self, what: &'static str) {
         self.metrics.dropped_writes.get_or_create(&[("type", what)]).inc();
     }

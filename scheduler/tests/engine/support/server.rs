@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use berth_scheduler::{
     ApiRequest, Condition, Effect, Input, Kind, Nomination, Note, ObjectKey, Outcome, Pod, Ticket,
+    extender::{Call, Reply},
 };
 use serde_json::json;
 
@@ -17,7 +18,13 @@ pub(crate) enum Verb {
     Evict,
     Record,
     Write,
+    /// A question to the extender at this place in its profile's spec.
+    Consult(usize),
+    BindThrough,
 }
+
+/// Plays every extender.
+pub(crate) type Script = Box<dyn FnMut(&Call) -> Result<Reply, String>>;
 
 /// An effect's verb, and its ticket if it wants an answer.
 pub(crate) fn classify(effect: &Effect) -> (Verb, Option<Ticket>) {
@@ -27,6 +34,8 @@ pub(crate) fn classify(effect: &Effect) -> (Verb, Option<Ticket>) {
         Effect::Evict { ticket, .. } => (Verb::Evict, Some(*ticket)),
         Effect::Record(_) => (Verb::Record, None),
         Effect::Write { ticket, .. } => (Verb::Write, Some(*ticket)),
+        Effect::Consult { ticket, call } => (Verb::Consult(call.extender.index), Some(*ticket)),
+        Effect::BindThrough { ticket, .. } => (Verb::BindThrough, Some(*ticket)),
         other => panic!("the simulated server does not know {other:?}"),
     }
 }
@@ -47,6 +56,9 @@ pub(crate) struct Server {
     pub(crate) evicted: Vec<String>,
     /// The requests of plugins, in order.
     pub(crate) writes: Vec<ApiRequest>,
+    pub(crate) extenders: Option<Script>,
+    /// The questions that reached extenders, in order.
+    pub(crate) calls: Vec<Call>,
 }
 
 impl Server {
@@ -83,7 +95,7 @@ impl Server {
     /// Carries out an effect, and returns its answer if it wants one.
     pub(crate) fn serve(&mut self, effect: Effect) -> Option<Input> {
         match effect {
-            Effect::Bind { ticket, pod, node } => {
+            Effect::Bind { ticket, pod, node } | Effect::BindThrough { ticket, pod, node, .. } => {
                 let outcome = self.bind(&pod, &node);
                 self.not_bound.extend((outcome != Outcome::Done).then(|| pod.name().into()));
                 Some(Input::Answered(ticket, outcome))
@@ -100,6 +112,11 @@ impl Server {
                 None
             }
             Effect::Write { ticket, request } => Some(Input::Answered(ticket, self.write(request))),
+            Effect::Consult { ticket, call } => {
+                let reply = self.extenders.as_mut().expect("the test plays the extenders")(&call);
+                self.calls.push(call);
+                Some(Input::Replied(ticket, reply))
+            }
             other => panic!("the simulated server does not know {other:?}"),
         }
     }

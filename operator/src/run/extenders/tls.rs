@@ -1,0 +1,164 @@
+//! Whom berth trusts as an extender, and how it identifies itself to one.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use berth_crds::resolved::ExtenderTls;
+use berth_scheduler::extender::Extender;
+use hyper_rustls::{
+    ConfigBuilderExt, FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder,
+};
+use hyper_util::client::legacy::connect::HttpConnector;
+use k8s_openapi::{ByteString, api::core::v1::Secret};
+use rustls::{
+    ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
+    client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
+    crypto::{self, WebPkiSupportedAlgorithms, ring},
+    pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
+};
+
+use crate::run::api::{ApiError, Connection};
+
+/// None quotes what a Secret holds, since a pod's status will show it.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum TlsError {
+    #[error("there is no Secret {0}")]
+    NoSecret(String),
+    #[error("cannot read Secret {0}: {1}")]
+    UnreadableSecret(String, ApiError),
+    #[error("the Secret has neither ca.crt nor tls.crt and tls.key")]
+    EmptySecret,
+    #[error("{0} holds no valid certificate in PEM")]
+    Certificate(&'static str),
+    #[error("the Secret's tls.key holds no private key in PEM")]
+    Key,
+    #[error("the system has no authorities to verify with, so give caData or a Secret's ca.crt")]
+    NoAuthorities,
+    #[error("serverName {0:?} is neither a DNS name nor an IP address")]
+    ServerName(String),
+    #[error(transparent)]
+    Rustls(#[from] rustls::Error),
+}
+
+type SecretData = BTreeMap<String, ByteString>;
+
+pub(super) async fn connector(
+    api: &Connection,
+    extender: &Extender,
+) -> Result<HttpsConnector<HttpConnector>, TlsError> {
+    // A connector needs settings even for plain HTTP. These read nothing, and are never used.
+    let unused = ExtenderTls::default();
+    let tls = if extender.origin.is_https() { &extender.tls } else { &unused };
+    let secret = match &tls.secret_name {
+        Some(name) => read_secret(api, name).await?,
+        None => SecretData::new(),
+    };
+    let config = config(tls, &secret, extender.origin.is_https())?;
+
+    let mut https = HttpsConnectorBuilder::new().with_tls_config(config).https_or_http();
+    if let Some(name) = &tls.server_name {
+        let name = name.clone().try_into().map_err(|_| TlsError::ServerName(name.clone()))?;
+        https = https.with_server_name_resolver(FixedServerNameResolver::new(name));
+    }
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    Ok(https.enable_http1().wrap_connector(tcp))
+}
+
+async fn read_secret(api: &Connection, name: &str) -> Result<SecretData, TlsError> {
+    let client = api.client();
+    let namespace = client.default_namespace();
+    let path = format!("/api/v1/namespaces/{namespace}/secrets/{name}");
+    let data = match api.find::<Secret>(&path).await {
+        Ok(Some(secret)) => secret.data.unwrap_or_default(),
+        Ok(None) => return Err(TlsError::NoSecret(format!("{namespace}/{name}"))),
+        Err(error) => return Err(TlsError::UnreadableSecret(format!("{namespace}/{name}"), error)),
+    };
+    let is_of_use = ["ca.crt", "tls.crt", "tls.key"].iter().any(|key| data.contains_key(*key));
+    is_of_use.then_some(data).ok_or(TlsError::EmptySecret)
+}
+
+fn config(
+    tls: &ExtenderTls,
+    secret: &SecretData,
+    is_https: bool,
+) -> Result<ClientConfig, TlsError> {
+    let stored = |key| secret.get(key).map(|value| &*value.0).filter(|pem| !pem.is_empty());
+    #[allow(deprecated, reason = "kube's client uses ring, and a process has one provider")]
+    let provider = ring::default_provider();
+    let unverified = Unverified(provider.signature_verification_algorithms);
+    let builder = ClientConfig::builder_with_provider(provider.into())
+        .with_safe_default_protocol_versions()?;
+
+    let authorities = (tls.ca_pem.as_deref().map(|pem| ("caData", pem)))
+        .or(stored("ca.crt").map(|pem| ("the Secret's ca.crt", pem)));
+    let builder = match authorities {
+        _ if tls.insecure => {
+            builder.dangerous().with_custom_certificate_verifier(Arc::new(unverified))
+        }
+        Some((source, pem)) => {
+            let mut roots = RootCertStore::empty();
+            for certificate in certificates(source, pem)? {
+                roots.add(certificate).map_err(|_| TlsError::Certificate(source))?;
+            }
+            builder.with_root_certificates(roots)
+        }
+        None if is_https => builder.with_native_roots().map_err(|_| TlsError::NoAuthorities)?,
+        None => builder.with_root_certificates(RootCertStore::empty()),
+    };
+
+    let chain = match (tls.cert_pem.as_deref(), stored("tls.crt"), stored("tls.key")) {
+        (None, None, None) => return Ok(builder.with_no_client_auth()),
+        (Some(pem), ..) => certificates("certData", pem)?,
+        (None, pem, _) => certificates("the Secret's tls.crt", pem.unwrap_or_default())?,
+    };
+    let key = PrivateKeyDer::from_pem_slice(stored("tls.key").unwrap_or_default());
+    Ok(builder.with_client_auth_cert(chain, key.map_err(|_| TlsError::Key)?)?)
+}
+
+fn certificates(
+    source: &'static str,
+    pem: &[u8],
+) -> Result<Vec<CertificateDer<'static>>, TlsError> {
+    let chain: Option<Vec<_>> = CertificateDer::pem_slice_iter(pem).map(Result::ok).collect();
+    chain.filter(|chain| !chain.is_empty()).ok_or(TlsError::Certificate(source))
+}
+
+/// `insecure`: takes any certificate, from whoever holds its key.
+#[derive(Debug)]
+struct Unverified(WebPkiSupportedAlgorithms);
+
+impl ServerCertVerifier for Unverified {
+    fn verify_server_cert(
+        &self,
+        _: &CertificateDer<'_>,
+        _: &[CertificateDer<'_>],
+        _: &ServerName<'_>,
+        _: &[u8],
+        _: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        crypto::verify_tls12_signature(message, certificate, signature, &self.0)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        crypto::verify_tls13_signature(message, certificate, signature, &self.0)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.0.supported_schemes()
+    }
+}
