@@ -5,6 +5,7 @@
 mod commands;
 mod examples;
 mod explain;
+mod extenders;
 mod faults;
 mod gangs;
 mod harness;
