@@ -294,17 +294,16 @@ impl Engine {
             Outcome::Conflict => "conflict".to_owned(),
             Outcome::Failed(cause) => cause,
         };
-        match &flight.extender {
+        let message = match &flight.extender {
             Some(extender) if extender.ignorable && self.entry_of(pod).is_some() => {
                 return self.bind(Flight { was_suspended: true, ..flight });
             }
-            Some(_) => return self.crash(flight, Failure::error(cause)),
-            None => {}
-        }
-        let message = format!(
-            "running Bind plugin {:?}: {cause}",
-            flight.binder.as_deref().unwrap_or("DefaultBinder")
-        );
+            Some(_) => cause,
+            None => format!(
+                "running Bind plugin {:?}: {cause}",
+                flight.binder.as_deref().unwrap_or("DefaultBinder")
+            ),
+        };
         let nomination = self.room_after_failed_binding(pod, node);
         self.crash(flight, Failure { nomination, ..Failure::error(message) });
     }

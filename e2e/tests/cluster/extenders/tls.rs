@@ -22,13 +22,17 @@ fn identity(name: &str) -> Identity {
 
 /// An extender that shows `own`, and demands `client` if there is one.
 fn extender(own: &Identity, client: Option<&Identity>) -> Extender {
+    #[allow(deprecated, reason = "kube's client uses ring, and a process has one provider")]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
     let verifier = client.map_or_else(WebPkiClientVerifier::no_client_auth, |client| {
         let mut roots = RootCertStore::empty();
         roots.add(client.cert.der().clone()).unwrap();
-        WebPkiClientVerifier::builder(roots.into()).build().unwrap()
+        WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).build().unwrap()
     });
     let key = own.signing_key.serialize_der().try_into().unwrap();
-    let config = ServerConfig::builder()
+    let config = ServerConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .unwrap()
         .with_client_cert_verifier(verifier)
         .with_single_cert(vec![own.cert.der().clone()], key);
     Extender::start(Some(TlsAcceptor::from(Arc::new(config.unwrap()))), keep_all)
