@@ -16,9 +16,10 @@ const METADATA: Fields = (
 );
 
 /// `last-applied-configuration` repeats a pod's env, and others can hold anything.
-const ANNOTATION_PREFIXES: [&str; 6] = [
+const ANNOTATION_PREFIXES: [&str; 7] = [
     "kubernetes.io/config.mirror",
     "pv.kubernetes.io/",
+    "scheduling.berth.dev/",
     "storage.alpha.kubernetes.io/",
     "storageclass.kubernetes.io/",
     "volume.beta.kubernetes.io/",
@@ -63,6 +64,7 @@ fn fields_of(kind: &str) -> Option<&'static [Fields]> {
             ("spec", "selector minAvailable maxUnavailable"),
             ("status", "disruptionsAllowed disruptedPods"),
         ],
+        "PodGroup" => &[("", "spec")],
         "PriorityClass" => &[("", "value globalDefault preemptionPolicy")],
         "RuntimeClass" => &[("", "handler overhead scheduling")],
         "LimitRange" => &[("", "spec")],

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::{node, object, pod, pod_spec, simulated, simulation};
+use crate::{berth, node, object, pod, pod_spec, profile, simulated, simulation};
 
 fn workload(kind: &str, name: &str, spec: &str, template: &str) -> String {
     let template = format!("{{metadata: {{labels: {{app: web}}}}, {}}}", pod_spec(1, template));
@@ -212,5 +212,45 @@ fn affinity_sees_the_labels_that_the_api_server_would_add() {
         let new = pod("new, labels: {version: two}", 1, &apart(term));
         let cluster = [node("a, labels: {zone: z}", 8), pod(old, 1, "nodeName: a"), new];
         assert_eq!(placed(&cluster).len(), expected, "{old} and {term}");
+    }
+}
+
+#[test]
+fn claims_that_controllers_would_make_get_their_volumes() {
+    let claim = "spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}";
+    let templates =
+        format!("replicas: 2, volumeClaimTemplates: [{{metadata: {{name: data}}, {claim}}}]");
+    let ephemeral =
+        format!("volumes: [{{name: v, ephemeral: {{volumeClaimTemplate: {{{claim}}}}}}}]");
+    let in_one_zone = object(
+        "storage.k8s.io/v1/StorageClass",
+        "zonal, annotations: {storageclass.kubernetes.io/is-default-class: 'true'}",
+        "provisioner: example.com/disk, volumeBindingMode: WaitForFirstConsumer, \
+         allowedTopologies: [{matchLabelExpressions: [{key: zone, values: [one]}]}]",
+    );
+    for (class, at) in [(String::new(), "large"), (in_one_zone, "small")] {
+        let cluster = [
+            node("small, labels: {zone: one}", 4),
+            node("large", 999),
+            workload("apps/v1/StatefulSet", "w", &templates, ""),
+            pod("p", 1, &ephemeral),
+            class,
+        ];
+        let expected = json!({"default/p": at, "default/w-0": at, "default/w-1": at});
+        assert_eq!(simulated("", &cluster)["placements"], expected);
+    }
+}
+
+#[test]
+fn a_gang_is_placed_whole_or_not_at_all() {
+    let gangs = profile("gangs", "plugins: {multiPoint: {enabled: [{name: Coscheduling}]}}");
+    let group = object("scheduling.x-k8s.io/v1alpha1/PodGroup", "g", "spec: {minMember: 3}");
+    let namesake = object("scheduling.example.com/v1/PodGroup", "g", "spec: {minMember: 9}");
+    let job = workload("batch/v1/Job", "w", "parallelism: 3", "")
+        .replace("app: web", "scheduling.x-k8s.io/pod-group: g");
+    for (cpu, placed) in [(3, 3), (2, 0)] {
+        let cluster = node("a", cpu) + &job + &group + &namesake;
+        let runs = berth("simulate -p p c -o json", &[("p", &gangs), ("c", &cluster)]).runs();
+        assert_eq!(runs[0]["placed"], placed, "{runs}");
     }
 }

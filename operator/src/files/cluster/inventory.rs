@@ -166,9 +166,9 @@ fn key(kind: &str, namespace: &str, name: &str) -> Box<str> {
 
 /// The object's kind, if it matters. One that only nearly does is never passed over in silence.
 fn kind_of(manifest: &Manifest, warnings: &mut Warnings) -> Result<Option<&'static str>, Message> {
-    let is_custom = manifest.group().contains('.') && !manifest.group().ends_with(".k8s.io");
     match kinds().find(|(_, kind)| kind.eq_ignore_ascii_case(manifest.kind())) {
-        _ if is_custom => Ok(None),
+        // Anyone can call a custom resource Node, or PodGroup.
+        Some((api_version, _)) if is_foreign(manifest.group(), api_version) => Ok(None),
         Some((_, kind)) if kind != manifest.kind() => {
             Err(manifest.place.message_at(&field("kind"), format_args!("must be {kind}")))
         }
@@ -183,6 +183,13 @@ fn kind_of(manifest: &Manifest, warnings: &mut Warnings) -> Result<Option<&'stat
             Ok(None)
         }
     }
+}
+
+/// Whether `group` is a third party's, and not that of `api_version`.
+fn is_foreign(group: &str, api_version: &str) -> bool {
+    group.contains('.')
+        && !group.ends_with(".k8s.io")
+        && api_version.split('/').next() != Some(group)
 }
 
 /// Says so if an object that is passed over stands for pods, or has a misspelt kind.
