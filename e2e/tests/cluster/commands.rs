@@ -11,9 +11,13 @@ fn command() -> Command {
 #[test]
 fn the_demo_shows_placements_a_preemption_and_diagnostics() {
     let shown = run(command().arg("demo")).unwrap();
-    for fragment in
-        ["batch-1 batch-2 batch-3", "was preempted on node-", "5 waiting", "Insufficient cpu"]
-    {
+    for fragment in [
+        "batch-1 batch-2 batch-3",
+        "was preempted on node-",
+        "5 waiting",
+        "Insufficient cpu",
+        "Advice: ",
+    ] {
         assert!(shown.contains(fragment), "{fragment:?} is not in:\n{shown}");
     }
 }

@@ -122,13 +122,11 @@ fn diagnose(api: &Api, profile: &Object) -> Result<()> {
         api.create(&pod.scheduled_by(profile.name()))?;
     }
     let groups = |profile: &Object| items(&profile["status"]["diagnostics"]).to_vec();
-    wait_for(api, profile, "counting every pod", |profile| {
-        groups(profile).iter().filter_map(|group| group["count"].as_u64()).sum::<u64>()
-            == stuck.len() as u64
+    let profile = wait_for(api, profile, "advising on every pod", |profile| {
+        let advised =
+            groups(profile).into_iter().filter(|group| !items(&group["advice"]).is_empty());
+        advised.filter_map(|group| group["count"].as_u64()).sum::<u64>() == stuck.len() as u64
     })?;
-    // Advice may follow in the next write of the status.
-    sleep(Duration::from_millis(1500));
-    let profile = api.get(profile)?.context("the profile is gone")?;
     for group in groups(&profile) {
         let examples: Vec<_> = items(&group["examplePods"]).iter().map(text).collect();
         println!("\n  {} waiting: {}", group["count"], examples.join(", "));
