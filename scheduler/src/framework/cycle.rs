@@ -67,7 +67,7 @@ impl Framework {
         turn: &Turn<'_>,
     ) -> Result<Decision, String> {
         let Turn { pod, probe, .. } = *turn;
-        let scope = self.plugins.pre_filter(pod, cluster, probe)?;
+        let mut scope = self.plugins.pre_filter(pod, cluster, probe)?;
         let nominated = turn
             .nominated
             .and_then(|name| cluster.id(name))
@@ -77,6 +77,10 @@ impl Framework {
             .filter(|node| self.filters(pod, cluster, probe).passes(*node, &[], None) == Ok(true))
         {
             return Ok(Decision::Place(node));
+        }
+
+        if let Some(node) = nominated {
+            self.filters(pod, cluster, probe).diagnose_nominated(node, &mut scope);
         }
 
         let mut feasible = self.feasible(pod, cluster, &scope.nodes, probe)?;
@@ -164,7 +168,7 @@ impl Framework {
         scope: Scope,
     ) -> Result<Refusal, String> {
         const POINT: ExtensionPoint = ExtensionPoint::PostFilter;
-        let Scope { mut nodes, mut diagnosis } = scope;
+        let Scope { mut nodes, mut diagnosis, .. } = scope;
         let filters = self.filters(turn.pod, cluster, turn.probe);
         filters.diagnose(&mut nodes, &mut diagnosis)?;
 

@@ -1,13 +1,13 @@
 //! PreFilter and Filter: from all nodes to those that take the pod.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use berth_crds::resolved::ExtensionPoint;
 use smallvec::SmallVec;
 
 use super::{Diagnosis, PluginId, Plugins, PreFilter, Probe, Reads, Severity, Sieve};
 use crate::{
-    NodeId, NodeSet, Pod, View,
+    NodeId, NodeSet, Pod, Symbol, View,
     cluster::{Cluster, Overlay},
 };
 
@@ -16,6 +16,29 @@ pub(super) struct Scope {
     pub(super) nodes: NodeSet,
     /// Why the other nodes are out.
     pub(super) diagnosis: Diagnosis,
+    /// The plugins that named the nodes to look at.
+    narrowing: Vec<Symbol>,
+}
+
+impl Scope {
+    /// Says that the nodes outside the scope, bar those with a reason already, fail the narrowing
+    /// plugins. Like kube-scheduler, it names with them the plugins behind those other reasons.
+    fn blame_outsiders(&mut self, cluster: &Cluster) {
+        let (mut outsiders, rejections) = (cluster.nodes.clone(), &self.diagnosis.rejections);
+        outsiders.subtract(&self.nodes);
+        rejections.values().for_each(|nodes| outsiders.subtract(nodes));
+        let plugins = self.narrowing.iter().chain(rejections.keys().map(|it| &it.plugin));
+        let names: BTreeSet<_> = plugins.map(|name| name.as_str()).collect();
+        let names = Vec::from_iter(names).join(" ");
+        let reason = format!("node(s) didn't satisfy plugin(s) [{names}]");
+        for name in &self.narrowing {
+            self.diagnosis.reject(name, Severity::Unresolvable, &reason, &outsiders);
+        }
+    }
+
+    fn is_narrowed(&self) -> bool {
+        !self.narrowing.is_empty() && self.diagnosis.blanket.is_none()
+    }
 }
 
 /// The filters of one attempt, once PreFilter has run.
@@ -35,8 +58,11 @@ impl Plugins {
         probe: &Probe,
     ) -> Result<Scope, String> {
         const POINT: ExtensionPoint = ExtensionPoint::PreFilter;
-        let mut scope = Scope { nodes: cluster.nodes.clone(), diagnosis: Diagnosis::default() };
-        let mut narrowing = Vec::new();
+        let mut scope = Scope {
+            nodes: cluster.nodes.clone(),
+            diagnosis: Diagnosis::default(),
+            narrowing: Vec::new(),
+        };
         let listed: SmallVec<[PluginId; 24]> = self.at(POINT).collect();
         let filters: SmallVec<[PluginId; 24]> = self.at(ExtensionPoint::Filter).collect();
         self.active_filters.clear();
@@ -54,7 +80,7 @@ impl Plugins {
                 PreFilter::Skip => self.active_filters.retain(|active| *active != id),
                 PreFilter::Only(nodes) if decides => {
                     scope.nodes.intersect(&nodes);
-                    narrowing.push(self.name(id).clone());
+                    scope.narrowing.push(self.name(id).clone());
                 }
                 PreFilter::Reject(severity, reason) if decides => {
                     scope.nodes.clear();
@@ -68,15 +94,8 @@ impl Plugins {
             }
         }
 
-        if !narrowing.is_empty() && scope.diagnosis.blanket.is_none() {
-            narrowing.sort_unstable();
-            let names = narrowing.iter().map(|name| name.as_str()).collect::<Vec<_>>().join(" ");
-            let mut others = cluster.nodes.clone();
-            others.subtract(&scope.nodes);
-            let reason = format!("node(s) didn't satisfy plugin(s) [{names}]");
-            narrowing.iter().for_each(|name| {
-                scope.diagnosis.reject(name, Severity::Unresolvable, &reason, &others)
-            });
+        if scope.is_narrowed() {
+            scope.blame_outsiders(cluster);
         }
         Ok(scope)
     }
@@ -109,6 +128,16 @@ impl Filters<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Lets the pod's nominated node give its own reason, even if it is outside a narrowed scope.
+    pub(super) fn diagnose_nominated(self, node: NodeId, scope: &mut Scope) {
+        if scope.is_narrowed() {
+            scope.diagnosis = Diagnosis::default();
+            // An error comes again if the node is in the scope, and otherwise does not matter.
+            let _ = self.passes(node, &[], Some(&mut scope.diagnosis));
+            scope.blame_outsiders(self.cluster);
+        }
     }
 
     /// Runs all filters in the profile's order, and records each node's first rejection.

@@ -25,6 +25,36 @@ fn a_pod_goes_only_where_every_filter_lets_it() {
 }
 
 #[test]
+fn a_pod_that_names_its_node_also_hears_why_its_nominated_node_refuses() {
+    let term =
+        json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["own"]}]});
+    let required =
+        json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}});
+    let daemon =
+        pod("daemon").requesting("cpu=2").spec(json!({"affinity": {"nodeAffinity": required}}));
+    for (nominated, reasons) in [
+        (None, "1 Insufficient cpu, 2 node(s) didn't satisfy plugin(s) [NodeAffinity]."),
+        (
+            Some("own"),
+            "1 Insufficient cpu, 2 node(s) didn't satisfy plugin(s) [NodeAffinity NodeResourcesFit].",
+        ),
+        (
+            Some("other"),
+            "node affinity/selector, 1 node(s) didn't satisfy plugin(s) [NodeAffinity].",
+        ),
+    ] {
+        given(profile(), [node("own").with("cpu=1"), node("other"), node("third")])
+            .when(
+                daemon
+                    .clone()
+                    .status(json!({"nominatedNodeName": nominated}))
+                    .spec(json!({"preemptionPolicy": "Never"})),
+            )
+            .then(Pending(reasons));
+    }
+}
+
+#[test]
 fn room_is_taken_before_the_binding_is_confirmed() {
     Cluster::new(Registry::default(), 0)
         .given(profile(), [node("n")])
