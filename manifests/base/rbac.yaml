@@ -37,10 +37,6 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get]
-  # Extenders without a node cache are sent whole nodes.
-  - apiGroups: [""]
-    resources: [nodes]
-    verbs: [get]
   # What placement depends on. Services and workloads give default topology spreading its selectors.
   - apiGroups: [""]
     resources: [namespaces, nodes, replicationcontrollers, services]
@@ -107,10 +103,6 @@ rules:
     resources: [leases]
     resourceNames: [berth]
     verbs: [get, update]
-  # The keys and authorities that an extender's tlsConfig.secretName names.
-  - apiGroups: [""]
-    resources: [secrets]
-    verbs: [get]
   # The keys and authorities that an extender's tlsConfig.secretName names.
   - apiGroups: [""]
     resources: [secrets]
