@@ -57,7 +57,10 @@ impl Framework {
         heard: &Transcript,
     ) -> Result<Step, String> {
         let Turn { pod, probe, .. } = *turn;
-        let scope = self.plugins.pre_filter(pod, cluster, probe)?;
+        let mut scope = self.plugins.pre_filter(pod, cluster, probe)?;
+        if let Some(node) = turn.nominated.and_then(|name| cluster.id(name)) {
+            self.filters(pod, cluster, probe).diagnose_nominated(node, &mut scope);
+        }
         let held = (turn.nominated.and_then(|name| cluster.id(name)))
             .filter(|_| scope.diagnosis.blanket.is_none())
             .filter(|node| self.filters(pod, cluster, probe).passes(*node, &[], None) == Ok(true));
