@@ -1,0 +1,131 @@
+//! The engine alone, in process and on one thread.
+//!
+//! ```text
+//! cargo bench -p berth-scheduler [-- SECTION... WORKLOAD...]
+//! ```
+//!
+//! | Section | Measures |
+//! |---|---|
+//! | `memory` | The peak for 5,000 nodes with 150,000 realistic pods, and a million pod lifetimes. Needs Linux. |
+//! | `time` | A decision in each workload, as nodes and pods grow tenfold. |
+//! | `neighbours` | What 10,000 unplaceable pods, or fifty idle profiles, cost a pod that fits. |
+//! | `instructions` | A decision in each workload, counted by callgrind. Runs only when named. |
+
+mod driver;
+mod instructions;
+mod memory;
+mod workloads;
+
+use std::time::{Duration, Instant};
+
+use berth_scheduler::Kind;
+
+use self::{
+    driver::{Driver, median},
+    workloads::{BASIC, Fleet, UNPLACEABLE, WORKLOADS, Workload},
+};
+
+const SECTIONS: [&str; 5] = ["memory", "time", "neighbours", "instructions", instructions::SUBJECT];
+const USUAL: Fleet = Fleet { nodes: 5_000, pods_per_node: 30 };
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    // Without this flag it is `cargo test` that runs the program, unoptimised.
+    if !std::env::args().any(|argument| argument == "--bench") {
+        return Ok(());
+    }
+    let words = std::env::args().skip(1).filter(|argument| argument != "--bench");
+    let (mut sections, names): (Vec<_>, Vec<_>) = words.partition(|it| SECTIONS.contains(&&**it));
+    let find = |name: &String| {
+        let found = WORKLOADS.iter().find(|workload| workload.name == name);
+        found.ok_or_else(|| format!("no section or workload is named {name}"))
+    };
+    let workloads = match &names[..] {
+        [] => WORKLOADS.iter().collect(),
+        _ => names.iter().map(find).collect::<Result<Vec<_>, _>>()?,
+    };
+    if sections.is_empty() {
+        sections.extend(SECTIONS[..3].iter().map(ToString::to_string));
+    }
+    // A peak never comes down, so memory is measured first.
+    sections.sort_by_key(|section| section != "memory");
+    for section in sections {
+        match section.as_str() {
+            "memory" => memory::run()?,
+            "time" => time(&workloads),
+            "neighbours" => neighbours(),
+            "instructions" => instructions::run(&workloads)?,
+            _ => instructions::be_counted(&workloads),
+        }
+    }
+    Ok(())
+}
+
+fn micros(span: Duration) -> f64 {
+    span.as_secs_f64() * 1e6
+}
+
+fn time(workloads: &[&Workload]) {
+    let fleets = [
+        Fleet { nodes: 500, ..USUAL },
+        USUAL,
+        Fleet { nodes: 50_000, ..USUAL },
+        Fleet { pods_per_node: 3, ..USUAL },
+    ];
+    let mut drivers = fleets.map(Fleet::start);
+    println!("\nMedian microseconds of deciding for a pod, and their ratios");
+    println!(
+        "{:20}{:>10}{:>10}{:>10}{:>14}{:>16}{:>12}",
+        "nodes", "500", "5,000", "50,000", "5,000 / 500", "50,000 / 5,000", "10 x pods"
+    );
+    for workload in workloads {
+        let [small, usual, large, sparse] = std::array::from_fn(|at| {
+            let costs = workload.run(&mut drivers[at], fleets[at], || ());
+            micros(median(costs.iter().map(|cost| cost.deciding)))
+        });
+        println!(
+            "{:20}{small:10.1}{usual:10.1}{large:10.1}{:14.1}{:16.1}{:12.2}",
+            workload.name,
+            usual / small,
+            large / usual,
+            usual / sparse
+        );
+    }
+}
+
+fn neighbours() {
+    const ROUNDS: usize = 9;
+    let [mut alone, mut crowded, mut shared] = [USUAL; 3].map(Fleet::start);
+    (0..10_000).for_each(|at| _ = crowded.schedule(&(UNPLACEABLE.pod)(at).named("stuck", at)));
+    (0..50).for_each(|at| shared.add_profile(&format!("idle-{at}")));
+
+    // Taking turns spreads the machine's moods evenly over the three.
+    let mut costs = [const { Vec::new() }; 3];
+    for _ in 0..ROUNDS {
+        for (driver, costs) in [&mut alone, &mut crowded, &mut shared].into_iter().zip(&mut costs) {
+            costs.extend(BASIC.run(driver, USUAL, || ()).iter().map(|cost| cost.whole));
+        }
+    }
+    let [usual, behind_stuck, beside_idle] = costs.map(|costs| micros(median(costs.into_iter())));
+    println!("\nMedian microseconds from a pod's arrival to its confirmed binding, at 5,000 nodes");
+    println!("{:36}{usual:8.1}", "alone");
+    for (label, cost) in
+        [("behind 10,000 unplaceable pods", behind_stuck), ("beside 50 idle profiles", beside_idle)]
+    {
+        println!("{label:36}{cost:8.1}{:8.2} x", cost / usual);
+    }
+    heartbeats(&mut crowded);
+}
+
+fn heartbeats(driver: &mut Driver) {
+    let before = driver.attempts;
+    let beat = |at| {
+        let node = driver::decode(Kind::Node, &USUAL.node(at, "2026-01-01T00:05:00Z"));
+        let began = Instant::now();
+        driver.handle(berth_scheduler::Input::Applied(node));
+        driver.step();
+        began.elapsed()
+    };
+    let cost = micros(median((0..USUAL.nodes).map(beat)));
+    let retried = driver.attempts - before;
+    println!("{:36}{cost:8.1}    {retried} of those pods retried", "a node's heartbeat");
+}

@@ -1,0 +1,196 @@
+//! The cluster, and the kinds of pods that are placed in it.
+
+use berth_scheduler::Kind;
+
+use crate::driver::{Cost, Driver, SCHEDULER};
+
+/// How many pods of a workload are measured, after a few that warm the caches.
+pub(crate) const MEASURED: usize = 100;
+const WARM_UP: usize = 5;
+
+/// Nodes in three zones, with 4 CPUs left by pods that no workload may evict.
+#[derive(Clone, Copy)]
+pub(crate) struct Fleet {
+    pub(crate) nodes: usize,
+    pub(crate) pods_per_node: usize,
+}
+
+impl Fleet {
+    pub(crate) fn start(self) -> Driver {
+        let mut driver = Driver::new();
+        (0..self.nodes).for_each(|at| _ = driver.apply(Kind::Node, &self.node(at, "")));
+        for at in 0..self.nodes * self.pods_per_node {
+            let metadata = format!(r#","labels":{{"app":"resident-{}"}}"#, at / 50);
+            let pod = Pod { metadata, priority: 1000, ..small() }.named("resident", at);
+            driver.apply(Kind::Pod, &pod.on(&format!("n{}", at % self.nodes)).json());
+        }
+        let selector = r#"{"selector":{"matchLabels":{"app":"owned"}}}"#;
+        let set =
+            format!(r#"{{"metadata":{{"namespace":"default","name":"owner"}},"spec":{selector}}}"#);
+        driver.apply(Kind::ReplicaSet, &set);
+        driver
+    }
+
+    pub(crate) fn node(self, at: usize, heartbeat: &str) -> String {
+        let (zone, cpu) = (at % 3, 4000 + 100 * self.pods_per_node);
+        format!(
+            r#"{{"metadata":{{"name":"n{at}","labels":{{"kubernetes.io/hostname":"n{at}",
+            "topology.kubernetes.io/zone":"z{zone}"}}}},
+            "status":{{"allocatable":{{"cpu":"{cpu}m","memory":"64Gi","pods":"110"}},
+            "conditions":[{{"type":"Ready","status":"True","lastHeartbeatTime":"{heartbeat}"}}]}}}}"#
+        )
+    }
+
+    /// One for each node at 30 pods a node, so that a workload's own pods grow with all others.
+    fn group_size(self) -> usize {
+        self.nodes * self.pods_per_node / 30
+    }
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Pod {
+    pub(crate) name: String,
+    pub(crate) millicores: usize,
+    pub(crate) mebibytes: usize,
+    pub(crate) priority: i32,
+    /// More fields, each after a comma.
+    pub(crate) metadata: String,
+    pub(crate) spec: String,
+}
+
+impl Pod {
+    pub(crate) fn named(self, prefix: &str, number: usize) -> Self {
+        Self { name: format!("{prefix}-{number}"), ..self }
+    }
+
+    pub(crate) fn on(self, node: &str) -> Self {
+        Self { spec: format!(r#"{},"nodeName":"{node}""#, self.spec), ..self }
+    }
+
+    pub(crate) fn json(&self) -> String {
+        let Self { name, millicores, mebibytes, priority, metadata, spec } = self;
+        let requests = format!(r#"{{"cpu":"{millicores}m","memory":"{mebibytes}Mi"}}"#);
+        let containers = format!(r#"[{{"image":"app:1","resources":{{"requests":{requests}}}}}]"#);
+        format!(
+            r#"{{"metadata":{{"namespace":"default","name":"{name}","uid":"{name}"{metadata}}},"spec":{{"schedulerName":"{SCHEDULER}","priority":{priority},"containers":{containers}{spec}}}}}"#
+        )
+    }
+}
+
+fn small() -> Pod {
+    Pod { millicores: 100, mebibytes: 500, ..Pod::default() }
+}
+
+fn of_app(app: &str, spec: &str) -> Pod {
+    Pod { metadata: format!(r#","labels":{{"app":"{app}"}}"#), spec: spec.into(), ..small() }
+}
+
+pub(crate) struct Workload {
+    pub(crate) name: &'static str,
+    pub(crate) pod: fn(usize) -> Pod,
+    /// How many pods like `present` run before it starts, dealt out over the nodes.
+    present_count: fn(Fleet) -> usize,
+    present: Option<fn() -> Pod>,
+    fits: bool,
+}
+
+/// Replicas that nothing spreads.
+pub(crate) const BASIC: Workload =
+    Workload { name: "basic", pod: |_| small(), present_count: |_| 0, present: None, fits: true };
+
+pub(crate) const UNPLACEABLE: Workload = Workload {
+    name: "unplaceable",
+    pod: |_| Pod { millicores: 9000, ..small() },
+    fits: false,
+    ..BASIC
+};
+
+pub(crate) static WORKLOADS: [Workload; 8] = [
+    BASIC,
+    // These are under the default constraints, which spread them over hosts and zones.
+    Workload {
+        name: "replica-set",
+        pod: |_| {
+            let owner =
+                r#"{"apiVersion":"apps/v1","kind":"ReplicaSet","name":"owner","controller":true}"#;
+            let metadata = format!(r#","labels":{{"app":"owned"}},"ownerReferences":[{owner}]"#);
+            Pod { metadata, ..small() }
+        },
+        ..BASIC
+    },
+    Workload {
+        name: "unique",
+        pod: |at| Pod {
+            millicores: 50 + at % 997,
+            mebibytes: 100 + at % 1009,
+            ..of_app(&format!("unique-{at}"), "")
+        },
+        ..BASIC
+    },
+    Workload {
+        name: "topology-spread",
+        pod: |_| {
+            of_app(
+                "web",
+                r#","topologySpreadConstraints":[{"maxSkew":5,"whenUnsatisfiable":"DoNotSchedule",
+                "topologyKey":"topology.kubernetes.io/zone","labelSelector":{"matchLabels":{"app":"web"}}}]"#,
+            )
+        },
+        present_count: Fleet::group_size,
+        ..BASIC
+    },
+    Workload {
+        name: "anti-affinity",
+        pod: |_| {
+            of_app(
+                "db",
+                r#","affinity":{"podAntiAffinity":{"requiredDuringSchedulingIgnoredDuringExecution":[{
+                "topologyKey":"kubernetes.io/hostname","labelSelector":{"matchLabels":{"app":"db"}}}]}}"#,
+            )
+        },
+        present_count: |fleet| fleet.group_size() / 5,
+        ..BASIC
+    },
+    Workload {
+        name: "preferred-affinity",
+        pod: |_| {
+            of_app(
+                "cache",
+                r#","affinity":{"podAffinity":{"preferredDuringSchedulingIgnoredDuringExecution":[{
+                "weight":1,"podAffinityTerm":{"topologyKey":"kubernetes.io/hostname",
+                "labelSelector":{"matchLabels":{"app":"cache"}}}}]}}"#,
+            )
+        },
+        present_count: Fleet::group_size,
+        ..BASIC
+    },
+    // Each pod evicts three of a node's four.
+    Workload {
+        name: "preemption",
+        pod: |_| Pod { millicores: 3000, priority: 100, ..small() },
+        present_count: |fleet| 4 * fleet.nodes,
+        present: Some(|| Pod { millicores: 900, ..small() }),
+        fits: true,
+    },
+    UNPLACEABLE,
+];
+
+impl Workload {
+    /// Schedules pods one by one, and leaves the cluster as it was. `mark` is called before and
+    /// after the pods that are measured.
+    pub(crate) fn run(&self, driver: &mut Driver, fleet: Fleet, mark: fn()) -> Vec<Cost> {
+        let like = self.present.map_or_else(|| (self.pod)(0), |present| present());
+        let present = (0..(self.present_count)(fleet))
+            .map(|at| like.clone().named("old", at).on(&format!("n{}", at % fleet.nodes)));
+        let pods = (0..WARM_UP + MEASURED).map(|at| (self.pod)(at).named("new", at));
+
+        present.clone().for_each(|pod| _ = driver.apply(Kind::Pod, &pod.json()));
+        pods.clone().take(WARM_UP).for_each(|pod| _ = driver.schedule(&pod));
+        mark();
+        let costs: Vec<_> = pods.clone().skip(WARM_UP).map(|pod| driver.schedule(&pod)).collect();
+        mark();
+        assert!(costs.iter().all(|cost| cost.is_bound == self.fits), "{} went wrong", self.name);
+        pods.chain(present).for_each(|pod| _ = driver.delete(Kind::Pod, &pod.json()));
+        costs
+    }
+}
