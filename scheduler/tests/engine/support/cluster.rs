@@ -264,7 +264,7 @@ impl Cluster {
     }
 
     /// Puts what the engine and the server have emitted into the lanes.
-    fn collect(&mut self) {
+    pub(crate) fn collect(&mut self) {
         self.outbox.extend(std::iter::from_fn(|| self.engine.poll_effect()));
         let events = self.server.events.drain(..);
         self.inbox.extend(events.map(|(kind, event)| (Lane::Watch(kind), event)));
@@ -296,6 +296,13 @@ impl Cluster {
     /// How many of a pod's attempts have failed.
     pub(crate) fn failures(&self, pod: &str) -> usize {
         self.events(pod, "FailedScheduling").len()
+    }
+
+    /// The value of a series, written as it is exposed, or 0 if there is none.
+    pub(crate) fn metric(&self, series: &str) -> f64 {
+        let mut text = String::new();
+        self.engine.encode_metrics(&mut text);
+        text.lines().find_map(|line| line.strip_prefix(series)?.trim().parse().ok()).unwrap_or(0.0)
     }
 
     pub(crate) fn report(&mut self) -> Report {

@@ -105,6 +105,23 @@ impl Manifest {
     }
 }
 
+/// For profiles.
+impl Manifest {
+    pub(crate) fn configuring(self, plugin: &str, args: Value) -> Self {
+        let config = Self(json!({"name": plugin})).merged(json!({"args": args}));
+        self.pushing("pluginConfig", config.0)
+    }
+
+    /// Adds a plugin at every point at which it can run.
+    pub(crate) fn enabling(self, plugin: &str) -> Self {
+        self.pushing("plugins.multiPoint.enabled", json!({"name": plugin}))
+    }
+
+    pub(crate) fn disabling(self, point: &str, plugin: &str) -> Self {
+        self.pushing(&format!("plugins.{point}.disabled"), json!({"name": plugin}))
+    }
+}
+
 /// For nodes.
 impl Manifest {
     /// Adds to or replaces parts of what is allocatable.

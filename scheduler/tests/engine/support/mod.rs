@@ -10,7 +10,9 @@
 //! by lanes that a test can hold up.
 
 pub(crate) mod cluster;
+pub(crate) mod generator;
 pub(crate) mod manifest;
+pub(crate) mod rules;
 pub(crate) mod server;
 
 pub(crate) use serde_json::json;

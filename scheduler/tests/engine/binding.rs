@@ -1,0 +1,238 @@
+//! From a chosen node to a bound pod, by way of plugins that can suspend the attempt.
+
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use berth_scheduler::{
+    ApiRequest, ExtensionPoint, Halt, Kind, Outcome, Placement, Plugin, Progress, Registry, Resumed,
+};
+
+use crate::support::{manifest::SCHEDULER, *};
+
+const WAIT_SECONDS: u64 = 30;
+
+/// Does at each point what the pod's label of that name says, and logs its calls.
+#[derive(Clone, Default)]
+struct Usher {
+    log: Arc<Mutex<Vec<&'static str>>>,
+}
+
+impl Usher {
+    fn act(
+        &self,
+        point: &'static str,
+        placement: &Placement<'_>,
+        resumed: Resumed,
+    ) -> Result<Progress, Halt> {
+        let Some(order) = placement.pod().labels().get(point) else { return Ok(Progress::Done) };
+        if resumed == Resumed::Start {
+            self.log.lock().unwrap().push(point);
+        }
+        let view = placement.view();
+        let is_invited =
+            view.nodes().iter().any(|node| view.node(node).labels().get("go").is_some());
+        match (order, resumed) {
+            ("reject", _) => Err(Halt::Rejected("not today".into())),
+            ("wait", _) if !is_invited => Ok(Progress::Wait(Duration::from_secs(WAIT_SECONDS))),
+            ("write", Resumed::Start) => {
+                Ok(Progress::Write(ApiRequest::create("/prepare".into(), json!({}))))
+            }
+            ("write", Resumed::Answered(Outcome::Failed(cause))) => Err(Halt::Rejected(cause)),
+            _ => Ok(Progress::Done),
+        }
+    }
+
+    fn given(&self, objects: impl IntoIterator<Item = Manifest>) -> Cluster {
+        use ExtensionPoint::{Bind, Permit, PostBind, PreBind, Reserve};
+        let (mut registry, usher) = (Registry::default(), self.clone());
+        registry
+            .add("Usher", &[Reserve, Permit, PreBind, Bind, PostBind], move |_| Ok(usher.clone()));
+        Cluster::new(registry, 0).given(profile().enabling("Usher"), objects)
+    }
+
+    fn log(&self) -> String {
+        self.log.lock().unwrap().join(" ")
+    }
+}
+
+impl Plugin for Usher {
+    fn reserve(&mut self, placement: &mut Placement<'_>) -> Result<(), Halt> {
+        self.act("reserve", placement, Resumed::Start).map(drop)
+    }
+
+    fn unreserve(&mut self, _: &mut Placement<'_>) {
+        self.log.lock().unwrap().push("unreserve");
+    }
+
+    fn permit(
+        &mut self,
+        placement: &mut Placement<'_>,
+        resumed: Resumed,
+    ) -> Result<Progress, Halt> {
+        self.act("permit", placement, resumed)
+    }
+
+    fn pre_bind(
+        &mut self,
+        placement: &mut Placement<'_>,
+        resumed: Resumed,
+    ) -> Result<Progress, Halt> {
+        self.act("preBind", placement, resumed)
+    }
+
+    fn post_bind(&mut self, _: &mut Placement<'_>) {
+        self.log.lock().unwrap().push("postBind");
+    }
+}
+
+fn job(orders: &str) -> Manifest {
+    pod("job").requesting("cpu=3").labelled(orders)
+}
+
+/// A node that takes no pod, and ends every wait.
+fn signal() -> Manifest {
+    node("signal").cordoned().labelled("go=yes")
+}
+
+#[test]
+fn the_points_run_in_order_and_a_rejection_gives_everything_back() {
+    const REJECTED: cluster::Verdict = Pending("0/1 nodes are available: 1 not today.");
+    for (orders, verdict, log) in [
+        ("reserve,permit,preBind", Bound, "reserve permit preBind postBind"),
+        ("reserve,permit=write,preBind=write", Bound, "reserve permit preBind postBind"),
+        ("reserve=reject,permit,preBind", REJECTED, "reserve unreserve"),
+        ("reserve,permit=reject,preBind", REJECTED, "reserve permit unreserve"),
+        ("reserve,permit,preBind=reject", REJECTED, "reserve permit preBind unreserve"),
+    ] {
+        let usher = Usher::default();
+        let mut cluster = usher.given([node("n")]);
+        cluster.when(job(orders)).then(verdict);
+        assert_eq!(usher.log(), log);
+        cluster.when(pod("next").requesting("cpu=3"));
+        assert_eq!(cluster.server.bound.len(), 1, "the room goes to one of the two");
+    }
+}
+
+#[test]
+fn a_suspended_pod_holds_its_room_while_others_are_placed() {
+    for orders in ["permit=wait", "preBind=wait"] {
+        Usher::default()
+            .given([
+                node("n"),
+                job(orders),
+                pod("large").requesting("cpu=2"),
+                pod("small").requesting("cpu=1"),
+            ])
+            .expect("job", Untouched)
+            .expect("large", Pending("Insufficient cpu"))
+            .expect("small", Bound)
+            .when(signal())
+            .expect("job", BoundTo("n"));
+    }
+}
+
+#[test]
+fn a_wait_ends_at_its_first_deadline_however_often_it_is_stirred() {
+    let mut cluster =
+        Usher::default().given([node("n"), job("permit=wait"), pod("next").requesting("cpu=2")]);
+    cluster.wait_secs(WAIT_SECONDS - 1).when(pod("noise")).expect("job", Untouched).wait_secs(1);
+    cluster.expect("job", Pending("rejected due to timeout")).expect("next", Bound);
+}
+
+#[test]
+fn a_cure_that_comes_while_the_attempt_is_suspended_is_not_missed() {
+    let mut cluster = Usher::default().given([node("old")]);
+    cluster.hold(Lane::Requests(Verb::Write)).when(job("preBind=write"));
+    cluster
+        .apply([node("old").cordoned(), node("new")])
+        .refuse_next(Verb::Write, Outcome::Failed("too late".into()));
+    cluster
+        .release(Lane::Requests(Verb::Write))
+        .then(Pending("too late"))
+        .wait_secs(1)
+        .then(BoundTo("new"));
+}
+
+#[test]
+fn the_node_is_checked_again_when_an_attempt_resumes() {
+    let changes: [fn(&mut Cluster) -> &mut Cluster; 4] = [
+        |it| it.delete(node("old")),
+        |it| it.edit(node("old"), Manifest::cordoned),
+        |it| it.edit(node("old"), |node| node.with("cpu=2")),
+        |it| it.apply([pod("intruder").requesting("cpu=2").on("old")]),
+    ];
+    for change in changes {
+        let mut cluster = Usher::default().given([node("old")]);
+        change(cluster.when(job("permit=wait")).when(node("new")));
+        cluster.when(signal()).wait_secs(1).then(BoundTo("new"));
+    }
+}
+
+#[test]
+fn a_suspended_attempt_is_undone_when_its_pod_or_its_profile_goes() {
+    let changes: [fn(&mut Cluster); 4] = [
+        |it| _ = it.delete(pod("job")),
+        |it| _ = it.edit(pod("job"), Manifest::terminating),
+        |it| it.engine.remove_profile(it.now, SCHEDULER),
+        |it| it.engine.stand_by(it.now),
+    ];
+    for change in changes {
+        let usher = Usher::default();
+        let mut cluster = usher.given([node("n"), job("permit=wait")]);
+        change(&mut cluster);
+        assert_eq!(usher.log(), "permit unreserve");
+        let view = cluster.engine.view();
+        assert_eq!(view.pods_on(view.find_node("n").unwrap()).count(), 0);
+    }
+}
+
+#[test]
+fn a_pod_that_waits_at_permit_is_preempted_without_being_deleted() {
+    let mut cluster = Usher::default().given([node("n"), job("permit=wait")]);
+    cluster
+        .when(pod("urgent").priority(9).requesting("cpu=3"))
+        .then(Bound)
+        .expect("job", Pending("preempted"));
+    assert!(cluster.server.evicted.is_empty() && cluster.events("job", "Preempted").len() == 1);
+}
+
+#[test]
+fn a_late_answer_does_not_touch_the_pod_that_has_taken_the_name() {
+    let mut cluster = given(profile(), [node("n")]);
+    cluster
+        .hold(Lane::Answers(Verb::Bind))
+        .refuse_next(Verb::Bind, Outcome::Failed("denied".into()));
+    cluster.when(job("")).delete(pod("job")).hold(Lane::Requests(Verb::Bind)).when(job(""));
+    cluster.release(Lane::Answers(Verb::Bind)).then(Untouched);
+    cluster.when(pod("next").requesting("cpu=3")).then(Pending("Insufficient cpu"));
+    cluster.release(Lane::Requests(Verb::Bind)).expect("job", Bound);
+}
+
+#[test]
+fn a_pod_gets_one_event_whether_the_answer_or_the_watch_comes_first() {
+    for slow in [Lane::Answers(Verb::Bind), Lane::Watch(Kind::Pod)] {
+        let mut cluster = given(profile(), [node("n")]);
+        cluster
+            .hold(Lane::Requests(Verb::Bind))
+            .when(pod("job"))
+            .hold(slow)
+            .release(Lane::Requests(Verb::Bind));
+        cluster.wait_secs(1000).release(slow);
+        assert_eq!(cluster.events("job", "Scheduled"), ["Successfully assigned default/job to n"]);
+        let scheduled = r#"scheduler_schedule_attempts_total{profile="berth",result="scheduled"}"#;
+        assert_eq!((cluster.attempts, cluster.metric(scheduled)), (1, 1.0));
+    }
+}
+
+#[test]
+fn a_pod_that_someone_else_binds_first_counts_where_it_really_is() {
+    given(profile(), [node("chosen")])
+        .hold(Lane::Requests(Verb::Bind))
+        .when(job(""))
+        .apply([node("real"), job("").on("real")])
+        .release(Lane::Requests(Verb::Bind))
+        .when(pod("next").requesting("cpu=3"))
+        .then(BoundTo("chosen"));
+}
