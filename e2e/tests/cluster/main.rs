@@ -18,6 +18,7 @@ mod profiles;
 mod routing;
 mod scheduling;
 mod snapshot;
+mod volumes;
 
 use berth_e2e::objects::{SCHEDULER, profile};
 use berth_e2e::{Berth, Object, Scheduler, World};

@@ -11,6 +11,7 @@ use serde_json::json;
 
 use super::decision::{Decision, Fallout, Outcome};
 use super::generate::{Case, Change, Generator, Resident};
+use crate::volumes::play_controller;
 
 /// For what a scheduler may rightly never do.
 const GIVE_UP: Duration = Duration::from_secs(10);
@@ -55,12 +56,21 @@ impl<'a> Arena<'a> {
         let mut companions = Vec::new();
         for companion in &case.companions {
             companions.push(if companion["kind"] == "Pod" {
-                self.submit(companion, scheduler).0
+                self.submit(companion, scheduler, || ()).0
             } else {
                 self.world.add(companion.clone())
             });
         }
-        let (pod, decided) = self.submit(&case.pod, scheduler);
+        if companions.iter().any(|companion| companion["kind"] != "Pod") {
+            // They travel on other watches than the pod does.
+            sleep(Duration::from_millis(100));
+        }
+        let (world, mut provisioned) = (self.world, Vec::new());
+        let (pod, decided) = self.submit(&case.pod, scheduler, || {
+            let claims = companions.iter().filter(|it| it["kind"] == "PersistentVolumeClaim");
+            provisioned.extend(claims.filter_map(|claim| play_controller(world, claim)));
+        });
+        companions.extend(provisioned);
         Offer { pod, companions, decided }
     }
 
@@ -169,7 +179,12 @@ impl<'a> Arena<'a> {
     }
 
     /// Creates a pod under a name of its own. Returns it as it was sent, and as it is once decided.
-    fn submit(&mut self, template: &Object, scheduler: &str) -> (Object, Object) {
+    fn submit(
+        &mut self,
+        template: &Object,
+        scheduler: &str,
+        mut meanwhile: impl FnMut(),
+    ) -> (Object, Object) {
         self.submissions += 1;
         let api = self.world.api();
         let pod = template
@@ -188,6 +203,7 @@ impl<'a> Arena<'a> {
         };
         let _ = wait::within(GIVE_UP, "", || {
             sleep(Duration::from_millis(5));
+            meanwhile();
             latest = self.world.read(&pod);
             Ok((latest.node_name().is_some() || latest.unschedulable_message().is_some())
                 .then_some(()))

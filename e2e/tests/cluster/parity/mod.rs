@@ -130,7 +130,8 @@ fn difference(
     expected: &Decision,
     actual: &Decision,
 ) -> Difference {
-    let kinds = "namespaces,nodes,pods,services,replicationcontrollers,replicasets,statefulsets,poddisruptionbudgets";
+    let kinds = "namespaces,nodes,pods,services,replicationcontrollers,replicasets,statefulsets,poddisruptionbudgets,\
+        persistentvolumes,persistentvolumeclaims,storageclasses,csidrivers,csinodes,csistoragecapacities,volumeattachments";
     let cluster =
         berth_e2e::programs::run(world.kubectl().unwrap().args(["get", kinds, "-A", "-o", "json"]))
             .unwrap();

@@ -13,16 +13,13 @@ use super::{Setting, Warnings, field_path, spelling};
 use crate::files::{self, Manifest, Message, Place, field, keep::Keep};
 
 /// The kinds that are read for what they do to pods, whether or not the engine follows them.
-const OTHER_KINDS: [(&str, &str); 9] = [
+const OTHER_KINDS: [(&str, &str); 6] = [
     ("apps/v1", "Deployment"),
     ("batch/v1", "Job"),
     ("node.k8s.io/v1", "RuntimeClass"),
     ("resource.k8s.io/v1", "ResourceClaimTemplate"),
     ("scheduling.k8s.io/v1", "PriorityClass"),
-    ("storage.k8s.io/v1", "StorageClass"),
     ("v1", "LimitRange"),
-    ("v1", "PersistentVolume"),
-    ("v1", "PersistentVolumeClaim"),
 ];
 
 /// The remaining kinds of the groups that hold nodes, pods and workloads.

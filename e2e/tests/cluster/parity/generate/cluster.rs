@@ -23,6 +23,7 @@ impl Generator {
             object("node.k8s.io/v1", "RuntimeClass", "sandboxed")
                 .with(json!({"handler": "sandboxed", "overhead": {"podFixed": {"cpu": "333m", "memory": "700Mi"}}})),
         );
+        objects.extend(self.storage());
         objects.extend(APPS.into_iter().filter_map(owner_of));
         objects.extend(self.dice.some(0..=2, &APPS).into_iter().map(|app| self.service(app)));
         objects.extend(

@@ -13,6 +13,7 @@ mod cluster;
 mod pods;
 mod profile;
 mod rules;
+mod storage;
 
 use std::cell::Cell;
 

@@ -24,6 +24,7 @@ const FEATURES: &[(f64, Feature)] = &[
     (0.3, Generator::pod_affinity),
     (0.3, Generator::pod_anti_affinity),
     (0.3, Generator::topology_spread),
+    (0.25, Generator::volumes),
 ];
 
 impl Generator {
@@ -36,28 +37,28 @@ impl Generator {
         if dice.chance(0.08) {
             pod = pod.status(json!({"nominatedNodeName": self.node_name()}));
         }
-        Case {
+        self.with_claims(Case {
             pod,
             companions: if dice.chance(0.2) {
                 dice.repeat(1..=3, || self.nominee())
             } else {
                 Vec::new()
             },
-        }
+        })
     }
 
     /// Pods that are on the nodes from the start, whether they fit or not.
     pub(in crate::parity) fn residents(&self) -> Vec<Resident> {
         let nodes = self.node_names.len();
-        self.dice.repeat(nodes..=3 * nodes, || {
+        storage::with_sole_user(self.dice.repeat(nodes..=3 * nodes, || {
             let pod = self.pod().priority(self.dice.pick(&[0, 0, 10, 100]));
             self.settle(pod, &self.node_name())
-        })
+        }))
     }
 
     /// Makes a pod one that runs on `node`.
     pub(in crate::parity) fn settle(&self, pod: Object, node: &str) -> Resident {
-        let mut pod = (pod.on(node).started(self.next_serial()))
+        let mut pod = (storage::without_sole_claim(pod).on(node).started(self.next_serial()))
             .spec(json!({"terminationGracePeriodSeconds": 3600}))
             .status(json!({"nominatedNodeName": null}));
         let terminating = self.dice.chance(0.08);
