@@ -11,10 +11,7 @@ impl Engine {
         if let Some(seen) = self.listing.get_mut(&kind).filter(|_| kind != Kind::Pod) {
             seen.insert(object.key.clone(), ());
         }
-        match object.as_pod() {
-            Some(pod) => self.stir_extenders_for(pod),
-            None => self.stir_extenders(),
-        }
+        self.note_object_for_extenders(&object);
         match object.record {
             Record::Pod(pod) if pod.finished => self.remove_pod(&pod.key),
             Record::Pod(pod) => self.apply_pod(pod),
@@ -254,7 +251,7 @@ impl Engine {
     pub(super) fn announce(&mut self, change: &Change<'_>) {
         self.changes += 1;
         self.note_change_for_gangs(change);
-        self.stir_extenders();
+        self.note_change_for_extenders(change);
         let view = self.cluster.view();
         self.schedulers
             .values_mut()

@@ -9,6 +9,7 @@ mod cycle;
 mod diagnosis;
 mod extended;
 mod filtering;
+mod opinion;
 mod plugin;
 mod probe;
 mod registry;
@@ -40,6 +41,7 @@ pub(crate) use self::{
     cycle::{Decision, Refusal, Turn, pick},
     diagnosis::Diagnosis,
     extended::Step,
+    opinion::Opinion,
     probe::{Probe, Timing},
     scores::whole,
     transcript::Transcript,

@@ -52,7 +52,7 @@ impl Transcript {
         Self { extenders, ..Self::default() }
     }
 
-    pub(super) fn next_to_filter(&self) -> Option<usize> {
+    pub(crate) fn next_to_filter(&self) -> Option<usize> {
         (self.filtered..self.extenders.len()).find(|at| self.extenders[*at].filter_verb.is_some())
     }
 

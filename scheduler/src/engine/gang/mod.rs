@@ -214,7 +214,7 @@ impl Engine {
         }
     }
 
-    fn note_news(&mut self, gang: &ObjectKey, may_cure: bool) {
+    pub(super) fn note_news(&mut self, gang: &ObjectKey, may_cure: bool) {
         if self.schedules_gangs() {
             self.gangs.stirred.extend(may_cure.then(|| gang.clone()));
             self.put_up_for_review(gang);

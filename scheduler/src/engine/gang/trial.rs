@@ -13,7 +13,7 @@ use crate::{
     Halt, NodeSet, Placement, Pod, Symbol, Time,
     cluster::Cluster,
     engine::{Tracked, scheduler::Scheduler},
-    framework::{Decision, Probe, Refusal, Turn},
+    framework::{Decision, Opinion, Probe, Refusal, Turn},
     intern::Map,
     preemption::Candidate,
 };
@@ -70,6 +70,8 @@ pub(super) struct Trial<'a> {
     pub(super) cluster: &'a mut Cluster,
     pub(super) schedulers: &'a mut BTreeMap<Symbol, Scheduler>,
     pub(super) pods: &'a Map<crate::ObjectKey, Tracked>,
+    /// What extenders have said of members so far.
+    pub(super) opinions: &'a Map<crate::ObjectKey, Opinion>,
     pub(super) now: Time,
     pub(super) random: Pcg64Mcg,
 }
@@ -126,6 +128,9 @@ impl Trial<'_> {
 
     fn seat(&mut self, member: &Member, may_evict: bool) -> Result<Seat, Rc<Obstacle>> {
         let pod = &member.pod;
+        let scheduler = self.schedulers.get(&pod.shape.scheduler_name);
+        let may_evict =
+            may_evict && !scheduler.is_some_and(|it| it.framework.guards_victims_of(pod));
         let eviction = match self.place(pod, member.nominated.as_ref()) {
             Ok(node) => return Ok(Seat { pod: pod.clone(), node, eviction: None }),
             Err(obstacle) => match &*obstacle {
@@ -165,7 +170,11 @@ impl Trial<'_> {
             random: self.random.next_u64(),
             probe: &Probe::default(),
         };
-        let node = match scheduler.framework.decide(self.cluster, &turn) {
+        let node = match scheduler.framework.decide_under(
+            self.cluster,
+            &turn,
+            self.opinions.get(&pod.key),
+        ) {
             Ok(Decision::Place(node)) => self.cluster.node(node).name.clone(),
             Ok(Decision::Refuse(refusal)) => return Err(Rc::new(Ok(refusal))),
             Err(message) => return Err(Rc::new(Err(message))),

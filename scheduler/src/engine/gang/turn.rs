@@ -61,6 +61,9 @@ impl Engine {
         if self.missing_members(gang) == Some(0) {
             return self.follow_gang(gang, pod);
         }
+        if self.awaits_canvass(gang, pod) {
+            return true;
+        }
         self.put_up_for_review(gang);
         match self.muster(gang) {
             Ok((terms, needed)) => {
@@ -135,6 +138,7 @@ impl Engine {
             cluster: &mut self.cluster,
             schedulers: &mut self.schedulers,
             pods: &self.pods,
+            opinions: &self.consultations.opinions,
             now: self.now,
             random: Pcg64Mcg::seed_from_u64(seed),
         }
@@ -143,6 +147,7 @@ impl Engine {
     fn begin_turn(&mut self, members: &[Member]) {
         self.attempts += 1;
         for Member { pod, .. } in members {
+            self.drop_opinion(&pod.key);
             let Some(scheduler) = self.schedulers.get_mut(&pod.shape.scheduler_name) else {
                 continue;
             };
@@ -162,7 +167,12 @@ impl Engine {
         let took = took.unwrap_or_default();
 
         let setback = match verdict {
-            Verdict::Start(layout) => return self.start(gang, members, &layout, took),
+            Verdict::Start(layout) => {
+                if !self.canvass(layout.seats.iter().map(|seat| (&seat.pod, &seat.node))) {
+                    self.start(gang, members, &layout, took);
+                }
+                return;
+            }
             Verdict::MakeRoom(layout) => return self.make_room(request, &layout, took),
             Verdict::Short(layout) => {
                 if let Some(Err(error)) =
@@ -196,7 +206,9 @@ impl Engine {
         let seed = self.random.next_u64();
         let request = Request { gang, terms: &terms, members: &members, needed: 1 };
         let Verdict::Start(layout) = self.trial(seed).judge(request) else { return false };
-        self.start(gang, &members, &layout, Duration::ZERO);
+        if !self.canvass(layout.seats.iter().map(|seat| (&seat.pod, &seat.node))) {
+            self.start(gang, &members, &layout, Duration::ZERO);
+        }
         true
     }
 

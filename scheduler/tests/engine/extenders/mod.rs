@@ -1,5 +1,6 @@
 //! Extenders, played by a function.
 
+mod gangs;
 mod replies;
 mod suspension;
 mod turns;

@@ -10,6 +10,8 @@
 //!
 //! A suspended pod holds no room and stands in no queue, and other pods are tried meanwhile.
 
+mod gangs;
+
 use std::{
     cmp::Reverse,
     collections::{BTreeSet, VecDeque},
@@ -26,9 +28,9 @@ use super::{
     queue::State,
 };
 use crate::{
-    ObjectKey, Pod, Symbol, Time,
+    Change, Kind, Object, ObjectKey, Pod, Symbol, Time,
     extender::{Call, Extender, Question, Reply},
-    framework::{Decision, Probe, Refusal, Step, Transcript, Turn},
+    framework::{Decision, Opinion, Probe, Refusal, Step, Transcript, Turn},
     intern::Map,
 };
 
@@ -36,6 +38,8 @@ use crate::{
 struct Consultation {
     id: AttemptId,
     transcript: Transcript,
+    /// For a gang's member, the node on which a trial would start it. Then nothing is decided here.
+    seat: Option<Symbol>,
     /// How many changes there had been when it first called an extender.
     changes_before: u64,
     /// Whether its own pod has been edited since.
@@ -60,16 +64,24 @@ pub(super) struct Consultations {
     pub(super) lanes: Lanes,
     /// Parked pods in whose way an extender stood.
     refused: BTreeSet<ObjectKey>,
+    /// Those of them for which a change has come already.
+    overdue: Vec<ObjectKey>,
     changes: u64,
+    /// Of gangs' members.
+    pub(super) opinions: Map<ObjectKey, Opinion>,
+    /// For each opinion, how many changes there had been when it was first asked for.
+    canvassed_at: Map<ObjectKey, u64>,
 }
 
 impl Consultations {
     /// Forgets a pod that leaves its queue.
     pub(super) fn forget(&mut self, key: &ObjectKey) {
         self.refused.remove(key);
-        if self.suspended.is_empty() {
+        if self.suspended.is_empty() && self.opinions.is_empty() {
             return;
         }
+        self.opinions.remove(key);
+        self.canvassed_at.remove(key);
         let Some((consultation, wait)) = self.suspended.remove(key) else { return };
         match wait {
             // The extender is busy until it replies, although nobody will listen.
@@ -88,21 +100,30 @@ fn lane_of(extender: &Extender) -> Symbol {
 impl Engine {
     /// Takes over the turn of a pod that extenders look after.
     pub(super) fn consult(&mut self, pod: &Arc<Pod>, transcript: Transcript) {
+        self.consultations.forget(&pod.key);
+        let consultation = self.open_consultation(pod, transcript);
+        self.advance(pod, consultation);
+    }
+
+    fn open_consultation(&mut self, pod: &Pod, transcript: Transcript) -> Consultation {
         self.serial += 1;
         self.consultations.refused.remove(&pod.key);
-        let consultation = Consultation {
+        Consultation {
+            seat: None,
             id: self.serial,
             transcript,
             changes_before: 0,
             was_edited: false,
             took: Duration::ZERO,
-        };
-        self.advance(pod, consultation);
+        }
     }
 
     /// Goes on with an attempt that has its reply, or whose extender has become free. Returns whether
     /// there was one.
     pub(super) fn resume_consultation(&mut self) -> bool {
+        while let Some(key) = self.consultations.overdue.pop() {
+            self.retry_after_backoff(&key);
+        }
         self.consultations.lanes.release_bound(|pod| self.flights.is_binding(&pod.key));
         let next = self.consultations.replied.pop_front().or_else(|| self.next_in_line());
         let Some(key) = next else { return false };
@@ -115,7 +136,7 @@ impl Engine {
         match (self.pods.get(&key).map(|tracked| tracked.pod.clone()), wait) {
             (Some(pod), Wait::Step(Err(message))) => {
                 self.consultations.lanes.release(consultation.id);
-                self.fail(&pod, Failure::error(message), consultation.took);
+                self.give_up_consulting(&pod, &consultation, message);
             }
             (Some(pod), _) => self.advance(&pod, consultation),
             (None, _) => self.consultations.lanes.release(consultation.id),
@@ -137,6 +158,9 @@ impl Engine {
 
     /// Runs the cycle on what has been heard so far, and acts on how far it gets.
     fn advance(&mut self, pod: &Arc<Pod>, mut consultation: Consultation) {
+        if let Some(seat) = consultation.seat.clone() {
+            return self.go_on_canvassing(pod, consultation, &seat);
+        }
         let Some(scheduler) = self.schedulers.get_mut(&pod.shape.scheduler_name) else { return };
         self.attempts += 1;
         scheduler.last_turn = self.attempts;
@@ -228,17 +252,31 @@ impl Engine {
         }
     }
 
-    /// Something has changed that extenders may read, which is more than the engine does.
-    pub(super) fn stir_extenders(&mut self) {
+    /// A PodGroup does not count: its status is written here after each attempt.
+    pub(super) fn note_change_for_extenders(&mut self, change: &Change<'_>) {
+        if !matches!(change, Change::Object { kind: Kind::PodGroup, .. }) {
+            self.stir_extenders();
+        }
+    }
+
+    /// An object is about to be applied. Extenders may read any part of it, such as annotations.
+    pub(super) fn note_object_for_extenders(&mut self, object: &Object) {
+        match object.as_pod() {
+            Some(pod) => self.stir_extenders_for(pod),
+            None if object.kind() == Kind::PodGroup => {}
+            None => self.stir_extenders(),
+        }
+    }
+
+    fn stir_extenders(&mut self) {
         self.consultations.changes += 1;
         while let Some(key) = self.consultations.refused.pop_first() {
             self.retry_after_backoff(&key);
         }
     }
 
-    /// As [`Self::stir_extenders`] for a pod that is about to be applied. A pending pod matters to
-    /// itself alone, and not by the status that it was given here.
-    pub(super) fn stir_extenders_for(&mut self, pod: &Pod) {
+    /// A pending pod matters to itself alone, and not by the status that it was given here.
+    fn stir_extenders_for(&mut self, pod: &Pod) {
         let Consultations { suspended, refused, .. } = &mut self.consultations;
         if suspended.is_empty() && refused.is_empty() {
             return;
@@ -274,8 +312,9 @@ impl Engine {
     pub(super) fn recall_consultations(&mut self, name: &Symbol) {
         let Some(scheduler) = self.schedulers.get_mut(name) else { return };
         for key in scheduler.queue.keys() {
-            if self.consultations.suspended.contains_key(&key) {
-                self.consultations.forget(&key);
+            let was_suspended = self.consultations.suspended.contains_key(&key);
+            self.consultations.forget(&key);
+            if was_suspended {
                 scheduler.line_up(&key, self.cluster.view(), self.now, false, "ForceActivate");
             }
         }

@@ -1,0 +1,85 @@
+//! A gang starts only on nodes that extenders accept.
+
+use std::{cell::Cell, rc::Rc};
+
+use berth_scheduler::Kind;
+
+use super::*;
+use crate::support::manifest::object;
+
+fn with_gangs(extender: Value) -> Manifest {
+    let plugins = json!({"multiPoint": {"enabled": [{"name": "Coscheduling"}]}});
+    extended([extender]).merged(json!({"plugins": plugins}))
+}
+
+/// Members that each fill a node, and a group that needs two of them.
+fn gang<const N: usize>(members: [Manifest; N]) -> impl Iterator<Item = Manifest> {
+    let group = object(Kind::PodGroup, "default/g").spec(json!({"minMember": 2}));
+    let join = |pod: Manifest| pod.labelled("scheduling.x-k8s.io/pod-group=g").requesting("cpu=4");
+    [group].into_iter().chain(members.map(join))
+}
+
+fn nodes() -> impl Iterator<Item = Manifest> {
+    (0..20).map(|number| node(&format!("n{number}")))
+}
+
+#[test]
+fn members_go_where_their_extender_lets_them_and_only_together() {
+    let mut cluster =
+        playing(with_gangs(dongle_filter()), nodes(), |call| keeping(call, |node| node == "n7"));
+    cluster
+        .hold(REPLIES)
+        .apply(gang([with_dongle("worker"), pod("leader").selecting("kubernetes.io/hostname=n1")]));
+    cluster.expect("leader", Untouched).when(pod("plain")).then(Bound).release(REPLIES);
+    cluster.expect("worker", BoundTo("n7")).expect("leader", BoundTo("n1"));
+    assert_eq!(calls(&cluster).len(), 1);
+}
+
+#[test]
+fn a_rejected_gang_holds_nothing_and_is_woken_by_any_change() {
+    for is_during_the_call in [false, true] {
+        let is_cured = Rc::new(Cell::new(false));
+        let seen = is_cured.clone();
+        let mut cluster = playing(with_gangs(filter()), nodes(), move |call| {
+            keeping(call, |node| node == "n7" || seen.get() && node == "n8")
+        });
+        cluster.hold(REPLIES).apply(gang(["a", "b"].map(pod)));
+        if !is_during_the_call {
+            cluster.release(REPLIES).wait_secs(60).expect("a", Pending("no free dongle"));
+            assert!(cluster.server.bound.is_empty());
+            let so_far = calls(&cluster).len();
+            assert_eq!(calls(cluster.wait_secs(60)).len(), so_far);
+            is_cured.set(true);
+        }
+        cluster.edit(node("n8"), |it| it.metadata(json!({"annotations": {"dongles": "1"}})));
+        cluster.release(REPLIES);
+        is_cured.set(true);
+        cluster.wait_secs(10).expect("a", Bound).expect("b", Bound);
+    }
+}
+
+#[test]
+fn a_member_whose_call_fails_stops_its_gang_only_if_it_is_needed() {
+    let script = |call: &Call| {
+        if call.pod.name() == "a" { Err("it is down".into()) } else { agreeing(call) }
+    };
+    let mut cluster = playing(with_gangs(filter()), nodes(), script);
+    cluster.apply(gang(["a", "b"].map(pod))).wait_secs(30).expect("a", Pending("it is down"));
+    assert!(cluster.server.bound.is_empty());
+
+    let mut cluster = playing(with_gangs(filter()), nodes(), script);
+    cluster.apply(gang(["a", "b", "c"].map(pod))).expect("b", Bound).expect("c", Bound);
+}
+
+#[test]
+fn a_gang_evicts_nobody_behind_the_back_of_an_extender_that_vets_preemption() {
+    for (verb, victims) in [("filterVerb", 1), ("preemptVerb", 0)] {
+        let objects = [node("x"), node("y"), pod("old").requesting("cpu=4").on("x")];
+        let mut cluster = playing(with_gangs(json!({verb: "v"})), objects, agreeing);
+        cluster.apply(gang(["a", "b"].map(|name| pod(name).priority(9))));
+        assert_eq!(
+            (cluster.server.evicted.len(), cluster.server.bound.len()),
+            (victims, 2 * victims)
+        );
+    }
+}
