@@ -9,6 +9,11 @@
 
 mod cluster;
 mod engine;
+#[cfg_attr(
+    not(test),
+    expect(dead_code, unused_imports, reason = "no plugin evaluates expressions yet")
+)]
+mod expression;
 pub mod extender;
 mod framework;
 mod intern;

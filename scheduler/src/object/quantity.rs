@@ -23,6 +23,10 @@ impl Quantity {
         Self { millis: self.millis.saturating_add(other.millis) }
     }
 
+    pub(crate) fn signed_millis(self) -> i128 {
+        self.millis
+    }
+
     /// In thousandths, from 0 to `i64::MAX`.
     pub(crate) fn to_millis(self) -> i64 {
         self.millis.max(0).try_into().unwrap_or(i64::MAX)
