@@ -9,10 +9,6 @@
 
 mod cluster;
 mod engine;
-#[cfg_attr(
-    not(test),
-    expect(dead_code, unused_imports, reason = "no plugin evaluates expressions yet")
-)]
 mod expression;
 pub mod extender;
 mod framework;
@@ -20,6 +16,7 @@ mod intern;
 mod object;
 mod plugins;
 pub mod preemption;
+mod simulated_claims;
 mod simulated_volumes;
 mod simulation;
 mod time;

@@ -4,7 +4,8 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use crate::{
     Effect, Engine, Input, Object, ObjectKey, Options, Outcome, Pod, Profile, ProfileError,
-    Registry, Report, Symbol, Time, View, intern::Interned, object::Shape, simulated_volumes,
+    Registry, Report, Symbol, Time, View, intern::Interned, object::Shape, simulated_claims,
+    simulated_volumes,
 };
 
 /// Later than any pod can have started, so that a pod placed here is the youngest.
@@ -96,7 +97,7 @@ impl Simulation {
             Effect::Write { ticket, request } => {
                 let bound = simulated_volumes::bind(&request, self.engine.view());
                 bound.into_iter().flatten().for_each(|object| self.add(object));
-                (ticket, None)
+                (ticket, simulated_claims::write(&request, self.view()).map(Input::Applied))
             }
             Effect::SetStatus { pod, condition: Some(condition), .. } => {
                 self.pending

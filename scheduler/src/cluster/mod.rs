@@ -13,6 +13,7 @@
 //! of a node that is not known are kept aside, and count once it appears.
 
 mod census;
+mod devices;
 mod gangs;
 mod node_index;
 mod node_set;
@@ -34,6 +35,7 @@ use slab::Slab;
 use self::{census::Census, node_index::NodeIndex, room::Room};
 pub(crate) use self::{
     census::Query,
+    devices::{Plan, Shelf},
     gangs::{Gangs, Roster},
     node_index::Domains,
     node_set::{Block, LANES},
@@ -48,7 +50,7 @@ pub use self::{
     view::View,
 };
 use crate::{
-    Kind, Node, ObjectKey, Pod, Symbol,
+    ApiRequest, Kind, Node, ObjectKey, Pod, Symbol,
     intern::Map,
     object::{HostPort, Record},
 };
@@ -71,6 +73,9 @@ pub(crate) struct Cluster {
     pub(crate) index: NodeIndex,
     pub(crate) room: Room,
     pub(crate) census: Census,
+    pub(crate) devices: devices::Devices,
+    /// What plugins have asked to be sent, without waiting for it.
+    pub(crate) unsent: VecDeque<ApiRequest>,
     pub(crate) objects: Objects,
     pub(crate) storage: storage::Storage,
     pub(crate) gangs: Gangs,
@@ -308,6 +313,7 @@ impl Cluster {
         if kind == Kind::Namespace && old != record {
             self.census.forget_namespace_selections();
         }
+        self.devices.update(old.as_ref(), record.as_ref());
         old
     }
 }

@@ -107,6 +107,7 @@ impl Engine {
         if refusal.tried_preemption {
             self.metrics.preemption_attempts.inc();
         }
+        refusal.writes.drain(..).for_each(|request| self.send_unawaited(request));
         let retry_at = self.pause_preemption(pod, &mut refusal).unwrap_or(self.now + FLUSH_AFTER);
         let cause =
             Cause::of(&refusal.diagnosis, refusal.message(self.cluster.node_count()).into());

@@ -260,6 +260,7 @@ impl Engine {
     }
 
     pub(super) fn plugin_write_ended(&mut self, ticket: Ticket, pod: &ObjectKey, outcome: Outcome) {
+        self.note_outcome(pod, &outcome);
         if let Some(flight) = self.take_flight_awaiting(pod, ticket) {
             self.fly(flight, Resumed::Answered(outcome));
         }
@@ -438,9 +439,7 @@ impl Engine {
 
     /// The next flight to resume, once waiting pods know what has been given back.
     fn next_stirred(&mut self) -> Option<ObjectKey> {
-        while let Some((kind, key)) = self.cluster.storage.take_news() {
-            self.announce(&Change::Object { kind, key: &key });
-        }
+        self.tidy_up();
         self.flights.stirred.pop_first()
     }
 

@@ -6,12 +6,14 @@
 //! | `attempt` | Gives the next pod its turn, and reports a failure. |
 //! | `consultation`, `lanes` | Suspend an attempt while an extender is asked, one pod at a time. |
 //! | `binding` | Takes a pod from its chosen node to bound, or gives the room back. |
+//! | `aftermath` | Tidies up after attempts that have ended. |
 //! | `eviction` | Carries out preemptions, and holds room for nominated pods. |
 //! | `gang` | Decides for pods that start together or not at all. |
 //! | `sharing` | Notices what other schedulers do to the same nodes. |
 //! | `report`, `metrics` | Say how things stand. |
 //! | `counsel`, `strays`, `explain` | Say what would help. |
 
+mod aftermath;
 mod attempt;
 mod binding;
 mod consultation;
@@ -110,6 +112,7 @@ enum Errand {
     Consult { pod: ObjectKey, id: lanes::AttemptId },
     PluginWrite { pod: ObjectKey },
     GangStatus { gang: ObjectKey },
+    Unawaited,
     Evict { victim: ObjectKey, preemptor: Arc<Pod> },
 }
 
@@ -221,7 +224,7 @@ impl Engine {
                     id,
                     Err(format!("the call to an extender ended as {outcome:?}")),
                 ),
-                None => {}
+                Some(Errand::Unawaited) | None => {}
             },
             Input::Replied(ticket, reply) => {
                 if let Some(Errand::Consult { pod, id }) = self.tickets.remove(&ticket) {
@@ -269,6 +272,7 @@ impl Engine {
     pub fn stand_by(&mut self, now: Time) {
         self.now = now;
         self.abandon_flights();
+        self.forget_writes();
         for name in self.schedulers.keys().cloned().collect::<Vec<_>>() {
             self.drop_pods(&name);
             self.adopt_pods(&name);

@@ -11,7 +11,7 @@ use super::{
     filtering::{Filters, Scope},
 };
 use crate::{
-    NodeId, NodeSet, Pod, Symbol, Time, View,
+    ApiRequest, NodeId, NodeSet, Pod, Symbol, Time, View,
     cluster::{Cluster, Overlay},
     preemption::Candidate,
 };
@@ -30,6 +30,7 @@ pub(crate) struct Turn<'a> {
     pub(crate) probe: &'a Probe,
 }
 
+#[expect(clippy::large_enum_variant, reason = "it is only ever returned, never stored")]
 pub(crate) enum Decision {
     Place(NodeId),
     Refuse(Refusal),
@@ -40,6 +41,8 @@ pub(crate) struct Refusal {
     pub(crate) diagnosis: Diagnosis,
     /// What PostFilter adds to the message.
     pub(crate) remarks: Vec<String>,
+    /// What PostFilter wants sent.
+    pub(crate) writes: Vec<ApiRequest>,
     pub(crate) preemption: Option<Candidate>,
     /// The candidates among which that plan was chosen, for extenders to choose again.
     pub(crate) alternatives: Vec<Candidate>,
@@ -175,6 +178,7 @@ impl Framework {
         let attempt = Attempt::new(filters, &diagnosis, turn);
         let (mut remarks, mut preemption, mut release, mut tried_preemption) =
             (Vec::new(), None, false, false);
+        let mut writes = Vec::new();
         for id in self.plugins.at(POINT) {
             tried_preemption |= *self.plugins.name(id) == *"DefaultPreemption";
             let answer = turn.probe.time(POINT, id, || self.plugins.get(id).post_filter(&attempt));
@@ -184,6 +188,10 @@ impl Framework {
                 PostFilter::PassAndRelease(remark) => {
                     remarks.push(remark);
                     release = true;
+                }
+                PostFilter::PassAndWrite(remark, request) => {
+                    remarks.push(remark);
+                    writes.push(request);
                 }
                 PostFilter::Stop(remark) => {
                     remarks = vec![remark];
@@ -204,6 +212,7 @@ impl Framework {
         Ok(Refusal {
             diagnosis,
             remarks,
+            writes,
             preemption,
             alternatives,
             release,

@@ -183,6 +183,8 @@ pub enum PostFilter {
     Pass(String),
     /// As `Pass`, and a node that is held for the pod is released.
     PassAndRelease(String),
+    /// As `Pass`, and this request is sent, with nobody waiting for its outcome.
+    PassAndWrite(String, ApiRequest),
     /// Nothing can help; ask no other plugin.
     Stop(String),
 }
@@ -208,6 +210,11 @@ impl Placement<'_> {
     /// The cluster.
     pub fn view(&self) -> View<'_> {
         self.cluster.view()
+    }
+
+    /// Sends a request with nobody waiting for its outcome, as [`Plugin::unreserve`] may need to.
+    pub fn send(&mut self, request: ApiRequest) {
+        self.cluster.unsent.push_back(request);
     }
 }
 

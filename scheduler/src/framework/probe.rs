@@ -76,7 +76,7 @@ impl Status for PostFilter {
     fn status(&self) -> &'static str {
         match self {
             Self::Preempt(_) => "Success",
-            Self::Pass(_) | Self::PassAndRelease(_) => "Unschedulable",
+            Self::Pass(_) | Self::PassAndRelease(_) | Self::PassAndWrite(..) => "Unschedulable",
             Self::Stop(_) => "UnschedulableAndUnresolvable",
         }
     }

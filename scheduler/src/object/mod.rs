@@ -4,6 +4,7 @@
 //! without being built, strings are interned, and selectors are compiled.
 
 mod affinity;
+pub(crate) mod devices;
 mod gang;
 mod labels;
 mod list;
@@ -113,6 +114,9 @@ kinds! {
     PersistentVolume(storage::Volume) from storage::RawVolume, "v1", "persistentvolumes";
     PersistentVolumeClaim(storage::Claim) from storage::RawClaim, "v1", "persistentvolumeclaims";
     PodGroup(pod_group::PodGroup) from pod_group::RawPodGroup, "scheduling.x-k8s.io/v1alpha1", "podgroups";
+    DeviceClass(devices::DeviceClass) from devices::RawClass, "resource.k8s.io/v1", "deviceclasses";
+    ResourceSlice(devices::ResourceSlice) from devices::RawSlice, "resource.k8s.io/v1", "resourceslices";
+    ResourceClaim(devices::ResourceClaim) from devices::RawClaim, "resource.k8s.io/v1", "resourceclaims";
 }
 
 impl Kind {

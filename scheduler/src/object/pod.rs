@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, de::IgnoredAny};
+use serde::Deserialize;
 
 use super::{
     Decode, Labels, List, Meta, NodeAffinity, ObjectKey, PodRules, Role, Shape, SpreadConstraint,
     Toleration,
+    devices::{ClaimReference, ClaimStatus, PodClaims},
     list::or_default,
     meta::Owner,
     requests::{Container, ContainerStatus, Resources, Sources},
@@ -40,7 +41,7 @@ pub struct Pod {
     /// Its `PodScheduled` condition, while that is false.
     pub(crate) unscheduled: Option<Box<Condition>>,
     pub(crate) mounts: Option<Arc<Mounts>>,
-    pub(crate) needs_devices: bool,
+    pub(crate) claims: PodClaims,
 }
 
 /// A pod's `status.phase`.
@@ -114,6 +115,7 @@ impl Pod {
     pub(crate) fn schedules_like(&self, other: &Self) -> bool {
         self.shape == other.shape
             && self.labels == other.labels
+            && self.claims == other.claims
             && self.terminating == other.terminating
             && self.owner == other.owner
             && self.mounts == other.mounts
@@ -146,7 +148,7 @@ struct Spec {
     affinity: Option<Affinity>,
     topology_spread_constraints: List<SpreadConstraint>,
     volumes: List<RawMount>,
-    resource_claims: List<IgnoredAny>,
+    resource_claims: List<ClaimReference>,
 }
 
 #[derive(Deserialize)]
@@ -171,6 +173,7 @@ struct Status {
     conditions: List<RawCondition>,
     container_statuses: List<ContainerStatus>,
     init_container_statuses: List<ContainerStatus>,
+    resource_claim_statuses: List<ClaimStatus>,
 }
 
 #[derive(Deserialize)]
@@ -274,7 +277,7 @@ impl Decode for RawPod {
             gang: super::pod_group::joined_by(&metadata).map(Box::new),
             node_name: non_empty(spec.node_name.take()),
             mounts: Mounts::new(&key, &spec.volumes),
-            needs_devices: !spec.resource_claims.is_empty(),
+            claims: PodClaims::new(&spec.resource_claims, &status.resource_claim_statuses),
             shape: Interned::new(spec.into_shape(&metadata.namespace, &status)),
             key,
             uid: metadata.uid,

@@ -4,6 +4,7 @@ mod balanced_allocation;
 pub(crate) mod coscheduling;
 mod default_preemption;
 mod domain_counts;
+mod dynamic_resources;
 mod fit;
 mod image_locality;
 mod inter_pod_affinity;
@@ -13,7 +14,6 @@ mod node_unschedulable;
 mod queueing;
 mod taint_toleration;
 mod topology_spread;
-mod unsupported;
 mod volumes;
 
 use serde::{Serialize, de::DeserializeOwned};
@@ -39,7 +39,9 @@ pub(crate) fn register(registry: &mut Registry) {
         .provide("InterPodAffinity", |profile| {
             Ok(inter_pod_affinity::InterPodAffinity::new(profile))
         })
-        .provide("DynamicResources", |_| Ok(unsupported::Devices))
+        .provide("DynamicResources", |profile| {
+            Ok(dynamic_resources::DynamicResources::new(profile))
+        })
         .provide("DefaultPreemption", |profile| {
             Ok(default_preemption::DefaultPreemption::new(profile))
         })

@@ -1,0 +1,71 @@
+//! Devices: which exist, by node, and which are taken.
+
+mod ledger;
+mod stock;
+
+use std::sync::Arc;
+
+pub(crate) use self::{
+    ledger::{Ledger, Plan},
+    stock::{Shelf, Stock},
+};
+use super::{Objects, View};
+use crate::{
+    Kind, Symbol,
+    object::{
+        Record,
+        devices::{DeviceClass, ResourceClaim, ResourceSlice},
+    },
+};
+
+#[derive(Default)]
+pub(crate) struct Devices {
+    pub(crate) stock: Stock,
+    pub(crate) ledger: Ledger,
+}
+
+impl Devices {
+    /// Follows a record that has been added, changed or dropped.
+    pub(super) fn update(&mut self, old: Option<&Record>, new: Option<&Record>) {
+        match new.or(old) {
+            Some(Record::ResourceSlice(_)) if old != new => {
+                self.stock.update(old.and_then(as_slice), new.and_then(as_slice))
+            }
+            Some(Record::ResourceClaim(claim)) if old != new => {
+                self.ledger.update(&claim.key, old.and_then(as_claim), new.and_then(as_claim))
+            }
+            _ => {}
+        }
+    }
+}
+
+fn as_slice(record: &Record) -> Option<&Arc<ResourceSlice>> {
+    if let Record::ResourceSlice(slice) = record { Some(slice) } else { None }
+}
+
+fn as_claim(record: &Record) -> Option<&Arc<ResourceClaim>> {
+    if let Record::ResourceClaim(claim) = record { Some(claim) } else { None }
+}
+
+impl Objects {
+    pub(crate) fn resource_claim(
+        &self,
+        namespace: &Symbol,
+        name: &str,
+    ) -> Option<&Arc<ResourceClaim>> {
+        self.get(Kind::ResourceClaim, namespace, name).and_then(as_claim)
+    }
+
+    pub(crate) fn device_class(&self, name: &str) -> Option<&Arc<DeviceClass>> {
+        match self.get(Kind::DeviceClass, &Symbol::default(), name)? {
+            Record::DeviceClass(class) => Some(class),
+            _ => None,
+        }
+    }
+}
+
+impl<'a> View<'a> {
+    pub(crate) fn devices(self) -> &'a Devices {
+        &self.cluster.devices
+    }
+}

@@ -1,0 +1,301 @@
+//! Resource claims: which devices are wanted, which were given, and to which pods.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize, de::IgnoredAny};
+
+use super::{Config, DeviceId, DeviceSelector, QualifiedName, Unknown};
+use crate::{
+    Kind, Object, ObjectKey, Pod, Symbol,
+    object::{Decode, List, Meta, NodeSelector, Record, list::or_default},
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct ResourceClaim {
+    pub(crate) key: ObjectKey,
+    pub(crate) uid: Box<str>,
+    /// Writes apply to this version only.
+    pub(crate) resource_version: Option<String>,
+    pub(crate) controller_uid: Option<Box<str>>,
+    pub(crate) terminating: bool,
+    pub(crate) finalizers: List<Symbol>,
+    pub(crate) requests: List<Request>,
+    pub(crate) constraints: List<Constraint>,
+    pub(crate) config: List<Config>,
+    /// A field of its spec that berth does not know.
+    pub(crate) unsupported: Option<Symbol>,
+    pub(crate) allocation: Option<Arc<Allocation>>,
+    pub(crate) reserved_for: List<Consumer>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Request {
+    pub(crate) name: Symbol,
+    /// Of these, the first that can be met is.
+    pub(crate) ways: List<Way>,
+}
+
+/// A request's `exactly`, or an entry of its `firstAvailable`.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Way {
+    /// `request`, or `request/entry`.
+    pub(crate) name: Symbol,
+    pub(crate) class: Symbol,
+    pub(crate) selectors: List<DeviceSelector>,
+    pub(crate) amount: Amount,
+    /// It may have devices that are in use, and does not put them in use.
+    pub(crate) admin_access: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Amount {
+    Exactly(usize),
+    All,
+}
+
+/// An attribute that the devices of some requests must agree on.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Constraint {
+    pub(crate) requests: List<Symbol>,
+    pub(crate) attribute: QualifiedName,
+}
+
+#[derive(Debug, PartialEq, Deserialize)]
+#[serde(from = "RawAllocation")]
+pub(crate) struct Allocation {
+    /// The devices that no other claim can have.
+    pub(crate) occupied: List<DeviceId>,
+    /// The nodes that can use the claim, if not all.
+    pub(crate) node_selector: Option<NodeSelector>,
+    /// A pod would have to wait for the devices to report that they are ready.
+    pub(crate) has_binding_conditions: bool,
+}
+
+/// An entry of `status.reservedFor`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Consumer {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    api_group: Option<Symbol>,
+    resource: Symbol,
+    name: Box<str>,
+    uid: Box<str>,
+}
+
+impl Consumer {
+    pub(crate) fn of(pod: &Pod) -> Self {
+        let (name, uid) = (pod.name().into(), pod.uid.clone());
+        Self { api_group: None, resource: "pods".into(), name, uid }
+    }
+
+    /// The name tells pods apart in files that give no UIDs.
+    pub(crate) fn is(&self, pod: &Pod) -> bool {
+        self.uid == pod.uid && (!pod.uid.is_empty() || *self.name == *pod.name())
+    }
+}
+
+impl Request {
+    /// Whether a constraint or a configuration that lists `names` is about this way to meet it.
+    pub(crate) fn is_among(&self, way: &Way, names: &[Symbol]) -> bool {
+        names.is_empty() || names.contains(&self.name) || names.contains(&way.name)
+    }
+}
+
+impl ResourceClaim {
+    pub(crate) fn is_reserved_for(&self, pod: &Pod) -> bool {
+        self.reserved_for.iter().any(|consumer| consumer.is(pod))
+    }
+
+    pub(crate) fn into_object(self) -> Object {
+        Object {
+            kind: Kind::ResourceClaim,
+            resource_version: String::new(),
+            key: self.key.clone(),
+            record: Record::ResourceClaim(Arc::new(self)),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+pub(in crate::object) struct RawClaim {
+    metadata: ClaimMeta,
+    #[serde(default, deserialize_with = "or_default")]
+    spec: Spec,
+    #[serde(default, deserialize_with = "or_default")]
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ClaimMeta {
+    finalizers: List<Symbol>,
+    owner_references: List<Owner>,
+    /// Named so that `flatten` does not build it.
+    #[serde(rename = "managedFields")]
+    _managed: IgnoredAny,
+    #[serde(flatten)]
+    common: Meta,
+}
+
+#[derive(Deserialize)]
+struct Owner {
+    uid: Option<Box<str>>,
+    controller: Option<bool>,
+}
+
+#[derive(Default, Deserialize)]
+struct Spec {
+    devices: Option<Wanted>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Wanted {
+    requests: List<RawRequest>,
+    constraints: List<RawConstraint>,
+    config: List<Config>,
+    #[serde(flatten)]
+    unknown: Unknown,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct RawRequest {
+    name: Symbol,
+    exactly: Option<RawWay>,
+    first_available: List<RawWay>,
+    #[serde(flatten)]
+    unknown: Unknown,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct RawWay {
+    name: Option<Symbol>,
+    device_class_name: Symbol,
+    selectors: List<DeviceSelector>,
+    allocation_mode: Symbol,
+    count: Option<usize>,
+    admin_access: Option<bool>,
+    #[serde(flatten)]
+    unknown: Unknown,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct RawConstraint {
+    requests: List<Symbol>,
+    match_attribute: Symbol,
+    #[serde(flatten)]
+    unknown: Unknown,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    allocation: Option<Arc<Allocation>>,
+    reserved_for: List<Consumer>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct RawAllocation {
+    devices: Option<Results>,
+    node_selector: Option<NodeSelector>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Results {
+    results: List<Given>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Given {
+    driver: Symbol,
+    pool: Symbol,
+    device: Symbol,
+    admin_access: Option<bool>,
+    binding_conditions: List<IgnoredAny>,
+}
+
+impl From<RawAllocation> for Allocation {
+    fn from(raw: RawAllocation) -> Self {
+        let results = raw.devices.unwrap_or_default().results;
+        Self {
+            has_binding_conditions: results.iter().any(|it| !it.binding_conditions.is_empty()),
+            occupied: results
+                .into_iter()
+                .filter(|it| it.admin_access != Some(true))
+                .map(|it| DeviceId { driver: it.driver, pool: it.pool, name: it.device })
+                .collect(),
+            node_selector: raw.node_selector,
+        }
+    }
+}
+
+impl Wanted {
+    fn unsupported(&self) -> Option<Symbol> {
+        let of_way = |way: &RawWay| match way.allocation_mode.as_str() {
+            "" | "ExactCount" | "All" => way.unknown.in_use(),
+            mode => Some(format!("allocationMode {mode}").as_str().into()),
+        };
+        let of_request = |it: &RawRequest| {
+            let mut ways = it.exactly.iter().chain(&it.first_available);
+            it.unknown.in_use().or_else(|| ways.find_map(of_way))
+        };
+        (self.unknown.in_use())
+            .or_else(|| self.requests.iter().find_map(of_request))
+            .or_else(|| self.constraints.iter().find_map(|it| it.unknown.in_use()))
+    }
+}
+
+impl From<RawRequest> for Request {
+    fn from(RawRequest { name, exactly, first_available, .. }: RawRequest) -> Self {
+        let ways = exactly.into_iter().chain(first_available).map(|way| Way {
+            name: way.name.map_or(name.clone(), |entry| format!("{name}/{entry}").as_str().into()),
+            class: way.device_class_name,
+            selectors: way.selectors,
+            amount: match way.allocation_mode.as_str() {
+                "All" => Amount::All,
+                _ => Amount::Exactly(way.count.unwrap_or(1).max(1)),
+            },
+            admin_access: way.admin_access == Some(true),
+        });
+        Self { ways: ways.collect(), name }
+    }
+}
+
+impl Decode for RawClaim {
+    type Record = ResourceClaim;
+
+    fn meta(&self) -> &Meta {
+        &self.metadata.common
+    }
+
+    fn into_record(self) -> ResourceClaim {
+        let ClaimMeta { finalizers, owner_references, common: meta, .. } = self.metadata;
+        let controller = owner_references.into_iter().find(|it| it.controller == Some(true));
+        let wanted = self.spec.devices.unwrap_or_default();
+        ResourceClaim {
+            key: meta.key(),
+            uid: meta.uid,
+            resource_version: meta.resource_version,
+            controller_uid: controller.map(|owner| owner.uid.unwrap_or_default()),
+            terminating: meta.deletion_timestamp.is_some(),
+            finalizers,
+            unsupported: wanted.unsupported(),
+            requests: wanted.requests.into_iter().map(Request::from).collect(),
+            constraints: (wanted.constraints.into_iter())
+                .map(|it| Constraint {
+                    attribute: QualifiedName::new(&it.match_attribute, ""),
+                    requests: it.requests,
+                })
+                .collect(),
+            config: wanted.config,
+            allocation: self.status.allocation,
+            reserved_for: self.status.reserved_for,
+        }
+    }
+}

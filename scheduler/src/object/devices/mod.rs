@@ -1,0 +1,59 @@
+//! Dynamic resource allocation: drivers publish devices in slices, and claims ask for them by class.
+//!
+//! A field that these records do not know may change what an allocation means. It is therefore not
+//! skipped, as elsewhere, but noted, and keeps its device or claim from being allocated.
+
+mod claim;
+mod class;
+mod pod_claims;
+mod slice;
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+pub(super) use self::{
+    claim::RawClaim,
+    class::RawClass,
+    pod_claims::{ClaimReference, ClaimStatus},
+    slice::RawSlice,
+};
+pub(crate) use self::{
+    claim::{Allocation, Amount, Constraint, Consumer, Request, ResourceClaim, Way},
+    class::{Config, DeviceClass, DeviceSelector},
+    pod_claims::{PodClaim, PodClaims},
+    slice::{Device, DeviceId, Reach, ResourceSlice},
+};
+use crate::Symbol;
+
+/// The fields that are left over when the known ones have been read.
+#[derive(Default, Deserialize)]
+struct Unknown(BTreeMap<Symbol, Value>);
+
+impl Unknown {
+    /// The first that says more than its absence would.
+    fn in_use(&self) -> Option<Symbol> {
+        let is_blank = |value: &Value| match value {
+            Value::Null | Value::Bool(false) => true,
+            Value::Array(items) => items.is_empty(),
+            Value::Object(fields) => fields.is_empty(),
+            _ => false,
+        };
+        self.0.iter().find(|(_, value)| !is_blank(value)).map(|(name, _)| name.clone())
+    }
+}
+
+/// An attribute's or a capacity's name, which is in its driver's domain unless it gives another.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct QualifiedName {
+    domain: Symbol,
+    name: Symbol,
+}
+
+impl QualifiedName {
+    fn new(text: &str, driver: &str) -> Self {
+        let (domain, name) = text.split_once('/').unwrap_or((driver, text));
+        Self { domain: domain.into(), name: name.into() }
+    }
+}

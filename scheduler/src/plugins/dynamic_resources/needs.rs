@@ -1,0 +1,108 @@
+//! What a pod's claims ask for, worked out once for all nodes.
+
+use std::sync::Arc;
+
+use crate::{
+    Pod, View,
+    object::devices::{DeviceClass, DeviceSelector, PodClaim, Request, ResourceClaim, Way},
+};
+
+/// Bounds the depth of the search.
+const MAX_UNALLOCATED_CLAIMS: usize = 32;
+
+pub(super) struct Needs {
+    /// The claims that have their devices, in the API or in a plan.
+    pub(super) allocated: Vec<Arc<ResourceClaim>>,
+    pub(super) wishes: Vec<Wish>,
+}
+
+/// A claim that needs devices.
+pub(super) struct Wish {
+    pub(super) claim: Arc<ResourceClaim>,
+    /// For each request, the class of each way.
+    pub(super) classes: Vec<Vec<Arc<DeviceClass>>>,
+}
+
+/// Each of a pod's claims once, or why the pod cannot use them as they are.
+pub(super) fn claims_of<'a>(
+    pod: &Pod,
+    view: View<'a>,
+) -> Result<Vec<&'a Arc<ResourceClaim>>, String> {
+    let mut claims: Vec<&Arc<ResourceClaim>> = Vec::new();
+    for reference in pod.claims.iter() {
+        let Some(name) = reference.name() else {
+            return Err(format!("pod \"{}\": ResourceClaim not created yet", pod.key));
+        };
+        let Some(claim) = view.cluster.objects.resource_claim(&pod.key.namespace, name) else {
+            return Err(format!("could not find ResourceClaim \"{}/{name}\"", pod.namespace()));
+        };
+        if claim.terminating {
+            return Err(format!("resourceclaim {name:?} is being deleted"));
+        }
+        let is_owned = claim.controller_uid.as_ref() == Some(&pod.uid);
+        if matches!(reference, PodClaim::Generated(_)) && !is_owned {
+            return Err(format!(
+                "ResourceClaim {} was not created for pod {} (pod is not owner)",
+                claim.key, pod.key
+            ));
+        }
+        if !claims.iter().any(|earlier| Arc::ptr_eq(earlier, claim)) {
+            claims.push(claim);
+        }
+    }
+    Ok(claims)
+}
+
+impl Needs {
+    /// An error is the reason for which no node takes the pod.
+    pub(super) fn of(pod: &Pod, view: View<'_>) -> Result<Self, String> {
+        let mut needs = Self { allocated: Vec::new(), wishes: Vec::new() };
+        for claim in claims_of(pod, view)? {
+            match view.devices().ledger.allocation(claim) {
+                Some(it) if it.has_binding_conditions => {
+                    return Err(unsupported(claim, "bindingConditions"));
+                }
+                Some(_) => needs.allocated.push(claim.clone()),
+                None if needs.wishes.len() == MAX_UNALLOCATED_CLAIMS => {
+                    let limit = MAX_UNALLOCATED_CLAIMS;
+                    return Err(format!("berth allocates at most {limit} claims for one pod"));
+                }
+                None => needs.wishes.push(Wish::of(claim, view)?),
+            }
+        }
+        Ok(needs)
+    }
+}
+
+impl Wish {
+    fn of(claim: &Arc<ResourceClaim>, view: View<'_>) -> Result<Self, String> {
+        if let Some(field) = &claim.unsupported {
+            return Err(unsupported(claim, field));
+        }
+        let class_of = |way: &Way| {
+            let Some(class) = view.cluster.objects.device_class(&way.class) else {
+                return Err(format!(
+                    "request {}: device class {} does not exist",
+                    way.name, way.class
+                ));
+            };
+            compile(&class.selectors).map_err(|cause| format!("class {}: {cause}", way.class))?;
+            compile(&way.selectors).map_err(|cause| format!("claim {}: {cause}", claim.key))?;
+            Ok(class.clone())
+        };
+        let classes_of = |request: &Request| request.ways.iter().map(class_of).collect();
+        let classes = claim.requests.iter().map(classes_of).collect::<Result<_, String>>()?;
+        Ok(Self { claim: claim.clone(), classes })
+    }
+}
+
+fn compile(selectors: &[DeviceSelector]) -> Result<(), String> {
+    selectors.iter().enumerate().try_for_each(|(at, selector)| {
+        let compiled = selector.compiled().map(drop);
+        compiled.map_err(|error| format!("selector #{at}: CEL compile error: {error}"))
+    })
+}
+
+fn unsupported(claim: &ResourceClaim, field: &str) -> String {
+    format!("claim {} uses {field}, which berth does not support", claim.key)
+}

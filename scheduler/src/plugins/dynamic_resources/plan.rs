@@ -1,0 +1,97 @@
+//! Words the picked devices as a claim's `status.allocation`.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{needs::Needs, offers::Offer, search::Pick};
+use crate::{
+    Node, PluginError, Symbol,
+    cluster::Plan,
+    object::devices::{Allocation, Config, Reach, ResourceClaim},
+};
+
+/// A plan for each wish.
+pub(super) fn of(needs: &Needs, picks: &[Pick<'_>], node: &Node) -> Result<Vec<Plan>, PluginError> {
+    let plan = |claim: &ResourceClaim| {
+        let own: Vec<_> = picks.iter().filter(|it| it.offer.claim.key == claim.key).collect();
+        let results: Vec<_> = own.iter().map(|pick| result(pick)).collect();
+        let mut json = json!({"devices": {"results": results, "config": config(claim, &own)}});
+        if let Some(term) = node_term(&own, node) {
+            json["nodeSelector"] = json!({"nodeSelectorTerms": [term]});
+        }
+        let allocation = Allocation::deserialize(&json)
+            .map_err(|error| PluginError::new(format!("claim {}: {error}", claim.key)))?;
+        Ok(Plan { allocation, json })
+    };
+    needs.wishes.iter().map(|wish| plan(&wish.claim)).collect()
+}
+
+fn result(Pick { offer, candidate }: &Pick<'_>) -> Value {
+    let id = &candidate.device.id;
+    let mut result =
+        json!({"request": offer.way.name, "driver": id.driver, "pool": id.pool, "device": id.name});
+    if offer.way.admin_access {
+        result["adminAccess"] = true.into();
+    }
+    result
+}
+
+/// That of each class that was used, and then the claim's own, which drivers let take precedence.
+fn config(claim: &ResourceClaim, picks: &[&Pick<'_>]) -> Vec<Value> {
+    let entry = |source: &str, config: &Config, requests: &[Symbol]| {
+        let mut entry = Value::Object(config.content.clone());
+        entry["source"] = source.into();
+        if !requests.is_empty() {
+            entry["requests"] = json!(requests);
+        }
+        entry
+    };
+    let mut offers: Vec<&Offer<'_>> = picks.iter().map(|pick| pick.offer).collect();
+    offers.dedup_by_key(|offer| offer.way.name.clone());
+
+    let mut entries = Vec::new();
+    for (at, offer) in offers.iter().enumerate() {
+        let is_alike = |other: &&&Offer<'_>| other.way.class == offer.way.class;
+        if !offers[..at].iter().any(|other| is_alike(&other)) {
+            let users: Vec<_> =
+                offers.iter().filter(is_alike).map(|it| it.way.name.clone()).collect();
+            entries.extend(offer.class.config.iter().map(|it| entry("FromClass", it, &users)));
+        }
+    }
+    let applies = |config: &&Config| {
+        config.requests.is_empty()
+            || offers.iter().any(|it| it.request.is_among(it.way, &config.requests))
+    };
+    entries
+        .extend(claim.config.iter().filter(applies).map(|it| entry("FromClaim", it, &it.requests)));
+    entries
+}
+
+/// What a node must match to reach all of the devices, unless every node does.
+fn node_term(picks: &[&Pick<'_>], node: &Node) -> Option<Value> {
+    let mut terms = Vec::new();
+    for pick in picks {
+        match &pick.candidate.slice.reach {
+            Reach::Everywhere => {}
+            Reach::Selected(selector, json) if selector.terms.len() == 1 => {
+                terms.push(&json["nodeSelectorTerms"][0]);
+            }
+            // The API allows a slice one term. Of several, this node is known to match one.
+            Reach::Node(_) | Reach::Selected(..) => {
+                let named =
+                    json!({"key": "metadata.name", "operator": "In", "values": [node.name]});
+                return Some(json!({"matchFields": [named]}));
+            }
+        }
+    }
+    let merged = ["matchExpressions", "matchFields"].into_iter().filter_map(|field| {
+        let mut all: Vec<Value> = Vec::new();
+        for requirement in terms.iter().filter_map(|term| term[field].as_array()).flatten() {
+            if !all.contains(requirement) {
+                all.push(requirement.clone());
+            }
+        }
+        (!all.is_empty()).then_some((field, all))
+    });
+    (!terms.is_empty()).then(|| merged.collect())
+}

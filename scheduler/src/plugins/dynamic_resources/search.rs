@@ -1,0 +1,211 @@
+//! Picks devices for all of a pod's requests together.
+//!
+//! The search is depth first, in the order of claims, requests, ways and candidates, and the first
+//! solution wins. Within a request it tries each set of devices once, not each ordering of it, and it
+//! leaves a branch as soon as too few devices remain.
+
+use std::{collections::HashSet, ptr, time::Duration};
+
+use super::offers::{Candidate, MAX_DEVICES, Offer, Offers};
+use crate::object::devices::{Amount, Constraint};
+
+/// What one step counts as, against `filterTimeout`.
+const STEP: Duration = Duration::from_micros(10);
+const MAX_SHARED_STEPS: u64 = 10_000_000;
+const STEPS_PER_NODE: u64 = 1024;
+
+/// The steps that an attempt has left. Each node has a few of its own, so that hard nodes cannot hide
+/// an easy one, and draws the rest from a common store, so that many cannot stall the engine.
+#[derive(Clone, Copy)]
+pub(super) struct Budget {
+    own: u64,
+    shared: u64,
+}
+
+/// Why the work on a node ended without an answer.
+pub(super) enum Stop {
+    OutOfSteps,
+    /// The attempt fails, with this message.
+    Fault(String),
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Pick<'a> {
+    pub(super) offer: &'a Offer<'a>,
+    pub(super) candidate: &'a Candidate<'a>,
+}
+
+impl Budget {
+    /// A timeout of zero asks for the most.
+    pub(super) fn new(timeout: Duration) -> Self {
+        let steps = u64::try_from(timeout.as_nanos() / STEP.as_nanos()).ok();
+        let steps = steps.filter(|_| !timeout.is_zero()).unwrap_or(u64::MAX);
+        Self { own: 0, shared: steps.min(MAX_SHARED_STEPS) }
+    }
+
+    pub(super) fn begin_node(&mut self) {
+        self.own = STEPS_PER_NODE;
+    }
+
+    pub(super) fn spend(&mut self, steps: u64) -> Result<(), Stop> {
+        let drawn = steps.saturating_sub(self.own);
+        self.shared = self.shared.checked_sub(drawn).ok_or(Stop::OutOfSteps)?;
+        self.own -= steps - drawn;
+        Ok(())
+    }
+}
+
+/// The devices for every request, in the order of the requests, if there are any.
+pub(super) fn run<'a>(
+    offers: &'a Offers<'a>,
+    budget: &mut Budget,
+) -> Result<Option<Vec<Pick<'a>>>, Stop> {
+    let mut candidates = offers.requests.iter().flatten().flat_map(|offer| &offer.candidates);
+    // Giving up early would hide a broken selector behind a plain lack of devices.
+    let prunes = candidates.all(|candidate| candidate.fault.is_none());
+    if prunes && is_hopeless(offers) {
+        return Ok(None);
+    }
+    let mut search = Search { offers, prunes, picks: Vec::new(), budget };
+    Ok(search.meet(0)?.then_some(search.picks))
+}
+
+/// Whether one request, or all together, ask for more devices than there are.
+fn is_hopeless(offers: &Offers<'_>) -> bool {
+    let mut exclusive = 0;
+    for ways in &offers.requests {
+        let possible = ways.iter().filter(|it| (1..=it.candidates.len()).contains(&it.count));
+        match possible.map(|it| if it.way.admin_access { 0 } else { it.count }).min() {
+            Some(fewest) => exclusive += fewest,
+            None => return true,
+        }
+    }
+    let candidates = offers.requests.iter().flatten().flat_map(|offer| &offer.candidates);
+    offers.requests.len() > 1
+        && candidates.map(|it| &it.device.id).collect::<HashSet<_>>().len() < exclusive
+}
+
+struct Search<'a, 'b> {
+    offers: &'a Offers<'a>,
+    prunes: bool,
+    picks: Vec<Pick<'a>>,
+    budget: &'b mut Budget,
+}
+
+impl<'a> Search<'a, '_> {
+    /// Meets this request and the later ones, or leaves the picks as they were.
+    fn meet(&mut self, request: usize) -> Result<bool, Stop> {
+        let Some(ways) = self.offers.requests.get(request) else { return Ok(true) };
+        for offer in ways {
+            self.budget.spend(1)?;
+            let room = MAX_DEVICES - self.picks_for(offer).count();
+            if !(1..=room).contains(&offer.count) {
+                continue;
+            }
+            let is_met = match offer.way.amount {
+                Amount::Exactly(count) => self.pick(request, offer, &offer.candidates, count)?,
+                Amount::All => self.pick_all(request, offer)?,
+            };
+            if is_met {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Picks `count` more of `rest`, and goes on to the next request.
+    fn pick(
+        &mut self,
+        request: usize,
+        offer: &'a Offer<'a>,
+        rest: &'a [Candidate<'a>],
+        count: usize,
+    ) -> Result<bool, Stop> {
+        if count == 0 {
+            return self.meet(request + 1);
+        }
+        if self.prunes && count > 1 && !self.has_at_least(count, offer, rest)? {
+            return Ok(false);
+        }
+        for (at, candidate) in rest.iter().enumerate() {
+            self.budget.spend(1)?;
+            let pick = Pick { offer, candidate };
+            if !self.is_free(pick) {
+                continue;
+            }
+            if let Some(cause) = &candidate.fault {
+                return Err(Stop::Fault(cause.clone()));
+            }
+            if self.agrees(pick) {
+                self.picks.push(pick);
+                if self.pick(request, offer, &rest[at + 1..], count - 1)? {
+                    return Ok(true);
+                }
+                self.picks.pop();
+            }
+        }
+        Ok(false)
+    }
+
+    fn pick_all(&mut self, request: usize, offer: &'a Offer<'a>) -> Result<bool, Stop> {
+        self.budget.spend(offer.count as u64)?;
+        let picks = || offer.candidates.iter().map(|candidate| Pick { offer, candidate });
+        if picks().filter(|pick| self.is_free(*pick)).count() < offer.count {
+            return Ok(false);
+        }
+        let before = self.picks.len();
+        for pick in picks() {
+            if !self.agrees(pick) {
+                return Err(offer.fault(&format!(
+                    "cannot add device {} because a claim constraint would not be satisfied",
+                    pick.candidate.device.id
+                )));
+            }
+            self.picks.push(pick);
+        }
+        let is_met = self.meet(request + 1)?;
+        if !is_met {
+            self.picks.truncate(before);
+        }
+        Ok(is_met)
+    }
+
+    fn has_at_least(
+        &mut self,
+        count: usize,
+        offer: &'a Offer<'a>,
+        rest: &'a [Candidate<'a>],
+    ) -> Result<bool, Stop> {
+        let picks = rest.iter().map(|candidate| Pick { offer, candidate }).enumerate();
+        let last = picks.filter(|(_, it)| self.is_free(*it) && self.agrees(*it)).nth(count - 1);
+        self.budget.spend(last.map_or(rest.len(), |(at, _)| at) as u64)?;
+        Ok(last.is_some())
+    }
+
+    /// The picks so far for the claim of an offer, which are the latest.
+    fn picks_for(&self, offer: &Offer<'_>) -> impl Iterator<Item = &Pick<'a>> {
+        self.picks.iter().rev().take_while(|pick| ptr::eq(pick.offer.claim, offer.claim))
+    }
+
+    /// Admin access shares a device with other claims, but no claim has one twice.
+    fn is_free(&self, Pick { offer, candidate }: Pick<'_>) -> bool {
+        self.picks.iter().filter(|it| it.candidate.device.id == candidate.device.id).all(|it| {
+            !ptr::eq(it.offer.claim, offer.claim)
+                && (it.offer.way.admin_access || offer.way.admin_access)
+        })
+    }
+
+    /// Whether a pick meets its claim's constraints, as the earlier ones do.
+    fn agrees(&self, Pick { offer, candidate }: Pick<'_>) -> bool {
+        let binds = |constraint: &Constraint, offer: &Offer<'_>| {
+            offer.request.is_among(offer.way, &constraint.requests)
+        };
+        offer.claim.constraints.iter().filter(|it| binds(it, offer)).all(|constraint| {
+            let value = candidate.device.attribute(&constraint.attribute);
+            let earlier = self.picks_for(offer).find(|it| binds(constraint, it.offer));
+            value.is_some()
+                && earlier
+                    .is_none_or(|it| it.candidate.device.attribute(&constraint.attribute) == value)
+        })
+    }
+}
