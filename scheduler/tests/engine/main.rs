@@ -3,6 +3,7 @@
 mod advice;
 mod agreement;
 mod binding;
+mod devices;
 mod dry_run;
 mod evaluator;
 mod extenders;

@@ -189,7 +189,15 @@ impl Server {
         if is_stale("resourceVersion") || is_stale("uid") {
             return Outcome::Conflict;
         }
-        self.apply(stored.merged(request.body));
+        let mut patch = request.body;
+        // The only strategic patch that a plugin sends: it takes a pod out of a claim's consumers.
+        if let Some(consumers) = patch.pointer_mut("/status/reservedFor")
+            && consumers[0]["$patch"] == "delete"
+        {
+            let before = stored.0["status"]["reservedFor"].as_array().into_iter().flatten();
+            *consumers = before.filter(|it| it["uid"] != consumers[0]["uid"]).cloned().collect();
+        }
+        self.apply(stored.merged(patch));
         Outcome::Done
     }
 }

@@ -1,0 +1,289 @@
+//! Which devices a claim gets, and what its pod is told when it gets none.
+
+use berth_scheduler::{Registry, Simulation};
+
+use super::*;
+use crate::support::cluster::resolve;
+
+/// Offers a pod with the claim `c` to the node `n`. Gives the claim's devices, or the pod's message.
+fn outcome(objects: impl IntoIterator<Item = Manifest>) -> Result<String, String> {
+    let mut cluster = given(profile(), [node("n"), class()].into_iter().chain(objects));
+    cluster.when(pod("p").claiming("c"));
+    match cluster.pod("p").node_name() {
+        Some(_) => Ok(cluster.resource_claim("c").devices().join(" ").replace("n/", "")),
+        None => Err(cluster.message("p").expect("the pod was tried").to_owned()),
+    }
+}
+
+#[track_caller]
+fn check(objects: Vec<Manifest>, expected: Result<&str, &str>) {
+    let found = outcome(objects.clone());
+    let holds = match (&found, expected) {
+        (Err(message), Err(part)) => message.contains(part),
+        _ => found.as_deref().ok() == expected.ok(),
+    };
+    assert!(holds, "{found:?} is not {expected:?}, for {}", json!(objects.last().unwrap().0));
+}
+
+#[test]
+fn requests_get_the_first_devices_that_meet_them_all() {
+    let numa = |number: u8| such_that(&format!("gpu.numa == {number}"));
+    let large = format!("device.capacity['{DRIVER}'].memory.isGreaterThan(quantity('30Gi'))");
+    for (requests, expected) in [
+        (json!([]), Ok("")),
+        (json!([{}]), Ok("g0")),
+        (json!([{"count": 4}]), Ok("g0 g1 g2 g3")),
+        (json!([{"count": 5}]), Err(NO_DEVICES)),
+        (json!([{"count": 3}, {"count": 2}]), Err(NO_DEVICES)),
+        (json!([{"selectors": cel(&large)}]), Ok("g3")),
+        (json!([{}, {"selectors": numa(0)}]), Ok("g1 g0")),
+        (json!([{"allocationMode": "All", "selectors": numa(1)}]), Ok("g1 g2")),
+        (json!([{"allocationMode": "All", "selectors": numa(9)}]), Err(NO_DEVICES)),
+        (json!([{}, {"allocationMode": "All"}]), Err(NO_DEVICES)),
+        (
+            json!([[{"name": "a", "count": 5}, {"name": "b", "count": 2}, {"name": "c"}]]),
+            Ok("g0 g1"),
+        ),
+        (json!([[{"name": "a", "count": 4}, {"name": "b"}], {}]), Ok("g0 g1")),
+        (json!([[{"name": "a", "count": 33}, {"name": "b"}]]), Ok("g0")),
+        (
+            json!([{"count": 33}]),
+            Err("number of requested devices 33 exceeds the claim limit of 32"),
+        ),
+        (json!([{"deviceClassName": "tpu"}]), Err("request r0: device class tpu does not exist.")),
+        (
+            json!([[{"name": "a", "deviceClassName": "x"}]]),
+            Err("request r0/a: device class x does"),
+        ),
+    ] {
+        check(vec![slice("n", &[0, 1, 1, 2]), claim("c", requests)], expected);
+    }
+}
+
+#[test]
+fn a_constraint_binds_the_requests_that_it_names() {
+    let unmatched = json!({"matchAttribute": "other.example.com/numa"});
+    for (claim, expected) in [
+        (claim("c", json!([{"count": 2}])).on_one_numa_node(&[]), Ok("g1 g2")),
+        (claim("c", json!([{"count": 3}])).on_one_numa_node(&[]), Err(NO_DEVICES)),
+        (claim("c", json!([{}, {}, {}])).on_one_numa_node(&["r0", "r2"]), Ok("g1 g0 g2")),
+        (claim("c", json!([[{"name": "a"}], {}])).on_one_numa_node(&["r0", "r1"]), Ok("g1 g2")),
+        (
+            claim("c", json!([[{"name": "a", "count": 3}, {"name": "b", "count": 3}]]))
+                .on_one_numa_node(&["r0/a"]),
+            Ok("g0 g1 g2"),
+        ),
+        (one_gpu("c").pushing("spec.devices.constraints", unmatched), Err(NO_DEVICES)),
+        (
+            claim("c", json!([{"allocationMode": "All"}])).on_one_numa_node(&[]),
+            Err("request r0: cannot add device gpu.example.com/n/g1 because a claim constraint"),
+        ),
+    ] {
+        check(vec![slice("n", &[0, 1, 1, 2]), claim], expected);
+    }
+}
+
+#[test]
+fn only_admin_access_shares_a_device() {
+    let mut watcher = one_gpu("other").allocated("n", "g0");
+    let user = watcher.clone();
+    watcher.0["status"]["allocation"]["devices"]["results"][0]["adminAccess"] = true.into();
+    for (other, requests, expected) in [
+        (&user, json!([{}]), Ok("g1")),
+        (&user, json!([{"allocationMode": "All"}]), Err(NO_DEVICES)),
+        (&user, json!([{"allocationMode": "All", "adminAccess": true}]), Ok("g0 g1")),
+        (&user, json!([{"adminAccess": true}, {"adminAccess": true}]), Ok("g0 g1")),
+        (&watcher, json!([{"count": 2}]), Ok("g0 g1")),
+    ] {
+        check(vec![slice("n", &[0, 0]), other.clone(), claim("c", requests)], expected);
+    }
+}
+
+#[test]
+fn a_pool_is_its_newest_slices() {
+    let part = |name: &str, pool: Value, device: &str| {
+        let devices = json!([{"name": device}]);
+        slice("n", &[])
+            .metadata(json!({"name": name}))
+            .spec(json!({"pool": pool, "devices": devices}))
+    };
+    let (half, newer) = (json!({"resourceSliceCount": 2}), json!({"generation": 2}));
+    let all = || claim("c", json!([{"allocationMode": "All"}]));
+    for (objects, expected) in [
+        (vec![part("a", json!({}), "old"), part("b", newer, "new"), all()], Ok("new")),
+        (vec![part("a", half.clone(), "x"), part("b", half.clone(), "y"), all()], Ok("x y")),
+        (vec![part("a", half.clone(), "x"), one_gpu("c")], Ok("x")),
+        (
+            vec![part("a", half.clone(), "x"), all()],
+            Err(
+                "asks for all devices, but resource pool gpu.example.com/n is currently being updated",
+            ),
+        ),
+        (
+            vec![part("a", half.clone(), "x"), part("b", half, "x"), one_gpu("c")],
+            Err("pool n is invalid: duplicate device name x"),
+        ),
+        (vec![slice("n", &[0]).spec(json!({"driver": "other"})), one_gpu("c")], Err(NO_DEVICES)),
+        (vec![slice("elsewhere", &[0]), one_gpu("c")], Err(NO_DEVICES)),
+    ] {
+        check(objects, expected);
+    }
+}
+
+#[test]
+fn a_broken_selector_is_named() {
+    for (selectors, expected) in [
+        (
+            such_that("gpu.colour == 'red'"),
+            Err("running \"DynamicResources\" filter plugin: claim default/c: selector #0: \
+                 CEL runtime error: no such key: colour"),
+        ),
+        (such_that("gpu.numa"), Err("CEL runtime error: the result is of type int, not bool")),
+        (
+            cel("isURL(device.driver)"),
+            Err("claim default/c: selector #0: CEL compile error: line 1, column 6: no function"),
+        ),
+        (json!([{"wasm": {}}]), Err("selector #0: CEL compile error")),
+        // The search ends before it reaches the device for which this fails.
+        (such_that("1 / (1 - gpu.numa) == 1"), Ok("g0")),
+    ] {
+        check(vec![slice("n", &[0, 1]), claim("c", json!([{"selectors": selectors}]))], expected);
+    }
+    let broken = class().spec(json!({"selectors": such_that("gpu.colour == 'red'")}));
+    check(vec![slice("n", &[0]), broken, one_gpu("c")], Err("class gpu: selector #0: CEL runtime"));
+}
+
+#[test]
+fn what_uses_a_feature_that_berth_lacks_is_not_allocated() {
+    let with = |fields: Value| {
+        let device = Manifest(json!({"name": "g0"})).merged(fields).0;
+        slice("n", &[]).spec(json!({"devices": [device]}))
+    };
+    for (slice, field) in [
+        (with(json!({"taints": [{"key": "broken", "effect": "NoSchedule"}]})), "taints"),
+        (with(json!({"consumesCounters": [{"counterSet": "memory"}]})), "consumesCounters"),
+        (with(json!({"bindingConditions": ["Attached"]})), "bindingConditions"),
+        (with(json!({"allowMultipleAllocations": true})), "allowMultipleAllocations"),
+        (
+            with(json!({})).spec(json!({"nodeName": null, "perDeviceNodeSelection": true})),
+            "perDeviceNodeSelection",
+        ),
+    ] {
+        let message = format!("1 {NO_DEVICES} (berth does not support devices with {field}).");
+        check(vec![one_gpu("c"), slice.clone()], Err(&message));
+        check(vec![claim("c", json!([{"allocationMode": "All"}])), slice], Err(&message));
+    }
+    check(
+        vec![one_gpu("c"), with(json!({"allowMultipleAllocations": false, "taints": []}))],
+        Ok("g0"),
+    );
+
+    let distinct = json!({"distinctAttribute": "a/b"});
+    for (claim, field) in [
+        (claim("c", json!([{"capacity": {"requests": {"memory": "1Gi"}}}])), "capacity"),
+        (claim("c", json!([[{"name": "a", "tolerations": [{"key": "k"}]}]])), "tolerations"),
+        (claim("c", json!([{"allocationMode": "Some"}])), "allocationMode Some"),
+        (one_gpu("c").pushing("spec.devices.constraints", distinct), "distinctAttribute"),
+    ] {
+        let message = format!("claim default/c uses {field}, which berth does not support.");
+        check(vec![slice("n", &[0]), claim], Err(&message));
+    }
+}
+
+#[test]
+fn a_search_without_end_is_cut_short_and_hides_no_easy_node() {
+    // Thirteen requests for twelve devices, which a thirteenth of another kind disguises.
+    let mut requests = vec![json!({"selectors": such_that("gpu.numa == 0")}); 13];
+    requests.push(json!({}));
+    let hard: Vec<_> = [0; 12].into_iter().chain([1, 1]).collect();
+    let hasty = json!([{"name": "DynamicResources", "args": {"filterTimeout": "10ms"}}]);
+    let objects = [node("a"), node("b"), class(), slice("a", &hard), claim("c", json!(requests))];
+    given(profile().merged(json!({"pluginConfig": hasty})), objects)
+        .when(pod("p").claiming("c"))
+        .then(Pending("1 cannot allocate all claims, 1 timed out trying to allocate devices."))
+        .when(slice("b", &[0; 14]))
+        .then(BoundTo("b"));
+}
+
+#[test]
+fn plain_shortages_need_no_long_search() {
+    let halves: Vec<_> = (0..62).map(|at| at % 2).collect();
+    for (numa, claim) in [
+        (&[0; 31][..], claim("c", json!(vec![json!({}); 32]))),
+        (&halves, claim("c", json!([{"count": 32}])).on_one_numa_node(&[])),
+    ] {
+        check(vec![slice("n", numa), claim], Err(NO_DEVICES));
+    }
+}
+
+#[test]
+fn an_allocation_says_which_nodes_reach_it() {
+    let east = json!({"key": "zone", "operator": "In", "values": ["east"]});
+    let in_east = json!({"nodeSelectorTerms": [{"matchExpressions": [east]}]});
+    let shared =
+        |name: &str, reach: Value| slice(name, &[0]).spec(json!({"nodeName": null})).spec(reach);
+    let zonal = |name: &str| shared(name, json!({"nodeSelector": in_east}));
+    let global = |name: &str| shared(name, json!({"allNodes": true}));
+    for (slices, selector) in [
+        ([global("x"), global("y")], Value::Null),
+        ([global("x"), zonal("y")], in_east.clone()),
+        ([zonal("x"), zonal("y")], in_east.clone()),
+        ([zonal("x"), slice("n", &[0])], only("n")),
+    ] {
+        let objects = [node("n").labelled("zone=east"), class(), claim("c", json!([{"count": 2}]))];
+        let mut cluster = given(profile(), objects.into_iter().chain(slices));
+        cluster.when(pod("p").claiming("c")).then(Bound);
+        assert_eq!(cluster.resource_claim("c").0["status"]["allocation"]["nodeSelector"], selector);
+    }
+    check(vec![zonal("x"), one_gpu("c")], Err(NO_DEVICES));
+}
+
+#[test]
+fn an_allocation_carries_the_configuration_that_applies() {
+    let opaque = |mode: &str| json!({"driver": DRIVER, "parameters": {"mode": mode}});
+    let config = json!([
+        {"opaque": opaque("every")},
+        {"opaque": opaque("unused"), "requests": ["r1/a"]},
+        {"opaque": opaque("second"), "requests": ["r1"]},
+    ]);
+    let claim = claim("c", json!([{}, [{"name": "a", "count": 9}, {"name": "b"}]]));
+    let mut cluster = given(
+        profile(),
+        [
+            node("n"),
+            slice("n", &[0, 0]),
+            class().spec(json!({"config": [{"opaque": opaque("class")}]})),
+            claim.spec(json!({"devices": {"config": config}})),
+        ],
+    );
+    cluster.when(pod("p").claiming("c")).then(Bound);
+    assert_eq!(
+        cluster.resource_claim("c").0["status"]["allocation"]["devices"],
+        json!({
+            "results": [
+                {"request": "r0", "driver": DRIVER, "pool": "n", "device": "g0"},
+                {"request": "r1/b", "driver": DRIVER, "pool": "n", "device": "g1"},
+            ],
+            "config": [
+                {"source": "FromClass", "opaque": opaque("class"), "requests": ["r0", "r1/b"]},
+                {"source": "FromClaim", "opaque": opaque("every")},
+                {"source": "FromClaim", "opaque": opaque("second"), "requests": ["r1"]},
+            ],
+        })
+    );
+}
+
+#[test]
+fn a_simulation_uses_devices_up() {
+    let registry = Registry::default();
+    let mut simulation =
+        Simulation::new(registry.clone(), &resolve(&profile(), &registry), 0).unwrap();
+    let claims = ["x", "y", "z"].map(one_gpu);
+    let pods = [("a", "x"), ("b", "x"), ("c", "y"), ("d", "z")].map(|(it, c)| pod(it).claiming(c));
+    for object in [node("n"), class(), slice("n", &[0, 0])].iter().chain(&claims).chain(&pods) {
+        simulation.add(object.decode());
+    }
+    while simulation.step() {}
+    assert_eq!(simulation.placed().map(|pod| pod.name()).collect::<Vec<_>>(), ["a", "b", "c"]);
+    assert!(simulation.pending().all(|(_, message)| message.unwrap().contains(NO_DEVICES)));
+}
