@@ -9,7 +9,7 @@ use cel::{
 use super::{Field, MAX_COST, Variable, extent::Extent};
 
 /// Keeps the interpreter, which recurses, within a small stack. Macros deepen what was written.
-const MAX_DEPTH: usize = 48;
+const MAX_DEPTH: usize = 40;
 /// What compiling a regular expression counts as.
 const PATTERN_COST: u64 = 500;
 const TYPE_NAMES: [&str; 10] =

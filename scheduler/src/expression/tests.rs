@@ -121,7 +121,7 @@ fn what_could_run_or_grow_without_bound_is_refused() {
 
 #[test]
 fn the_deepest_expressions_fit_a_threads_stack() {
-    for (open, close, times) in [("(", ")", 30), ("[1].all(i, v, ", ")", 10), ("dyn(", ")", 15)] {
+    for (open, close, times) in [("(", ")", 30), ("[1].all(i, v, ", ")", 9), ("dyn(", ")", 30)] {
         assert_eq!(run(&format!("{}true{}", open.repeat(times), close.repeat(times))), Ok(true));
     }
     assert_eq!(run(&vec!["thing.name == 'first'"; 200].join(" && ")), Ok(true));

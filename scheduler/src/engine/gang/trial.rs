@@ -211,8 +211,10 @@ impl Trial<'_> {
             self.unplace(&seat.pod, &seat.node);
             self.put_back(seat.eviction.as_ref().map_or(&[], Candidate::victims));
         }
-        // Volumes that only the trial had taken are no news to anybody.
+        // Volumes and devices that only the trial had taken are no news to anybody.
         while self.cluster.storage.take_news().is_some() {}
+        while self.cluster.devices.ledger.next_news().is_some() {}
+        self.cluster.unsent.clear();
     }
 
     /// Takes pods off their nodes.

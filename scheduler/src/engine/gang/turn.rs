@@ -180,6 +180,10 @@ impl Engine {
                 {
                     return self.fail_together(members, &format!("gang {gang}: {error}"), took);
                 }
+                let refusals = layout.misses.iter().flat_map(|(_, it)| it.iter());
+                let mut writes: Vec<_> = refusals.flat_map(|it| it.writes.clone()).collect();
+                writes.dedup();
+                self.cluster.unsent.extend(writes);
                 self.setback_in_nodes(request, &layout)
             }
             Verdict::ShortInTotal(why) => self.setback(gang, &why, "lacks its minResources"),

@@ -247,3 +247,32 @@ fn standing_by_forgets_what_was_not_written() {
     cluster.outbox.clear();
     cluster.release(WRITES).when(pod("p").claiming("d")).then(Bound);
 }
+
+#[test]
+fn a_gang_takes_all_of_its_devices_or_none() {
+    let plugins = json!({"plugins": {"multiPoint": {"enabled": [{"name": "Coscheduling"}]}}});
+    let member =
+        |name, claim| pod(name).labelled("scheduling.x-k8s.io/pod-group=job").claiming(claim);
+    let mut cluster = one_device();
+    cluster.set_profile(&profile().merged(plugins)).apply([
+        object(Kind::PodGroup, "default/job").spec(json!({"minMember": 3})),
+        one_gpu("c").allocated("gone", "g0"),
+        member("x", "c"),
+        member("y", "c"),
+        member("z", "d"),
+    ]);
+    cluster.wait_secs(10).expect("x", Pending("gang default/job"));
+    assert!(["c", "d"].iter().all(|claim| cluster.resource_claim(claim).devices().is_empty()));
+    cluster.when(slice("n", &[0, 0])).wait_secs(10);
+    cluster.expect("x", Bound).expect("y", Bound).expect("z", Bound);
+}
+
+#[test]
+fn advice_says_how_many_devices_are_free() {
+    let mut cluster = one_device();
+    cluster.when(claim("e", json!([{"count": 2}]))).when(pod("p").claiming("e")).wait_secs(10);
+    let report = format!("{:?}", cluster.report());
+    let advice = "Request r0 of claim default/e asks for 2 devices; the most that match and are free \
+                  on a node that passes all else is 1.";
+    assert!(report.contains(advice), "{report}");
+}
