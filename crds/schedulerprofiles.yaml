@@ -535,8 +535,8 @@ spec:
                           type: integer
                         filterTimeout:
                           description: |-
-                            DynamicResources: how long the search for devices on one node may take. Defaults to 10s;
-                            0s sets no limit.
+                            DynamicResources: how long the search for devices may take, counted in steps. Defaults to
+                            10s; 0s allows the most.
                           maxLength: 32
                           nullable: true
                           type: string

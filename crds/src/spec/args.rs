@@ -115,8 +115,8 @@ pub struct PluginArgs {
     #[schemars(range(min = 0, max = 2_147_483_647))]
     pub bind_timeout_seconds: Option<i64>,
 
-    /// DynamicResources: how long the search for devices on one node may take. Defaults to 10s;
-    /// 0s sets no limit.
+    /// DynamicResources: how long the search for devices may take, counted in steps. Defaults to
+    /// 10s; 0s allows the most.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 32))]
     pub filter_timeout: Option<String>,
