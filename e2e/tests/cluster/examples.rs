@@ -129,3 +129,11 @@ fn a_dedicated_pool_does_not_spill_over() {
         (on(&[("inside", 2), ("nowhere", 2)]), on(&[("inside", 2), ("outside", 2)]))
     );
 }
+
+/// `gangs` has the rest of a gang's life.
+#[test]
+fn members_of_a_gang_wait_for_their_pod_group() {
+    let member = pod("").label("scheduling.x-k8s.io/pod-group", "not-yet-there");
+    let placements = place("gangs", vec![node("a")], member, 2);
+    assert_eq!(placements, (on(&[("nowhere", 2)]), on(&[("a", 2)])));
+}
