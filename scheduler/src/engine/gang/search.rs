@@ -3,7 +3,7 @@
 //! Packing is hard in general, so this is greedy: the largest members first, each on the node that
 //! its profile likes best. It is exact for replicas that only need room.
 
-use std::{cmp::Reverse, sync::Arc};
+use std::{cmp::Reverse, collections::BTreeSet, sync::Arc};
 
 use super::{
     shortfall,
@@ -35,7 +35,7 @@ pub(super) struct Request<'a> {
     pub(super) needed: usize,
 }
 
-/// The order in which members are placed. By priority, so that none is another's victim.
+/// The order in which members are placed: the most important first, then the largest.
 pub(super) fn hardest_first(member: &Member) -> impl Ord + use<> {
     let requests = &member.pod.shape.requests.actual;
     let devices = requests.iter().filter(|(name, _)| is_extended(name)).map(|(_, it)| it).max();
@@ -44,6 +44,15 @@ pub(super) fn hardest_first(member: &Member) -> impl Ord + use<> {
 
 pub(super) fn are_alike(members: &[Member]) -> bool {
     members.windows(2).all(|pair| pair[0].pod.shape == pair[1].pod.shape)
+}
+
+/// Another order, in which those go first that found no free room in `layout`.
+fn crowded_out_first(members: &[Member], layout: &Layout) -> Vec<Member> {
+    let easy = layout.seats.iter().filter(|seat| seat.eviction.is_none());
+    let easy: BTreeSet<_> = easy.map(|seat| &seat.pod.key).collect();
+    let mut order = members.to_vec();
+    order.sort_by_key(|member| easy.contains(&member.pod.key));
+    order
 }
 
 /// The lower, the less harm is done by a layout's evictions.
@@ -113,28 +122,29 @@ impl Trial<'_> {
             (missing, harm(layout), is_second_best, Reverse(layout.seats.len()))
         };
 
-        let mut best = None;
+        let (mut best, are_alike) = (None, are_alike(members));
         for (fence, is_preferred) in self.fences(request) {
-            let mut order = members.to_vec();
-            for _ in 0..if are_alike(members) { 1 } else { 2 } {
-                let layout = self.lay_out(&order, goal, fence.as_ref());
-                self.undo(&layout);
-                let is_easy = |pod: &Arc<Pod>| {
-                    layout.seats.iter().any(|it| it.eviction.is_none() && Arc::ptr_eq(&it.pod, pod))
-                };
+            let is_ideal = |it: &Layout| it.seats.len() == wanted && it.victims().next().is_none();
+            let first = self.rehearse(members, goal, fence.as_ref());
+            let second = (!are_alike && !is_ideal(&first))
+                .then(|| self.rehearse(&crowded_out_first(members, &first), goal, fence.as_ref()));
+            for layout in [first].into_iter().chain(second) {
                 let rank = rank(&layout, is_preferred);
-                if layout.seats.len() < wanted || layout.victims().next().is_some() {
-                    // Those that were crowded out get the first choice next time.
-                    order.sort_by_cached_key(|it| is_easy(&it.pod));
-                } else if best.as_ref().is_none_or(|(other, _)| rank < *other) {
-                    return layout;
-                }
                 if best.as_ref().is_none_or(|(other, _)| rank < *other) {
+                    if is_ideal(&layout) {
+                        return layout;
+                    }
                     best = Some((rank, layout));
                 }
             }
         }
         best.map(|(_, layout)| layout).unwrap_or_default()
+    }
+
+    fn rehearse(&mut self, members: &[Member], goal: Goal, fence: Option<&NodeSet>) -> Layout {
+        let layout = self.lay_out(members, goal, fence);
+        self.undo(&layout);
+        layout
     }
 
     /// The parts of the cluster to try, each with whether it honours the preferred topology.
@@ -144,8 +154,7 @@ impl Trial<'_> {
             return vec![(None, false)];
         }
         // The profile's taste in nodes decides which home is looked at first.
-        let scout = self.lay_out(members, Goal { needed: 1, wanted: 1, may_evict: false }, None);
-        self.undo(&scout);
+        let scout = self.rehearse(members, Goal { needed: 1, wanted: 1, may_evict: false }, None);
         let cluster = &*self.cluster;
         let favourite = scout.seats.first().and_then(|seat| cluster.id(&seat.node));
 

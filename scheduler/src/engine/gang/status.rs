@@ -103,12 +103,7 @@ impl Engine {
 
     fn status_of(&self, gang: &ObjectKey, group: &PodGroup, shown: &Status) -> Status {
         let roster = self.cluster.gangs.roster(gang);
-        let has_ended = matches!(shown.phase, Some(GroupPhase::Finished | GroupPhase::Failed));
         let is_done = |pod: &Arc<Pod>| pod.finished || pod.terminating;
-        // Cleaning up a job's pods does not change how it ended.
-        if has_ended && roster.members.values().all(is_done) && shown.running == 0 {
-            return shown.clone();
-        }
         let count = |phase| roster.members.values().filter(|pod| pod.phase == phase).count();
         let mut status = Status {
             phase: Some(GroupPhase::Pending),
@@ -126,11 +121,17 @@ impl Engine {
         let live = roster.members.values().filter(|pod| !is_done(pod)).count();
         let bound = roster.members.values().filter(|pod| has_started(pod)).count();
         let present = live + status.succeeded;
+        // Cleaning up a job's pods does not change how it ended.
+        if shown.phase == Some(GroupPhase::Finished) && live == 0 {
+            return shown.clone();
+        }
+        let has_failed = shown.phase == Some(GroupPhase::Failed)
+            || status.failed > 0 && present + status.failed >= quorum;
         let phase = match () {
             () if status.succeeded >= quorum && live == 0 => GroupPhase::Finished,
             () if status.running + status.succeeded >= quorum => GroupPhase::Running,
             () if present >= quorum => GroupPhase::Scheduling,
-            () if status.failed > 0 && present + status.failed >= quorum => GroupPhase::Failed,
+            () if has_failed => GroupPhase::Failed,
             () => GroupPhase::Pending,
         };
         status.phase = Some(phase);

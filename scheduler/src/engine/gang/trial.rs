@@ -10,7 +10,7 @@ use rand::Rng;
 use rand_pcg::Pcg64Mcg;
 
 use crate::{
-    Halt, NodeSet, Placement, Pod, Symbol, Time,
+    Halt, NodeSet, ObjectKey, Placement, Pod, Symbol, Time,
     cluster::Cluster,
     engine::{Tracked, scheduler::Scheduler},
     framework::{Decision, Opinion, Probe, Refusal, Turn},
@@ -69,9 +69,9 @@ pub(super) struct Goal {
 pub(super) struct Trial<'a> {
     pub(super) cluster: &'a mut Cluster,
     pub(super) schedulers: &'a mut BTreeMap<Symbol, Scheduler>,
-    pub(super) pods: &'a Map<crate::ObjectKey, Tracked>,
+    pub(super) pods: &'a Map<ObjectKey, Tracked>,
     /// What extenders have said of members so far.
-    pub(super) opinions: &'a Map<crate::ObjectKey, Opinion>,
+    pub(super) opinions: &'a Map<ObjectKey, Opinion>,
     pub(super) now: Time,
     pub(super) random: Pcg64Mcg,
 }

@@ -1,6 +1,6 @@
 //! Gives a gang its turn, and acts on the verdict.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use berth_crds::resolved::ExtensionPoint;
 use rand::{Rng, SeedableRng};
@@ -333,7 +333,7 @@ impl Engine {
         held: &[(&ObjectKey, &Symbol)],
         took: Duration,
     ) {
-        let held: std::collections::BTreeMap<_, _> = held.iter().copied().collect();
+        let held: BTreeMap<_, _> = held.iter().copied().collect();
         let node_of = |pod: &Pod| held.get(&pod.key).map(|node| Symbol::clone(node));
         // First, or the room that one gives up would wake those that were parked before it.
         members.iter().for_each(|it| self.hold_room(&it.pod, node_of(&it.pod)));

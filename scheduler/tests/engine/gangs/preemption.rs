@@ -98,3 +98,13 @@ fn the_members_of_a_gang_draw_on_a_budget_together() {
     let pods = [low(0).labelled("app=web"), low(1).labelled("app=web"), low(2).priority(50)];
     given(gangs(), nodes(3).chain(pods).chain([budget])).apply(urgent(2)).expect("low2", Gone);
 }
+
+#[test]
+fn an_eviction_that_fails_is_tried_again() {
+    given(gangs(), nodes(2).chain([low(0), low(1)]))
+        .refuse_next(Verb::Evict, berth_scheduler::Outcome::Failed("denied".into()))
+        .apply(urgent(2))
+        .expect_bound("g", 0)
+        .wait_secs(10)
+        .expect_bound("g", 2);
+}

@@ -64,3 +64,14 @@ fn another_schedulers_pod_group_is_left_alone() {
     let mut cluster = given(gangs(), gang_with("g", 2, |it| it.scheduled_by("another")));
     assert!(cluster.group_status("g").is_null());
 }
+
+#[test]
+fn a_failed_gang_stays_failed_until_it_has_its_members_again() {
+    let members = in_phases(&["Running", "Failed"]);
+    let mut cluster = given(gangs(), nodes(2).chain([group("g", 2)]).chain(members));
+    assert_eq!(cluster.delete(pod("g1")).delete(pod("g0")).group_status("g")["phase"], "Failed");
+    assert_eq!(
+        cluster.apply([member("g", 2), member("g", 3)]).group_status("g")["phase"],
+        "Scheduling"
+    );
+}
