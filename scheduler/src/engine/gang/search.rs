@@ -43,7 +43,8 @@ pub(super) fn hardest_first(member: &Member) -> impl Ord + use<> {
 }
 
 pub(super) fn are_alike(members: &[Member]) -> bool {
-    members.windows(2).all(|pair| pair[0].pod.shape == pair[1].pod.shape)
+    let are_twins = |one: &Pod, other: &Pod| one.shape == other.shape && one.mounts == other.mounts;
+    members.windows(2).all(|pair| are_twins(&pair[0].pod, &pair[1].pod))
 }
 
 /// Another order, in which those go first that found no free room in `layout`.

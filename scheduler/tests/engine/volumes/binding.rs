@@ -204,3 +204,22 @@ fn a_simulation_binds_and_provisions_volumes_by_itself() {
     assert!(messages[0].contains(NO_VOLUME), "{messages:?}");
     assert!(messages[1].contains("PersistentVolume's node affinity"), "{messages:?}");
 }
+
+#[test]
+fn a_gangs_member_yields_the_node_to_which_anothers_volume_is_tied() {
+    let gangs = json!({"plugins": {"multiPoint": {"enabled": [{"name": "Coscheduling"}]}}});
+    let member = |name| {
+        pod(name).labelled("scheduling.x-k8s.io/pod-group=g").requesting("cpu=4").mounting(name)
+    };
+    given(profile().merged(gangs), [node("roomy").with("cpu=7"), node("tight")])
+        .apply([
+            bound_claim("free"),
+            bound_volume("free"),
+            bound_claim("tied"),
+            bound_volume("tied").local_to("roomy"),
+        ])
+        .apply([member("free"), member("tied")])
+        .when(object(Kind::PodGroup, "default/g").spec(json!({"minMember": 2})))
+        .expect("free", BoundTo("tight"))
+        .expect("tied", BoundTo("roomy"));
+}
