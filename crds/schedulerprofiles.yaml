@@ -533,6 +533,12 @@ spec:
                           minimum: 0.0
                           nullable: true
                           type: integer
+                        enforceDisruptionBudgets:
+                          description: |-
+                            DefaultPreemption: never evict more pods than their PodDisruptionBudgets allow, where
+                            kube-scheduler only prefers not to.
+                          nullable: true
+                          type: boolean
                         filterTimeout:
                           description: |-
                             DynamicResources: how long the search for devices may take, counted in steps. Defaults to
@@ -540,6 +546,37 @@ spec:
                           maxLength: 32
                           nullable: true
                           type: string
+                        filters:
+                          description: "Rules: conditions that a node must meet, in CEL."
+                          items:
+                            description: A condition that a node must meet.
+                            properties:
+                              expression:
+                                description: >-
+                                  CEL over pod and node that gives a bool. A node for which it is false is
+                                  rejected.
+                                maxLength: 4096
+                                minLength: 1
+                                type: string
+                              message:
+                                description: |-
+                                  What a pod's message says of the rejected nodes, after their number. Defaults to one that
+                                  names the rule.
+                                maxLength: 256
+                                minLength: 1
+                                nullable: true
+                                type: string
+                              name:
+                                description: What errors and advice call it.
+                                maxLength: 63
+                                minLength: 1
+                                type: string
+                            required:
+                            - expression
+                            - name
+                            type: object
+                          maxItems: 16
+                          type: array
                         hardPodAffinityWeight:
                           description: |-
                             InterPodAffinity: what a placed pod's required affinity for the new pod adds to the score.
@@ -630,6 +667,59 @@ spec:
                           minimum: 0.0
                           nullable: true
                           type: integer
+                        protectedPods:
+                          description: "DefaultPreemption: pods that are never evicted."
+                          nullable: true
+                          properties:
+                            daemonSets:
+                              description: Those that a DaemonSet controls.
+                              nullable: true
+                              type: boolean
+                            selector:
+                              description: Those with these labels, in any namespace.
+                              nullable: true
+                              properties:
+                                matchExpressions:
+                                  description: >-
+                                    matchExpressions is a list of label selector requirements. The requirements are
+                                    ANDed.
+                                  items:
+                                    description: >-
+                                      A label selector requirement is a selector that contains values, a key, and an
+                                      operator that relates the key and values.
+                                    properties:
+                                      key:
+                                        description: key is the label key that the selector applies to.
+                                        type: string
+                                      operator:
+                                        description: >-
+                                          operator represents a key's relationship to a set of values. Valid operators
+                                          are In, NotIn, Exists and DoesNotExist.
+                                        type: string
+                                      values:
+                                        description: >-
+                                          values is an array of string values. If the operator is In or NotIn, the values
+                                          array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                          array must be empty. This array is replaced during a strategic merge patch.
+                                        items:
+                                          type: string
+                                        type: array
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                  type: array
+                                matchLabels:
+                                  additionalProperties:
+                                    type: string
+                                  description: >-
+                                    matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                                    matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                                    "key", the operator is "In", and the values array contains only "value". The
+                                    requirements are ANDed.
+                                  type: object
+                              type: object
+                          type: object
                         resources:
                           description: |-
                             NodeResourcesBalancedAllocation: the resources whose use is kept level, each with a weight
@@ -653,6 +743,34 @@ spec:
                             - name
                             type: object
                           maxItems: 64
+                          type: array
+                        scores:
+                          description: "Rules: preferences among nodes, in CEL."
+                          items:
+                            description: A preference among nodes.
+                            properties:
+                              expression:
+                                description: CEL over pod and node that gives a number. The higher, the better the node.
+                                maxLength: 4096
+                                minLength: 1
+                                type: string
+                              name:
+                                description: What errors and advice call it.
+                                maxLength: 63
+                                minLength: 1
+                                type: string
+                              weight:
+                                description: Its weight among the scores. Defaults to 1.
+                                format: int32
+                                maximum: 100.0
+                                minimum: 1.0
+                                nullable: true
+                                type: integer
+                            required:
+                            - expression
+                            - name
+                            type: object
+                          maxItems: 16
                           type: array
                         scoringStrategy:
                           description: "NodeResourcesFit: how nodes are ranked. Defaults to LeastAllocated on cpu and memory."
@@ -738,58 +856,70 @@ spec:
                   x-kubernetes-validations:
                   - fieldPath: .args.ignoredResources
                     message: is an argument of NodeResourcesFit only
-                    rule: "!has(self.args) || !has(self.args.ignoredResources) || self.name == 'NodeResourcesFit' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling'])"
+                    rule: "!has(self.args) || !has(self.args.ignoredResources) || self.name == 'NodeResourcesFit' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling', 'Rules'])"
                   - fieldPath: .args.ignoredResourceGroups
                     message: is an argument of NodeResourcesFit only
-                    rule: "!has(self.args) || !has(self.args.ignoredResourceGroups) || self.name == 'NodeResourcesFit' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling'])"
+                    rule: "!has(self.args) || !has(self.args.ignoredResourceGroups) || self.name == 'NodeResourcesFit' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling', 'Rules'])"
                   - fieldPath: .args.scoringStrategy
                     message: is an argument of NodeResourcesFit only
-                    rule: "!has(self.args) || !has(self.args.scoringStrategy) || self.name == 'NodeResourcesFit' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling'])"
+                    rule: "!has(self.args) || !has(self.args.scoringStrategy) || self.name == 'NodeResourcesFit' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling', 'Rules'])"
                   - fieldPath: .args.resources
                     message: is an argument of NodeResourcesBalancedAllocation only
-                    rule: "!has(self.args) || !has(self.args.resources) || self.name == 'NodeResourcesBalancedAllocation' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling'])"
+                    rule: "!has(self.args) || !has(self.args.resources) || self.name == 'NodeResourcesBalancedAllocation' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling', 'Rules'])"
                   - fieldPath: .args.addedAffinity
                     message: is an argument of NodeAffinity only
-                    rule: "!has(self.args) || !has(self.args.addedAffinity) || self.name == 'NodeAffinity' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling'])"
+                    rule: "!has(self.args) || !has(self.args.addedAffinity) || self.name == 'NodeAffinity' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling', 'Rules'])"
                   - fieldPath: .args.minCandidateNodesPercentage
                     message: is an argument of DefaultPreemption only
-                    rule: "!has(self.args) || !has(self.args.minCandidateNodesPercentage) || self.name == 'DefaultPreemption' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling'])"
+                    rule: "!has(self.args) || !has(self.args.minCandidateNodesPercentage) || self.name == 'DefaultPreemption' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling', 'Rules'])"
                   - fieldPath: .args.minCandidateNodesAbsolute
                     message: is an argument of DefaultPreemption only
-                    rule: "!has(self.args) || !has(self.args.minCandidateNodesAbsolute) || self.name == 'DefaultPreemption' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling'])"
+                    rule: "!has(self.args) || !has(self.args.minCandidateNodesAbsolute) || self.name == 'DefaultPreemption' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling', 'Rules'])"
+                  - fieldPath: .args.enforceDisruptionBudgets
+                    message: is an argument of DefaultPreemption only
+                    rule: "!has(self.args) || !has(self.args.enforceDisruptionBudgets) || self.name == 'DefaultPreemption' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling', 'Rules'])"
+                  - fieldPath: .args.protectedPods
+                    message: is an argument of DefaultPreemption only
+                    rule: "!has(self.args) || !has(self.args.protectedPods) || self.name == 'DefaultPreemption' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling', 'Rules'])"
+                  - fieldPath: .args.filters
+                    message: is an argument of Rules only
+                    rule: "!has(self.args) || !has(self.args.filters) || self.name == 'Rules' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling', 'Rules'])"
+                  - fieldPath: .args.scores
+                    message: is an argument of Rules only
+                    rule: "!has(self.args) || !has(self.args.scores) || self.name == 'Rules' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling', 'Rules'])"
                   - fieldPath: .args.defaultingType
                     message: is an argument of PodTopologySpread only
-                    rule: "!has(self.args) || !has(self.args.defaultingType) || self.name == 'PodTopologySpread' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling'])"
+                    rule: "!has(self.args) || !has(self.args.defaultingType) || self.name == 'PodTopologySpread' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling', 'Rules'])"
                   - fieldPath: .args.defaultConstraints
                     message: is an argument of PodTopologySpread only
-                    rule: "!has(self.args) || !has(self.args.defaultConstraints) || self.name == 'PodTopologySpread' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling'])"
+                    rule: "!has(self.args) || !has(self.args.defaultConstraints) || self.name == 'PodTopologySpread' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling', 'Rules'])"
                   - fieldPath: .args.hardPodAffinityWeight
                     message: is an argument of InterPodAffinity only
-                    rule: "!has(self.args) || !has(self.args.hardPodAffinityWeight) || self.name == 'InterPodAffinity' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling'])"
+                    rule: "!has(self.args) || !has(self.args.hardPodAffinityWeight) || self.name == 'InterPodAffinity' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling', 'Rules'])"
                   - fieldPath: .args.ignorePreferredTermsOfExistingPods
                     message: is an argument of InterPodAffinity only
-                    rule: "!has(self.args) || !has(self.args.ignorePreferredTermsOfExistingPods) || self.name == 'InterPodAffinity' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling'])"
+                    rule: "!has(self.args) || !has(self.args.ignorePreferredTermsOfExistingPods) || self.name == 'InterPodAffinity' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling', 'Rules'])"
                   - fieldPath: .args.bindTimeoutSeconds
                     message: is an argument of VolumeBinding only
-                    rule: "!has(self.args) || !has(self.args.bindTimeoutSeconds) || self.name == 'VolumeBinding' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling'])"
+                    rule: "!has(self.args) || !has(self.args.bindTimeoutSeconds) || self.name == 'VolumeBinding' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling', 'Rules'])"
                   - fieldPath: .args.filterTimeout
                     message: is an argument of DynamicResources only
-                    rule: "!has(self.args) || !has(self.args.filterTimeout) || self.name == 'DynamicResources' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling'])"
+                    rule: "!has(self.args) || !has(self.args.filterTimeout) || self.name == 'DynamicResources' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling', 'Rules'])"
                   - fieldPath: .args.permitWaitingTimeSeconds
                     message: is an argument of Coscheduling only
-                    rule: "!has(self.args) || !has(self.args.permitWaitingTimeSeconds) || self.name == 'Coscheduling' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling'])"
+                    rule: "!has(self.args) || !has(self.args.permitWaitingTimeSeconds) || self.name == 'Coscheduling' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling', 'Rules'])"
                   - fieldPath: .args.podGroupBackoffSeconds
                     message: is an argument of Coscheduling only
-                    rule: "!has(self.args) || !has(self.args.podGroupBackoffSeconds) || self.name == 'Coscheduling' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling'])"
+                    rule: "!has(self.args) || !has(self.args.podGroupBackoffSeconds) || self.name == 'Coscheduling' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling', 'Rules'])"
                   - fieldPath: .args.podGroupRejectPercentage
                     message: is an argument of Coscheduling only
-                    rule: "!has(self.args) || !has(self.args.podGroupRejectPercentage) || self.name == 'Coscheduling' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling'])"
+                    rule: "!has(self.args) || !has(self.args.podGroupRejectPercentage) || self.name == 'Coscheduling' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling', 'Rules'])"
                   - fieldPath: .args.deniedPGExpirationTimeSeconds
                     message: is an argument of Coscheduling only
-                    rule: "!has(self.args) || !has(self.args.deniedPGExpirationTimeSeconds) || self.name == 'Coscheduling' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling'])"
+                    rule: "!has(self.args) || !has(self.args.deniedPGExpirationTimeSeconds) || self.name == 'Coscheduling' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling', 'Rules'])"
                   - fieldPath: .args.custom
                     message: is for plugins that are not built in
-                    rule: "!has(self.args) || !has(self.args.custom) || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling'])"
+                    rule: "!has(self.args) || !has(self.args.custom) || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'Coscheduling', 'Rules'])"
                   - fieldPath: .args.defaultingType
                     message: must be List when defaultConstraints are given
                     rule: >-

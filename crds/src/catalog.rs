@@ -53,6 +53,7 @@ pub(crate) const DEFAULTS: [DefaultPlugin; 19] = [
 pub(crate) const OPTIONAL: &[(&str, &[ExtensionPoint])] = &[
     // It works at the first two. Profiles written for scheduler-plugins also name the others.
     (GANGS, &[QueueSort, PreFilter, PostFilter, Reserve, Permit, PostBind]),
+    ("Rules", &[PreFilter, Filter, PreScore, Score]),
 ];
 
 /// The names of all built-in plugins.

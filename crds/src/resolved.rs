@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeMap, fmt, time::Duration};
 
-use k8s_openapi::api::core::v1::{NodeAffinity, TopologySpreadConstraint};
+use k8s_openapi::{
+    api::core::v1::{NodeAffinity, TopologySpreadConstraint},
+    apimachinery::pkg::apis::meta::v1::LabelSelector,
+};
 
 pub use crate::spec::Route;
 use crate::{Cause, FieldError, FieldPath, Origin};
@@ -151,6 +154,8 @@ pub struct Args {
     pub volume_bind_timeout: Duration,
     /// How long DynamicResources may search one node; zero means without limit.
     pub device_filter_timeout: Duration,
+    /// Those of the plugin Rules.
+    pub rules: RulesArgs,
     /// Coscheduling's.
     pub gangs: GangArgs,
     /// `args.custom` of other crates' plugins, by plugin name.
@@ -183,13 +188,53 @@ pub enum Strategy {
 }
 
 /// DefaultPreemption's arguments.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct PreemptionArgs {
     /// The share of nodes, from 0 to 100, among which victims are sought.
     pub min_candidate_nodes_percentage: u8,
     /// The least number of nodes among which victims are sought.
     pub min_candidate_nodes_absolute: u32,
+    /// Whether a disruption budget forbids evictions, rather than only discouraging them.
+    pub enforce_disruption_budgets: bool,
+    /// Whether DaemonSets' pods are never evicted.
+    pub protect_daemon_sets: bool,
+    /// Pods with these labels are never evicted.
+    pub protected_labels: Option<LabelSelector>,
+}
+
+/// The arguments of the plugin Rules. Their CEL has not been compiled.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RulesArgs {
+    /// Conditions that a node must meet.
+    pub filters: Vec<FilterRule>,
+    /// Preferences among nodes.
+    pub scores: Vec<ScoreRule>,
+}
+
+/// A condition that a node must meet.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct FilterRule {
+    /// Unique among a profile's rules.
+    pub name: String,
+    /// CEL that gives a bool.
+    pub expression: String,
+    /// Why a node for which it is false is rejected.
+    pub message: String,
+}
+
+/// A preference among nodes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ScoreRule {
+    /// Unique among a profile's rules.
+    pub name: String,
+    /// CEL that gives a number.
+    pub expression: String,
+    /// From 1 to 100.
+    pub weight: u8,
 }
 
 /// Coscheduling's arguments.

@@ -49,6 +49,7 @@ pub(super) fn resolve(
     if let Some(added) = &affinity.args.added_affinity {
         selectors::check_node_affinity(added, &affinity.path.field("addedAffinity"), findings);
     }
+    let rules = of("Rules");
     let devices = of("DynamicResources");
     let filter_timeout = devices.args.filter_timeout.as_deref();
     let bind_timeout = of("VolumeBinding").args.bind_timeout_seconds;
@@ -72,6 +73,7 @@ pub(super) fn resolve(
             findings,
         )
         .unwrap_or(Duration::from_secs(10)),
+        rules: super::rules::resolve(rules.args, &rules.path, findings),
         gangs: gangs(&of(GANGS), findings),
         custom: (spec.plugin_config.iter())
             .filter_map(|config| Some((config.name.clone(), config.args.custom.clone()?)))
@@ -236,7 +238,18 @@ fn preemption(Given { args, path }: &Given, findings: &mut Findings) -> Preempti
     if percentage == 0 && absolute == 0 {
         findings.refuse(path.field("minCandidateNodesAbsolute"), Cause::NoCandidates);
     }
+    let protected = args.protected_pods.clone().unwrap_or_default();
+    if let Some(selector) = &protected.selector {
+        selectors::check_selector(
+            selector,
+            &path.field("protectedPods").field("selector"),
+            findings,
+        );
+    }
     PreemptionArgs {
+        enforce_disruption_budgets: args.enforce_disruption_budgets.unwrap_or(false),
+        protect_daemon_sets: protected.daemon_sets.unwrap_or(false),
+        protected_labels: protected.selector,
         min_candidate_nodes_percentage: percentage,
         min_candidate_nodes_absolute: absolute,
     }

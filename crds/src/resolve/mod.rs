@@ -6,6 +6,7 @@
 mod args;
 mod extenders;
 mod plugins;
+mod rules;
 mod selectors;
 
 use std::{collections::BTreeSet, time::Duration};

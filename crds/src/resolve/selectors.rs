@@ -78,7 +78,7 @@ pub(super) fn check_default_constraints(
     }
 }
 
-fn check_selector(selector: &LabelSelector, path: &FieldPath, findings: &mut Findings) {
+pub(super) fn check_selector(selector: &LabelSelector, path: &FieldPath, findings: &mut Findings) {
     for (key, value) in selector.match_labels.iter().flatten() {
         let path = path.field("matchLabels").field(key);
         check_key(key, path.clone(), findings);

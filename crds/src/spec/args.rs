@@ -3,14 +3,18 @@
 //! A structural schema cannot choose a type by `name`, so one struct holds every plugin's fields,
 //! and [`OWNERS`] says whose each is.
 
-use k8s_openapi::api::core::v1::{NodeAffinity, TopologySpreadConstraint};
+use k8s_openapi::{
+    api::core::v1::{NodeAffinity, TopologySpreadConstraint},
+    apimachinery::pkg::apis::meta::v1::LabelSelector,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::{FilterRule, ScoreRule};
 use crate::schema;
 
 /// Each field of [`PluginArgs`] that belongs to a built-in plugin, with that plugin.
-pub(crate) const OWNERS: [(&str, &str); 17] = [
+pub(crate) const OWNERS: [(&str, &str); 21] = [
     ("ignoredResources", "NodeResourcesFit"),
     ("ignoredResourceGroups", "NodeResourcesFit"),
     ("scoringStrategy", "NodeResourcesFit"),
@@ -18,6 +22,10 @@ pub(crate) const OWNERS: [(&str, &str); 17] = [
     ("addedAffinity", "NodeAffinity"),
     ("minCandidateNodesPercentage", "DefaultPreemption"),
     ("minCandidateNodesAbsolute", "DefaultPreemption"),
+    ("enforceDisruptionBudgets", "DefaultPreemption"),
+    ("protectedPods", "DefaultPreemption"),
+    ("filters", "Rules"),
+    ("scores", "Rules"),
     ("defaultingType", "PodTopologySpread"),
     ("defaultConstraints", "PodTopologySpread"),
     ("hardPodAffinityWeight", "InterPodAffinity"),
@@ -90,6 +98,13 @@ pub struct PluginArgs {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0))]
     pub min_candidate_nodes_absolute: Option<i32>,
+    /// DefaultPreemption: never evict more pods than their PodDisruptionBudgets allow, where
+    /// kube-scheduler only prefers not to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub enforce_disruption_budgets: Option<bool>,
+    /// DefaultPreemption: pods that are never evicted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub protected_pods: Option<ProtectedPods>,
 
     /// PodTopologySpread: where the constraints of a pod that has none come from. System, the
     /// default, spreads softly over hosts and zones; List uses defaultConstraints.
@@ -139,10 +154,31 @@ pub struct PluginArgs {
     #[schemars(range(min = 0, max = 2_147_483_647))]
     pub denied_pg_expiration_time_seconds: Option<i64>,
 
+    /// Rules: conditions that a node must meet, in CEL.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16))]
+    pub filters: Vec<FilterRule>,
+    /// Rules: preferences among nodes, in CEL.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16))]
+    pub scores: Vec<ScoreRule>,
+
     /// Any plugin that is not built in: its arguments, in a form of its own.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<schema::OpenObject>")]
     pub custom: Option<serde_json::Value>,
+}
+
+/// Pods that preemption leaves alone.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ProtectedPods {
+    /// Those that a DaemonSet controls.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub daemon_sets: Option<bool>,
+    /// Those with these labels, in any namespace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub selector: Option<LabelSelector>,
 }
 
 /// How the use of a node's resources becomes its score.

@@ -2,13 +2,14 @@
 
 mod args;
 mod extender;
+mod rules;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::{args::*, extender::*};
+pub use self::{args::*, extender::*, rules::*};
 use crate::{SchedulerProfileStatus, resolved::ExtensionPoint, schema};
 
 /// How pods are placed: an entry of KubeSchedulerConfiguration's `profiles`, with its extenders.

@@ -137,3 +137,14 @@ fn members_of_a_gang_wait_for_their_pod_group() {
     let placements = place("gangs", vec![node("a")], member, 2);
     assert_eq!(placements, (on(&[("nowhere", 2)]), on(&[("a", 2)])));
 }
+
+#[test]
+fn rules_keep_off_gpu_nodes_and_prefer_the_cheapest() {
+    let priced = |name, price: &str| {
+        node(name).with(json!({"metadata": {"annotations": {"example.com/price": price}}}))
+    };
+    let cluster =
+        vec![priced("gpu", "0.1").offering(GPU, "1"), priced("cheap", "0.5"), priced("dear", "2")];
+    let (ruled, plain) = place("rules", cluster, pod("").cpu("500m"), 6);
+    assert_eq!((ruled, plain.len()), (on(&[("cheap", 6)]), 3));
+}

@@ -29,7 +29,10 @@ fn it_explains_pending_bound_and_unapplied_pods_and_writes_nothing() {
         node("idle").offering("cpu", "4"),
         node("closed").offering("cpu", "8").taint("dedicated", "batch", "NoSchedule"),
     ]);
-    let old = world.add_all([pod("big").cpu("2").on("busy"), pod("small").cpu("1").on("idle")]);
+    let old = world.add_all([
+        pod("big").cpu("2").requesting("memory", "8Gi").on("busy"),
+        pod("small").cpu("1").requesting("memory", "4Gi").on("idle"),
+    ]);
     let waiting =
         world.add(pod("p").cpu("6").scheduled_by("default-scheduler").within("explained"));
 

@@ -104,6 +104,9 @@ fn fields_of(kind: &str) -> Option<&'static [Fields]> {
 #[derive(Default)]
 pub(crate) struct Keep(BTreeMap<&'static str, Keep>);
 
+/// Rules cannot see an annotation that is longer.
+const MAX_ANNOTATION_BYTES: usize = 256;
+
 impl Keep {
     pub(crate) fn of(kind: &str) -> Self {
         let mut root = Self::default();
@@ -115,11 +118,25 @@ impl Keep {
         root
     }
 
+    /// For a snapshot, which others may see. Only a node keeps the annotations that rules can read.
     pub(crate) fn apply(&self, object: &mut Value) {
+        self.strip(object, object["kind"] == "Node");
+    }
+
+    /// For a simulation, which stays in memory.
+    pub(crate) fn apply_for_rules(&self, object: &mut Value) {
+        self.strip(object, true);
+    }
+
+    fn strip(&self, object: &mut Value, for_rules: bool) {
         self.prune(object);
         let Some(Value::Object(metadata)) = object.get_mut("metadata") else { return };
         if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
-            annotations.retain(|key, _| ANNOTATION_PREFIXES.iter().any(|it| key.starts_with(it)));
+            annotations.retain(|key, value| {
+                ANNOTATION_PREFIXES.iter().any(|it| key.starts_with(it))
+                    || for_rules
+                        && value.as_str().is_some_and(|text| text.len() <= MAX_ANNOTATION_BYTES)
+            });
             if annotations.is_empty() {
                 metadata.remove("annotations");
             }

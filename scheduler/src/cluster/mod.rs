@@ -14,6 +14,7 @@
 
 mod census;
 mod devices;
+mod draws;
 mod gangs;
 mod node_index;
 mod node_set;
@@ -77,6 +78,7 @@ pub(crate) struct Cluster {
     /// What plugins have asked to be sent, without waiting for it.
     pub(crate) unsent: VecDeque<ApiRequest>,
     pub(crate) objects: Objects,
+    pub(crate) draws: draws::Draws,
     pub(crate) storage: storage::Storage,
     pub(crate) gangs: Gangs,
     /// The lowest priority among each node's pods.
@@ -310,6 +312,11 @@ impl Cluster {
     ) -> Option<Record> {
         let old = self.objects.set(kind, key, record.clone());
         self.index_storage(key, old.as_ref(), record.as_ref());
+        if let (Some(Record::PodDisruptionBudget(old)), Some(Record::PodDisruptionBudget(new))) =
+            (&old, &record)
+        {
+            self.draws.settle(old, new);
+        }
         if kind == Kind::Namespace && old != record {
             self.census.forget_namespace_selections();
         }

@@ -40,6 +40,7 @@ impl Engine {
             entry.contest.count_preemption(now);
         }
         for victim in running {
+            self.cluster.draws.record(victim, &self.cluster.objects, now);
             self.victims.entry(victim.key.clone()).or_default().push(pod.clone());
             let ticket =
                 self.issue(Errand::Evict { victim: victim.key.clone(), preemptor: pod.clone() });

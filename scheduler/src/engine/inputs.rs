@@ -187,7 +187,7 @@ impl Engine {
             && old.nominated_node != pod.nominated_node
             && !self.flights.has(&pod.key);
         let (held, is_edited) = (entry.nominated.clone(), !old.schedules_like(pod));
-        if is_edited {
+        if is_edited || old.annotations != pod.annotations {
             scheduler.wake_if_self_cured(old, self.cluster.view(), self.now);
         }
         if is_news {

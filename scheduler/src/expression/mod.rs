@@ -9,6 +9,7 @@
 //! |---|---|
 //! | `check` | Refuses unknown names, and bounds the cost. |
 //! | `extent` | How large a value can be. |
+//! | `reads` | Which parts of a variable an expression reads. |
 //! | `value` | What an expression is given. |
 //! | `library`, `macros`, `ordered` | What Kubernetes adds to CEL. |
 
@@ -17,6 +18,7 @@ mod extent;
 mod library;
 mod macros;
 mod ordered;
+mod reads;
 #[cfg(test)]
 mod tests;
 mod value;
@@ -26,7 +28,10 @@ use std::{
     thread,
 };
 
-use cel::{Context, ExecutionError, IdedExpr, common::types::CelBool};
+use cel::{
+    Context, ExecutionError, IdedExpr,
+    common::types::{CelBool, CelDouble, CelInt},
+};
 
 pub(crate) use self::value::Value;
 
@@ -111,6 +116,23 @@ impl Expression {
     /// Evaluates a condition, given a value for each variable by name.
     pub(crate) fn holds(&self, inputs: &[(&str, &Value)]) -> Result<bool, RunError> {
         self.evaluate(inputs, "bool", |result| Some(*result.downcast_ref::<CelBool>()?.inner()))
+    }
+
+    /// Evaluates to a finite number, from an int or a double.
+    pub(crate) fn number(&self, inputs: &[(&str, &Value)]) -> Result<f64, RunError> {
+        self.evaluate(inputs, "a finite number", |result| {
+            let double = result.downcast_ref::<CelDouble>().map(|double| *double.inner());
+            double
+                .or_else(|| Some(*result.downcast_ref::<CelInt>()?.inner() as f64))
+                .filter(|it| it.is_finite())
+        })
+    }
+
+    /// The parts of `variable` on which its result can depend.
+    pub(crate) fn reads(&self, variable: &Variable) -> reads::Reads {
+        let mut reads = reads::Reads::new();
+        reads::collect(&self.tree, variable, &mut reads);
+        reads
     }
 
     fn evaluate<T>(

@@ -109,6 +109,12 @@ impl<'a> Attempt<'a> {
         Ok(answer)
     }
 
+    /// A plugin's own reason against a node, which makes its cures wake the pod.
+    pub(crate) fn object(&self, plugin: &str, reason: &str) -> Rejection {
+        self.objectors.borrow_mut().insert(plugin.into());
+        Rejection { plugin: plugin.into(), reason: reason.into() }
+    }
+
     /// Whether PreFilter got as far as this plugin.
     pub(crate) fn reached(&self, plugin: &str) -> bool {
         let plugins = self.filters.plugins;

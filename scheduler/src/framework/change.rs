@@ -12,7 +12,7 @@ use crate::{Kind, Node, NodeId, ObjectKey, Pod};
 pub enum Change<'a> {
     /// A node appeared.
     NodeAdded { id: NodeId, node: &'a Node },
-    /// A node's labels, taints, cordon, allocatable resources or images changed.
+    /// A node's labels, annotations, taints, cordon, allocatable resources or images changed.
     NodeUpdated { id: NodeId, old: &'a Node, new: &'a Node },
     /// A node is gone.
     NodeRemoved { node: &'a Node },

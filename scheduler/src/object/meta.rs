@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc};
 
 use serde::Deserialize;
 
-use super::{Labels, List, list::or_default};
+use super::{Labels, List, annotations::Annotations, list::or_default};
 use crate::{Symbol, Time};
 
 /// An object's namespace, which is empty for cluster-scoped kinds, and its name.
@@ -52,6 +52,7 @@ pub(crate) struct Meta {
     pub(super) resource_version: Option<String>,
     pub(super) generation: Option<i64>,
     pub(super) labels: Labels,
+    pub(super) annotations: Annotations,
     pub(super) creation_timestamp: Option<Time>,
     pub(super) deletion_timestamp: Option<Time>,
     owner_references: List<Owner>,

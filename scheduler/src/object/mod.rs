@@ -4,6 +4,7 @@
 //! without being built, strings are interned, and selectors are compiled.
 
 mod affinity;
+mod annotations;
 pub(crate) mod devices;
 mod gang;
 mod labels;

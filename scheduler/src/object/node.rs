@@ -3,13 +3,15 @@
 use serde::Deserialize;
 
 use super::{Amounts, Decode, Labels, List, Meta, Taint, list::or_default, resources::Quantities};
-use crate::Symbol;
+use crate::{Symbol, Time};
 
 /// What scheduling needs of a node. Its heartbeats change nothing here.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
     pub(crate) name: Symbol,
     pub(crate) labels: Labels,
+    pub(crate) annotations: Labels,
+    pub(crate) created: Option<Time>,
     pub(crate) taints: List<Taint>,
     pub(crate) cordoned: bool,
     pub(crate) allocatable: Amounts,
@@ -83,6 +85,8 @@ impl Decode for RawNode {
         Node {
             name: Symbol::from(&*self.metadata.name),
             labels: self.metadata.labels,
+            annotations: self.metadata.annotations.keep(),
+            created: self.metadata.creation_timestamp,
             taints: self.spec.taints,
             cordoned: self.spec.unschedulable.unwrap_or_default(),
             // One below the amount that stands for "too large", so that such a request fits nowhere.

@@ -24,6 +24,8 @@ pub struct Pod {
     pub(crate) uid: Box<str>,
     pub(crate) generation: i64,
     pub(crate) labels: Labels,
+    /// Empty once it is bound: they are often its own, and only matter while it is being placed.
+    pub(crate) annotations: Labels,
     pub(crate) owner: Option<Owner>,
     /// The gang that it says it belongs to.
     pub(crate) gang: Option<Box<ObjectKey>>,
@@ -272,10 +274,16 @@ impl Decode for RawPod {
         let unscheduled =
             status.condition(ConditionType::PodScheduled).filter(|condition| condition.is("False"));
         let key = metadata.key();
+        let node_name = non_empty(spec.node_name.take());
         Pod {
             owner: metadata.controller(),
             gang: super::pod_group::joined_by(&metadata).map(Box::new),
-            node_name: non_empty(spec.node_name.take()),
+            annotations: if node_name.is_none() {
+                metadata.annotations.keep()
+            } else {
+                Labels::default()
+            },
+            node_name,
             mounts: Mounts::new(&key, &spec.volumes),
             claims: PodClaims::new(&spec.resource_claims, &status.resource_claim_statuses),
             shape: Interned::new(spec.into_shape(&metadata.namespace, &status)),

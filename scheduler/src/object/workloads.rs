@@ -7,7 +7,7 @@ use serde::{
     de::{DeserializeOwned, IgnoredAny},
 };
 
-use super::{Decode, Labels, List, Meta, Pod, Selector};
+use super::{Decode, Labels, List, Meta, ObjectKey, Pod, Selector};
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct Namespace {
@@ -28,6 +28,7 @@ pub(crate) struct Controller {
 /// A PodDisruptionBudget.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Budget {
+    pub(crate) key: ObjectKey,
     selector: Option<Selector>,
     pub(crate) disruptions_allowed: i32,
     /// Pods whose eviction `disruptions_allowed` already accounts for.
@@ -128,6 +129,7 @@ impl Decode for RawBudget {
     fn into_record(self) -> Budget {
         let status = self.status.unwrap_or_default();
         Budget {
+            key: self.metadata.key(),
             selector: self.spec.and_then(|spec| spec.selector),
             disruptions_allowed: status.disruptions_allowed.unwrap_or(0),
             disrupted: status.disrupted_pods.unwrap_or_default().into_keys().collect(),

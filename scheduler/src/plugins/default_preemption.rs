@@ -3,17 +3,24 @@
 use berth_crds::resolved::PreemptionArgs;
 
 use crate::{
-    Attempt, Plugin, PluginError, PostFilter, Profile, Severity,
-    preemption::{Search, find_candidates},
+    Attempt, Change, Kind, Plugin, PluginError, PostFilter, Profile, Severity,
+    preemption::{Restraint, Search, find_candidates_under},
 };
 
 pub(super) struct DefaultPreemption {
     args: PreemptionArgs,
+    restraint: Restraint,
 }
 
 impl DefaultPreemption {
-    pub(super) fn new(profile: &Profile) -> Self {
-        Self { args: profile.args.preemption.clone() }
+    pub(super) fn new(profile: &Profile) -> Result<Self, PluginError> {
+        let args = profile.args.preemption.clone();
+        let restraint = Restraint {
+            enforces_budgets: args.enforce_disruption_budgets,
+            protects_daemon_sets: args.protect_daemon_sets,
+            protected_labels: super::as_record("protectedPods.selector", &args.protected_labels)?,
+        };
+        Ok(Self { args, restraint })
     }
 
     fn search(&self, attempt: &Attempt<'_>) -> Search {
@@ -44,7 +51,7 @@ impl Plugin for DefaultPreemption {
         if awaits_victims(attempt) {
             return ineligible("a terminating pod on the nominated node");
         }
-        let survey = find_candidates(attempt, self.search(attempt));
+        let survey = find_candidates_under(&self.restraint, attempt, self.search(attempt));
         let error = survey.errors().next().cloned();
         match (survey.best(), error) {
             (Some(candidate), _) => {
@@ -57,5 +64,13 @@ impl Plugin for DefaultPreemption {
                 Ok(PostFilter::PassAndRelease(format!("preemption: {}", survey.summary())))
             }
         }
+    }
+
+    /// It is asked only about pods for which its restraint ruled a node out.
+    fn heeds(&self, change: &Change<'_>) -> bool {
+        matches!(
+            change,
+            Change::Object { kind: Kind::PodDisruptionBudget, .. } | Change::PodUpdated { .. }
+        )
     }
 }

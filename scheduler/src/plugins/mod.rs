@@ -12,6 +12,7 @@ mod node_affinity;
 mod node_ports;
 mod node_unschedulable;
 mod queueing;
+mod rules;
 mod taint_toleration;
 mod topology_spread;
 mod volumes;
@@ -42,14 +43,13 @@ pub(crate) fn register(registry: &mut Registry) {
         .provide("DynamicResources", |profile| {
             Ok(dynamic_resources::DynamicResources::new(profile))
         })
-        .provide("DefaultPreemption", |profile| {
-            Ok(default_preemption::DefaultPreemption::new(profile))
-        })
+        .provide("DefaultPreemption", default_preemption::DefaultPreemption::new)
         .provide("NodeResourcesBalancedAllocation", |profile| {
             Ok(balanced_allocation::Balanced::new(profile))
         })
         .provide(coscheduling::NAME, |_| Ok(coscheduling::Coscheduling))
         .provide("ImageLocality", |_| Ok(image_locality::ImageLocality))
+        .provide("Rules", rules::Rules::new)
         .provide("DefaultBinder", |_| Ok(DefaultBinder));
 }
 

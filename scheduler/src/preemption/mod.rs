@@ -3,10 +3,12 @@
 //! [`find_candidates`] changes nothing and keeps nothing. A plugin picks from its [`Survey`], or makes
 //! a [`Candidate`] of its own, and answers [`PostFilter::Preempt`](crate::PostFilter::Preempt).
 
+mod restraint;
 mod victims;
 
 use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
+pub(crate) use self::restraint::Restraint;
 use crate::{
     Attempt, NodeId, NodeSet, PluginError, Pod, Rejection, Time,
     cluster::lanes_where,
@@ -117,6 +119,14 @@ pub struct Survey {
 
 /// Works out, node by node, whom the pod of `attempt` would have to evict.
 pub fn find_candidates(attempt: &Attempt<'_>, search: Search) -> Survey {
+    find_candidates_under(&Restraint::default(), attempt, search)
+}
+
+pub(crate) fn find_candidates_under(
+    restraint: &Restraint,
+    attempt: &Attempt<'_>,
+    search: Search,
+) -> Survey {
     let (cluster, priority) = (attempt.view().cluster, attempt.pod().priority());
     let mut without_victims = attempt.resolvable_nodes();
     let (mut unhelpful, mut worth_examining) = (cluster.nodes.clone(), without_victims.clone());
@@ -129,7 +139,7 @@ pub fn find_candidates(attempt: &Attempt<'_>, search: Search) -> Survey {
     let start = pick(attempt.random(), worth_examining.len());
     let (mut examined, mut found, mut found_harmless) = (Vec::new(), 0, false);
     for node in worth_examining.iter().skip(start).chain(worth_examining.iter().take(start)) {
-        let status = victims::examine(attempt, node).unwrap_or_else(NodeStatus::Error);
+        let status = victims::examine(attempt, node, restraint).unwrap_or_else(NodeStatus::Error);
         if let NodeStatus::Candidate(candidate) = &status {
             found += 1;
             found_harmless |= candidate.budget_violations == 0 && candidate.broken_gangs == 0;

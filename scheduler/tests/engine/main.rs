@@ -16,6 +16,8 @@ mod preemption;
 mod queue;
 mod report;
 mod resources;
+mod restraint;
+mod rules;
 mod scoring;
 mod sharing;
 #[allow(dead_code, unused_imports, reason = "no single test needs every builder")]

@@ -92,7 +92,7 @@ impl Inventory {
             spelling::check(&manifest, warnings);
             let (namespace, name) = inventory.identify(kind, setting.namespace, &mut manifest)?;
             match kind {
-                "Pod" => of_pods.apply(&mut manifest.json),
+                "Pod" => of_pods.apply_for_rules(&mut manifest.json),
                 "Node" => of_nodes.apply(&mut manifest.json),
                 _ => {}
             }

@@ -130,7 +130,7 @@ pub(super) fn plan<'a>(
             }
             None => return Err(entry.place.message_at(&field("spec.template"), "is required")),
         };
-        keep.apply(&mut template);
+        keep.apply_for_rules(&mut template);
 
         let claim_templates = spec.volume_claim_templates.take().unwrap_or_default();
         let size =
@@ -163,6 +163,7 @@ pub(super) fn plan<'a>(
         workload.template.metadata = ObjectMeta {
             namespace: Some(entry.namespace.clone()),
             labels: workload.template.metadata.labels,
+            annotations: workload.template.metadata.annotations,
             ..ObjectMeta::default()
         };
         if entry.kind == "Deployment" {

@@ -185,7 +185,7 @@ impl Plugin for TopologySpread {
             Change::Object { key, .. } => {
                 pod.shape.spread.is_empty() && key.namespace == pod.key.namespace
             }
-            Change::OwnUpdate { .. } => true,
+            Change::OwnUpdate { old } => !old.schedules_like(pod),
         }
     }
 }

@@ -1,0 +1,194 @@
+//! One expression, and the results that it need not work out again.
+
+use std::{cell::RefCell, collections::BTreeMap, rc::Rc};
+
+use berth_crds::resolved::{FilterRule, ScoreRule};
+
+use super::facts::{Facts, Lens, VARIABLES};
+use crate::{
+    Node, NodeId, NodeSet, PluginError, Pod, View, cluster::PerNode, expression::Expression,
+    intern::Map,
+};
+
+/// For how many kinds of pod a rule remembers what it says of every node.
+const REMEMBERED_PODS: usize = 16;
+/// How many results it remembers before it starts afresh.
+const REMEMBERED_RESULTS: usize = 16_384;
+/// Errors quote values, and so could differ for every node.
+const DISTINCT_ERRORS: usize = 4;
+/// A rule may run once for each node of each decision.
+const MAX_COST: u64 = 50_000;
+
+pub(super) struct Rule {
+    pub(super) name: String,
+    /// Why a node that a filter refuses is rejected.
+    pub(super) message: String,
+    /// 0 for a filter.
+    pub(super) weight: u8,
+    expression: Expression,
+    pod_lens: Lens,
+    node_lens: Lens,
+    /// The most recently used comes first.
+    by_pod: Vec<(Facts, Rc<Verdicts>)>,
+    results: RefCell<Map<(Facts, Facts), Answer>>,
+}
+
+/// A score's number, or for a filter 1 or 0.
+type Answer = Result<f64, Rc<str>>;
+
+/// What a rule says of one kind of pod on every node.
+#[derive(Clone, Default)]
+pub(super) struct Verdicts {
+    /// The cluster's revision for which they hold, if any.
+    revision: Option<u64>,
+    pub(super) refusing: NodeSet,
+    /// By error.
+    pub(super) failing: BTreeMap<Rc<str>, NodeSet>,
+    /// A score's numbers, and NaN where it fails.
+    pub(super) numbers: PerNode<f64>,
+}
+
+impl Verdicts {
+    /// The lowest and the highest number among `nodes`, if they differ.
+    pub(super) fn range(&self, nodes: &NodeSet) -> Option<(f64, f64)> {
+        let widen = |(lowest, highest): (f64, f64), node| {
+            (lowest.min(self.numbers[node]), highest.max(self.numbers[node]))
+        };
+        Some(nodes.iter().fold((f64::INFINITY, f64::NEG_INFINITY), widen))
+            .filter(|(lowest, highest)| lowest < highest)
+    }
+
+    fn reject(&mut self, node: NodeId, answer: Answer) {
+        match answer {
+            Ok(_) => self.refusing.insert(node),
+            Err(error)
+                if self.failing.len() < DISTINCT_ERRORS || self.failing.contains_key(&error) =>
+            {
+                self.failing.entry(error).or_default().insert(node);
+            }
+            Err(_) => self.failing.entry("with other errors".into()).or_default().insert(node),
+        }
+    }
+}
+
+impl Rule {
+    pub(super) fn filter(rule: &FilterRule) -> Result<Self, PluginError> {
+        Self::new(&rule.name, &rule.expression, rule.message.clone(), 0)
+    }
+
+    pub(super) fn score(rule: &ScoreRule) -> Result<Self, PluginError> {
+        Self::new(&rule.name, &rule.expression, String::new(), rule.weight)
+    }
+
+    fn new(name: &str, source: &str, message: String, weight: u8) -> Result<Self, PluginError> {
+        let refused = |cause: String| PluginError::new(format!("rule {name:?}: {cause}"));
+        let expression =
+            Expression::compile(source, &VARIABLES).map_err(|error| refused(error.to_string()))?;
+        if expression.cost() > MAX_COST {
+            return Err(refused(format!(
+                "it may cost {} for each node, and the limit is {MAX_COST}",
+                expression.cost()
+            )));
+        }
+        let [pod_lens, node_lens] =
+            VARIABLES.each_ref().map(|variable| Lens::new(&expression, variable));
+        Ok(Self {
+            name: name.into(),
+            message,
+            weight,
+            expression,
+            pod_lens,
+            node_lens,
+            by_pod: Vec::new(),
+            results: RefCell::default(),
+        })
+    }
+
+    /// Whether its results change as pods come and go.
+    pub(super) fn reads_pods(&self) -> bool {
+        self.node_lens.reads("requested")
+    }
+
+    pub(super) fn tells_pods_apart(&self, one: &Pod, other: &Pod) -> bool {
+        self.pod_lens.of_pod(one) != self.pod_lens.of_pod(other)
+    }
+
+    pub(super) fn tells_nodes_apart(&self, one: &Node, other: &Node) -> bool {
+        self.node_lens.of_node(one, None) != self.node_lens.of_node(other, None)
+    }
+
+    pub(super) fn accepts(&self, pod: &Pod, view: View<'_>, node: NodeId) -> bool {
+        self.passes(&self.answer(&self.pod_lens.of_pod(pod), view, node))
+    }
+
+    /// What it says of one node, which `view` may show with other pods than it has.
+    pub(super) fn verdict_on(&self, pod: &Pod, view: View<'_>, node: NodeId) -> Verdicts {
+        let (answer, mut verdicts) =
+            (self.answer(&self.pod_lens.of_pod(pod), view, node), Verdicts::default());
+        if !self.passes(&answer) {
+            verdicts.reject(node, answer);
+        }
+        verdicts
+    }
+
+    /// What it says of all nodes. Only those that changed since the last such pod are looked at.
+    pub(super) fn verdicts(&mut self, pod: &Pod, view: View<'_>) -> Rc<Verdicts> {
+        let facts = self.pod_lens.of_pod(pod);
+        let known = self.by_pod.iter().position(|(known, _)| *known == facts);
+        let mut shared = known.map(|at| self.by_pod.remove(at).1).unwrap_or_default();
+        let verdicts = Rc::make_mut(&mut shared);
+
+        let mut stale: NodeSet =
+            match verdicts.revision.and_then(|revision| view.cluster.changed_since(revision)) {
+                Some(changed) => changed.collect(),
+                None => {
+                    *verdicts = Verdicts::default();
+                    view.nodes().clone()
+                }
+            };
+        verdicts.refusing.subtract(&stale);
+        verdicts.failing.retain(|_, nodes| {
+            nodes.subtract(&stale);
+            !nodes.is_empty()
+        });
+        stale.intersect(view.nodes());
+        verdicts.numbers.grow_to(if self.weight > 0 { view.cluster.blocks } else { 0 });
+        for node in stale.iter() {
+            let answer = self.answer(&facts, view, node);
+            if self.weight > 0 {
+                verdicts.numbers[node] = *answer.as_ref().unwrap_or(&f64::NAN);
+            }
+            if !self.passes(&answer) {
+                verdicts.reject(node, answer);
+            }
+        }
+        verdicts.revision = Some(view.cluster.revision());
+
+        self.by_pod.truncate(REMEMBERED_PODS - 1);
+        self.by_pod.insert(0, (facts, shared.clone()));
+        shared
+    }
+
+    fn passes(&self, answer: &Answer) -> bool {
+        answer.as_ref().is_ok_and(|number| self.weight > 0 || *number > 0.0)
+    }
+
+    /// Nodes that look alike to the expression share one evaluation.
+    fn answer(&self, pod: &Facts, view: View<'_>, node: NodeId) -> Answer {
+        let mut results = self.results.borrow_mut();
+        if results.len() >= REMEMBERED_RESULTS {
+            results.clear();
+        }
+        let facts = (pod.clone(), self.node_lens.of_node(view.node(node), Some((view, node))));
+        let evaluate = |(pod, node): &(Facts, Facts)| {
+            let inputs = [("pod", &self.pod_lens.show(pod)), ("node", &self.node_lens.show(node))];
+            let result = if self.weight > 0 {
+                self.expression.number(&inputs)
+            } else {
+                self.expression.holds(&inputs).map(f64::from)
+            };
+            result.map_err(|error| error.to_string().into())
+        };
+        results.entry(facts).or_insert_with_key(evaluate).clone()
+    }
+}
