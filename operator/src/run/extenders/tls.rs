@@ -10,10 +10,14 @@ use hyper_rustls::{
 use hyper_util::client::legacy::connect::HttpConnector;
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use rustls::{
-    ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
-    client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
+    CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
+    client::{
+        danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
+        verify_server_cert_signed_by_trust_anchor, verify_server_name,
+    },
     crypto::{self, WebPkiSupportedAlgorithms, ring},
     pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
+    server::ParsedCertificate,
 };
 
 use crate::run::api::{ApiError, Connection};
@@ -84,24 +88,20 @@ fn config(
     is_https: bool,
 ) -> Result<ClientConfig, TlsError> {
     let stored = |key| secret.get(key).map(|value| &*value.0).filter(|pem| !pem.is_empty());
-    #[allow(deprecated, reason = "kube's client uses ring, and a process has one provider")]
-    let provider = ring::default_provider();
-    let unverified = Unverified(provider.signature_verification_algorithms);
+    let provider = provider();
+    let algorithms = provider.signature_verification_algorithms;
     let builder = ClientConfig::builder_with_provider(provider.into())
         .with_safe_default_protocol_versions()?;
 
     let authorities = (tls.ca_pem.as_deref().map(|pem| ("caData", pem)))
         .or(stored("ca.crt").map(|pem| ("the Secret's ca.crt", pem)));
+    let verifying = |trusted| Arc::new(Verifier { algorithms, trusted });
     let builder = match authorities {
-        _ if tls.insecure => {
-            builder.dangerous().with_custom_certificate_verifier(Arc::new(unverified))
-        }
+        _ if tls.insecure => builder.dangerous().with_custom_certificate_verifier(verifying(None)),
         Some((source, pem)) => {
-            let mut roots = RootCertStore::empty();
-            for certificate in certificates(source, pem)? {
-                roots.add(certificate).map_err(|_| TlsError::Certificate(source))?;
-            }
-            builder.with_root_certificates(roots)
+            let trusted =
+                Trusted::new(certificates(source, pem)?).ok_or(TlsError::Certificate(source))?;
+            builder.dangerous().with_custom_certificate_verifier(verifying(Some(trusted)))
         }
         None if is_https => builder.with_native_roots().map_err(|_| TlsError::NoAuthorities)?,
         None => builder.with_root_certificates(RootCertStore::empty()),
@@ -116,6 +116,11 @@ fn config(
     Ok(builder.with_client_auth_cert(chain, key.map_err(|_| TlsError::Key)?)?)
 }
 
+#[allow(deprecated, reason = "kube's client uses ring, and a process has one provider")]
+fn provider() -> crypto::CryptoProvider {
+    ring::default_provider()
+}
+
 fn certificates(
     source: &'static str,
     pem: &[u8],
@@ -124,19 +129,49 @@ fn certificates(
     chain.filter(|chain| !chain.is_empty()).ok_or(TlsError::Certificate(source))
 }
 
-/// `insecure`: takes any certificate, from whoever holds its key.
+/// The certificates that a profile gives as authorities.
 #[derive(Debug)]
-struct Unverified(WebPkiSupportedAlgorithms);
+struct Trusted {
+    certificates: Vec<CertificateDer<'static>>,
+    roots: RootCertStore,
+}
 
-impl ServerCertVerifier for Unverified {
+impl Trusted {
+    fn new(certificates: Vec<CertificateDer<'static>>) -> Option<Self> {
+        let mut roots = RootCertStore::empty();
+        certificates.iter().try_for_each(|it| roots.add(it.clone())).ok()?;
+        Some(Self { certificates, roots })
+    }
+}
+
+#[derive(Debug)]
+struct Verifier {
+    algorithms: WebPkiSupportedAlgorithms,
+    /// With `insecure` there are none, and any certificate is taken from whoever holds its key.
+    trusted: Option<Trusted>,
+}
+
+impl ServerCertVerifier for Verifier {
     fn verify_server_cert(
         &self,
-        _: &CertificateDer<'_>,
-        _: &[CertificateDer<'_>],
-        _: &ServerName<'_>,
+        own: &CertificateDer<'_>,
+        chain: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
         _: &[u8],
-        _: UnixTime,
+        now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
+        if let Some(Trusted { certificates, roots }) = &self.trusted {
+            let (parsed, algorithms) = (ParsedCertificate::try_from(own)?, self.algorithms.all);
+            match verify_server_cert_signed_by_trust_anchor(&parsed, roots, chain, now, algorithms)
+            {
+                // `openssl req -x509` marks a self-signed certificate as an authority's, which rustls
+                // refuses in a server and kube-scheduler takes. Its dates have been checked by then.
+                Err(rustls::Error::InvalidCertificate(CertificateError::Other(_)))
+                    if certificates.iter().any(|it| it == own) => {}
+                verdict => verdict?,
+            }
+            verify_server_name(&parsed, name)?;
+        }
         Ok(ServerCertVerified::assertion())
     }
 
@@ -146,7 +181,7 @@ impl ServerCertVerifier for Unverified {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        crypto::verify_tls12_signature(message, certificate, signature, &self.0)
+        crypto::verify_tls12_signature(message, certificate, signature, &self.algorithms)
     }
 
     fn verify_tls13_signature(
@@ -155,10 +190,53 @@ impl ServerCertVerifier for Unverified {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        crypto::verify_tls13_signature(message, certificate, signature, &self.0)
+        crypto::verify_tls13_signature(message, certificate, signature, &self.algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.0.supported_schemes()
+        self.algorithms.supported_schemes()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rcgen::{BasicConstraints, CertificateParams, IsCa, Issuer, KeyPair, date_time_ymd};
+
+    use super::*;
+
+    fn authority(
+        name: &str,
+        last_year: i32,
+    ) -> (CertificateDer<'static>, Issuer<'static, KeyPair>) {
+        let mut params = CertificateParams::new([name.to_owned()]).unwrap();
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.not_after = date_time_ymd(last_year, 1, 1);
+        let key = KeyPair::generate().unwrap();
+        (params.self_signed(&key).unwrap().into(), Issuer::new(params, key))
+    }
+
+    #[test]
+    fn a_certificate_must_be_current_named_and_either_trusted_or_signed_by_one_that_is() {
+        let (ca, issuer) = authority("extender", 4000);
+        let params = CertificateParams::new(["extender".to_owned()]).unwrap();
+        let signed = params.signed_by(&KeyPair::generate().unwrap(), &issuer).unwrap().into();
+        let (other, expired) = (authority("extender", 4000).0, authority("extender", 2000).0);
+        for (shown, trusted, name, is_taken) in [
+            (&signed, &ca, "extender", true),
+            (&signed, &ca, "another", false),
+            (&signed, &other, "extender", false),
+            (&ca, &ca, "extender", true),
+            (&ca, &ca, "another", false),
+            (&ca, &other, "extender", false),
+            (&expired, &expired, "extender", false),
+        ] {
+            let verifier = Verifier {
+                algorithms: provider().signature_verification_algorithms,
+                trusted: Trusted::new(vec![trusted.clone()]),
+            };
+            let name = name.try_into().unwrap();
+            let verdict = verifier.verify_server_cert(shown, &[], &name, &[], UnixTime::now());
+            assert_eq!(verdict.is_ok(), is_taken, "{name:?}: {verdict:?}");
+        }
     }
 }
