@@ -5,6 +5,7 @@
 
 use std::fmt;
 
+use multiversion::multiversion;
 use smallvec::SmallVec;
 
 /// How many nodes share a block.
@@ -74,7 +75,7 @@ impl NodeSet {
 
     /// How many members it has.
     pub fn len(&self) -> usize {
-        self.blocks.iter().map(|block| block.bits.count_ones() as usize).sum()
+        count(&self.blocks)
     }
 
     /// Whether `node` is a member.
@@ -94,12 +95,7 @@ impl NodeSet {
 
     /// Takes a member out.
     pub fn remove(&mut self, node: NodeId) {
-        if let Ok(at) = self.position(node.block()) {
-            self.blocks[at].bits &= !Block::of(node).bits;
-            if self.blocks[at].bits == 0 {
-                self.blocks.remove(at);
-            }
-        }
+        self.remove_block(Block::of(node));
     }
 
     /// Takes all members out.
@@ -109,18 +105,24 @@ impl NodeSet {
 
     /// Keeps the members that are also in `other`.
     pub fn intersect(&mut self, other: &Self) {
-        self.mask(|block| other.bits(block.index));
+        let others = other.blocks();
+        self.mask(|block| bits_in(others, block.index));
     }
 
     /// Takes the members of `other` out.
     pub fn subtract(&mut self, other: &Self) {
-        if !other.is_empty() {
-            self.mask(|block| !other.bits(block.index));
+        match other.blocks() {
+            [] => {}
+            [only] => self.remove_block(*only),
+            others => self.mask(|block| !bits_in(others, block.index)),
         }
     }
 
     /// Adds the members of `other`.
     pub fn unite(&mut self, other: &Self) {
+        if self.is_empty() {
+            return self.clone_from(other);
+        }
         other.blocks.iter().for_each(|block| self.insert_block(*block));
     }
 
@@ -139,10 +141,17 @@ impl NodeSet {
         &self.blocks
     }
 
+    /// The blocks that have a member that `other` lacks.
+    #[inline]
+    pub(crate) fn blocks_outside<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = Block> {
+        let others = other.blocks();
+        self.blocks.iter().copied().filter(|block| block.bits & !bits_in(others, block.index) != 0)
+    }
+
     /// The members within one block.
     #[inline]
     pub(crate) fn bits(&self, block: usize) -> u64 {
-        self.position(block).map_or(0, |at| self.blocks[at].bits)
+        bits_in(&self.blocks, block)
     }
 
     /// Keeps, of each block, the members whose bits `keep` returns.
@@ -165,31 +174,63 @@ impl NodeSet {
         } else if self.blocks.last().is_none_or(|last| last.index < block.index) {
             self.blocks.push(block);
         } else {
-            match self.position(block.index) {
+            match position(&self.blocks, block.index) {
                 Ok(at) => self.blocks[at].bits |= block.bits,
                 Err(at) => self.blocks.insert(at, block),
             }
         }
     }
 
-    pub(crate) fn nth(&self, mut n: usize) -> Option<NodeId> {
-        for block in &self.blocks {
-            match n.checked_sub(block.bits.count_ones() as usize) {
-                Some(rest) => n = rest,
-                None => return block.nodes().nth(n),
+    fn remove_block(&mut self, block: Block) {
+        if let Ok(at) = position(&self.blocks, block.index) {
+            self.blocks[at].bits &= !block.bits;
+            if self.blocks[at].bits == 0 {
+                self.blocks.remove(at);
             }
         }
-        None
     }
 
-    #[inline]
-    fn position(&self, block: usize) -> Result<usize, usize> {
-        // In a dense set every block stands at its own index.
-        if self.blocks.get(block).is_some_and(|found| found.index == block) {
-            return Ok(block);
-        }
-        self.blocks.binary_search_by_key(&block, |found| found.index)
+    pub(crate) fn remove_blocks_before(&mut self, index: usize) {
+        self.blocks.drain(..self.blocks.partition_point(|block| block.index < index));
     }
+
+    pub(crate) fn nth(&self, n: usize) -> Option<NodeId> {
+        nth(&self.blocks, n)
+    }
+}
+
+#[inline(always)]
+fn position(blocks: &[Block], index: usize) -> Result<usize, usize> {
+    // In a dense set every block stands at its own index.
+    if blocks.get(index).is_some_and(|found| found.index == index) {
+        return Ok(index);
+    }
+    blocks.binary_search_by_key(&index, |found| found.index)
+}
+
+#[inline(always)]
+fn bits_in(blocks: &[Block], index: usize) -> u64 {
+    position(blocks, index).map_or(0, |at| blocks[at].bits)
+}
+
+#[multiversion(targets("x86_64+popcnt"))]
+fn count(blocks: &[Block]) -> usize {
+    let mut members = 0;
+    for block in blocks {
+        members += block.bits.count_ones() as usize;
+    }
+    members
+}
+
+#[multiversion(targets("x86_64+popcnt"))]
+fn nth(blocks: &[Block], mut n: usize) -> Option<NodeId> {
+    for block in blocks {
+        match n.checked_sub(block.bits.count_ones() as usize) {
+            Some(rest) => n = rest,
+            None => return block.nodes().nth(n),
+        }
+    }
+    None
 }
 
 impl Clone for NodeSet {

@@ -4,6 +4,7 @@
 //! [read one node](super::Reads::OneNode). A pod of a known shape pays only for the nodes that changed
 //! since the last such pod. The cache goes with its framework when the profile is edited.
 
+use super::scoring::Peak;
 use crate::{
     NodeSet,
     cluster::{Cluster, PerNode},
@@ -27,21 +28,24 @@ pub(super) struct Cached {
     /// The nodes for which `totals` holds.
     pub(super) scored: NodeSet,
     pub(super) totals: PerNode<i32>,
+    /// For each block, the best of `totals`.
+    pub(super) peaks: Vec<Peak>,
 }
 
 impl ShapeCache {
     pub(super) fn entry(&mut self, shape: &Interned<Shape>) -> &mut Cached {
         let entries = &mut self.0;
         let at = entries.iter().position(|entry| entry.shape == *shape).unwrap_or_else(|| {
-            // The oldest entry's array is used again, so that unlike pods allocate nothing large.
+            // The oldest entry's arrays are used again, so that unlike pods allocate nothing large.
             let evicted = if entries.len() == CAPACITY { entries.pop() } else { None };
-            let totals = evicted.map(|entry| entry.totals).unwrap_or_default();
+            let (totals, peaks) = evicted.map(|it| (it.totals, it.peaks)).unwrap_or_default();
             entries.push(Cached {
                 shape: shape.clone(),
                 revision: None,
                 passing: NodeSet::new(),
                 scored: NodeSet::new(),
                 totals,
+                peaks,
             });
             entries.len() - 1
         });

@@ -135,7 +135,9 @@ impl Framework {
         let cached = self.cache.entry(&pod.shape);
         cached.refresh(cluster, |stale| filters.narrow_part(true, cluster.view(), stale))?;
         let mut nodes = cached.passing.clone();
-        nodes.intersect(scope);
+        if scope.len() < cluster.node_count() {
+            nodes.intersect(scope);
+        }
         filters.narrow_part(false, cluster.view(), &mut nodes)?;
         filters.respect_nominations(&mut nodes, None)?;
         Ok(nodes)

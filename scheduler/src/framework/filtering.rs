@@ -63,16 +63,14 @@ impl Plugins {
             diagnosis: Diagnosis::default(),
             narrowing: Vec::new(),
         };
-        let listed: SmallVec<[PluginId; 24]> = self.at(POINT).collect();
-        let filters: SmallVec<[PluginId; 24]> = self.at(ExtensionPoint::Filter).collect();
-        self.active_filters.clear();
-        self.active_filters.extend(&filters);
+        let mut filters = std::mem::take(&mut self.active_filters);
+        filters.clear();
+        filters.extend(self.at(ExtensionPoint::Filter));
+        self.active_filters = filters;
         self.prepared.clear();
 
-        let unlisted = filters.iter().filter(|id| !listed.contains(id));
-        for (id, decides) in
-            listed.iter().map(|id| (*id, true)).chain(unlisted.map(|id| (*id, false)))
-        {
+        for at in 0..self.preparers.len() {
+            let (id, decides) = self.preparers[at];
             let mut call = || self.instances[id.0].plugin.pre_filter(pod, cluster.view());
             let answer = if decides { probe.time(POINT, id, call) } else { call() };
             self.prepared.push(id);

@@ -43,7 +43,7 @@ pub(crate) use self::{
     extended::Step,
     opinion::Opinion,
     probe::{Probe, Timing},
-    scores::whole,
+    scores::{bounds, whole},
     transcript::Transcript,
 };
 use self::{cache::ShapeCache, scoring::Buffers};
@@ -58,6 +58,8 @@ pub(crate) struct Plugins {
     instances: Vec<Instance>,
     /// By extension point, each plugin with its weight.
     order: Vec<Vec<(PluginId, i32)>>,
+    /// The plugins at PreFilter, whose verdicts count, and then the other filters.
+    preparers: Vec<(PluginId, bool)>,
     /// The filters that have something to say about the pod being tried, in order.
     active_filters: Vec<PluginId>,
     /// The plugins whose PreFilter has seen the pod being tried.
@@ -74,6 +76,7 @@ impl Plugins {
         let mut built = Self {
             instances: Vec::new(),
             order: Vec::new(),
+            preparers: Vec::new(),
             active_filters: Vec::new(),
             prepared: Vec::new(),
         };
@@ -86,6 +89,10 @@ impl Plugins {
                 built.order[*point as usize].push((id, entry.weight));
             }
         }
+        let listed = || built.at(ExtensionPoint::PreFilter);
+        let unlisted = built.at(ExtensionPoint::Filter).filter(|id| listed().all(|it| it != *id));
+        built.preparers =
+            listed().map(|id| (id, true)).chain(unlisted.map(|id| (id, false))).collect();
         Ok(built)
     }
 

@@ -27,6 +27,7 @@ impl Probe {
         Self { stopwatch, timings: RefCell::default() }
     }
 
+    #[inline(always)]
     pub(super) fn time<T: Status>(
         &self,
         point: ExtensionPoint,

@@ -2,7 +2,7 @@
 
 use crate::{
     NodeId, NodeSet,
-    cluster::{LANES, PerNode},
+    cluster::{Block, LANES, PerNode},
 };
 
 /// One plugin's scores for the nodes that passed the filters. All begin at 0.
@@ -99,4 +99,26 @@ pub(crate) fn whole(floats: &[f64; LANES], integers: &mut [i32; LANES]) {
     for (float, integer) in floats.iter().zip(integers) {
         *integer = (float + SHIFT).to_bits() as i32;
     }
+}
+
+/// The lowest and the highest value of some nodes.
+#[inline(always)]
+pub(crate) fn bounds(nodes: &NodeSet, values: &PerNode<f64>) -> (f64, f64) {
+    // Kept lane by lane, since a running minimum of floats does not vectorise.
+    let (mut least, mut most) = ([f64::INFINITY; LANES], [f64::NEG_INFINITY; LANES]);
+    for block in nodes.blocks() {
+        let mut values = *values.block(block.index);
+        // The other nodes drop out, since no comparison with NaN is true.
+        Block { bits: !block.bits, ..*block }
+            .nodes()
+            .for_each(|node| values[node.lane()] = f64::NAN);
+        for (lane, value) in values.iter().enumerate() {
+            least[lane] = if *value < least[lane] { *value } else { least[lane] };
+            most[lane] = if *value > most[lane] { *value } else { most[lane] };
+        }
+    }
+    (
+        least.into_iter().fold(f64::INFINITY, f64::min),
+        most.into_iter().fold(f64::NEG_INFINITY, f64::max),
+    )
 }

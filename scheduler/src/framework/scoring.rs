@@ -16,6 +16,16 @@ pub(super) struct Buffers {
     /// One plugin's scores.
     scores: PerNode<i32>,
     totals: PerNode<i32>,
+    peaks: Vec<Peak>,
+}
+
+/// The best nodes of one block. The default stands for not knowing them.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Peak {
+    /// The nodes that were compared.
+    among: u64,
+    total: i32,
+    nodes: u64,
 }
 
 /// A plugin that has something to say about the pod, and its weight.
@@ -40,21 +50,29 @@ impl Framework {
     ) -> Result<NodeSet, String> {
         let subject = Subject { pod, cluster, probe };
         let scorers = self.plugins.pre_score(subject, feasible)?;
-        let (plugins, Buffers { scores, totals }) = (&self.plugins, &mut self.buffers);
+        let (plugins, Buffers { scores, totals, peaks }) = (&self.plugins, &mut self.buffers);
         let is_cached = |(id, _): &&Scorer| plugins.get(*id).reads() == Reads::OneNode;
         let cached = self.cache.entry(&pod.shape);
         [&mut *scores, &mut *totals, &mut cached.totals]
             .into_iter()
             .for_each(|array| array.grow_to(cluster.blocks));
+        cached.peaks.resize(cluster.blocks, Peak::default());
 
         // Scorers write whole blocks, so a block with one stale node is redone for all that pass.
-        let mut stale = cached.passing.clone();
-        stale.mask(|Block { index, .. }| {
-            if feasible.bits(index) & !cached.scored.bits(index) == 0 { 0 } else { u64::MAX }
-        });
+        let mut stale = NodeSet::new();
+        if cached.scored.is_empty() {
+            stale.clone_from(&cached.passing);
+        } else {
+            for Block { index, .. } in feasible.blocks_outside(&cached.scored) {
+                stale.insert_block(Block { index, bits: cached.passing.bits(index) });
+            }
+        }
         if !stale.is_empty() {
             cached.scored.subtract(&stale);
-            stale.blocks().iter().for_each(|block| cached.totals.block_mut(block.index).fill(0));
+            for block in stale.blocks() {
+                cached.totals.block_mut(block.index).fill(0);
+                cached.peaks[block.index] = Peak::default();
+            }
             for (id, weight) in scorers.iter().filter(is_cached) {
                 if let Some(shared) = plugins.score(*id, subject, &stale, scores)? {
                     // Blocks are scored at different times, so even a shared score tells them apart.
@@ -82,7 +100,12 @@ impl Framework {
                 accumulate(feasible, scores, *weight, totals);
             }
         }
-        Ok(highest(feasible, if adjusted { totals } else { &cached.totals }))
+        if !adjusted {
+            return Ok(highest(feasible, &cached.totals, &mut cached.peaks));
+        }
+        peaks.clear();
+        peaks.resize(cluster.blocks, Peak::default());
+        Ok(highest(feasible, totals, peaks))
     }
 
     /// Each scorer's weighted scores for `nodes`, in their order, without the cache.
@@ -180,31 +203,40 @@ fn accumulate(nodes: &NodeSet, scores: &PerNode<i32>, weight: i32, totals: &mut 
     }
 }
 
+/// The nodes with the highest total. `peaks` holds what is known of each block, and is completed.
 #[multiversion(targets("x86_64+avx+avx2"))]
-fn highest(nodes: &NodeSet, totals: &PerNode<i32>) -> NodeSet {
-    let (mut best, mut top) = (NodeSet::new(), i32::MIN);
-    for block in nodes.blocks() {
-        let totals: &[i32; LANES] = totals.block(block.index);
-        let mut local = i32::MIN;
-        for total in totals {
-            local = local.max(*total);
-        }
-        if local < top {
-            continue;
-        }
-        let mut bits = block.bits & lanes_where(totals, |total| total == local);
-        if bits == 0 {
-            // The highest lane is not a member.
-            local = block.nodes().map(|node| totals[node.lane()]).max().unwrap_or(i32::MIN);
-            bits = block.bits & lanes_where(totals, |total| total == local);
-        }
-        if local > top {
-            top = local;
-            best.clear();
-        }
-        if local == top {
-            best.insert_block(Block { index: block.index, bits });
-        }
-    }
+fn highest(nodes: &NodeSet, totals: &PerNode<i32>, peaks: &mut [Peak]) -> NodeSet {
+    let (mut best, mut top, mut reached_in) = (nodes.clone(), i32::MIN, 0);
+    best.mask(
+        #[inline(always)]
+        |block| {
+            let peak = &mut peaks[block.index];
+            if peak.among != block.bits {
+                *peak = Peak::of(block, totals.block(block.index));
+            }
+            if peak.total > top {
+                (top, reached_in) = (peak.total, block.index);
+            }
+            if peak.total == top { peak.nodes } else { 0 }
+        },
+    );
+    best.remove_blocks_before(reached_in);
     best
+}
+
+impl Peak {
+    #[inline(always)]
+    fn of(block: Block, totals: &[i32; LANES]) -> Self {
+        let mut total = i32::MIN;
+        for other in totals {
+            total = total.max(*other);
+        }
+        let mut nodes = block.bits & lanes_where(totals, |other| other == total);
+        if nodes == 0 {
+            // The highest lane is not a member.
+            total = block.nodes().map(|node| totals[node.lane()]).max().unwrap_or(i32::MIN);
+            nodes = block.bits & lanes_where(totals, |other| other == total);
+        }
+        Self { among: block.bits, total, nodes }
+    }
 }

@@ -1,8 +1,11 @@
 //! A number for each topology domain, which both rules between pods work with.
 
-use std::rc::Rc;
+use std::{ops::RangeBounds, rc::Rc};
 
-use crate::{NodeId, Symbol, View, cluster::Domains};
+use crate::{
+    NodeId, NodeSet, Symbol, View,
+    cluster::{Domains, lanes_where},
+};
 
 pub(super) struct DomainCounts {
     pub(super) key: Symbol,
@@ -37,5 +40,26 @@ impl DomainCounts {
     #[inline]
     pub(super) fn at(&self, node: NodeId) -> i64 {
         self.counts[self.domains.of(node)]
+    }
+
+    /// The counts for the nodes of one block.
+    #[inline(always)]
+    pub(super) fn block(&self, index: usize) -> impl Iterator<Item = i64> {
+        let counts = self.counts.as_slice();
+        self.domains.block(index).iter().map(|domain| counts[*domain as usize])
+    }
+
+    /// Keeps the nodes for which [`Self::at`] lies in `range`.
+    pub(super) fn keep(&self, range: impl RangeBounds<i64>, nodes: &mut NodeSet) {
+        let counts = self.counts.as_slice();
+        nodes.mask(|block| {
+            // A dry run asks about one node, which is not worth a pass over its block.
+            if block.bits.is_power_of_two() {
+                let is_kept = block.nodes().all(|node| range.contains(&self.at(node)));
+                return if is_kept { block.bits } else { 0 };
+            }
+            let domains = self.domains.block(block.index);
+            lanes_where(domains, |domain| range.contains(&counts[domain as usize]))
+        });
     }
 }

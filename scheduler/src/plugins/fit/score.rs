@@ -71,39 +71,47 @@ pub(super) fn by_curve(
     nodes: &NodeSet,
     scores: &mut PerNode<i32>,
 ) {
+    let percent = |amount: f64, capacity: f64| (amount * 100.0 / capacity).floor();
+    // Each curve gets loops of its own, without a branch in them, so that they vectorise.
+    match curve {
+        Curve::LeastAllocated => weighted_mean(terms, nodes, scores, 0.0, |taken, capacity| {
+            (capacity > 0.0, percent(capacity - taken, capacity))
+        }),
+        Curve::MostAllocated => weighted_mean(terms, nodes, scores, 0.0, |taken, capacity| {
+            (capacity > 0.0, percent(taken, capacity))
+        }),
+        Curve::Table(table) => weighted_mean(terms, nodes, scores, 0.5, |taken, capacity| {
+            let score = table[(percent(taken, capacity) as usize).min(100)];
+            (capacity > 0.0 && score > 0.0, score)
+        }),
+    }
+}
+
+/// `rate` says, from how much of a resource would be taken and how much there is, whether the
+/// resource counts on that node, and its score.
+#[inline(always)]
+fn weighted_mean(
+    terms: &[Term<'_>],
+    nodes: &NodeSet,
+    scores: &mut PerNode<i32>,
+    rounding: f64,
+    rate: impl Fn(f64, f64) -> (bool, f64),
+) {
     for block in nodes.blocks() {
         let (mut sums, mut weights) = ([0.0; LANES], [0.0; LANES]);
-        for term in terms {
-            let (capacity, used) = (
-                term.column.capacity.block(block.index),
-                term.column.used_or_assumed.block(block.index),
-            );
-            let mut add = |lane: usize, counts: bool, score: f64| {
-                sums[lane] += if counts { score * term.weight } else { 0.0 };
-                weights[lane] += if counts { term.weight } else { 0.0 };
-            };
-            let taken = |lane: usize| {
-                let wanted = used[lane] + term.request;
-                if wanted < capacity[lane] { wanted } else { capacity[lane] }
-            };
-            let percent = |amount: f64, lane: usize| (amount * 100.0 / capacity[lane]).floor();
-            match curve {
-                Curve::LeastAllocated => {
-                    (0..LANES).for_each(|lane| {
-                        add(lane, capacity[lane] > 0.0, percent(capacity[lane] - taken(lane), lane))
-                    });
-                }
-                Curve::MostAllocated => (0..LANES)
-                    .for_each(|lane| add(lane, capacity[lane] > 0.0, percent(taken(lane), lane))),
-                Curve::Table(table) => (0..LANES).for_each(|lane| {
-                    let score = table[(percent(taken(lane), lane) as usize).min(100)];
-                    add(lane, capacity[lane] > 0.0 && score > 0.0, score);
-                }),
+        for &Term { column, request, weight } in terms {
+            let capacities = column.capacity.block(block.index);
+            let used = column.used_or_assumed.block(block.index);
+            for lane in 0..LANES {
+                let (wanted, capacity) = (used[lane] + request, capacities[lane]);
+                let (counts, score) =
+                    rate(if wanted < capacity { wanted } else { capacity }, capacity);
+                sums[lane] += if counts { score * weight } else { 0.0 };
+                weights[lane] += if counts { weight } else { 0.0 };
             }
         }
-        let rounding = if matches!(curve, Curve::Table(_)) { 0.5 } else { 0.0 };
-        for (sum, weight) in sums.iter_mut().zip(weights) {
-            *sum = if weight > 0.0 { (*sum / weight + rounding).floor() } else { 0.0 };
+        for (sum, weight) in sums.iter_mut().zip(&weights) {
+            *sum = if *weight > 0.0 { (*sum / weight + rounding).floor() } else { 0.0 };
         }
         whole(&sums, scores.block_mut(block.index));
     }

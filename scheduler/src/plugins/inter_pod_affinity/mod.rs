@@ -4,13 +4,15 @@
 
 mod advice;
 
+use multiversion::multiversion;
 use smallvec::smallvec;
 
 use super::domain_counts::DomainCounts;
 use crate::{
-    Advice, Change, Kind, NodeId, NodeSet, Plugin, PluginError, Pod, PreFilter, PreScore, Profile,
-    Scores, Severity, Sieve, Symbol, View,
+    Advice, Change, Kind, NodeSet, Plugin, PluginError, Pod, PreFilter, PreScore, Profile, Scores,
+    Severity, Sieve, Symbol, View,
     cluster::{PerNode, Query},
+    framework::{bounds, whole},
     object::{PodTerm, Role},
 };
 
@@ -28,7 +30,7 @@ pub(super) struct InterPodAffinity {
     shunning: Vec<DomainCounts>,
     /// By topology key, the weights for and against.
     weights: Vec<DomainCounts>,
-    sums: std::cell::RefCell<PerNode<i64>>,
+    sums: std::cell::RefCell<PerNode<f64>>,
 }
 
 fn terms(pod: &Pod, role: Role) -> impl Iterator<Item = &PodTerm> {
@@ -68,27 +70,58 @@ fn is_shunned_by<'a>(
     matching.map(|term| &term.topology_key)
 }
 
-/// Whether a node is in a domain with a positive count, once the overlay's pods are counted too.
+/// Takes out the nodes in domains with a positive count, once the overlay's pods are counted too.
 /// `keys` gives the topology keys under which a pod counts.
-fn is_marked<'a, I: Iterator<Item = &'a Symbol>>(
+fn keep_unmarked<'a, I: Iterator<Item = &'a Symbol>>(
     counts: &[DomainCounts],
     view: View<'a>,
-    node: NodeId,
+    nodes: &mut NodeSet,
     keys: impl Fn(&'a Pod) -> I,
-) -> bool {
+) {
     let Some(overlay) = view.overlay else {
-        return counts.iter().any(|counts| counts.at(node) > 0);
+        return counts.iter().for_each(|counts| counts.keep(..=0, nodes));
     };
+    let node = overlay.node;
     let shifts = || {
         overlay.changes().flat_map(|(pod, sign)| keys(pod).map(move |key| (key, i64::from(sign))))
     };
     let added = shifts().any(|(key, sign)| sign > 0 && view.node(node).labels.value(key).is_some());
-    added
+    let is_marked = added
         || counts.iter().filter(|counts| counts.at(node) > 0).any(|counts| {
             counts.at(node)
                 + shifts().filter(|(key, _)| **key == counts.key).map(|(_, sign)| sign).sum::<i64>()
                 > 0
-        })
+        });
+    nodes.retain(|_| !is_marked);
+}
+
+/// Sums each node's weights, and scales the lowest sum to 0 and the highest to 100.
+#[multiversion(targets("x86_64+avx+avx2"))]
+fn rank(
+    weights: &[DomainCounts],
+    nodes: &NodeSet,
+    sums: &mut PerNode<f64>,
+    scores: &mut PerNode<i32>,
+) {
+    for block in nodes.blocks() {
+        let sums = sums.block_mut(block.index);
+        sums.fill(0.0);
+        for weights in weights {
+            for (sum, weight) in sums.iter_mut().zip(weights.block(block.index)) {
+                *sum += weight as f64;
+            }
+        }
+    }
+    let (lowest, highest) = bounds(nodes, sums);
+    let range = (highest - lowest).max(1.0);
+    for block in nodes.blocks() {
+        let sums = sums.block_mut(block.index);
+        for sum in sums.iter_mut() {
+            // Dividing first loses a point now and then, as it does in kube-scheduler.
+            *sum = (100.0 * ((*sum - lowest) / range)).floor().clamp(0.0, 100.0);
+        }
+        whole(sums, scores.block_mut(block.index));
+    }
 }
 
 impl InterPodAffinity {
@@ -110,7 +143,7 @@ impl InterPodAffinity {
         let is_first = self.partner_total + shift * self.partners.len() as i64 == 0
             && is_partner(pod, pod, view);
         if !is_first {
-            nodes.retain(|node| self.partners.iter().all(|partners| partners.at(node) + shift > 0));
+            self.partners.iter().for_each(|partners| partners.keep(1 - shift.., nodes));
         }
     }
 }
@@ -160,18 +193,20 @@ impl Plugin for InterPodAffinity {
             );
         }
         if !self.shunned.is_empty() {
-            sieve.reject_if(
+            sieve.narrow(
                 Severity::Resolvable,
                 "node(s) didn't match pod anti-affinity rules",
-                |node| is_marked(&self.shunned, view, node, |other| shuns(pod, other, view)),
+                |nodes| keep_unmarked(&self.shunned, view, nodes, |other| shuns(pod, other, view)),
             );
         }
         if !self.shunning.is_empty() || view.overlay.is_some() {
-            sieve.reject_if(
+            sieve.narrow(
                 Severity::Resolvable,
                 "node(s) didn't satisfy existing pods anti-affinity rules",
-                |node| {
-                    is_marked(&self.shunning, view, node, |other| is_shunned_by(pod, other, view))
+                |nodes| {
+                    keep_unmarked(&self.shunning, view, nodes, |other| {
+                        is_shunned_by(pod, other, view)
+                    })
                 },
             );
         }
@@ -215,17 +250,8 @@ impl Plugin for InterPodAffinity {
     fn score(&self, _: &Pod, view: View<'_>, scores: &mut Scores<'_>) -> Result<(), PluginError> {
         let mut sums = self.sums.borrow_mut();
         sums.grow_to(view.cluster.blocks);
-        let (mut lowest, mut highest) = (i64::MAX, i64::MIN);
-        scores.nodes().iter().for_each(|node| {
-            let sum = self.weights.iter().map(|weights| weights.at(node)).sum();
-            (sums[node], lowest, highest) = (sum, lowest.min(sum), highest.max(sum));
-        });
-        if highest > lowest {
-            // Dividing first loses a point now and then, as it does in kube-scheduler.
-            scores.set_each(|node| {
-                (100.0 * ((sums[node] - lowest) as f64 / (highest - lowest) as f64)) as i32
-            });
-        }
+        let (nodes, values) = scores.blocks();
+        rank(&self.weights, nodes, &mut sums, values);
         Ok(())
     }
 

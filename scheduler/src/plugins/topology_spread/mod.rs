@@ -37,12 +37,15 @@ impl Limit {
     fn new(rule: Rule, pod: &Pod, view: View<'_>, with_all_keys: &NodeSet) -> Self {
         let counted_nodes = rule.included_nodes(pod, view, with_all_keys);
         let mut pods = DomainCounts::new(view, &rule.constraint.topology_key);
+        let counts_all = counted_nodes == pods.domains.nodes;
         rule.count(view, |node, count| {
-            pods.add(node, if counted_nodes.contains(node) { count.into() } else { 0 })
+            if counts_all || counted_nodes.contains(node) {
+                pods.add(node, count.into());
+            }
         });
 
-        let mut takes_part = vec![counted_nodes == pods.domains.nodes; pods.counts.len()];
-        if !takes_part[0] {
+        let mut takes_part = vec![counts_all; pods.counts.len()];
+        if !counts_all {
             counted_nodes.iter().for_each(|node| takes_part[pods.domains.of(node)] = true);
         }
         let (mut emptiest, mut domain_count) = ([(i64::from(i32::MAX), 0); 2], 0);
@@ -66,7 +69,7 @@ impl Limit {
             view.overlay.filter(|overlay| self.counted_nodes.contains(overlay.node))
         else {
             let most = self.emptiest.map_or(0, |[(least, _), _]| least) + allowed;
-            return nodes.retain(|node| self.pods.at(node) <= most);
+            return self.pods.keep(..=most, nodes);
         };
         // Here kube-scheduler also counts terminating pods, and pods under an empty selector.
         let count =

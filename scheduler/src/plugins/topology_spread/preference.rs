@@ -5,8 +5,8 @@ use multiversion::multiversion;
 use super::constraints::{HOSTNAME, Rule, nodes_with_keys};
 use crate::{
     NodeSet, Pod, Scores, Symbol, View,
-    cluster::{Domains, LANES, PerNode},
-    framework::whole,
+    cluster::{Block, Domains, LANES, PerNode},
+    framework::{bounds, whole},
 };
 
 pub(super) struct Preference {
@@ -64,16 +64,7 @@ impl Preference {
                 let weight = weight(domains.count_among(&self.nodes));
                 terms.iter_mut().for_each(|term| *term = *term * weight + tolerance);
                 terms[Domains::NONE] = 0.0;
-                for block in self.nodes.blocks() {
-                    for (sum, domain) in self
-                        .crowding
-                        .block_mut(block.index)
-                        .iter_mut()
-                        .zip(domains.block(block.index))
-                    {
-                        *sum += terms[*domain as usize];
-                    }
-                }
+                add_by_domain(&self.nodes, &domains, &terms, &mut self.crowding);
             }
         }
     }
@@ -81,6 +72,15 @@ impl Preference {
     pub(super) fn score(&self, scores: &mut Scores<'_>) {
         let (feasible, values) = scores.blocks();
         rank(feasible, &self.nodes, &self.crowding, values);
+    }
+}
+
+fn add_by_domain(nodes: &NodeSet, domains: &Domains, terms: &[f64], crowding: &mut PerNode<f64>) {
+    for block in nodes.blocks() {
+        let (sums, domains) = (crowding.block_mut(block.index), domains.block(block.index));
+        for (sum, domain) in sums.iter_mut().zip(domains) {
+            *sum += terms[*domain as usize];
+        }
     }
 }
 
@@ -118,27 +118,17 @@ fn rank(
     scores: &mut PerNode<i32>,
 ) {
     let rounded = |sum: f64| (sum + 0.5).floor();
-    // Kept lane by lane, since a running minimum of floats does not vectorise.
-    let (mut least, mut most) = ([f64::INFINITY; LANES], [0.0; LANES]);
-    for block in taking_part.blocks() {
-        for (lane, sum) in crowding.block(block.index).iter().enumerate() {
-            let is_member = block.bits & 1 << lane != 0;
-            least[lane] = if is_member & (*sum < least[lane]) { *sum } else { least[lane] };
-            most[lane] = if is_member & (*sum > most[lane]) { *sum } else { most[lane] };
-        }
-    }
-    let least = rounded(least.into_iter().fold(f64::INFINITY, f64::min));
-    let most = rounded(most.into_iter().fold(0.0, f64::max));
+    let (least, most) = bounds(taking_part, crowding);
+    let (least, most) = (rounded(least), rounded(most));
     for block in feasible.blocks() {
-        let (members, mut ranks) = (taking_part.bits(block.index), [0.0; LANES]);
-        for (lane, sum) in crowding.block(block.index).iter().enumerate() {
-            let rank = if most > 0.0 {
-                (100.0 * (most + least - rounded(*sum)) / most).floor()
-            } else {
-                100.0
-            };
-            ranks[lane] = if members & 1 << lane != 0 { rank } else { 0.0 };
+        let mut ranks = [100.0; LANES];
+        if most > 0.0 {
+            for (rank, sum) in ranks.iter_mut().zip(crowding.block(block.index)) {
+                *rank = (100.0 * (most + least - rounded(*sum)) / most).floor();
+            }
         }
+        let others = Block { bits: !taking_part.bits(block.index), ..*block };
+        others.nodes().for_each(|node| ranks[node.lane()] = 0.0);
         whole(&ranks, scores.block_mut(block.index));
     }
 }
