@@ -3,6 +3,7 @@
 //! The operator always runs as the ServiceAccount of `manifests/`, so a missing verb fails a test.
 
 mod commands;
+mod devices;
 mod examples;
 mod explain;
 mod extenders;

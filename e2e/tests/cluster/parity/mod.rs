@@ -8,6 +8,7 @@
 
 mod arena;
 mod decision;
+mod devices;
 mod dice;
 mod generate;
 mod oracle;

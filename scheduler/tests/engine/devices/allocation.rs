@@ -29,6 +29,7 @@ fn check(objects: Vec<Manifest>, expected: Result<&str, &str>) {
 fn requests_get_the_first_devices_that_meet_them_all() {
     let numa = |number: u8| such_that(&format!("gpu.numa == {number}"));
     let large = format!("device.capacity['{DRIVER}'].memory.isGreaterThan(quantity('30Gi'))");
+    let all_of_numa_1 = json!({"name": "b", "allocationMode": "All", "selectors": numa(1)});
     for (requests, expected) in [
         (json!([]), Ok("")),
         (json!([{}]), Ok("g0")),
@@ -45,6 +46,7 @@ fn requests_get_the_first_devices_that_meet_them_all() {
             Ok("g0 g1"),
         ),
         (json!([[{"name": "a", "count": 4}, {"name": "b"}], {}]), Ok("g0 g1")),
+        (json!([[{"name": "a", "selectors": numa(9)}, all_of_numa_1]]), Ok("g1 g2")),
         (json!([[{"name": "a", "count": 33}, {"name": "b"}]]), Ok("g0")),
         (
             json!([{"count": 33}]),
