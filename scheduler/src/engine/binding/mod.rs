@@ -5,122 +5,26 @@
 //! tried meanwhile. It stays assumed until the watch shows it bound or gone, or the flight fails.
 
 mod convoy;
+mod flights;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use berth_crds::resolved::ExtensionPoint;
 
+use self::flights::Flight;
+pub(super) use self::flights::Flights;
 use super::{
     Effect, Engine, Errand, Nomination, Note, Outcome, Ticket,
     attempt::{Failure, Retry},
     metrics::Verdict,
     report::Cause,
-    scheduler::Scheduler,
 };
 use crate::{
-    Change, Halt, ObjectKey, Placement, Plugin, Pod, Progress, Resumed, Symbol, Time, View,
-    extender::Extender,
+    Halt, ObjectKey, Placement, Plugin, Pod, Progress, Resumed, Symbol,
     framework::{Diagnosis, PluginId},
-    intern::Map,
 };
 
 const MAX_PERMIT_WAIT: Duration = Duration::from_secs(15 * 60);
-
-struct Flight {
-    pod: Arc<Pod>,
-    node: Symbol,
-    /// The extension point that it has reached, and the place of the plugin there.
-    stage: (ExtensionPoint, usize),
-    /// When that plugin's wait ends, if it has asked to wait.
-    deadline: Option<Time>,
-    /// The write whose answer it awaits.
-    ticket: Option<Ticket>,
-    /// Whether the cluster may have changed since the node was chosen.
-    was_suspended: bool,
-    /// The name of the plugin that binds it, for the message if that fails.
-    binder: Option<Symbol>,
-    /// The extender that binds it instead.
-    extender: Option<Arc<Extender>>,
-    began: Time,
-    decided_in: Duration,
-    /// The pod's attempts so far, and when it was first queued.
-    history: (u32, Time),
-}
-
-#[derive(Default)]
-pub(super) struct Flights {
-    all: Map<ObjectKey, Flight>,
-    /// Those that wait for a change, by their deadlines.
-    waiting: BTreeSet<(Time, ObjectKey)>,
-    /// Those of them for which one has come.
-    stirred: BTreeSet<ObjectKey>,
-}
-
-impl Flights {
-    pub(super) fn has(&self, key: &ObjectKey) -> bool {
-        self.all.contains_key(key)
-    }
-
-    pub(super) fn is_binding(&self, key: &ObjectKey) -> bool {
-        self.is_at(key, ExtensionPoint::Bind)
-    }
-
-    pub(super) fn is_at(&self, key: &ObjectKey, point: ExtensionPoint) -> bool {
-        self.all.get(key).is_some_and(|flight| flight.stage.0 == point)
-    }
-
-    pub(super) fn next_deadline(&self) -> Option<Time> {
-        self.waiting.first().map(|(deadline, _)| *deadline)
-    }
-
-    pub(super) fn note_change(
-        &mut self,
-        change: &Change<'_>,
-        view: View<'_>,
-        schedulers: &BTreeMap<Symbol, Scheduler>,
-    ) {
-        let is_stirred = |flight: &Flight| {
-            let plugins = &schedulers.get(&flight.pod.shape.scheduler_name)?.framework.plugins;
-            let plugin = plugins.get(plugins.nth(flight.stage.0, flight.stage.1)?);
-            let lost_its_node =
-                matches!(change, Change::NodeRemoved { node } if node.name == flight.node);
-            Some(
-                lost_its_node
-                    || plugin.heeds(change) && plugin.may_be_cured_by(&flight.pod, view, change),
-            )
-        };
-        let waiting = self.waiting.iter().map(|(_, key)| key);
-        self.stirred.extend(
-            waiting.filter(|key| self.all.get(key).and_then(is_stirred) == Some(true)).cloned(),
-        );
-    }
-
-    fn take(&mut self, key: &ObjectKey) -> Option<Flight> {
-        let flight = self.all.remove(key)?;
-        if let Some(deadline) = flight.deadline {
-            self.waiting.remove(&(deadline, key.clone()));
-            self.stirred.remove(key);
-        }
-        Some(flight)
-    }
-
-    fn put(&mut self, flight: Flight) {
-        if let Some(deadline) = flight.deadline.filter(|_| flight.ticket.is_none()) {
-            self.waiting.insert((deadline, flight.pod.key.clone()));
-        }
-        self.all.insert(flight.pod.key.clone(), flight);
-    }
-
-    fn keys_where(&self, wanted: impl Fn(&Flight) -> bool) -> Vec<ObjectKey> {
-        let keys: BTreeSet<_> =
-            self.all.iter().filter(|(_, flight)| wanted(flight)).map(|(key, _)| key).collect();
-        keys.into_iter().cloned().collect()
-    }
-}
 
 impl Engine {
     pub(super) fn assume(&mut self, pod: &Arc<Pod>, node: &Symbol, decided_in: Duration) {
