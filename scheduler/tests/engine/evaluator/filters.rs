@@ -41,6 +41,18 @@ pub(super) fn named_nodes(pod: &Pod) -> Option<BTreeSet<&String>> {
     Some(terms.iter().map(names).collect::<Option<Vec<_>>>()?.into_iter().flatten().collect())
 }
 
+fn plugin_behind(reason: &str) -> &'static str {
+    let plugins = [
+        ("unschedulable", "NodeUnschedulable"),
+        ("taint", "TaintToleration"),
+        ("node affinity", "NodeAffinity"),
+        ("ports", "NodePorts"),
+        ("spread", "PodTopologySpread"),
+        ("affinity rules", "InterPodAffinity"),
+    ];
+    plugins.iter().find(|(words, _)| reason.contains(words)).map_or("NodeResourcesFit", |it| it.1)
+}
+
 pub(super) fn share_domain(first: &Node, second: &Node, key: &str) -> bool {
     first.label(key).is_some_and(|value| second.label(key) == Some(value))
 }
@@ -63,14 +75,20 @@ pub(super) fn has_keys(constraints: &[Spread], node: &Node) -> bool {
 
 impl Evaluator {
     pub(super) fn refusals(&self, pod: &Pod) -> Vec<Option<Refusal>> {
-        let named = named_nodes(pod);
+        let (named, nodes) = (named_nodes(pod), 0..self.nodes.len());
+        // A nominated node is tried first, named or not, and the others are told of its plugin too.
+        let nominated = nodes.clone().find(|at| self.name(*at) == pod.status.nominated_node_name);
+        let first = nominated.and_then(|node| self.fits(pod, node, &[]).err());
+        let plugins = first.iter().map(|it| plugin_behind(&it.reasons[0])).chain(["NodeAffinity"]);
+        let plugins = Vec::from_iter(BTreeSet::from_iter(plugins)).join(" ");
+        let reason = format!("node(s) didn't satisfy plugin(s) [{plugins}]");
         let judge = |node: usize| {
             let is_named =
                 named.as_ref().is_none_or(|it| it.contains(&self.nodes[node].metadata.name));
-            check(is_named, FINAL, "node(s) didn't satisfy plugin(s) [NodeAffinity]")?;
+            check(is_named || nominated == Some(node), FINAL, &reason)?;
             self.fits(pod, node, &[])
         };
-        (0..self.nodes.len()).map(|node| judge(node).err()).collect()
+        nodes.map(|node| judge(node).err()).collect()
     }
 
     /// Both passes: with the nominated pods that do not give way to this one, and without.
@@ -232,7 +250,23 @@ impl Evaluator {
             && term.label_selector.as_ref().is_some_and(|it| it.matches(&other.metadata.labels))
     }
 
+    /// PreFilter skips a pod that no rule touches, and so lets it past nominated pods' rules too.
+    fn is_free_of_rules(&self, pod: &Pod) -> bool {
+        let repels = |(host, other): (&Node, &Pod)| {
+            let mut terms = other.spec.affinity.pod_anti_affinity.required.iter();
+            terms.any(|it| {
+                host.label(&it.topology_key).is_some() && self.term_matches(it, other, pod)
+            })
+        };
+        pod.spec.affinity.pod_affinity.required.is_empty()
+            && pod.spec.affinity.pod_anti_affinity.required.is_empty()
+            && !self.placements().any(repels)
+    }
+
     fn check_pod_rules(&self, pod: &Pod, trial: Trial<'_>) -> Result<(), Refusal> {
+        if self.is_free_of_rules(pod) {
+            return Ok(());
+        }
         let node = &self.nodes[trial.node];
         let staying = self.placements().filter(|(_, other)| trial.keeps(other));
         let others: Vec<_> =

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use berth_crds::{Catalog, resolve_json};
 use berth_scheduler::Kind;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64Mcg;
@@ -296,6 +297,13 @@ impl Dice {
     }
 
     pub(crate) fn profile(&mut self) -> Manifest {
+        // A node selector term can come out empty, which a pod may have and a profile may not.
+        let is_valid =
+            |it: &Manifest| resolve_json("any", &it.0, &Catalog::default()).profile.is_ok();
+        (0..100).map(|_| self.spec()).find(is_valid).expect("most specs are valid")
+    }
+
+    fn spec(&mut self) -> Manifest {
         let names = ["cpu", "memory", "ephemeral-storage", "example.com/gpu"];
         let resources = |dice: &mut Self, weights: Range<usize>| -> Value {
             let from = dice.within(0..2);
