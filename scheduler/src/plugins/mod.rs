@@ -65,6 +65,11 @@ impl Plugin for NodeName {
     ) -> Result<crate::PreFilter, PluginError> {
         Ok(crate::PreFilter::Skip)
     }
+
+    /// It rejects no node, but a gang of unlike members waits on every filter of its profile.
+    fn heeds(&self, _: &crate::Change<'_>) -> bool {
+        false
+    }
 }
 
 /// Leaves the pod to the ordinary Binding, which the engine asks for when no binder does otherwise.
