@@ -35,6 +35,13 @@ fn it_explains_pending_bound_and_unapplied_pods_and_writes_nothing() {
     ]);
     let waiting =
         world.add(pod("p").cpu("6").scheduled_by("default-scheduler").within("explained"));
+    let stored = || {
+        old.iter()
+            .chain([&waiting])
+            .map(|pod| world.read(pod)["metadata"]["resourceVersion"].clone())
+            .collect::<Vec<_>>()
+    };
+    let versions = stored();
 
     let text = explain(&world, &["pod/p", "-n", "explained"]).unwrap();
     for line in [
@@ -64,10 +71,5 @@ fn it_explains_pending_bound_and_unapplied_pods_and_writes_nothing() {
     assert_eq!(pods[0]["pod"], "explained/web-0");
     assert_eq!(pods[0]["preemption"]["victims"].as_array().unwrap().len(), 1);
 
-    for pod in old.iter().chain([&waiting]) {
-        assert_eq!(
-            world.read(pod)["metadata"]["resourceVersion"],
-            pod["metadata"]["resourceVersion"]
-        );
-    }
+    assert_eq!(stored(), versions);
 }
