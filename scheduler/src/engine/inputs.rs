@@ -122,7 +122,8 @@ impl Engine {
             None if pod.terminating && !old.terminating => self.give_up_on(&pod),
             None => self.update_pending(&old, &pod),
         }
-        if pod.terminating && pod.preempted {
+        // Tried a moment before its victim is gone, a preemptor might pass over the node it has freed.
+        if pod.terminating && pod.preempted && !pod.vanishing {
             self.victim_is_leaving(&pod.key);
         }
     }

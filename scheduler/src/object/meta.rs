@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 
 use super::{Labels, List, annotations::Annotations, list::or_default};
 use crate::{Symbol, Time};
@@ -55,12 +55,19 @@ pub(crate) struct Meta {
     pub(super) annotations: Annotations,
     pub(super) creation_timestamp: Option<Time>,
     pub(super) deletion_timestamp: Option<Time>,
+    deletion_grace_period_seconds: Option<i64>,
+    finalizers: List<IgnoredAny>,
     owner_references: List<Owner>,
 }
 
 impl Meta {
     pub(super) fn key(&self) -> ObjectKey {
         ObjectKey { namespace: self.namespace.clone(), name: self.name.clone() }
+    }
+
+    /// Whether the object is being deleted and nothing delays that, so its removal is the next event.
+    pub(super) fn is_vanishing(&self) -> bool {
+        self.deletion_grace_period_seconds == Some(0) && self.finalizers.is_empty()
     }
 
     pub(super) fn controller(&self) -> Option<Owner> {

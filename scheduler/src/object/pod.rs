@@ -35,6 +35,8 @@ pub struct Pod {
     pub(crate) created: Option<Time>,
     pub(crate) started: Option<Time>,
     pub(crate) terminating: bool,
+    /// It is terminating without a grace period or a finalizer, and is about to be gone.
+    pub(crate) vanishing: bool,
     pub(crate) phase: Phase,
     /// It has succeeded or failed, and holds nothing any more.
     pub(crate) finished: bool,
@@ -277,6 +279,7 @@ impl Decode for RawPod {
         let node_name = non_empty(spec.node_name.take());
         Pod {
             owner: metadata.controller(),
+            vanishing: metadata.is_vanishing(),
             gang: super::pod_group::joined_by(&metadata).map(Box::new),
             annotations: if node_name.is_none() {
                 metadata.annotations.keep()

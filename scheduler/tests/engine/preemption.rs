@@ -207,3 +207,30 @@ fn a_victim_that_is_already_gone_does_not_hold_the_preemptor_up() {
         .expect("urgent", BoundTo("n"))
         .expect("victim", BoundTo("n"));
 }
+
+#[test]
+fn a_preemptor_waits_the_moment_that_a_victim_without_a_grace_period_takes_to_go() {
+    let spreading = json!({
+        "topologyKey": "topology.kubernetes.io/zone", "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule",
+        "labelSelector": {"matchLabels": {"app": "db"}},
+    });
+    let member = |name| pod(name).labelled("app=db").requesting("cpu=4");
+    let mut cluster = given(
+        profile(),
+        [
+            node("freed").in_zone("a"),
+            node("other").in_zone("a"),
+            node("closed").in_zone("b").cordoned(),
+            member("victim").lingering().on("freed"),
+        ],
+    );
+    let mark =
+        json!({"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"});
+    cluster.hold(Lane::Requests(Verb::Evict));
+    cluster.when(member("p").priority(1).pushing("spec.topologySpreadConstraints", spreading));
+    // Spreading no longer counts the victim, which opens the other node first.
+    cluster.edit(pod("victim"), |it| {
+        it.with_condition(mark).terminating().metadata(json!({"deletionGracePeriodSeconds": 0}))
+    });
+    cluster.then(NominatedTo("freed")).delete(pod("victim")).then(BoundTo("freed"));
+}
