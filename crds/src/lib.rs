@@ -29,7 +29,7 @@ mod status;
 
 pub use catalog::Catalog;
 pub use findings::{Cause, Concern, FieldError, FieldPath, Segment, Suggestion, Warning};
-pub use names::is_dns_subdomain;
+pub use names::{is_dns_subdomain, is_label_value};
 pub use origin::{Origin, OriginError};
 pub use resolve::{MAX_TOTAL_WEIGHT, Resolution, resolve, resolve_json};
 pub use shape::parse_spec;

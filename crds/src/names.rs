@@ -20,7 +20,8 @@ pub(crate) fn is_qualified(name: &str) -> bool {
     }
 }
 
-pub(crate) fn is_label_value(value: &str) -> bool {
+/// Whether a label can have this value.
+pub fn is_label_value(value: &str) -> bool {
     value.is_empty() || is_name_part(value)
 }
 

@@ -35,7 +35,7 @@ pub use crate::{
         Sieve,
     },
     intern::Symbol,
-    object::{Kind, Labels, Node, Object, ObjectKey, Pod},
+    object::{Kind, Labels, MAX_ANNOTATION_BYTES, Node, Object, ObjectKey, Pod},
     simulation::Simulation,
     time::Time,
 };

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 
+use berth_scheduler::MAX_ANNOTATION_BYTES;
 use serde_json::Value;
 
 /// A path from an object's root, and the fields to keep there, whole. Paths pass through lists.
@@ -103,9 +104,6 @@ fn fields_of(kind: &str) -> Option<&'static [Fields]> {
 /// The fields to keep of a value. With none listed, it is kept whole.
 #[derive(Default)]
 pub(crate) struct Keep(BTreeMap<&'static str, Keep>);
-
-/// Rules cannot see an annotation that is longer.
-const MAX_ANNOTATION_BYTES: usize = 256;
 
 impl Keep {
     pub(crate) fn of(kind: &str) -> Self {

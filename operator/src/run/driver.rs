@@ -62,8 +62,8 @@ pub(super) struct Surroundings {
     pub(super) status_counts_only: bool,
     pub(super) host: String,
     pub(super) table: watch::Sender<Arc<Table>>,
-    /// Turns true, for good, once the engine wants finished pods too.
-    pub(super) wants_finished: watch::Sender<bool>,
+    /// Turns true, for good, once a profile schedules gangs.
+    pub(super) wants_gangs: watch::Sender<bool>,
     pub(super) pacing: Pacing,
     pub(super) health: Health,
     pub(super) metrics: Metrics,
@@ -99,9 +99,9 @@ impl Driver {
         inbox: Inbox,
         around: Surroundings,
     ) -> Self {
-        let watched = Kind::ALL.iter().map(|kind| kind.plural()).chain([PROFILES]);
-        let lagging =
-            watched.map(|plural| (plural, format!("{plural} have not been listed yet"))).collect();
+        let kinds = Kind::ALL.iter().filter(|kind| **kind != Kind::PodGroup);
+        let watched = kinds.map(|kind| kind.plural()).chain([PROFILES]);
+        let lagging = watched.map(|plural| (plural, unlisted(plural))).collect();
         let now = Instant::now();
         Self {
             engine,
@@ -123,9 +123,6 @@ impl Driver {
         let mut timer = pin!(sleep_until(Instant::now().into()));
         loop {
             let has_more = self.turn();
-            if !*self.around.wants_finished.borrow() && self.engine.follows_finished_pods() {
-                self.around.wants_finished.send_replace(true);
-            }
             let wakeup = self.next_wakeup().into();
             if timer.deadline() != wakeup {
                 timer.as_mut().reset(wakeup);
@@ -164,6 +161,7 @@ impl Driver {
         while let Ok(update) = self.inbox.updates.try_recv() {
             self.update(update);
         }
+        self.follow_gangs();
         let now = Instant::now();
         self.follow_election(now);
         self.collect_answers();
@@ -183,7 +181,7 @@ impl Driver {
         }
         self.around
             .pacing
-            .set_busy(self.office.as_ref().is_some_and(|office| office.writer.is_busy()));
+            .set(self.office.as_ref().and_then(|office| office.writer.burst_latency()));
         has_more
     }
 
@@ -291,6 +289,15 @@ impl Driver {
         self.around.health.set(Part::Watches, self.lagging.values().next().cloned());
     }
 
+    /// PodGroups are not asked for until a profile needs them.
+    fn follow_gangs(&mut self) {
+        if !*self.around.wants_gangs.borrow() && self.engine.schedules_gangs() {
+            self.around.wants_gangs.send_replace(true);
+            let plural = Kind::PodGroup.plural();
+            self.set_lag(plural, Some(unlisted(plural)));
+        }
+    }
+
     fn follow_election(&mut self, now: Instant) {
         let term = *self.inbox.terms.borrow_and_update();
         let held = term.holds_at(now).then_some(term.number);
@@ -381,9 +388,13 @@ impl Driver {
             }
         };
         let _ = timeout(DRAIN, finishing).await;
-        self.around.pacing.set_busy(false);
+        self.around.pacing.set(None);
         self.office.is_some_and(|office| office.writer.is_settled())
     }
+}
+
+fn unlisted(plural: &str) -> String {
+    format!("{plural} have not been listed yet")
 }
 
 impl Schedulers for Engine {

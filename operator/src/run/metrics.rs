@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use http::{Method, StatusCode};
 use prometheus_client::{
-    encoding::prometheus_text,
+    encoding::{EncodeLabelSet, LabelSetEncoder, prometheus_text},
     metrics::{counter::Counter, family::Family, gauge::Gauge},
     registry::Registry,
 };
@@ -12,11 +12,25 @@ use prometheus_client::{
 /// The label set of a family with one label.
 type Label<V = &'static str> = [(&'static str, V); 1];
 
+/// The labels of a request, which are put into words only for a scrape.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Exchange {
+    method: Method,
+    status: Option<StatusCode>,
+}
+
+impl EncodeLabelSet for Exchange {
+    fn encode(&self, encoder: &mut LabelSetEncoder<'_>) -> std::fmt::Result {
+        let code = self.status.as_ref().map_or("<error>", StatusCode::as_str);
+        [("code", code), ("method", self.method.as_str())].encode(encoder)
+    }
+}
+
 /// Clones share their values.
 #[derive(Clone, Default)]
 pub(super) struct Metrics {
     registry: Arc<Registry>,
-    requests: Family<[(&'static str, String); 2], Counter>,
+    requests: Family<Exchange, Counter>,
     pub(super) leading: Gauge,
     pub(super) synced: Gauge,
     pub(super) lists: Family<Label, Counter>,
@@ -91,10 +105,7 @@ impl Metrics {
     }
 
     pub(super) fn count_request(&self, method: &Method, status: Option<StatusCode>) {
-        let code = status.as_ref().map_or("<error>", StatusCode::as_str);
-        self.requests
-            .get_or_create(&[("code", code.to_owned()), ("method", method.as_str().to_owned())])
-            .inc();
+        self.requests.get_or_create(&Exchange { method: method.clone(), status }).inc();
     }
 
     /// Appends the metrics in Prometheus' classic text format.

@@ -143,7 +143,7 @@ async fn operate(
     }
 
     let (update, updates) = mpsc::channel(64);
-    let (wants_finished, finished_are_wanted) = tokio::sync::watch::channel(false);
+    let (wants_gangs, gangs_are_wanted) = tokio::sync::watch::channel(false);
     for &kind in Kind::ALL {
         services.spawn_local(
             Watcher::new(
@@ -151,7 +151,7 @@ async fn operate(
                 reads.clone(),
                 update.clone(),
                 terms.clone(),
-                finished_are_wanted.clone(),
+                gangs_are_wanted.clone(),
                 metrics.clone(),
             )
             .run(),
@@ -173,7 +173,7 @@ async fn operate(
         status_counts_only: args.status_counts_only,
         host,
         table,
-        wants_finished,
+        wants_gangs,
         pacing,
         health,
         metrics,

@@ -2,33 +2,37 @@
 //!
 //! Waking up, reading a socket and writing to it cost more than all else that is done for a pod. So while
 //! many writes are in flight the thread naps before it waits for the network, and then deals with many
-//! answers at once. The API server has enough to do meanwhile, and a lone pod is never delayed.
+//! answers at once. A nap is a fraction of the time that a write takes, so the API server keeps enough to
+//! do however fast it is. A lone pod is never delayed.
 
 use std::{
     sync::{
         Arc,
-        atomic::{AtomicBool, Ordering},
+        atomic::{AtomicU64, Ordering},
     },
     time::Duration,
 };
 
-const NAP: Duration = Duration::from_millis(5);
+const NAPS_PER_WRITE: u32 = 3;
+const LONGEST_NAP: Duration = Duration::from_millis(25);
 
+/// Holds the length of a nap in microseconds.
 #[derive(Clone, Default)]
-pub(super) struct Pacing(Arc<AtomicBool>);
+pub(super) struct Pacing(Arc<AtomicU64>);
 
 impl Pacing {
-    pub(super) fn set_busy(&self, busy: bool) {
-        self.0.store(busy, Ordering::Relaxed);
+    /// Takes how long writes take, if there is a burst of them.
+    pub(super) fn set(&self, latency: Option<Duration>) {
+        let nap = (latency.unwrap_or_default() / NAPS_PER_WRITE).min(LONGEST_NAP);
+        self.0.store(nap.subsec_micros().into(), Ordering::Relaxed);
     }
 
     /// For the runtime to call when it has run out of work.
     pub(super) fn hook(&self) -> impl Fn() + Send + Sync + use<> {
-        let busy = self.0.clone();
-        move || {
-            if busy.load(Ordering::Relaxed) {
-                std::thread::sleep(NAP);
-            }
+        let nap = self.0.clone();
+        move || match nap.load(Ordering::Relaxed) {
+            0 => {}
+            micros => std::thread::sleep(Duration::from_micros(micros)),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use berth_crds::{SchedulerProfileSpec, resolve};
+use berth_crds::resolve;
 use berth_scheduler::{Effect, Engine, Input, Kind, Object, Options, Outcome, Registry, Time};
 use serde::de::DeserializeSeed;
 
@@ -10,8 +10,12 @@ use crate::workloads::Pod;
 
 pub(crate) const SCHEDULER: &str = "berth";
 
+pub(crate) const DEFAULT_SPEC: &str = "{}";
+
 pub(crate) struct Driver {
     engine: Engine,
+    /// That of the profile that the pods ask for.
+    spec: &'static str,
     pub(crate) attempts: usize,
 }
 
@@ -45,15 +49,21 @@ impl Driver {
     /// An engine with the default profile, which scores every node.
     pub(crate) fn new() -> Self {
         let engine = Engine::new(Registry::default(), Options::default());
-        let mut driver = Self { engine, attempts: 0 };
-        driver.add_profile(SCHEDULER);
+        let mut driver = Self { engine, spec: "", attempts: 0 };
+        driver.serve(DEFAULT_SPEC);
         driver
     }
 
-    pub(crate) fn add_profile(&mut self, name: &str) {
-        let resolution = resolve(name, &SchedulerProfileSpec::default(), &Default::default());
-        let profile = resolution.profile.expect("the default spec is valid");
-        self.engine.set_profile(Time::default(), &profile).expect("the default plugins build");
+    pub(crate) fn serve(&mut self, spec: &'static str) {
+        if std::mem::replace(&mut self.spec, spec) != spec {
+            self.set_profile(SCHEDULER, spec);
+        }
+    }
+
+    pub(crate) fn set_profile(&mut self, name: &str, spec: &str) {
+        let spec = serde_json::from_str(spec).expect("a spec");
+        let profile = resolve(name, &spec, &Default::default()).profile.expect("a valid spec");
+        self.engine.set_profile(Time::default(), &profile).expect("its plugins build");
     }
 
     pub(crate) fn handle(&mut self, input: Input) -> Duration {

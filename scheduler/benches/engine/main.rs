@@ -9,6 +9,7 @@
 //! | `memory` | The peak for 5,000 nodes with 150,000 realistic pods, and a million pod lifetimes. Needs Linux. |
 //! | `time` | A decision in each workload, as nodes and pods grow tenfold. |
 //! | `neighbours` | What 10,000 unplaceable pods, or fifty idle profiles, cost a pod that fits. |
+//! | `rules` | What a rule on labels adds to a decision. |
 //! | `instructions` | A decision in each workload, counted by callgrind. Runs only when named. |
 
 mod driver;
@@ -21,12 +22,17 @@ use std::time::{Duration, Instant};
 use berth_scheduler::Kind;
 
 use self::{
-    driver::{Driver, median},
-    workloads::{BASIC, Fleet, UNPLACEABLE, WORKLOADS, Workload},
+    driver::{DEFAULT_SPEC, Driver, median},
+    workloads::{
+        BASIC, BASIC_RULED, Fleet, UNIQUE, UNIQUE_RULED, UNPLACEABLE, WORKLOADS, Workload,
+    },
 };
 
-const SECTIONS: [&str; 5] = ["memory", "time", "neighbours", "instructions", instructions::SUBJECT];
+const SECTIONS: [&str; 6] =
+    ["memory", "time", "neighbours", "rules", "instructions", instructions::SUBJECT];
 const USUAL: Fleet = Fleet { nodes: 5_000, pods_per_node: 30 };
+/// Taking turns this often spreads the machine's moods evenly over what is compared.
+const ROUNDS: usize = 9;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     // Without this flag it is `cargo test` that runs the program, unoptimised.
@@ -44,7 +50,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         _ => names.iter().map(find).collect::<Result<Vec<_>, _>>()?,
     };
     if sections.is_empty() {
-        sections.extend(SECTIONS[..3].iter().map(ToString::to_string));
+        sections.extend(SECTIONS[..4].iter().map(ToString::to_string));
     }
     // A peak never comes down, so memory is measured first.
     sections.sort_by_key(|section| section != "memory");
@@ -53,6 +59,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             "memory" => memory::run()?,
             "time" => time(&workloads),
             "neighbours" => neighbours(),
+            "rules" => rules(),
             "instructions" => instructions::run(&workloads)?,
             _ => instructions::be_counted(&workloads),
         }
@@ -93,12 +100,10 @@ fn time(workloads: &[&Workload]) {
 }
 
 fn neighbours() {
-    const ROUNDS: usize = 9;
     let [mut alone, mut crowded, mut shared] = [USUAL; 3].map(Fleet::start);
     (0..10_000).for_each(|at| _ = crowded.schedule(&(UNPLACEABLE.pod)(at).named("stuck", at)));
-    (0..50).for_each(|at| shared.add_profile(&format!("idle-{at}")));
+    (0..50).for_each(|at| shared.set_profile(&format!("idle-{at}"), DEFAULT_SPEC));
 
-    // Taking turns spreads the machine's moods evenly over the three.
     let mut costs = [const { Vec::new() }; 3];
     for _ in 0..ROUNDS {
         for (driver, costs) in [&mut alone, &mut crowded, &mut shared].into_iter().zip(&mut costs) {
@@ -114,6 +119,19 @@ fn neighbours() {
         println!("{label:36}{cost:8.1}{:8.2} x", cost / usual);
     }
     heartbeats(&mut crowded);
+}
+
+fn rules() {
+    let mut driver = USUAL.start();
+    println!("\nMedian microseconds of deciding for a pod at 5,000 nodes, without and with a rule");
+    for pair in [[BASIC, BASIC_RULED], [UNIQUE, UNIQUE_RULED]] {
+        let mut costs = [const { Vec::new() }; 2];
+        for (workload, at) in pair.iter().zip(0..).cycle().take(2 * ROUNDS) {
+            costs[at].extend(workload.run(&mut driver, USUAL, || ()).iter().map(|it| it.deciding));
+        }
+        let [plain, ruled] = costs.map(|costs| micros(median(costs.into_iter())));
+        println!("{:28}{plain:8.1}{ruled:8.1}{:8.2} x", pair[0].name, ruled / plain);
+    }
 }
 
 fn heartbeats(driver: &mut Driver) {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{
     USUAL,
-    driver::{Driver, SCHEDULER},
+    driver::{DEFAULT_SPEC, Driver, SCHEDULER},
     workloads::{Fleet, Pod, WORKLOADS},
 };
 
@@ -27,7 +27,7 @@ pub(crate) fn run() -> Result<(), Box<dyn Error>> {
         list(&mut driver, Kind::Pod, (0..APPS * REPLICAS).map(pod));
         println!("{label:36}{:8.1} at the peak", mebibytes("VmHWM:")?);
     }
-    (0..50).for_each(|at| driver.add_profile(&format!("idle-{at}")));
+    (0..50).for_each(|at| driver.set_profile(&format!("idle-{at}"), DEFAULT_SPEC));
     println!("{:36}{:8.1} at the peak", "the same, with 50 idle profiles", mebibytes("VmHWM:")?);
     Ok(())
 }

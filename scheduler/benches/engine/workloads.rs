@@ -2,7 +2,7 @@
 
 use berth_scheduler::Kind;
 
-use crate::driver::{Cost, Driver, SCHEDULER};
+use crate::driver::{Cost, DEFAULT_SPEC, Driver, SCHEDULER};
 
 /// How many pods of a workload are measured, after a few that warm the caches.
 pub(crate) const MEASURED: usize = 100;
@@ -87,6 +87,8 @@ fn of_app(app: &str, spec: &str) -> Pod {
 
 pub(crate) struct Workload {
     pub(crate) name: &'static str,
+    /// The profile's.
+    spec: &'static str,
     pub(crate) pod: fn(usize) -> Pod,
     /// How many pods like `present` run before it starts, dealt out over the nodes.
     present_count: fn(Fleet) -> usize,
@@ -95,8 +97,14 @@ pub(crate) struct Workload {
 }
 
 /// Replicas that nothing spreads.
-pub(crate) const BASIC: Workload =
-    Workload { name: "basic", pod: |_| small(), present_count: |_| 0, present: None, fits: true };
+pub(crate) const BASIC: Workload = Workload {
+    name: "basic",
+    spec: DEFAULT_SPEC,
+    pod: |_| small(),
+    present_count: |_| 0,
+    present: None,
+    fits: true,
+};
 
 pub(crate) const UNPLACEABLE: Workload = Workload {
     name: "unplaceable",
@@ -105,7 +113,25 @@ pub(crate) const UNPLACEABLE: Workload = Workload {
     ..BASIC
 };
 
-pub(crate) static WORKLOADS: [Workload; 8] = [
+pub(crate) const UNIQUE: Workload = Workload {
+    name: "unique",
+    pod: |at| Pod {
+        millicores: 50 + at % 997,
+        mebibytes: 100 + at % 1009,
+        ..of_app(&format!("unique-{at}"), "")
+    },
+    ..BASIC
+};
+
+/// A rule on labels that keeps every pod out of one zone.
+const RULED: &str = r#"{"plugins":{"multiPoint":{"enabled":[{"name":"Rules"}]}},
+    "pluginConfig":[{"name":"Rules","args":{"filters":[{"name":"reserved-zone","expression":
+    "node.labels['topology.kubernetes.io/zone'] != 'z0' || 'tier' in pod.labels"}]}}]}"#;
+
+pub(crate) const BASIC_RULED: Workload = Workload { name: "basic-ruled", spec: RULED, ..BASIC };
+pub(crate) const UNIQUE_RULED: Workload = Workload { name: "unique-ruled", spec: RULED, ..UNIQUE };
+
+pub(crate) static WORKLOADS: [Workload; 10] = [
     BASIC,
     // These are under the default constraints, which spread them over hosts and zones.
     Workload {
@@ -118,15 +144,7 @@ pub(crate) static WORKLOADS: [Workload; 8] = [
         },
         ..BASIC
     },
-    Workload {
-        name: "unique",
-        pod: |at| Pod {
-            millicores: 50 + at % 997,
-            mebibytes: 100 + at % 1009,
-            ..of_app(&format!("unique-{at}"), "")
-        },
-        ..BASIC
-    },
+    UNIQUE,
     Workload {
         name: "topology-spread",
         pod: |_| {
@@ -170,9 +188,11 @@ pub(crate) static WORKLOADS: [Workload; 8] = [
         pod: |_| Pod { millicores: 3000, priority: 100, ..small() },
         present_count: |fleet| 4 * fleet.nodes,
         present: Some(|| Pod { millicores: 900, ..small() }),
-        fits: true,
+        ..BASIC
     },
     UNPLACEABLE,
+    BASIC_RULED,
+    UNIQUE_RULED,
 ];
 
 impl Workload {
@@ -184,6 +204,7 @@ impl Workload {
             .map(|at| like.clone().named("old", at).on(&format!("n{}", at % fleet.nodes)));
         let pods = (0..WARM_UP + MEASURED).map(|at| (self.pod)(at).named("new", at));
 
+        driver.serve(self.spec);
         present.clone().for_each(|pod| _ = driver.apply(Kind::Pod, &pod.json()));
         pods.clone().take(WARM_UP).for_each(|pod| _ = driver.schedule(&pod));
         mark();

@@ -24,9 +24,15 @@ pub(crate) struct Overlay<'a> {
     pub(crate) node: NodeId,
     pub(crate) added: &'a [Arc<Pod>],
     pub(crate) removed: &'a [Arc<Pod>],
+    /// Takes a removed pod's host ports to be free, even if a pod that stays holds them too.
+    pub(crate) frees_shared_ports: bool,
 }
 
 impl<'a> Overlay<'a> {
+    pub(crate) fn without(node: NodeId, removed: &'a [Arc<Pod>]) -> Self {
+        Self { node, added: &[], removed, frees_shared_ports: false }
+    }
+
     /// Each added pod with 1, and each removed one with -1.
     pub(crate) fn changes(self) -> impl Iterator<Item = (&'a Pod, i32)> {
         self.added.iter().map(|pod| (&**pod, 1)).chain(self.removed.iter().map(|pod| (&**pod, -1)))

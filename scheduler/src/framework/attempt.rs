@@ -3,7 +3,7 @@
 use std::{cell::RefCell, collections::BTreeSet, sync::Arc};
 
 use super::{Diagnosis, PluginError, PostFilter, Rejection, Severity, Turn, filtering::Filters};
-use crate::{NodeId, NodeSet, Pod, Symbol, Time, View, preemption::Candidate};
+use crate::{NodeId, NodeSet, Pod, Symbol, Time, View, cluster::Overlay, preemption::Candidate};
 
 /// An attempt in which no node took the pod, and the means to try nodes again without some pods.
 pub struct Attempt<'a> {
@@ -76,7 +76,7 @@ impl<'a> Attempt<'a> {
     /// The dry run: whether `node` would take the pod once `removed`, which are pods of that node,
     /// are gone. Every filter runs, with and without the pods that are nominated to the node.
     pub fn fits_without(&self, node: NodeId, removed: &[Arc<Pod>]) -> Result<bool, PluginError> {
-        self.filters.passes(node, removed, None).map_err(PluginError::new)
+        self.filters.passes(Overlay::without(node, removed), None).map_err(PluginError::new)
     }
 
     /// As [`Self::fits_without`], but it gives the reasons, of which there are none if the pod fits.
@@ -85,12 +85,21 @@ impl<'a> Attempt<'a> {
         node: NodeId,
         removed: &[Arc<Pod>],
     ) -> Result<Vec<Rejection>, PluginError> {
-        let mut why = Diagnosis::default();
-        self.filters.passes(node, removed, Some(&mut why)).map_err(PluginError::new)?;
-        self.objectors
-            .borrow_mut()
-            .extend(why.rejections.keys().map(|rejection| rejection.plugin.clone()));
-        Ok(why.rejections.into_keys().collect())
+        let diagnose = |overlay| {
+            let mut why = Diagnosis::default();
+            self.filters.passes(overlay, Some(&mut why)).map_err(PluginError::new)?;
+            let plugins = why.rejections.keys().map(|rejection| rejection.plugin.clone());
+            self.objectors.borrow_mut().extend(plugins);
+            Ok(Vec::from_iter(why.rejections.into_keys()))
+        };
+        let overlay = Overlay::without(node, removed);
+        let rejections = diagnose(overlay)?;
+        if rejections.is_empty() || self.pod().shape.host_ports.is_empty() {
+            return Ok(rejections);
+        }
+        // kube-scheduler overlooks a port's second holder, and so names the next filter that fails.
+        let theirs = diagnose(Overlay { frees_shared_ports: true, ..overlay })?;
+        Ok(if theirs.is_empty() { rejections } else { theirs })
     }
 
     /// Lets a plan through only if its victims are on its node and evicting them makes room.

@@ -76,9 +76,9 @@ impl Framework {
             .and_then(|name| cluster.id(name))
             .filter(|_| scope.diagnosis.blanket.is_none());
         // An error here is not the pod's: it comes again below if the node is still in question.
-        if let Some(node) = nominated
-            .filter(|node| self.filters(pod, cluster, probe).passes(*node, &[], None) == Ok(true))
-        {
+        if let Some(node) = nominated.filter(|node| {
+            self.filters(pod, cluster, probe).passes(Overlay::without(*node, &[]), None) == Ok(true)
+        }) {
             return Ok(Decision::Place(node));
         }
 
@@ -100,7 +100,7 @@ impl Framework {
     /// Whether the node on which a pod is assumed still takes it, as far as that node alone can tell.
     pub(crate) fn still_takes(&mut self, cluster: &Cluster, pod: &Arc<Pod>, node: NodeId) -> bool {
         let probe = Probe::default();
-        let overlay = Some(Overlay { node, added: &[], removed: std::slice::from_ref(pod) });
+        let overlay = Some(Overlay::without(node, std::slice::from_ref(pod)));
         let mut nodes = NodeSet::from(node);
         self.plugins.pre_filter(pod, cluster, &probe).is_ok()
             && self

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     NodeSet, Pod, Symbol,
-    cluster::Cluster,
+    cluster::{Cluster, Overlay},
     extender::{Extender, Plan, Question},
     preemption::Candidate,
 };
@@ -63,7 +63,10 @@ impl Framework {
         }
         let held = (turn.nominated.and_then(|name| cluster.id(name)))
             .filter(|_| scope.diagnosis.blanket.is_none())
-            .filter(|node| self.filters(pod, cluster, probe).passes(*node, &[], None) == Ok(true));
+            .filter(|node| {
+                self.filters(pod, cluster, probe).passes(Overlay::without(*node, &[]), None)
+                    == Ok(true)
+            });
         let mut nodes = self.feasible(pod, cluster, &scope.nodes, probe)?;
         held.into_iter().for_each(|node| nodes.insert(node));
 
@@ -191,7 +194,7 @@ impl Framework {
         };
         let victims: Vec<_> = eviction.victims.iter().filter_map(as_it_is).cloned().collect();
         let filters = self.filters(turn.pod, cluster, turn.probe);
-        (!victims.is_empty() && filters.passes(node, &victims, None) == Ok(true))
+        (!victims.is_empty() && filters.passes(Overlay::without(node, &victims), None) == Ok(true))
             .then(|| Candidate::new(node, victims).violating(eviction.budget_violations))
     }
 }

@@ -120,7 +120,11 @@ impl Filters<'_> {
     ) -> Result<(), String> {
         for (node, nominated) in self.cluster.nominations() {
             if nodes.contains(node)
-                && !self.passes_beside(nominated, node, &[], why.as_deref_mut())?
+                && !self.passes_beside(
+                    nominated,
+                    Overlay::without(node, &[]),
+                    why.as_deref_mut(),
+                )?
             {
                 nodes.remove(node);
             }
@@ -133,7 +137,7 @@ impl Filters<'_> {
         if scope.is_narrowed() {
             scope.diagnosis = Diagnosis::default();
             // An error comes again if the node is in the scope, and otherwise does not matter.
-            let _ = self.passes(node, &[], Some(&mut scope.diagnosis));
+            let _ = self.passes(Overlay::without(node, &[]), Some(&mut scope.diagnosis));
             scope.blame_outsiders(self.cluster);
         }
     }
@@ -144,32 +148,30 @@ impl Filters<'_> {
         self.run_all(self.cluster.view(), nodes, Some(why))
     }
 
-    /// Whether one node takes the pod once `removed` are gone, both with and without the pods that
+    /// Whether one node takes the pod once some of its pods are gone, both with and without the pods that
     /// are nominated to it: they may never come, so the pod cannot count on them.
     pub(super) fn passes(
         self,
-        node: NodeId,
-        removed: &[Arc<Pod>],
+        overlay: Overlay<'_>,
         mut why: Option<&mut Diagnosis>,
     ) -> Result<bool, String> {
-        let nominated = self.cluster.nominated_to(&self.cluster.node(node).name);
-        Ok(self.passes_beside(nominated, node, removed, why.as_deref_mut())?
-            && self.passes_under(Overlay { node, added: &[], removed }, why)?)
+        let nominated = self.cluster.nominated_to(&self.cluster.node(overlay.node).name);
+        Ok(self.passes_beside(nominated, overlay, why.as_deref_mut())?
+            && self.passes_under(overlay, why)?)
     }
 
     /// The pass with the nominated pods that do not give way to this one, if there are any.
     fn passes_beside(
         self,
         nominated: &[Arc<Pod>],
-        node: NodeId,
-        removed: &[Arc<Pod>],
+        overlay: Overlay<'_>,
         why: Option<&mut Diagnosis>,
     ) -> Result<bool, String> {
         let holds_room = |other: &&Arc<Pod>| {
             other.priority() >= self.pod.priority() && other.key != self.pod.key
         };
         let added: SmallVec<[_; 4]> = nominated.iter().filter(holds_room).cloned().collect();
-        Ok(added.is_empty() || self.passes_under(Overlay { node, added: &added, removed }, why)?)
+        Ok(added.is_empty() || self.passes_under(Overlay { added: &added, ..overlay }, why)?)
     }
 
     fn passes_under(

@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
-use serde::{Deserialize, de::IgnoredAny};
+use serde::Deserialize;
 
 use super::{Labels, List, annotations::Annotations, list::or_default};
 use crate::{Symbol, Time};
@@ -56,7 +56,7 @@ pub(crate) struct Meta {
     pub(super) creation_timestamp: Option<Time>,
     pub(super) deletion_timestamp: Option<Time>,
     deletion_grace_period_seconds: Option<i64>,
-    finalizers: List<IgnoredAny>,
+    pub(super) finalizers: List<Symbol>,
     owner_references: List<Owner>,
 }
 
@@ -73,6 +73,14 @@ impl Meta {
     pub(super) fn controller(&self) -> Option<Owner> {
         self.owner_references.iter().find(|owner| owner.controller == Some(true)).cloned()
     }
+
+    pub(super) fn controller_uid(&self) -> Option<Box<str>> {
+        self.controller().map(|owner| owner.uid.as_str().into())
+    }
+
+    pub(super) fn version(&self) -> Box<str> {
+        self.resource_version.as_deref().unwrap_or_default().into()
+    }
 }
 
 /// An entry of `metadata.ownerReferences`.
@@ -82,5 +90,6 @@ pub(crate) struct Owner {
     pub(crate) api_version: Symbol,
     pub(crate) kind: Symbol,
     pub(crate) name: Symbol,
+    uid: Symbol,
     controller: Option<bool>,
 }

@@ -40,7 +40,9 @@ pub(crate) use self::{
     taint::{Taint, TaintEffect, Toleration},
     workloads::{Budget, Controller, Namespace, Service},
 };
-pub use self::{labels::Labels, meta::ObjectKey, node::Node, pod::Pod};
+pub use self::{
+    annotations::MAX_ANNOTATION_BYTES, labels::Labels, meta::ObjectKey, node::Node, pod::Pod,
+};
 
 /// What an object's JSON is read into, before it becomes a record.
 trait Decode: for<'de> Deserialize<'de> {

@@ -1,5 +1,6 @@
 //! Conditions on a node's labels and name.
 
+use berth_crds::is_label_value;
 use serde::Deserialize;
 
 use super::{List, Node, Operator, Requirement};
@@ -88,12 +89,4 @@ fn flaw(requirement: &Requirement) -> Option<String> {
         };
         Some(format!("values[{at}]: Invalid value: {value:?}: {cause}"))
     })
-}
-
-fn is_label_value(text: &str) -> bool {
-    const PUNCTUATION: [char; 3] = ['-', '_', '.'];
-    text.len() <= 63
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || PUNCTUATION.contains(&c))
-        && !text.starts_with(PUNCTUATION)
-        && !text.ends_with(PUNCTUATION)
 }

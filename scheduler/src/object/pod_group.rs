@@ -1,6 +1,6 @@
 //! scheduler-plugins' PodGroup: one way to declare a [`Gang`], and to say how it stands.
 
-use std::{collections::BTreeMap, sync::LazyLock, time::Duration};
+use std::{sync::LazyLock, time::Duration};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -59,18 +59,11 @@ impl Status {
 
 #[derive(Deserialize)]
 pub(super) struct RawPodGroup {
-    metadata: Annotated,
+    metadata: Meta,
     #[serde(default)]
     spec: Value,
     #[serde(default)]
     status: Value,
-}
-
-#[derive(Deserialize)]
-struct Annotated {
-    #[serde(flatten)]
-    meta: Meta,
-    annotations: Option<BTreeMap<String, String>>,
 }
 
 impl RawPodGroup {
@@ -80,7 +73,7 @@ impl RawPodGroup {
     }
 
     fn topology(&self, annotation: &str) -> Option<Symbol> {
-        let key = self.metadata.annotations.as_ref()?.get(annotation)?.trim();
+        let key = self.metadata.annotations.get(annotation)?.trim();
         (!key.is_empty()).then(|| key.into())
     }
 
@@ -100,14 +93,14 @@ impl Decode for RawPodGroup {
     type Record = PodGroup;
 
     fn meta(&self) -> &Meta {
-        &self.metadata.meta
+        &self.metadata
     }
 
     fn into_record(self) -> PodGroup {
         PodGroup {
             gang: self.gang(),
             status: Status::deserialize(&self.status).unwrap_or_default(),
-            uid: self.metadata.meta.uid,
+            uid: self.metadata.uid,
         }
     }
 }

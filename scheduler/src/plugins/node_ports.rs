@@ -2,6 +2,7 @@
 
 use crate::{
     Advice, Change, Plugin, PluginError, Pod, PreFilter, Reads, Severity, Sieve, View,
+    cluster::Overlay,
     framework::{Remedy, listed},
     object::{HostPort, Shape},
 };
@@ -18,6 +19,16 @@ fn clash(pod: &Pod, other: &Pod) -> bool {
         .any(|taken| pod.shape.host_ports.iter().any(|port| port.conflicts_with(taken)))
 }
 
+/// Whether a port is taken when all that the removed pods hold counts as free, whoever else holds it.
+fn is_taken_once_freed(pod: &Pod, view: View<'_>, overlay: Overlay<'_>) -> bool {
+    let is_freed = |port| overlay.removed.iter().any(|it| it.shape.host_ports.contains(port));
+    let mut taken = view.pods_on(overlay.node).flat_map(|other| &other.shape.host_ports);
+    overlay.added.iter().any(|other| clash(pod, other))
+        || taken.any(|taken| {
+            !is_freed(taken) && pod.shape.host_ports.iter().any(|port| port.conflicts_with(taken))
+        })
+}
+
 impl Plugin for NodePorts {
     fn reads(&self) -> Reads {
         Reads::OneNode
@@ -28,6 +39,12 @@ impl Plugin for NodePorts {
     }
 
     fn filter(&self, pod: &Pod, view: View<'_>, sieve: &mut Sieve<'_>) -> Result<(), PluginError> {
+        if let Some(overlay) = view.overlay.filter(|overlay| overlay.frees_shared_ports) {
+            sieve.reject_if(Severity::Resolvable, TAKEN, |_| {
+                is_taken_once_freed(pod, view, overlay)
+            });
+            return Ok(());
+        }
         // Within one block, looking at the nodes' pods is less work than gathering the index.
         if sieve.nodes().blocks().len() == 1 {
             sieve.reject_if(Severity::Resolvable, TAKEN, |node| {

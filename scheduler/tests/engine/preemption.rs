@@ -57,6 +57,20 @@ fn victims_on_a_node_are_those_that_the_reprieve_cannot_spare() {
 }
 
 #[test]
+fn a_port_that_a_victim_shares_is_not_blamed_beside_another_fault_nor_taken_for_free() {
+    let port = |pod: Manifest| pod.container(json!({"ports": [{"hostPort": 80}]}));
+    for (cpu, reason) in [
+        (3, "preemption: 0/1 nodes are available: 1 Insufficient cpu."),
+        (1, "preemption: 0/1 nodes are available: 1 node(s) didn't have free ports"),
+    ] {
+        let holders = [running("low", "n", 1, 1), running("high", "n", 200, 2)].map(port);
+        let mut cluster = given(profile(), holders.into_iter().chain([node("n")]));
+        assert!(cluster.when(port(urgent(cpu))).server.evicted.is_empty());
+        cluster.then(Pending(reason));
+    }
+}
+
+#[test]
 fn the_node_is_the_one_where_evicting_does_the_least_harm() {
     let (a, b) = (
         |name, priority, cpu| running(name, "a", priority, cpu),

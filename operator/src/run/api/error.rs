@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use http::{Response, StatusCode, header};
-use kube::client::Body;
 use serde::Deserialize;
+use tower::BoxError;
 
-use super::{DEADLINE, read};
+use super::{Body, DEADLINE, read};
 use crate::{cli::describe, run::logging};
 
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
@@ -71,6 +71,10 @@ impl ApiError {
 
     pub(in crate::run) fn silence(waited: Duration) -> Self {
         Self::Unanswered(format!("nothing came for {} s", waited.as_secs()))
+    }
+
+    pub(super) fn broken(cause: BoxError) -> Self {
+        Self::Unanswered(describe(&*cause))
     }
 
     pub(super) async fn from_response(response: Response<Body>) -> Self {

@@ -1,59 +1,177 @@
-//! A kube client on one HTTP/2 connection, with the kubeconfig's address, trust and credentials.
+//! One HTTP/2 connection, opened on first use and again whenever it breaks.
+//!
+//! This drives h2 itself: hyper's pool would put two channels and a task between each binding and the socket.
 
 use std::{
     io,
     pin::Pin,
-    task::{Context, Poll},
+    sync::{Mutex, MutexGuard, OnceLock, PoisonError},
+    task::{Context, Poll, ready},
     time::Duration,
 };
 
-use hyper::rt::{Read, ReadBufCursor, Write};
-use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
+use bytes::Bytes;
+use h2::{Ping, PingPong, RecvStream, client::SendRequest};
+use http::{Request, Response, Uri, header};
+use http_body_util::Full;
+use hyper::{
+    body::Frame,
+    rt::{Read, ReadBufCursor, Write},
+};
+use hyper_rustls::HttpsConnector;
 use hyper_util::{
     client::legacy::{
         self,
-        connect::{Connected, Connection, HttpConnector},
+        connect::{Connection, HttpConnector},
     },
-    rt::{TokioExecutor, TokioTimer},
+    rt::{TokioExecutor, TokioIo},
 };
-use kube::client::{Body, ConfigExt};
-use tokio::time::timeout;
-use tower::{BoxError, ServiceBuilder, ServiceExt};
+use tokio::time::{sleep, timeout};
+use tower::{BoxError, ServiceExt};
+
+use super::Body;
 
 /// For TCP and TLS together. Short, so that a stalled attempt does not outlast an outage by much.
 const CONNECT_DEADLINE: Duration = Duration::from_secs(3);
-/// A silent connection is pinged after this long, and given up after as long again.
+/// The connection is pinged this often, and given up if the answer takes as long.
 const KEEP_ALIVE: Duration = Duration::from_secs(5);
+/// How many bytes the server may send ahead of our reading, for one answer and for all.
+const STREAM_WINDOW: u32 = 1 << 20;
+const CONNECTION_WINDOW: u32 = 4 << 20;
 
-pub(super) fn client(config: &kube::Config) -> Result<kube::Client, Box<dyn std::error::Error>> {
-    let mut tcp = HttpConnector::new();
-    tcp.enforce_http(false);
-    tcp.set_nodelay(true);
+pub(super) type Connector = HttpsConnector<HttpConnector>;
 
-    let mut tls = HttpsConnectorBuilder::new()
-        .with_tls_config(config.rustls_client_config()?)
-        .https_or_http();
-    if let Some(name) = &config.tls_server_name {
-        tls = tls.with_server_name_resolver(FixedServerNameResolver::new(name.clone().try_into()?));
+pub(super) struct Transport {
+    connector: Connector,
+    server: Uri,
+    session: Mutex<Option<SendRequest<Bytes>>>,
+    /// Lets one request dial for all that wait.
+    dialling: tokio::sync::Mutex<()>,
+    /// Set once the server has turned out not to speak HTTP/2, as `kubectl proxy` does not.
+    fallback: OnceLock<legacy::Client<Connector, Full<Bytes>>>,
+}
+
+impl Transport {
+    pub(super) fn new(connector: Connector, server: Uri) -> Self {
+        Self {
+            connector,
+            server,
+            session: Mutex::default(),
+            dialling: Default::default(),
+            fallback: OnceLock::new(),
+        }
     }
-    let connector = tls.enable_all_versions().wrap_connector(tcp).map_future(|connecting| {
-        Box::pin(async { timeout(CONNECT_DEADLINE, connecting).await?.map(Unvectored) })
-    });
 
-    let pool = legacy::Client::builder(TokioExecutor::new())
-        .timer(TokioTimer::new())
-        .pool_idle_timeout(None)
-        .http2_keep_alive_interval(KEEP_ALIVE)
-        .http2_keep_alive_timeout(KEEP_ALIVE)
-        .http2_keep_alive_while_idle(true)
-        .build::<_, Body>(connector);
-    let service = ServiceBuilder::new()
-        .layer(config.base_uri_layer())
-        .option_layer(config.auth_layer()?)
-        .layer(config.extra_headers_layer()?)
-        .map_err(BoxError::from)
-        .service(pool);
-    Ok(kube::Client::new(service, &config.default_namespace))
+    pub(super) async fn send(
+        &self,
+        request: Request<Full<Bytes>>,
+    ) -> Result<Response<Body>, BoxError> {
+        // The rare ways are boxed, or every request would carry their state.
+        let session = match self.open_session().await {
+            None if self.fallback.get().is_none() => Box::pin(self.dial()).await?,
+            session => session,
+        };
+        let Some(mut session) = session else {
+            let pool = self.fallback.get_or_init(|| {
+                legacy::Client::builder(TokioExecutor::new()).build(self.connector.clone())
+            });
+            return Ok(pool.request(request).await?.map(super::boxed));
+        };
+        let response = {
+            let (mut head, body) = request.into_parts();
+            let body = body.into_inner();
+            if let Some(body) = &body {
+                head.headers.insert(header::CONTENT_LENGTH, body.len().into());
+            }
+            let (response, mut stream) =
+                session.send_request(Request::from_parts(head, ()), body.is_none())?;
+            if let Some(body) = body {
+                stream.send_data(body, true)?;
+            }
+            response
+        };
+        Ok(response.await?.map(|stream| super::boxed(Incoming(stream))))
+    }
+
+    /// The session, unless it has broken or the server has asked us to go away.
+    async fn open_session(&self) -> Option<SendRequest<Bytes>> {
+        let session = self.session().clone()?;
+        session.ready().await.ok()
+    }
+
+    /// Gives no session if the server does not speak HTTP/2.
+    async fn dial(&self) -> Result<Option<SendRequest<Bytes>>, BoxError> {
+        let _turn = self.dialling.lock().await;
+        if let Some(session) = self.open_session().await {
+            return Ok(Some(session));
+        }
+        let connecting = self.connector.clone().oneshot(self.server.clone());
+        let stream = timeout(CONNECT_DEADLINE, connecting).await??;
+        if !stream.connected().is_negotiated_h2() {
+            return Ok(None);
+        }
+        let (session, mut connection) = h2::client::Builder::new()
+            .enable_push(false)
+            .initial_window_size(STREAM_WINDOW)
+            .initial_connection_window_size(CONNECTION_WINDOW)
+            // Until the server states its own limit.
+            .initial_max_send_streams(100)
+            .handshake(TokioIo::new(Unvectored(stream)))
+            .await?;
+        let pings = connection.ping_pong().ok_or("a new connection cannot be pinged")?;
+        // Dropping the connection fails every request on it, which is how its end is reported.
+        tokio::spawn(async move {
+            tokio::select! {
+                biased;
+                _ = connection => {}
+                () = until_silent(pings) => {}
+            }
+        });
+        *self.session() = Some(session.clone());
+        Ok(Some(session))
+    }
+
+    fn session(&self) -> MutexGuard<'_, Option<SendRequest<Bytes>>> {
+        self.session.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+async fn until_silent(mut pings: PingPong) {
+    loop {
+        sleep(KEEP_ALIVE).await;
+        if !matches!(timeout(KEEP_ALIVE, pings.ping(Ping::opaque())).await, Ok(Ok(_))) {
+            return;
+        }
+    }
+}
+
+/// An answer's body. The server may send more as it is read.
+struct Incoming(RecvStream);
+
+impl hyper::body::Body for Incoming {
+    type Data = Bytes;
+    type Error = h2::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, h2::Error>>> {
+        Poll::Ready(match ready!(self.0.poll_data(cx)) {
+            Some(Ok(chunk)) => {
+                // This fails only on a stream that has ended, which needs no more room.
+                let _ = self.0.flow_control().release_capacity(chunk.len());
+                Some(Ok(Frame::data(chunk)))
+            }
+            // A server that answered before it had read the whole request says so with a reset.
+            Some(Err(error))
+                if error.is_reset() && error.reason() == Some(h2::Reason::NO_ERROR) =>
+            {
+                None
+            }
+            Some(Err(error)) => Some(Err(error)),
+            None => None,
+        })
+    }
 }
 
 /// A stream that does not offer vectored writes.
@@ -87,11 +205,5 @@ impl<T: Read + Unpin> Read for Unvectored<T> {
         buffer: ReadBufCursor<'_>,
     ) -> Poll<io::Result<()>> {
         Pin::new(&mut self.0).poll_read(cx, buffer)
-    }
-}
-
-impl<T: Connection> Connection for Unvectored<T> {
-    fn connected(&self) -> Connected {
-        self.0.connected()
     }
 }

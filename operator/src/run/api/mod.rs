@@ -4,23 +4,23 @@
 //! itself, which would let a deposed leader go on writing. A [`Connection`] is one HTTP/2 connection
 //! that retries nothing and puts a deadline on every request.
 
+mod client;
 mod error;
 mod http2;
 
 use std::{
-    sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant},
 };
 
 use bytes::Bytes;
 use http::{HeaderValue, Method, Request, Response, StatusCode, header};
-use kube::client::Body;
+use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::time::timeout;
+use tower::{BoxError, ServiceExt};
 
+use self::client::Client;
 pub(super) use self::error::ApiError;
 use super::metrics::Metrics;
 
@@ -32,6 +32,9 @@ pub(super) const JSON: &str = "application/json";
 pub(super) const MERGE_PATCH: &str = "application/merge-patch+json";
 pub(super) const JSON_PATCH: &str = "application/json-patch+json";
 pub(super) const STRATEGIC_MERGE_PATCH: &str = "application/strategic-merge-patch+json";
+
+/// An answer's body, as it streams in.
+pub(super) type Body = UnsyncBoxBody<Bytes, ApiError>;
 
 /// A request that can be sent many times.
 #[derive(Clone, Debug)]
@@ -52,7 +55,9 @@ impl Call {
     }
 
     pub(super) fn with(self, content_type: &'static str, body: &impl Serialize) -> Self {
-        let bytes = serde_json::to_vec(body).expect("our bodies have only strings as keys");
+        // Room for an Event, so that no usual body is moved as it grows.
+        let mut bytes = Vec::with_capacity(640);
+        serde_json::to_writer(&mut bytes, body).expect("our bodies have only strings as keys");
         Self { body: Some((content_type, bytes.into())), ..self }
     }
 
@@ -60,7 +65,7 @@ impl Call {
         Self { deadline, ..self }
     }
 
-    fn to_request(&self) -> Result<Request<Body>, http::Error> {
+    fn to_request(&self) -> Result<Request<Full<Bytes>>, http::Error> {
         let request = Request::builder()
             .method(&self.method)
             .uri(&self.path)
@@ -73,7 +78,7 @@ impl Call {
             Some((content_type, body)) => request
                 .header(header::CONTENT_TYPE, HeaderValue::from_static(content_type))
                 .body(body.clone().into()),
-            None => request.body(Body::empty()),
+            None => request.body(Full::default()),
         }
     }
 }
@@ -84,25 +89,20 @@ pub(super) struct Connection(Arc<Shared>);
 
 struct Shared {
     /// With the time at which its credentials were read.
-    client: Mutex<(kube::Client, Instant)>,
+    client: Mutex<(Client, Instant)>,
     config: kube::Config,
     metrics: Metrics,
-    open: AtomicBool,
-    opening: tokio::sync::Mutex<()>,
 }
 
 impl Connection {
-    /// The connection's own tasks run on the runtime that is current.
     pub(super) fn new(
         config: &kube::Config,
         metrics: &Metrics,
     ) -> Result<Self, Box<dyn std::error::Error>> {
         Ok(Self(Arc::new(Shared {
-            client: Mutex::new((new_client(config)?, Instant::now())),
+            client: Mutex::new((client::new(config)?, Instant::now())),
             config: config.clone(),
             metrics: metrics.clone(),
-            open: false.into(),
-            opening: Default::default(),
         })))
     }
 
@@ -112,13 +112,18 @@ impl Connection {
         if response.status().is_success() {
             Ok(response.into_body())
         } else {
-            Err(ApiError::from_response(response).await)
+            Err(Box::pin(ApiError::from_response(response)).await)
         }
     }
 
     /// Sends a request and returns the whole body of a successful answer.
-    pub(super) async fn send(&self, call: &Call) -> Result<Bytes, ApiError> {
+    pub(super) async fn send(&self, call: &Call) -> Result<Vec<u8>, ApiError> {
         read(self.stream(call).await?, call.deadline).await
+    }
+
+    /// Sends a request whose answer says nothing but that it succeeded.
+    pub(super) async fn perform(&self, call: &Call) -> Result<(), ApiError> {
+        for_each_chunk(self.stream(call).await?, call.deadline, drop).await
     }
 
     /// Sends a request and decodes a successful answer.
@@ -140,34 +145,29 @@ impl Connection {
     /// This connection in the form that kube's watcher takes.
     pub(super) fn client(&self) -> kube::Client {
         let connection = self.clone();
-        let service = tower::service_fn(move |request| {
+        let service = tower::service_fn(move |request: Request<kube::client::Body>| {
             let connection = connection.clone();
-            async move { connection.exchange(request, DEADLINE).await }
+            async move {
+                let (head, body) = request.into_parts();
+                let request = Request::from_parts(head, body.collect_bytes().await?.into());
+                connection.exchange(request, DEADLINE).await
+            }
         });
         kube::Client::new(service, &self.0.config.default_namespace)
     }
 
     async fn exchange(
         &self,
-        request: Request<Body>,
+        request: Request<Full<Bytes>>,
         deadline: Duration,
     ) -> Result<Response<Body>, ApiError> {
-        let Shared { metrics, open, opening, .. } = &*self.0;
-        let method = request.method().clone();
-        let answer = timeout(deadline, async {
-            // Until the pool knows that the server speaks HTTP/2 it would dial once for each request.
-            let _turn = match open.load(Ordering::Relaxed) {
-                true => None,
-                false => Some(opening.lock().await).filter(|_| !open.load(Ordering::Relaxed)),
-            };
-            let client = self.current().0.clone();
-            let answer = client.send(request).await;
-            open.store(answer.is_ok(), Ordering::Relaxed);
-            Ok(answer?)
-        });
-        let answer = answer.await.unwrap_or_else(|_| Err(ApiError::silence(deadline)));
+        let (method, client) = (request.method().clone(), self.current().0.clone());
+        let answer = match timeout(deadline, client.oneshot(request)).await {
+            Ok(answer) => answer.map_err(ApiError::broken),
+            Err(_) => Err(ApiError::silence(deadline)),
+        };
         let status = answer.as_ref().ok().map(Response::status);
-        metrics.count_request(&method, status);
+        self.0.metrics.count_request(&method, status);
         if status == Some(StatusCode::UNAUTHORIZED) {
             self.reload_credentials();
         }
@@ -179,27 +179,41 @@ impl Connection {
         let mut current = self.current();
         if current.1.elapsed() >= RELOAD_INTERVAL {
             current.1 = Instant::now();
-            if let Ok(client) = new_client(&self.0.config) {
+            if let Ok(client) = client::new(&self.0.config) {
                 current.0 = client;
-                self.0.open.store(false, Ordering::Relaxed);
             }
         }
     }
 
-    fn current(&self) -> MutexGuard<'_, (kube::Client, Instant)> {
+    fn current(&self) -> MutexGuard<'_, (Client, Instant)> {
         self.0.client.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-fn new_client(config: &kube::Config) -> Result<kube::Client, Box<dyn std::error::Error>> {
-    if config.proxy_url.is_none() {
-        return http2::client(config);
-    }
-    let mut config = config.clone();
-    config.default_retry = false;
-    Ok(config.try_into()?)
+fn boxed<B>(body: B) -> Body
+where
+    B: hyper::body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+{
+    body.map_err(|error| ApiError::broken(error.into())).boxed_unsync()
 }
 
-async fn read(body: Body, deadline: Duration) -> Result<Bytes, ApiError> {
-    Ok(timeout(deadline, body.collect_bytes()).await.map_err(|_| ApiError::silence(deadline))??)
+/// Copies each chunk as it comes, so that a page of a list is never held twice.
+async fn read(body: Body, deadline: Duration) -> Result<Vec<u8>, ApiError> {
+    let mut whole = Vec::new();
+    for_each_chunk(body, deadline, |chunk| whole.extend_from_slice(&chunk)).await?;
+    Ok(whole)
+}
+
+async fn for_each_chunk(
+    mut body: Body,
+    deadline: Duration,
+    mut take: impl FnMut(Bytes),
+) -> Result<(), ApiError> {
+    let reading = async {
+        while let Some(frame) = body.frame().await {
+            frame?.into_data().into_iter().for_each(&mut take);
+        }
+        Ok(())
+    };
+    timeout(deadline, reading).await.map_err(|_| ApiError::silence(deadline))?
 }

@@ -55,8 +55,9 @@ pub(super) struct Watcher {
     connection: Connection,
     updates: mpsc::Sender<Update>,
     terms: watch::Receiver<Term>,
-    /// Whether the engine wants finished pods too, and whether the latest list had them.
-    wants_finished: watch::Receiver<bool>,
+    /// Gangs need PodGroups, and the pods that have finished.
+    wants_gangs: watch::Receiver<bool>,
+    /// Whether the latest list had finished pods.
     has_finished: bool,
     metrics: Metrics,
     /// Where to resume; nowhere, if a list is due.
@@ -72,7 +73,7 @@ impl Watcher {
         connection: Connection,
         updates: mpsc::Sender<Update>,
         terms: watch::Receiver<Term>,
-        wants_finished: watch::Receiver<bool>,
+        wants_gangs: watch::Receiver<bool>,
         metrics: Metrics,
     ) -> Self {
         Self {
@@ -80,7 +81,7 @@ impl Watcher {
             connection,
             updates,
             terms,
-            wants_finished,
+            wants_gangs,
             has_finished: false,
             metrics,
             version: None,
@@ -91,6 +92,10 @@ impl Watcher {
     }
 
     pub(super) async fn run(mut self) {
+        if self.kind == Kind::PodGroup {
+            // The scheduling loop only goes away with the process.
+            let _ = self.wants_gangs.wait_for(|wanted| *wanted).await;
+        }
         loop {
             let began = Instant::now();
             let result = self.advance().await;
@@ -125,8 +130,8 @@ impl Watcher {
         let mut terms = self.terms.clone();
         let term = terms.borrow().number;
         let is_pods = self.kind == Kind::Pod;
-        let mut wants_finished = self.wants_finished.clone();
-        if is_pods && !self.has_finished && *wants_finished.borrow() {
+        let mut wants_gangs = self.wants_gangs.clone();
+        if is_pods && !self.has_finished && *wants_gangs.borrow() {
             (self.has_finished, self.version) = (true, None);
         }
         let may_widen = is_pods && !self.has_finished;
@@ -140,7 +145,7 @@ impl Watcher {
                 ended = self.follow(WATCH_SPAN, None) => ended?,
                 // A watch can be dropped at any point, since its version moves only with what was passed on.
                 Some(()) = async { terms.wait_for(|now| now.number != term).await.ok().map(drop) }, if is_pods => return Ok(()),
-                true = async { wants_finished.wait_for(|wanted| *wanted).await.is_ok() }, if may_widen => return Ok(()),
+                true = async { wants_gangs.wait_for(|wanted| *wanted).await.is_ok() }, if may_widen => return Ok(()),
             }
             // A server that hangs up at once must not be called in a tight loop.
             sleep((GLANCE / 10).saturating_sub(began.elapsed())).await;

@@ -7,10 +7,12 @@ use std::time::{Duration, Instant};
 
 use berth_scheduler::{Outcome, Pod, extender::Extender};
 use http::{Method, StatusCode};
-use serde_json::json;
 use tokio::time::sleep_until;
 
-use super::outlet::{LivePod, Outlet, pod_path};
+use super::{
+    bodies::{Binding, Metadata, Target},
+    outlet::{LivePod, Outlet, pod_path},
+};
 use crate::run::{
     api::{ApiError, Call, JSON},
     backoff::Backoff,
@@ -25,7 +27,8 @@ const INTERNAL_ERRORS_RETRIED: u32 = 2;
 const EXTENDER_GRACE: Duration = Duration::from_secs(5);
 
 pub(super) async fn bind(outlet: &Outlet, pod: &Pod, node: &str) -> Outcome {
-    let binding = json!({"metadata": {"name": pod.name(), "uid": pod.uid()}, "target": {"kind": "Node", "name": node}});
+    let metadata = Metadata { name: Some(pod.name()), ..Metadata::uid(pod.uid()) };
+    let binding = Binding { metadata, target: Target { name: node } };
     let call = Call::new(Method::POST, pod_path(pod, "/binding")).with(JSON, &binding);
     let mut backoff = Backoff::default();
     let mut doubt_until = None;
@@ -43,7 +46,19 @@ pub(super) async fn bind(outlet: &Outlet, pod: &Pod, node: &str) -> Outcome {
         backoff.pause(&error).await;
     };
 
-    // Repeating a binding that succeeded is refused too, so the pod itself has the last word.
+    // Boxed, or every binding would carry the state of this rare case.
+    Box::pin(settle(outlet, pod, node, refusal, doubt_until)).await
+}
+
+/// Repeating a binding that succeeded is refused too, so the pod itself has the last word.
+async fn settle(
+    outlet: &Outlet,
+    pod: &Pod,
+    node: &str,
+    refusal: ApiError,
+    doubt_until: Option<Instant>,
+) -> Outcome {
+    let mut backoff = Backoff::default();
     loop {
         let asked = Instant::now();
         match outlet.look_up(pod).await.map(|live| outcome(live.as_ref(), node)) {

@@ -5,9 +5,9 @@ use std::time::Duration;
 use berth_scheduler::{Outcome, Pod};
 use http::{Method, StatusCode};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use serde_json::json;
 
 use super::{
+    bodies::{Condition, DeleteOptions, Metadata, Status, StatusPatch},
     events::{Occurrence, Subject},
     outlet::{Outlet, pod_path},
 };
@@ -32,20 +32,22 @@ pub(super) async fn evict(outlet: &Outlet, victim: &Pod, preemptor: &Pod) -> Out
 }
 
 async fn mark_and_delete(outlet: &Outlet, victim: &Pod, preemptor: &Pod) -> Result<(), ApiError> {
-    let condition = json!({
-        "type": "DisruptionTarget",
-        "status": "True",
-        "reason": "PreemptionByScheduler",
-        "message": format!("{}: preempting to accommodate a higher priority pod", preemptor.scheduler_name()),
-        "observedGeneration": victim.generation(),
-        "lastTransitionTime": Time(jiff::Timestamp::now()),
-    });
-    let patch = json!({"metadata": {"uid": victim.uid()}, "status": {"conditions": [condition]}});
+    let scheduler = preemptor.scheduler_name();
+    let condition = Condition {
+        r#type: "DisruptionTarget",
+        status: "True",
+        reason: "PreemptionByScheduler",
+        message: &format!("{scheduler}: preempting to accommodate a higher priority pod"),
+        observed_generation: victim.generation(),
+        last_transition_time: Time(jiff::Timestamp::now()),
+    };
+    let status = Status { conditions: Some([condition]), nominated_node_name: None };
+    let patch = StatusPatch { metadata: Metadata::uid(victim.uid()), status };
     let mark =
         Call::new(Method::PATCH, pod_path(victim, "/status")).with(STRATEGIC_MERGE_PATCH, &patch);
     outlet.insist(&mark, PATIENCE).await?;
 
-    let options = json!({"preconditions": {"uid": victim.uid()}});
+    let options = DeleteOptions { preconditions: Metadata::uid(victim.uid()) };
     outlet
         .insist(&Call::new(Method::DELETE, pod_path(victim, "")).with(JSON, &options), PATIENCE)
         .await

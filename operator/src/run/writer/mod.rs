@@ -8,6 +8,7 @@
 //! Calls to extenders are counted apart, so that a slow one takes no room from any write.
 
 mod bind;
+mod bodies;
 mod events;
 mod evict;
 mod outlet;
@@ -183,9 +184,9 @@ impl Writer {
         self.tasks.is_empty() && self.delegated.is_empty()
     }
 
-    /// Whether answers are about to come in numbers.
-    pub(super) fn is_busy(&self) -> bool {
-        self.tasks.len() >= 2 * BURST
+    /// How long a write takes, if answers are about to come in numbers.
+    pub(super) fn burst_latency(&self) -> Option<Duration> {
+        (self.tasks.len() >= 2 * BURST).then(|| self.outlet.latency())
     }
 
     /// Starts as many writes as there is room for. Deferrable ones also wait while the cluster is out of reach.

@@ -23,6 +23,8 @@ pub(in crate::run) struct Outlet {
     limit: Option<RateLimit>,
     /// A `Retry-After` holds back every write, since they all share one allowance on the server.
     paused_until: Cell<Instant>,
+    /// A moving average of the time until a write is answered.
+    latency: Cell<Duration>,
     metrics: Metrics,
 }
 
@@ -38,7 +40,14 @@ impl Outlet {
             interval: Duration::from_secs(1) / rate.get(),
             next: now.into(),
         });
-        Self { connection, mandate, limit, paused_until: now.into(), metrics }
+        Self {
+            connection,
+            mandate,
+            limit,
+            paused_until: now.into(),
+            latency: Cell::default(),
+            metrics,
+        }
     }
 
     /// Sends a write once.
@@ -82,6 +91,10 @@ impl Outlet {
         self.mandate.check().await;
     }
 
+    pub(super) fn latency(&self) -> Duration {
+        self.latency.get()
+    }
+
     pub(super) fn count_dropped(&self, what: &'static str) {
         self.metrics.dropped_writes.get_or_create(&[("type", what)]).inc();
     }
@@ -97,7 +110,11 @@ impl Outlet {
 
     async fn send_now(&self, call: &Call) -> Result<(), ApiError> {
         self.mandate.check().await;
-        let answer = self.connection.send(call).await.map(drop);
+        let sent = Instant::now();
+        let answer = self.connection.perform(call).await;
+        if answer.is_ok() {
+            self.latency.update(|mean| (mean * 15 + sent.elapsed()) / 16);
+        }
         if let Some(pause) = answer.as_ref().err().and_then(ApiError::retry_after) {
             self.paused_until.update(|until| until.max(Instant::now() + pause));
         }

@@ -9,9 +9,11 @@ use std::{
 use berth_scheduler::{Condition, Nomination, Pod};
 use http::{Method, StatusCode};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use serde_json::{Value, json};
 
-use super::outlet::{Outlet, pod_path};
+use super::{
+    bodies::{self, Metadata, Status, StatusPatch},
+    outlet::{Outlet, pod_path},
+};
 use crate::run::{
     api::{ApiError, Call, STRATEGIC_MERGE_PATCH},
     backoff::Backoff,
@@ -50,42 +52,40 @@ impl Change {
     }
 
     async fn attempt(&self, outlet: &Outlet) -> Result<(), ApiError> {
-        let mut patch = self.patch();
+        let mut version = None;
         if self.backoff.failures() > 0 {
             // The watch may be failing as well, and would not have told us that the pod is bound by now.
             match outlet.look_up(&self.pod).await? {
                 Some(live) if live.spec.node_name.is_none() => {
-                    patch["metadata"]["resourceVersion"] = live.metadata.resource_version.into();
+                    version = Some(live.metadata.resource_version);
                 }
                 _ => return Ok(()),
             }
         }
-        outlet
-            .send(
-                &Call::new(Method::PATCH, pod_path(&self.pod, "/status"))
-                    .with(STRATEGIC_MERGE_PATCH, &patch),
-            )
-            .await
+        let metadata =
+            Metadata { resource_version: version.as_deref(), ..Metadata::uid(self.pod.uid()) };
+        let call = Call::new(Method::PATCH, pod_path(&self.pod, "/status"))
+            .with(STRATEGIC_MERGE_PATCH, &StatusPatch { metadata, status: self.status() });
+        outlet.send(&call).await
     }
 
-    fn patch(&self) -> Value {
-        let mut status = json!({});
-        if let Some(condition) = &self.condition {
-            status["conditions"] = json!([{
-                "type": "PodScheduled",
-                "status": "False",
-                "reason": condition.reason.as_str(),
-                "message": condition.message,
-                "observedGeneration": self.pod.generation(),
-                "lastTransitionTime": Time(condition.last_transition.to_timestamp()),
-            }]);
-        }
-        match &self.nomination {
-            Nomination::Keep => {}
-            Nomination::Set(node) => status["nominatedNodeName"] = node.to_string().into(),
-            Nomination::Clear => status["nominatedNodeName"] = Value::Null,
-        }
-        json!({"metadata": {"uid": self.pod.uid()}, "status": status})
+    fn status(&self) -> Status<'_> {
+        let conditions = self.condition.as_ref().map(|condition| {
+            [bodies::Condition {
+                r#type: "PodScheduled",
+                status: "False",
+                reason: condition.reason.as_str(),
+                message: &condition.message,
+                observed_generation: self.pod.generation(),
+                last_transition_time: Time(condition.last_transition.to_timestamp()),
+            }]
+        });
+        let nominated_node_name = match &self.nomination {
+            Nomination::Keep => None,
+            Nomination::Set(node) => Some(Some(node.as_str())),
+            Nomination::Clear => Some(None),
+        };
+        Status { conditions, nominated_node_name }
     }
 
     /// Adds what `earlier` says and this does not.
@@ -165,6 +165,7 @@ impl Statuses {
 mod tests {
     use berth_scheduler::Kind;
     use serde::de::DeserializeSeed;
+    use serde_json::{Value, json};
 
     use super::*;
 
@@ -182,7 +183,7 @@ mod tests {
     }
 
     fn next(statuses: &mut Statuses) -> Option<Value> {
-        statuses.pop_if(|_| true).map(|change| change.patch()["status"].clone())
+        statuses.pop_if(|_| true).map(|change| json!(change.status()))
     }
 
     #[test]

@@ -101,13 +101,9 @@ impl Ledger {
 }
 
 impl Engine {
-    /// Whether pods that have finished matter, as they do to gangs. If not, they can be left out of
-    /// the inputs, and a pod that finishes can be reported as deleted.
-    pub fn follows_finished_pods(&self) -> bool {
-        self.schedules_gangs()
-    }
-
-    fn schedules_gangs(&self) -> bool {
+    /// Whether some profile schedules gangs. Until one does, PodGroups and finished pods can be left
+    /// out of the inputs, and a pod that finishes can be reported as deleted.
+    pub fn schedules_gangs(&self) -> bool {
         self.schedulers.values().any(|it| it.framework.profile.gangs().is_some())
     }
 

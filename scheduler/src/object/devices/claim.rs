@@ -118,29 +118,11 @@ impl ResourceClaim {
 
 #[derive(Deserialize)]
 pub(in crate::object) struct RawClaim {
-    metadata: ClaimMeta,
+    metadata: Meta,
     #[serde(default, deserialize_with = "or_default")]
     spec: Spec,
     #[serde(default, deserialize_with = "or_default")]
     status: Status,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct ClaimMeta {
-    finalizers: List<Symbol>,
-    owner_references: List<Owner>,
-    /// Named so that `flatten` does not build it.
-    #[serde(rename = "managedFields")]
-    _managed: IgnoredAny,
-    #[serde(flatten)]
-    common: Meta,
-}
-
-#[derive(Deserialize)]
-struct Owner {
-    uid: Option<Box<str>>,
-    controller: Option<bool>,
 }
 
 #[derive(Default, Deserialize)]
@@ -271,20 +253,19 @@ impl Decode for RawClaim {
     type Record = ResourceClaim;
 
     fn meta(&self) -> &Meta {
-        &self.metadata.common
+        &self.metadata
     }
 
     fn into_record(self) -> ResourceClaim {
-        let ClaimMeta { finalizers, owner_references, common: meta, .. } = self.metadata;
-        let controller = owner_references.into_iter().find(|it| it.controller == Some(true));
+        let meta = self.metadata;
         let wanted = self.spec.devices.unwrap_or_default();
         ResourceClaim {
             key: meta.key(),
+            controller_uid: meta.controller_uid(),
             uid: meta.uid,
             resource_version: meta.resource_version,
-            controller_uid: controller.map(|owner| owner.uid.unwrap_or_default()),
             terminating: meta.deletion_timestamp.is_some(),
-            finalizers,
+            finalizers: meta.finalizers,
             unsupported: wanted.unsupported(),
             requests: wanted.requests.into_iter().map(Request::from).collect(),
             constraints: (wanted.constraints.into_iter())

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::{Flavour, Metadata, SELECTED_NODE};
+use super::{Flavour, SELECTED_NODE};
 use crate::{
     ObjectKey, Symbol,
     object::{Decode, List, Meta, Quantity, Selector, list::or_default},
@@ -45,7 +45,7 @@ impl Claim {
 
 #[derive(Deserialize)]
 pub(crate) struct RawClaim {
-    metadata: Metadata,
+    metadata: Meta,
     #[serde(default, deserialize_with = "or_default")]
     spec: Spec,
     #[serde(default, deserialize_with = "or_default")]
@@ -83,17 +83,15 @@ impl Decode for RawClaim {
     type Record = Claim;
 
     fn meta(&self) -> &Meta {
-        &self.metadata.common
+        &self.metadata
     }
 
     fn into_record(self) -> Claim {
         let Self { metadata, spec, status } = self;
-        let controller =
-            metadata.owner_references.iter().find(|owner| owner.controller == Some(true));
         Claim {
-            key: metadata.common.key(),
+            key: metadata.key(),
             version: metadata.version(),
-            controller: controller.map(|owner| owner.uid.clone().unwrap_or_default()),
+            controller: metadata.controller_uid(),
             flavour: Flavour::new(
                 &metadata,
                 spec.storage_class_name,
@@ -104,12 +102,12 @@ impl Decode for RawClaim {
             access_modes: spec.access_modes,
             selector: spec.selector.unwrap_or_default(),
             volume: spec.volume_name.filter(|name| !name.is_empty()),
-            bind_completed: metadata.annotation("pv.kubernetes.io/bind-completed").is_some(),
-            selected_node: metadata.annotation(SELECTED_NODE).map(Symbol::from),
+            bind_completed: metadata.annotations.get("pv.kubernetes.io/bind-completed").is_some(),
+            selected_node: metadata.annotations.get(SELECTED_NODE).map(Symbol::from),
             has_annotations: !metadata.annotations.is_empty(),
             lost: status.phase.as_deref() == Some("Lost"),
-            terminating: metadata.common.deletion_timestamp.is_some(),
-            uid: metadata.common.uid,
+            terminating: metadata.deletion_timestamp.is_some(),
+            uid: metadata.uid,
         }
     }
 }

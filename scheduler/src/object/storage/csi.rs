@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::{Disk, Handle, InTree, Metadata};
+use super::{Disk, Handle, InTree};
 use crate::{
     Symbol,
     object::{
@@ -183,7 +183,7 @@ impl Decode for RawCapacity {
 
 #[derive(Deserialize)]
 pub(crate) struct RawCsiNode {
-    metadata: Metadata,
+    metadata: Meta,
     spec: Option<CsiNodeSpec>,
 }
 
@@ -197,11 +197,12 @@ impl Decode for RawCsiNode {
     type Record = CsiNode;
 
     fn meta(&self) -> &Meta {
-        &self.metadata.common
+        &self.metadata
     }
 
     fn into_record(self) -> CsiNode {
-        let migrated = self.metadata.annotation("storage.alpha.kubernetes.io/migrated-plugins");
+        let migrated =
+            self.metadata.annotations.get("storage.alpha.kubernetes.io/migrated-plugins");
         CsiNode {
             migrated: migrated.unwrap_or_default().split(',').filter_map(InTree::named).collect(),
             drivers: self.spec.map(|spec| spec.drivers).unwrap_or_default(),

@@ -12,9 +12,7 @@ mod disk;
 mod mounts;
 mod volume;
 
-use std::{collections::BTreeMap, sync::Arc};
-
-use serde::{Deserialize, de::IgnoredAny};
+use std::sync::Arc;
 
 pub(crate) use self::{
     claim::{Claim, RawClaim},
@@ -26,42 +24,11 @@ pub(crate) use self::{
     mounts::{ClaimUse, Mounts, RawMount},
     volume::{ClaimRef, RawVolume, Volume, ZONE_LABELS},
 };
-use super::{Kind, List, Meta, Object, Record, list::or_default};
+use super::{Kind, Meta, Object, Record};
 use crate::{ObjectKey, Symbol};
 
 /// On a claim, the node for which its volume is to be provisioned.
 pub(crate) const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
-
-/// `metadata` with the parts that only storage objects need.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Metadata {
-    #[serde(default, deserialize_with = "or_default")]
-    annotations: BTreeMap<Box<str>, Option<Box<str>>>,
-    #[serde(default)]
-    owner_references: List<Owner>,
-    /// Named so that it is skipped: `flatten` builds whatever is left to it.
-    #[serde(rename = "managedFields")]
-    _managed_fields: Option<IgnoredAny>,
-    #[serde(flatten)]
-    common: Meta,
-}
-
-#[derive(Deserialize)]
-struct Owner {
-    uid: Option<Box<str>>,
-    controller: Option<bool>,
-}
-
-impl Metadata {
-    fn annotation(&self, key: &str) -> Option<&str> {
-        self.annotations.get(key).map(|value| value.as_deref().unwrap_or_default())
-    }
-
-    fn version(&self) -> Box<str> {
-        self.common.resource_version.as_deref().unwrap_or_default().into()
-    }
-}
 
 /// What a claim asks for and a volume must equal.
 #[derive(Clone, Debug, PartialEq)]
@@ -73,8 +40,8 @@ pub(crate) struct Flavour {
 }
 
 impl Flavour {
-    fn new(metadata: &Metadata, class: Symbol, mode: &Symbol, attributes_class: Symbol) -> Self {
-        let annotated = metadata.annotation("volume.beta.kubernetes.io/storage-class");
+    fn new(metadata: &Meta, class: Symbol, mode: &Symbol, attributes_class: Symbol) -> Self {
+        let annotated = metadata.annotations.get("volume.beta.kubernetes.io/storage-class");
         Self {
             class: annotated.map_or(class, Symbol::from),
             is_block: mode == "Block",

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use serde::Deserialize;
 
 use super::{
-    Claim, Disk, Flavour, Handle, InTree, Metadata,
+    Claim, Disk, Flavour, Handle, InTree,
     claim::{Size, Status},
     disk::{Source, in_tree_source},
 };
@@ -123,7 +123,7 @@ impl Volume {
 
 #[derive(Deserialize)]
 pub(crate) struct RawVolume {
-    metadata: Metadata,
+    metadata: Meta,
     #[serde(default, deserialize_with = "or_default")]
     spec: Spec,
     #[serde(default, deserialize_with = "or_default")]
@@ -190,14 +190,14 @@ impl Decode for RawVolume {
     type Record = Volume;
 
     fn meta(&self) -> &Meta {
-        &self.metadata.common
+        &self.metadata
     }
 
     fn into_record(self) -> Volume {
         let Self { metadata, spec, status } = self;
         Volume {
             version: metadata.version(),
-            disk: spec.disk(&metadata.common.labels),
+            disk: spec.disk(&metadata.labels),
             flavour: Flavour::new(
                 &metadata,
                 spec.storage_class_name,
@@ -209,10 +209,10 @@ impl Decode for RawVolume {
             claim: spec.claim_ref.map(|claim| ClaimRef { key: claim.key(), uid: claim.uid }),
             // Only a manifest has no phase, and once applied it would become available.
             available: status.phase.is_none_or(|phase| phase == "Available"),
-            terminating: metadata.common.deletion_timestamp.is_some(),
+            terminating: metadata.deletion_timestamp.is_some(),
             affinity: spec.node_affinity.and_then(|it| on_labels_only(it.required?)),
-            name: metadata.common.name,
-            labels: metadata.common.labels,
+            name: metadata.name,
+            labels: metadata.labels,
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     Evaluator, RESOURCES, Refusal,
-    model::{Node, NodeTerm, Pod, PodTerm, Selector, Spread, Taint, includes},
+    model::{Node, NodeTerm, Pod, PodTerm, Port, Selector, Spread, Taint, includes},
 };
 use crate::support::manifest::{HOSTNAME, ZONE};
 
@@ -93,6 +93,17 @@ impl Evaluator {
 
     /// Both passes: with the nominated pods that do not give way to this one, and without.
     pub(super) fn fits(&self, pod: &Pod, node: usize, removed: &[&Pod]) -> Result<(), Refusal> {
+        self.fits_with_ports(pod, node, removed, &[])
+    }
+
+    /// `free` are ports that count as free among the placed pods.
+    pub(super) fn fits_with_ports(
+        &self,
+        pod: &Pod,
+        node: usize,
+        removed: &[&Pod],
+        free: &[&Port],
+    ) -> Result<(), Refusal> {
         let holds_room = |other: &&Pod| {
             other.status.nominated_node_name == self.name(node)
                 && other.spec.priority >= pod.spec.priority
@@ -100,15 +111,15 @@ impl Evaluator {
         };
         let nominated: Vec<_> = self.pending.iter().filter(holds_room).collect();
         if !nominated.is_empty() {
-            self.filter(pod, Trial { node, added: &nominated, removed })?;
+            self.filter(pod, Trial { node, added: &nominated, removed }, free)?;
         }
-        self.filter(pod, Trial { node, added: &[], removed })
+        self.filter(pod, Trial { node, added: &[], removed }, free)
     }
 
-    fn filter(&self, pod: &Pod, trial: Trial<'_>) -> Result<(), Refusal> {
+    fn filter(&self, pod: &Pod, trial: Trial<'_>, free: &[&Port]) -> Result<(), Refusal> {
         let node = &self.nodes[trial.node];
         let staying = self.placed[trial.node].iter().filter(|other| trial.keeps(other));
-        let neighbours: Vec<_> = staying.chain(trial.added.iter().copied()).collect();
+        let neighbours: Vec<_> = staying.clone().chain(trial.added.iter().copied()).collect();
         let cordon = || Taint {
             key: "node.kubernetes.io/unschedulable".into(),
             effect: "NoSchedule".into(),
@@ -120,7 +131,9 @@ impl Evaluator {
         let is_allowed = self.node_affinity.added_affinity.allows(node);
         check(is_allowed, FINAL, "node(s) didn't match scheduler-enforced node affinity")?;
         check(pod.selects(node), FINAL, "node(s) didn't match Pod's node affinity/selector")?;
-        let mut taken = neighbours.iter().flat_map(|other| other.host_ports());
+        let held =
+            staying.flat_map(Pod::host_ports).filter(|it| !free.iter().any(|free| free.is(it)));
+        let mut taken = held.chain(trial.added.iter().flat_map(|other| other.host_ports()));
         let collides = taken.any(|port| pod.host_ports().any(|wanted| wanted.collides_with(port)));
         check(!collides, RESOLVABLE, "node(s) didn't have free ports for the requested pod ports")?;
         self.check_room(pod, node, &neighbours)?;

@@ -178,12 +178,19 @@ impl Node {
 }
 
 impl Port {
+    fn is_wildcard(&self) -> bool {
+        matches!(self.host_ip.as_str(), "" | "0.0.0.0")
+    }
+
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        self.collides_with(other) && self.is_wildcard() == other.is_wildcard()
+    }
+
     pub(crate) fn collides_with(&self, other: &Self) -> bool {
         let is_udp = |port: &Self| port.protocol == "UDP";
-        let is_wildcard = |port: &Self| matches!(port.host_ip.as_str(), "" | "0.0.0.0");
         self.host_port == other.host_port
             && is_udp(self) == is_udp(other)
-            && (self.host_ip == other.host_ip || is_wildcard(self) || is_wildcard(other))
+            && (self.host_ip == other.host_ip || self.is_wildcard() || other.is_wildcard())
     }
 }
 

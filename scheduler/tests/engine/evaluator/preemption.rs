@@ -62,7 +62,9 @@ impl Evaluator {
             } else if lesser.is_empty() {
                 reasons.push("No preemption victims found for incoming pod".into());
             } else if let Err(refusal) = self.fits(pod, node, &lesser) {
-                reasons.extend(refusal.reasons);
+                let freed: Vec<_> = lesser.iter().flat_map(|it| it.host_ports()).collect();
+                let theirs = self.fits_with_ports(pod, node, &lesser, &freed).err();
+                reasons.extend(theirs.unwrap_or(refusal).reasons);
             } else {
                 candidates.push(self.reprieve(pod, node, lesser));
             }

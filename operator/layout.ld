@@ -1,0 +1,3 @@
+SECTIONS {
+  .text.files : { *(.text.*serde_path_to_error*) }
+} INSERT AFTER .text;

@@ -1,0 +1,59 @@
+//! Gives requests the kubeconfig's address, trust and credentials.
+
+use std::{error::Error, sync::Arc};
+
+use bytes::Bytes;
+use http::{Request, Response};
+use http_body_util::Full;
+use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
+use hyper_util::client::legacy::connect::HttpConnector;
+use kube::client::ConfigExt;
+use tower::{BoxError, ServiceBuilder, service_fn, util::BoxCloneSyncService};
+
+use super::{
+    Body,
+    http2::{Connector, Transport},
+};
+
+pub(super) type Client = BoxCloneSyncService<Request<Full<Bytes>>, Response<Body>, BoxError>;
+
+/// Reads the credentials, without connecting.
+pub(super) fn new(config: &kube::Config) -> Result<Client, Box<dyn Error>> {
+    if config.proxy_url.is_some() {
+        return through_proxy(config.clone());
+    }
+    let transport = Arc::new(Transport::new(connector(config)?, config.cluster_url.clone()));
+    let service = ServiceBuilder::new()
+        .layer(config.base_uri_layer())
+        .option_layer(config.auth_layer()?)
+        .layer(config.extra_headers_layer()?)
+        .service_fn(move |request| {
+            let transport = transport.clone();
+            async move { transport.send(request).await }
+        });
+    Ok(Client::new(service))
+}
+
+fn connector(config: &kube::Config) -> Result<Connector, Box<dyn Error>> {
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    let mut tls = HttpsConnectorBuilder::new()
+        .with_tls_config(config.rustls_client_config()?)
+        .https_or_http();
+    if let Some(name) = &config.tls_server_name {
+        tls = tls.with_server_name_resolver(FixedServerNameResolver::new(name.clone().try_into()?));
+    }
+    Ok(tls.enable_all_versions().wrap_connector(tcp))
+}
+
+/// Only kube's own client knows the ways through proxies.
+fn through_proxy(mut config: kube::Config) -> Result<Client, Box<dyn Error>> {
+    config.default_retry = false;
+    let client = kube::Client::try_from(config)?;
+    Ok(Client::new(service_fn(move |request: Request<Full<Bytes>>| {
+        let request = request.map(|body| body.into_inner().unwrap_or_default().into());
+        let client = client.clone();
+        async move { Ok(client.send(request).await?.map(super::boxed)) }
+    })))
+}
