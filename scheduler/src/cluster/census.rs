@@ -107,13 +107,8 @@ pub(crate) struct Census {
 }
 
 impl Census {
-    /// Calls `visit` for each node that has matching pods, with their number.
-    pub(crate) fn count(
-        &self,
-        query: &Query,
-        objects: &Objects,
-        mut visit: impl FnMut(NodeId, i32),
-    ) {
+    /// Shows `read` how many matching pods each node has.
+    pub(crate) fn count(&self, query: &Query, objects: &Objects, read: impl FnOnce(&NodeCounts)) {
         let mut tallies = self.tallies.borrow_mut();
         let id = tallies.find(query).unwrap_or_else(|| {
             if tallies.entries.len() >= MAX_TALLIES {
@@ -129,7 +124,7 @@ impl Census {
             let counts = matching.flat_map(|group| group.counts.iter()).collect();
             tallies.insert(query.clone(), tags.unwrap_or(smallvec![UNFILED]), counts)
         });
-        tallies.entries[id].counts.iter().for_each(|(node, count)| visit(node, count));
+        read(&tallies.entries[id].counts);
     }
 
     /// The terms of placed pods that match `pod`, each with the number of its holders on each node.

@@ -92,6 +92,8 @@ pub(crate) struct Cluster {
     /// The nodes that changed in the latest revisions, the last in `revision`.
     journal: VecDeque<NodeId>,
     revision: u64,
+    /// The latest in which a node itself changed, and not only its pods.
+    node_revision: u64,
 }
 
 impl Cluster {
@@ -133,6 +135,10 @@ impl Cluster {
 
     pub(crate) fn revision(&self) -> u64 {
         self.revision
+    }
+
+    pub(crate) fn node_revision(&self) -> u64 {
+        self.node_revision
     }
 
     /// The nodes that changed, or whose pods did, after `revision`; `None` if that may be all.
@@ -217,6 +223,7 @@ impl Cluster {
         self.storage.forget_attached(id);
         self.search_order.take();
         self.note_change(id);
+        self.node_revision = self.revision;
         // An image's worth on one node depends on how many of all nodes hold it.
         if old.map(|node| &node.images) != new.map(|node| &node.images) {
             self.journal.clear();

@@ -42,6 +42,8 @@ pub(crate) struct Domains {
     /// Numbered from 1.
     of_node: PerNode<u32>,
     values: Vec<Symbol>,
+    members: Vec<NodeSet>,
+    node_count: usize,
 }
 
 impl Domains {
@@ -59,14 +61,14 @@ impl Domains {
         self.of_node.block(index)
     }
 
-    /// How many domains these nodes are in. Those that lack the label make one.
-    pub(crate) fn count_among(&self, nodes: &NodeSet) -> usize {
-        let (mut seen, mut labelled) = (vec![false; self.end()], nodes.clone());
-        labelled.intersect(&self.nodes);
-        // With a few zones, the first nodes are in all of them.
-        let new =
-            labelled.iter().filter(|node| !std::mem::replace(&mut seen[self.of(*node)], true));
-        new.take(self.values.len()).count() + usize::from(labelled != *nodes)
+    /// Each domain with its nodes.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (usize, &NodeSet)> {
+        (1..).zip(&self.members)
+    }
+
+    /// How many nodes have the label.
+    pub(crate) fn node_count(&self) -> usize {
+        self.node_count
     }
 
     /// One more than the highest domain.
@@ -84,11 +86,13 @@ impl NodeIndex {
         let blank = || Domains { of_node: PerNode::new(self.blocks), ..Domains::default() };
         let Some(label) = self.labels.get(key) else { return Rc::new(blank()) };
         let build = || {
-            let mut domains = Domains { nodes: label.nodes.clone(), ..blank() };
+            let mut domains =
+                Domains { nodes: label.nodes.clone(), node_count: label.nodes.len(), ..blank() };
             let mut sorted: Vec<_> = label.values.iter().collect();
             sorted.sort_unstable_by_key(|(value, _)| *value);
             for (value, nodes) in sorted {
                 domains.values.push(value.clone());
+                domains.members.push(nodes.clone());
                 nodes.iter().for_each(|node| domains.of_node[node] = domains.values.len() as u32);
             }
             Rc::new(domains)

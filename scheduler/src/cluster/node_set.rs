@@ -41,6 +41,20 @@ pub(crate) struct Block {
 }
 
 impl Block {
+    /// `values` with `absent` in the lanes of the nodes that are no members.
+    #[inline(always)]
+    pub(crate) fn select(self, values: &[i32; LANES], absent: i32) -> [i32; LANES] {
+        let mut selected = *values;
+        // In halves, so that the test of a bit is as wide as a value, and vectorises.
+        let halves = [self.bits as u32, (self.bits >> 32) as u32];
+        for (values, bits) in selected.chunks_exact_mut(LANES / 2).zip(halves) {
+            for (lane, value) in values.iter_mut().enumerate() {
+                *value = if bits & (1 << lane) == 0 { absent } else { *value };
+            }
+        }
+        selected
+    }
+
     fn of(node: NodeId) -> Self {
         Self { index: node.block(), bits: 1 << node.lane() }
     }
@@ -105,8 +119,7 @@ impl NodeSet {
 
     /// Keeps the members that are also in `other`.
     pub fn intersect(&mut self, other: &Self) {
-        let others = other.blocks();
-        self.mask(|block| bits_in(others, block.index));
+        self.mask_by(other, 0);
     }
 
     /// Takes the members of `other` out.
@@ -114,7 +127,7 @@ impl NodeSet {
         match other.blocks() {
             [] => {}
             [only] => self.remove_block(*only),
-            others => self.mask(|block| !bits_in(others, block.index)),
+            _ => self.mask_by(other, u64::MAX),
         }
     }
 
@@ -141,11 +154,25 @@ impl NodeSet {
         &self.blocks
     }
 
-    /// The blocks that have a member that `other` lacks.
-    #[inline]
-    pub(crate) fn blocks_outside<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = Block> {
-        let others = other.blocks();
-        self.blocks.iter().copied().filter(|block| block.bits & !bits_in(others, block.index) != 0)
+    pub(crate) fn has_several(&self) -> bool {
+        self.iter().nth(1).is_some()
+    }
+
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+        self.blocks.iter().any(|block| block.bits & other.bits(block.index) != 0)
+    }
+
+    /// How many of its members are also in `other`.
+    pub(crate) fn count_in(&self, other: &Self) -> usize {
+        count_common(&self.blocks, &other.blocks)
+    }
+
+    /// Takes out the members that are also in `other`, and returns them.
+    pub(crate) fn take(&mut self, other: &Self) -> Self {
+        let mut taken = other.clone();
+        taken.intersect(self);
+        self.subtract(&taken);
+        taken
     }
 
     /// The members within one block.
@@ -158,13 +185,40 @@ impl NodeSet {
     // Inlined so that `keep` is compiled for its caller's instruction set.
     #[inline(always)]
     pub(crate) fn mask(&mut self, mut keep: impl FnMut(Block) -> u64) {
-        let blocks = self.blocks.as_mut_slice();
-        let mut kept = 0;
+        let mut emptied = false;
+        for block in self.blocks.as_mut_slice() {
+            block.bits &= keep(*block);
+            emptied |= block.bits == 0;
+        }
+        if emptied {
+            self.drop_empty_blocks();
+        }
+    }
+
+    /// Keeps the members whose bits are set in `other` once those of `flip` are inverted.
+    #[inline(always)]
+    fn mask_by(&mut self, other: &Self, flip: u64) {
+        let (blocks, others) = (self.blocks.as_mut_slice(), other.blocks());
+        if !(is_dense(blocks) && is_dense(others) && blocks.len() <= others.len()) {
+            return self.mask(|block| bits_in(others, block.index) ^ flip);
+        }
+        let mut least = u64::MAX;
+        for (block, other) in blocks.iter_mut().zip(others) {
+            block.bits &= other.bits ^ flip;
+            least = least.min(block.bits);
+        }
+        if least == 0 {
+            self.drop_empty_blocks();
+        }
+    }
+
+    fn drop_empty_blocks(&mut self) {
+        let (blocks, mut kept) = (self.blocks.as_mut_slice(), 0);
         for at in 0..blocks.len() {
-            let block = blocks[at];
-            let bits = block.bits & keep(block);
-            blocks[kept] = Block { bits, ..block };
-            kept += usize::from(bits != 0);
+            if blocks[at].bits != 0 {
+                blocks[kept] = blocks[at];
+                kept += 1;
+            }
         }
         self.blocks.truncate(kept);
     }
@@ -199,9 +253,14 @@ impl NodeSet {
     }
 }
 
+/// Whether every block stands at its own index.
+#[inline(always)]
+fn is_dense(blocks: &[Block]) -> bool {
+    blocks.last().is_some_and(|last| last.index == blocks.len() - 1)
+}
+
 #[inline(always)]
 fn position(blocks: &[Block], index: usize) -> Result<usize, usize> {
-    // In a dense set every block stands at its own index.
     if blocks.get(index).is_some_and(|found| found.index == index) {
         return Ok(index);
     }
@@ -218,6 +277,15 @@ fn count(blocks: &[Block]) -> usize {
     let mut members = 0;
     for block in blocks {
         members += block.bits.count_ones() as usize;
+    }
+    members
+}
+
+#[multiversion(targets("x86_64+popcnt"))]
+fn count_common(blocks: &[Block], others: &[Block]) -> usize {
+    let mut members = 0;
+    for block in blocks {
+        members += (block.bits & bits_in(others, block.index)).count_ones() as usize;
     }
     members
 }
@@ -281,6 +349,12 @@ mod tests {
             let drawn: Vec<_> =
                 (0..size).map(|_| NodeId::new(random.random_range(0..500))).collect();
             let other: NodeSet = drawn.iter().copied().collect();
+            let common: Vec<_> = other.iter().filter(|node| model.contains(node)).collect();
+            assert_eq!(
+                (set.count_in(&other), set.overlaps(&other)),
+                (common.len(), !common.is_empty())
+            );
+            assert!(set.clone().take(&other).iter().eq(common));
             match random.random_range(0..5) {
                 0 => (set.unite(&other), model.extend(&drawn)),
                 1 => (set.intersect(&other), model.retain(|node| drawn.contains(node))),
@@ -291,6 +365,7 @@ mod tests {
             assert!(set.iter().eq(model.iter().copied()));
             assert_eq!((set.len(), set.is_empty()), (model.len(), model.is_empty()));
             assert_eq!(set.contains(drawn[0]), model.contains(&drawn[0]));
+            assert_eq!(set.has_several(), model.len() > 1);
             assert_eq!(set.nth(70), model.iter().nth(70).copied());
         }
     }

@@ -2,7 +2,9 @@
 
 use std::ops::{Index, IndexMut};
 
-use super::{LANES, NodeId};
+use smallvec::SmallVec;
+
+use super::{LANES, NodeId, NodeSet};
 
 /// An array indexed by node, in whole blocks, so that a loop over a block needs no bounds checks.
 #[derive(Clone, Debug, Default)]
@@ -57,15 +59,32 @@ pub(crate) fn lanes_where<T: Copy>(block: &[T; LANES], test: impl Fn(T) -> bool)
 }
 
 /// How many of something each node has, for the nodes that have any.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct NodeCounts(Vec<(NodeId, i32)>);
+///
+/// The nodes are grouped by their count. There are few such levels, so a sum over a zone takes a
+/// few operations on sets, however many nodes count.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct NodeCounts(SmallVec<[(i32, NodeSet); 1]>);
 
 impl NodeCounts {
     pub(crate) fn add(&mut self, node: NodeId, change: i32) {
-        match self.0.binary_search_by_key(&node, |(node, _)| *node) {
-            Ok(at) if self.0[at].1 + change == 0 => drop(self.0.remove(at)),
-            Ok(at) => self.0[at].1 += change,
-            Err(at) => self.0.insert(at, (node, change)),
+        let mut count = change;
+        if let Some(at) = self.0.iter().position(|(_, nodes)| nodes.contains(node)) {
+            let (before, nodes) = &mut self.0[at];
+            count += *before;
+            nodes.remove(node);
+            if nodes.is_empty() {
+                self.0.swap_remove(at);
+            }
+        }
+        self.insert(node, count);
+    }
+
+    /// Gives a count to a node that has none.
+    fn insert(&mut self, node: NodeId, count: i32) {
+        match self.0.iter_mut().find(|(level, _)| *level == count) {
+            Some((_, nodes)) => nodes.insert(node),
+            None if count != 0 => self.0.push((count, node.into())),
+            None => {}
         }
     }
 
@@ -73,8 +92,13 @@ impl NodeCounts {
         self.0.is_empty()
     }
 
+    /// Each count, with the nodes that have it.
+    pub(crate) fn levels(&self) -> impl Iterator<Item = (i32, &NodeSet)> {
+        self.0.iter().map(|(count, nodes)| (*count, nodes))
+    }
+
     pub(crate) fn iter(&self) -> impl Iterator<Item = (NodeId, i32)> {
-        self.0.iter().copied()
+        self.levels().flat_map(|(count, nodes)| nodes.iter().map(move |node| (node, count)))
     }
 }
 
@@ -82,10 +106,10 @@ impl FromIterator<(NodeId, i32)> for NodeCounts {
     fn from_iter<I: IntoIterator<Item = (NodeId, i32)>>(counts: I) -> Self {
         let mut counts = Vec::from_iter(counts);
         counts.sort_unstable();
-        counts.dedup_by(|next, kept| {
-            kept.1 += if next.0 == kept.0 { next.1 } else { 0 };
-            next.0 == kept.0
-        });
-        Self(counts)
+        let mut summed = Self::default();
+        for of_node in counts.chunk_by(|one, next| one.0 == next.0) {
+            summed.insert(of_node[0].0, of_node.iter().map(|(_, count)| count).sum());
+        }
+        summed
     }
 }

@@ -25,8 +25,8 @@ pub(super) struct Cached {
     revision: Option<u64>,
     /// The nodes that pass those filters.
     pub(super) passing: NodeSet,
-    /// The nodes for which `totals` holds.
-    pub(super) scored: NodeSet,
+    /// Those of them for which `totals` is out of date.
+    pub(super) unscored: NodeSet,
     pub(super) totals: PerNode<i32>,
     /// For each block, the best of `totals`.
     pub(super) peaks: Vec<Peak>,
@@ -43,7 +43,7 @@ impl ShapeCache {
                 shape: shape.clone(),
                 revision: None,
                 passing: NodeSet::new(),
-                scored: NodeSet::new(),
+                unscored: NodeSet::new(),
                 totals,
                 peaks,
             });
@@ -66,18 +66,19 @@ impl Cached {
                 Some(changed) => {
                     let mut stale: NodeSet = changed.collect();
                     self.passing.subtract(&stale);
-                    self.scored.subtract(&stale);
+                    self.unscored.subtract(&stale);
                     stale.intersect(&cluster.nodes);
                     stale
                 }
                 None => {
                     self.passing.clear();
-                    self.scored.clear();
+                    self.unscored.clear();
                     cluster.nodes.clone()
                 }
             };
         filter(&mut stale)?;
         self.passing.unite(&stale);
+        self.unscored.unite(&stale);
         self.revision = Some(cluster.revision());
         Ok(())
     }

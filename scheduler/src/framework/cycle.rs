@@ -87,8 +87,8 @@ impl Framework {
         }
 
         let mut feasible = self.feasible(pod, cluster, &scope.nodes, probe)?;
-        self.sample(cluster, scope.nodes.len(), &mut feasible);
-        if feasible.len() > 1 {
+        self.sample(cluster, &scope.nodes, &mut feasible);
+        if feasible.has_several() {
             feasible = self.best(pod, cluster, &feasible, probe)?;
         }
         match feasible.nth(pick(turn.random, feasible.len())) {
@@ -144,13 +144,16 @@ impl Framework {
     }
 
     /// Honours `percentageOfNodesToScore`: keeps the nodes that a search would have found first.
-    pub(super) fn sample(&mut self, cluster: &Cluster, searched: usize, feasible: &mut NodeSet) {
-        let wanted = match usize::from(self.profile.percentage_of_nodes_to_score) {
-            _ if self.plugins.nth(ExtensionPoint::Score, 0).is_none()
-                && !self.extenders_choose() =>
-            {
-                1
-            }
+    pub(super) fn sample(&mut self, cluster: &Cluster, scope: &NodeSet, feasible: &mut NodeSet) {
+        let percent = usize::from(self.profile.percentage_of_nodes_to_score);
+        let chooses =
+            self.plugins.nth(ExtensionPoint::Score, 0).is_some() || self.extenders_choose();
+        if chooses && percent == 100 {
+            return;
+        }
+        let searched = scope.len();
+        let wanted = match percent {
+            _ if !chooses => 1,
             0 => (searched * 50usize.saturating_sub(searched / 125).max(5) / 100)
                 .max(MIN_NODES_TO_SCORE),
             percent => (searched * percent / 100).max(MIN_NODES_TO_SCORE),

@@ -76,7 +76,7 @@ impl Framework {
             match held.filter(|node| nodes.contains(*node)) {
                 Some(node) => nodes = node.into(),
                 None if heard.rejected.len() <= usize::from(held.is_some()) => {
-                    self.sample(cluster, scope.nodes.len(), &mut nodes)
+                    self.sample(cluster, &scope.nodes, &mut nodes)
                 }
                 None => {}
             }

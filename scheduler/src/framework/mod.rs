@@ -43,7 +43,7 @@ pub(crate) use self::{
     extended::Step,
     opinion::Opinion,
     probe::{Probe, Timing},
-    scores::{bounds, whole},
+    scores::{Tier, bounds, whole},
     transcript::Transcript,
 };
 use self::{cache::ShapeCache, scoring::Buffers};

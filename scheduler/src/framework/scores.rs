@@ -1,5 +1,9 @@
 //! The array that a scorer fills.
 
+use std::rc::Rc;
+
+use multiversion::multiversion;
+
 use crate::{
     NodeId, NodeSet,
     cluster::{Block, LANES, PerNode},
@@ -9,8 +13,45 @@ use crate::{
 pub struct Scores<'a> {
     nodes: &'a NodeSet,
     values: &'a mut PerNode<i32>,
-    /// While all nodes have this one score, which is common, `values` is not touched.
-    uniform: Option<i32>,
+    form: Form,
+}
+
+/// Where the scores are. Most plugins tell few nodes apart, and then the array is not touched.
+pub(super) enum Form {
+    Uniform(i32),
+    /// Each node is in one of them, and the best come first.
+    Tiers(Rc<[Tier]>),
+    Array,
+}
+
+/// Nodes that have the same score.
+pub(crate) struct Tier {
+    pub(crate) score: i32,
+    pub(crate) nodes: NodeSet,
+}
+
+impl Form {
+    /// Puts the scores of `nodes` into `values`, unless they are there.
+    pub(super) fn spell_out(&mut self, nodes: &NodeSet, values: &mut PerNode<i32>) {
+        match std::mem::replace(self, Self::Array) {
+            Self::Uniform(score) => {
+                nodes.blocks().iter().for_each(|block| values.block_mut(block.index).fill(score));
+            }
+            Self::Tiers(tiers) => {
+                nodes.blocks().iter().for_each(|block| values.block_mut(block.index).fill(0));
+                tiers.iter().for_each(|tier| fill(&tier.nodes, tier.score, values));
+            }
+            Self::Array => {}
+        }
+    }
+}
+
+#[multiversion(targets("x86_64+avx+avx2"))]
+fn fill(nodes: &NodeSet, score: i32, values: &mut PerNode<i32>) {
+    for block in nodes.blocks() {
+        let values = values.block_mut(block.index);
+        *values = Block { bits: !block.bits, ..*block }.select(values, score);
+    }
 }
 
 impl<'a> Scores<'a> {
@@ -18,7 +59,7 @@ impl<'a> Scores<'a> {
     pub const MAX: i32 = 100;
 
     pub(super) fn new(nodes: &'a NodeSet, values: &'a mut PerNode<i32>) -> Self {
-        Self { nodes, values, uniform: Some(0) }
+        Self { nodes, values, form: Form::Uniform(0) }
     }
 
     /// The nodes to score.
@@ -46,10 +87,12 @@ impl<'a> Scores<'a> {
 
     /// Scales scores that are not negative so that the highest is 100, unless all are 0.
     pub fn normalize(&mut self) {
-        let highest = self
-            .uniform
-            .or_else(|| self.nodes.iter().map(|node| self.values[node]).max())
-            .unwrap_or(0);
+        let highest = if let Form::Uniform(score) = self.form {
+            score
+        } else {
+            self.spell_out();
+            self.nodes.iter().map(|node| self.values[node]).max().unwrap_or(0)
+        };
         if highest > 0 {
             // The quotient is exact wherever it is whole, so this truncates as integers do.
             self.map(|score| (f64::from(score) * f64::from(Self::MAX) / f64::from(highest)) as i32);
@@ -62,32 +105,30 @@ impl<'a> Scores<'a> {
     }
 
     fn map(&mut self, change: impl Fn(i32) -> i32) {
-        match &mut self.uniform {
-            Some(score) => *score = change(*score),
-            None => {
-                self.nodes.iter().for_each(|node| self.values[node] = change(self.values[node]))
-            }
+        if let Form::Uniform(score) = &mut self.form {
+            return *score = change(*score);
         }
+        self.spell_out();
+        self.nodes.iter().for_each(|node| self.values[node] = change(self.values[node]));
     }
 
     fn spell_out(&mut self) {
-        if let Some(score) = self.uniform.take() {
-            self.nodes
-                .blocks()
-                .iter()
-                .for_each(|block| self.values.block_mut(block.index).fill(score));
-        }
+        self.form.spell_out(self.nodes, self.values);
+    }
+
+    /// For scorers that work on sets. Their scores must be within the range.
+    pub(crate) fn set_tiers(&mut self, tiers: Rc<[Tier]>) {
+        self.form = Form::Tiers(tiers);
     }
 
     /// For scorers that work on whole blocks. They must write every lane of each, within the range.
     pub(crate) fn blocks(&mut self) -> (&'a NodeSet, &mut PerNode<i32>) {
-        self.uniform = None;
+        self.form = Form::Array;
         (self.nodes, self.values)
     }
 
-    /// The score that all nodes share, or `None` if the array holds them.
-    pub(super) fn finish(self) -> Option<i32> {
-        self.uniform
+    pub(super) fn finish(self) -> Form {
+        self.form
     }
 }
 

@@ -4,7 +4,9 @@ use berth_crds::resolved::ExtensionPoint;
 use multiversion::multiversion;
 use smallvec::SmallVec;
 
-use super::{Framework, PluginError, PluginId, Plugins, PreScore, Probe, Reads, Scores};
+use super::{
+    Framework, PluginError, PluginId, Plugins, PreScore, Probe, Reads, Scores, scores::Form,
+};
 use crate::{
     NodeSet, Pod,
     cluster::{Block, Cluster, LANES, PerNode, lanes_where},
@@ -60,52 +62,63 @@ impl Framework {
 
         // Scorers write whole blocks, so a block with one stale node is redone for all that pass.
         let mut stale = NodeSet::new();
-        if cached.scored.is_empty() {
-            stale.clone_from(&cached.passing);
-        } else {
-            for Block { index, .. } in feasible.blocks_outside(&cached.scored) {
-                stale.insert_block(Block { index, bits: cached.passing.bits(index) });
-            }
+        for &Block { index, .. } in cached.unscored.blocks() {
+            stale.insert_block(Block { index, bits: cached.passing.bits(index) });
+            cached.totals.block_mut(index).fill(0);
+            cached.peaks[index] = Peak::default();
         }
-        if !stale.is_empty() {
-            cached.scored.subtract(&stale);
-            for block in stale.blocks() {
-                cached.totals.block_mut(block.index).fill(0);
-                cached.peaks[block.index] = Peak::default();
-            }
-            for (id, weight) in scorers.iter().filter(is_cached) {
-                if let Some(shared) = plugins.score(*id, subject, &stale, scores)? {
-                    // Blocks are scored at different times, so even a shared score tells them apart.
-                    if shared == 0 {
-                        continue;
-                    }
-                    stale
-                        .blocks()
-                        .iter()
-                        .for_each(|block| scores.block_mut(block.index).fill(shared));
-                }
+        for (id, weight) in scorers.iter().filter(is_cached).filter(|_| !stale.is_empty()) {
+            let mut form = plugins.score(*id, subject, &stale, scores)?;
+            // Blocks are scored at different times, so even a shared score tells them apart.
+            if !matches!(form, Form::Uniform(0)) {
+                form.spell_out(&stale, scores);
                 accumulate(&stale, scores, *weight, &mut cached.totals);
             }
-            cached.scored.unite(&stale);
         }
+        cached.unscored.clear();
 
-        let mut adjusted = false;
+        let (mut adjusted, mut tiered) = (false, None);
         for (id, weight) in scorers.iter().filter(|scorer| !is_cached(scorer)) {
-            if plugins.score(*id, subject, feasible, scores)?.is_none() {
-                if !std::mem::replace(&mut adjusted, true) {
-                    feasible.blocks().iter().for_each(|it| {
-                        *totals.block_mut(it.index) = *cached.totals.block(it.index)
-                    });
+            match plugins.score(*id, subject, feasible, scores)? {
+                Form::Uniform(_) => {}
+                Form::Tiers(tiers) if tiered.is_none() => tiered = Some((tiers, *weight)),
+                mut form => {
+                    form.spell_out(feasible, scores);
+                    if !std::mem::replace(&mut adjusted, true) {
+                        for &Block { index, .. } in feasible.blocks() {
+                            *totals.block_mut(index) = *cached.totals.block(index);
+                        }
+                    }
+                    accumulate(feasible, scores, *weight, totals);
                 }
-                accumulate(feasible, scores, *weight, totals);
             }
         }
-        if !adjusted {
-            return Ok(highest(feasible, &cached.totals, &mut cached.peaks));
+        let (totals, peaks) = if adjusted {
+            peaks.clear();
+            peaks.resize(cluster.blocks, Peak::default());
+            (&*totals, peaks)
+        } else {
+            (&cached.totals, &mut cached.peaks)
+        };
+        let ceiling = survey(feasible, totals, peaks);
+        let Some((tiers, weight)) = tiered else {
+            return Ok(highest(feasible, totals, peaks, ceiling).1);
+        };
+
+        let (mut top, mut best) = (0, NodeSet::new());
+        for tier in tiers.iter() {
+            let bonus = tier.score * weight;
+            if ceiling + bonus < top {
+                break;
+            }
+            let (total, nodes) = highest(&tier.nodes, totals, peaks, top - bonus);
+            if total + bonus > top {
+                (top, best) = (total + bonus, nodes);
+            } else {
+                best.unite(&nodes);
+            }
         }
-        peaks.clear();
-        peaks.resize(cluster.blocks, Peak::default());
-        Ok(highest(feasible, totals, peaks))
+        Ok(best)
     }
 
     /// Each scorer's weighted scores for `nodes`, in their order, without the cache.
@@ -120,8 +133,8 @@ impl Framework {
         let scores = &mut self.buffers.scores;
         scores.grow_to(cluster.blocks);
         let weigh = |(id, weight): Scorer| {
-            let shared = self.plugins.score(id, subject, nodes, scores)?;
-            Ok((id, nodes.iter().map(|node| shared.unwrap_or(scores[node]) * weight).collect()))
+            self.plugins.score(id, subject, nodes, scores)?.spell_out(nodes, scores);
+            Ok((id, nodes.iter().map(|node| scores[node] * weight).collect()))
         };
         scorers.into_iter().map(weigh).collect()
     }
@@ -152,22 +165,26 @@ impl Plugins {
         Ok(active)
     }
 
-    /// Runs one scorer. It returns the score that all nodes share, or else leaves theirs in `values`.
+    /// Runs one scorer. If its scores take the form of an array, they are left in `values`.
     fn score(
         &self,
         id: PluginId,
         subject: Subject<'_>,
         nodes: &NodeSet,
         values: &mut PerNode<i32>,
-    ) -> Result<Option<i32>, String> {
+    ) -> Result<Form, String> {
         const POINT: ExtensionPoint = ExtensionPoint::Score;
         let mut scores = Scores::new(nodes, values);
         let answer = subject.probe.time(POINT, id, || {
             self.get(id).score(subject.pod, subject.cluster.view(), &mut scores)
         });
         answer.map_err(|error| self.failure(POINT, id, &error))?;
-        let shared = scores.finish();
-        let widest = shared.map_or_else(|| widest(nodes, values), i32::cast_unsigned).cast_signed();
+        let form = scores.finish();
+        let widest = match form {
+            Form::Uniform(score) => score,
+            Form::Tiers(_) => return Ok(form),
+            Form::Array => widest(nodes, values).cast_signed(),
+        };
         if !(0..=Scores::MAX).contains(&widest) {
             return Err(self.failure(
                 POINT,
@@ -175,7 +192,7 @@ impl Plugins {
                 &PluginError::new(format!("the score {widest} is not between 0 and 100")),
             ));
         }
-        Ok(shared)
+        Ok(form)
     }
 }
 
@@ -203,16 +220,30 @@ fn accumulate(nodes: &NodeSet, scores: &PerNode<i32>, weight: i32, totals: &mut 
     }
 }
 
-/// The nodes with the highest total. `peaks` holds what is known of each block, and is completed.
+/// Brings the peaks of `nodes` up to date, and returns the highest.
 #[multiversion(targets("x86_64+avx+avx2"))]
-fn highest(nodes: &NodeSet, totals: &PerNode<i32>, peaks: &mut [Peak]) -> NodeSet {
-    let (mut best, mut top, mut reached_in) = (nodes.clone(), i32::MIN, 0);
+fn survey(nodes: &NodeSet, totals: &PerNode<i32>, peaks: &mut [Peak]) -> i32 {
+    let mut ceiling = 0;
+    for block in nodes.blocks() {
+        let peak = &mut peaks[block.index];
+        if peak.among != block.bits {
+            *peak = Peak::of(*block, totals.block(block.index));
+        }
+        ceiling = peak.total.max(ceiling);
+    }
+    ceiling
+}
+
+/// The highest total among some of the surveyed nodes, or `floor` if that is higher, and who has it.
+#[multiversion(targets("x86_64+avx+avx2"))]
+fn highest(nodes: &NodeSet, totals: &PerNode<i32>, peaks: &[Peak], floor: i32) -> (i32, NodeSet) {
+    let (mut best, mut top, mut reached_in) = (nodes.clone(), floor, 0);
     best.mask(
         #[inline(always)]
         |block| {
-            let peak = &mut peaks[block.index];
-            if peak.among != block.bits {
-                *peak = Peak::of(block, totals.block(block.index));
+            let mut peak = peaks[block.index];
+            if peak.total >= top && peak.nodes & block.bits == 0 {
+                peak = Peak::of(block, totals.block(block.index));
             }
             if peak.total > top {
                 (top, reached_in) = (peak.total, block.index);
@@ -221,22 +252,23 @@ fn highest(nodes: &NodeSet, totals: &PerNode<i32>, peaks: &mut [Peak]) -> NodeSe
         },
     );
     best.remove_blocks_before(reached_in);
-    best
+    (top, best)
 }
 
 impl Peak {
     #[inline(always)]
     fn of(block: Block, totals: &[i32; LANES]) -> Self {
+        let selected;
+        let totals = if block.bits == u64::MAX {
+            totals
+        } else {
+            selected = block.select(totals, i32::MIN);
+            &selected
+        };
         let mut total = i32::MIN;
         for other in totals {
             total = total.max(*other);
         }
-        let mut nodes = block.bits & lanes_where(totals, |other| other == total);
-        if nodes == 0 {
-            // The highest lane is not a member.
-            total = block.nodes().map(|node| totals[node.lane()]).max().unwrap_or(i32::MIN);
-            nodes = block.bits & lanes_where(totals, |other| other == total);
-        }
-        Self { among: block.bits, total, nodes }
+        Self { among: block.bits, total, nodes: lanes_where(totals, |other| other == total) }
     }
 }

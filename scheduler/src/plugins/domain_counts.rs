@@ -4,8 +4,11 @@ use std::{ops::RangeBounds, rc::Rc};
 
 use crate::{
     NodeId, NodeSet, Symbol, View,
-    cluster::{Domains, lanes_where},
+    cluster::{Domains, NodeCounts, lanes_where},
 };
+
+/// Up to this many domains, it is less work to go by their sets than by their nodes.
+const FEW: usize = 16;
 
 pub(super) struct DomainCounts {
     pub(super) key: Symbol,
@@ -29,11 +32,35 @@ impl DomainCounts {
         &mut all[at]
     }
 
-    /// Adds to the count of a node's domain. A node without the key has none.
-    #[inline]
-    pub(super) fn add(&mut self, node: NodeId, amount: i64) {
-        let domain = self.domains.of(node);
-        self.counts[domain] += if domain == Domains::NONE { 0 } else { amount };
+    /// Adds each node's pods, times `weight`, to its domain. A node without the key has none.
+    pub(super) fn add(&mut self, pods: &NodeCounts, weight: i32) {
+        for (count, nodes) in pods.levels() {
+            self.add_each(nodes, i64::from(count) * i64::from(weight));
+        }
+    }
+
+    /// Adds the pods of the nodes in `counted`.
+    pub(super) fn add_among(&mut self, pods: &NodeCounts, counted: &NodeSet) {
+        for (count, nodes) in pods.levels() {
+            let mut nodes = nodes.clone();
+            nodes.intersect(counted);
+            self.add_each(&nodes, count.into());
+        }
+    }
+
+    fn add_each(&mut self, nodes: &NodeSet, amount: i64) {
+        let (counts, domains) = (self.counts.as_mut_slice(), &*self.domains);
+        if counts.len() <= FEW {
+            for (domain, members) in domains.iter() {
+                counts[domain] += amount * nodes.count_in(members) as i64;
+            }
+            return;
+        }
+        for block in nodes.blocks() {
+            let domains = domains.block(block.index);
+            block.nodes().for_each(|node| counts[domains[node.lane()] as usize] += amount);
+        }
+        counts[Domains::NONE] = 0;
     }
 
     /// The count of a node's domain, or 0 if it lacks the key.
@@ -52,6 +79,13 @@ impl DomainCounts {
     /// Keeps the nodes for which [`Self::at`] lies in `range`.
     pub(super) fn keep(&self, range: impl RangeBounds<i64>, nodes: &mut NodeSet) {
         let counts = self.counts.as_slice();
+        if counts.len() <= FEW && nodes.has_several() {
+            if !range.contains(&0) {
+                nodes.intersect(&self.domains.nodes);
+            }
+            let excluded = self.domains.iter().filter(|(at, _)| !range.contains(&counts[*at]));
+            return excluded.for_each(|(_, members)| nodes.subtract(members));
+        }
         nodes.mask(|block| {
             // A dry run asks about one node, which is not worth a pass over its block.
             if block.bits.is_power_of_two() {

@@ -159,20 +159,20 @@ impl Plugin for InterPodAffinity {
             self.partners.extend(
                 terms(pod, Role::Attracts).map(|term| DomainCounts::new(view, &term.topology_key)),
             );
-            census.count(&query, objects, |node, pods| {
-                self.partners.iter_mut().for_each(|it| it.add(node, pods.into()))
+            census.count(&query, objects, |pods| {
+                self.partners.iter_mut().for_each(|it| it.add(pods, 1))
             });
             self.partner_total = self.partners.iter().flat_map(|partners| &partners.counts).sum();
         }
         for term in terms(pod, Role::Repels) {
             let shunned = DomainCounts::among(&mut self.shunned, view, &term.topology_key);
-            census.count(&query(term), objects, |node, pods| shunned.add(node, pods.into()));
+            census.count(&query(term), objects, |pods| shunned.add(pods, 1));
         }
         for (term, holders) in
             census.terms_about(pod, objects).filter(|(term, _)| term.role == Role::Repels)
         {
             let shunning = DomainCounts::among(&mut self.shunning, view, &term.topology_key);
-            holders.iter().for_each(|(node, pods)| shunning.add(node, pods.into()));
+            shunning.add(holders, 1);
         }
         self.shunning.retain(|shunning| shunning.counts.iter().any(|count| *count > 0));
 
@@ -224,9 +224,7 @@ impl Plugin for InterPodAffinity {
         for term in &pod.shape.pod_terms {
             if let Role::Prefers(weight) = term.role {
                 let weights = DomainCounts::among(&mut self.weights, view, &term.topology_key);
-                census.count(&query(term), objects, |node, pods| {
-                    weights.add(node, i64::from(pods) * i64::from(weight))
-                });
+                census.count(&query(term), objects, |pods| weights.add(pods, weight));
             }
         }
         if self.weights.is_empty() && self.ignores_preferences_of_others {
@@ -239,9 +237,7 @@ impl Plugin for InterPodAffinity {
                 Role::Repels => continue,
             };
             let weights = DomainCounts::among(&mut self.weights, view, &term.topology_key);
-            holders
-                .iter()
-                .for_each(|(node, pods)| weights.add(node, i64::from(pods) * i64::from(weight)));
+            weights.add(holders, weight);
         }
         self.weights.retain(|weights| weights.counts.iter().any(|weight| *weight != 0));
         Ok(if self.weights.is_empty() { PreScore::Skip } else { PreScore::Run })

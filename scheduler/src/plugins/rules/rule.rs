@@ -137,7 +137,16 @@ impl Rule {
         let known = self.by_pod.iter().position(|(known, _)| *known == facts);
         let mut shared = known.map(|at| self.by_pod.remove(at).1).unwrap_or_default();
         let verdicts = Rc::make_mut(&mut shared);
+        if self.reads_pods() || verdicts.revision < Some(view.cluster.node_revision()) {
+            self.refresh(&facts, view, verdicts);
+        }
+        verdicts.revision = Some(view.cluster.revision());
+        self.by_pod.truncate(REMEMBERED_PODS - 1);
+        self.by_pod.insert(0, (facts, shared.clone()));
+        shared
+    }
 
+    fn refresh(&self, facts: &Facts, view: View<'_>, verdicts: &mut Verdicts) {
         let mut stale: NodeSet =
             match verdicts.revision.and_then(|revision| view.cluster.changed_since(revision)) {
                 Some(changed) => changed.collect(),
@@ -154,7 +163,7 @@ impl Rule {
         stale.intersect(view.nodes());
         verdicts.numbers.grow_to(if self.weight > 0 { view.cluster.blocks } else { 0 });
         for node in stale.iter() {
-            let answer = self.answer(&facts, view, node);
+            let answer = self.answer(facts, view, node);
             if self.weight > 0 {
                 verdicts.numbers[node] = *answer.as_ref().unwrap_or(&f64::NAN);
             }
@@ -162,11 +171,6 @@ impl Rule {
                 verdicts.reject(node, answer);
             }
         }
-        verdicts.revision = Some(view.cluster.revision());
-
-        self.by_pod.truncate(REMEMBERED_PODS - 1);
-        self.by_pod.insert(0, (facts, shared.clone()));
-        shared
     }
 
     fn passes(&self, answer: &Answer) -> bool {

@@ -4,8 +4,8 @@ use berth_crds::resolved::SpreadDefaults;
 use smallvec::smallvec;
 
 use crate::{
-    NodeId, NodeSet, PluginError, Pod, View,
-    cluster::Query,
+    NodeSet, PluginError, Pod, View,
+    cluster::{NodeCounts, Query},
     intern::Interned,
     object::{PodMatcher, Requirement, Selector, SpreadConstraint},
     plugins::as_record,
@@ -125,11 +125,11 @@ impl Rule {
         nodes
     }
 
-    /// Calls `visit` with each node's number of matching pods. An empty selector counts none.
-    pub(super) fn count(&self, view: View<'_>, visit: impl FnMut(NodeId, i32)) {
+    /// Shows `read` each node's number of matching pods, unless the selector is empty and counts none.
+    pub(super) fn count(&self, view: View<'_>, read: impl FnOnce(&NodeCounts)) {
         if self.pods.selector.as_ref().is_some_and(|selector| !selector.is_empty()) {
             let query = Query { matchers: smallvec![self.pods.clone()], counts_terminating: false };
-            view.cluster.census.count(&query, &view.cluster.objects, visit);
+            view.cluster.census.count(&query, &view.cluster.objects, read);
         }
     }
 }

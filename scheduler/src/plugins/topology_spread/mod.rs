@@ -38,15 +38,13 @@ impl Limit {
         let counted_nodes = rule.included_nodes(pod, view, with_all_keys);
         let mut pods = DomainCounts::new(view, &rule.constraint.topology_key);
         let counts_all = counted_nodes == pods.domains.nodes;
-        rule.count(view, |node, count| {
-            if counts_all || counted_nodes.contains(node) {
-                pods.add(node, count.into());
-            }
-        });
+        rule.count(view, |counts| pods.add_among(counts, &counted_nodes));
 
         let mut takes_part = vec![counts_all; pods.counts.len()];
         if !counts_all {
-            counted_nodes.iter().for_each(|node| takes_part[pods.domains.of(node)] = true);
+            for (domain, members) in pods.domains.iter() {
+                takes_part[domain] = members.overlaps(&counted_nodes);
+            }
         }
         let (mut emptiest, mut domain_count) = ([(i64::from(i32::MAX), 0); 2], 0);
         for (domain, count) in

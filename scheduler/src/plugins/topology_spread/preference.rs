@@ -1,32 +1,52 @@
 //! Soft constraints: the fewer of its group a node's domains hold, the better the node.
+//!
+//! Spreading keeps the counts close together, so the nodes fall into a few sets that are equally
+//! crowded. Each constraint splits these sets further, and no node is looked at by itself.
 
-use multiversion::multiversion;
+use std::{collections::BTreeMap, rc::Rc};
 
 use super::constraints::{HOSTNAME, Rule, nodes_with_keys};
 use crate::{
-    NodeSet, Pod, Scores, Symbol, View,
-    cluster::{Block, Domains, LANES, PerNode},
-    framework::{bounds, whole},
+    NodeSet, Pod, Scores, Symbol, View, framework::Tier, plugins::domain_counts::DomainCounts,
 };
 
 pub(super) struct Preference {
     hostname: Symbol,
-    /// The nodes that take part. The others score 0.
-    nodes: NodeSet,
-    /// For each of those, its domains' weighted counts.
-    crowding: PerNode<f64>,
-    /// The pods on each node under a hostname constraint; all 0 in between.
-    pods_on_host: PerNode<i32>,
+    tiers: Rc<[Tier]>,
+}
+
+/// Sets of nodes, each with the weighted counts of its domains.
+type Crowds = Vec<(f64, NodeSet)>;
+
+/// What one constraint adds to a node's crowding.
+struct Term {
+    weight: f64,
+    /// A larger allowed skew waters the differences down.
+    tolerance: f64,
+}
+
+impl Term {
+    /// With more domains each holds fewer pods, so each pod weighs more.
+    fn new(rule: &Rule, domain_count: usize) -> Self {
+        let tolerance = f64::from(rule.constraint.max_skew.max(1) - 1);
+        Self { weight: (domain_count as f64 + 2.0).ln(), tolerance }
+    }
+
+    /// Moves the nodes whose domains hold so many pods from `crowds` to `done`.
+    fn apply(&self, pods: f64, nodes: &NodeSet, crowds: &mut Crowds, done: &mut Crowds) {
+        split(pods * self.weight + self.tolerance, nodes, crowds, done);
+    }
+}
+
+fn split(amount: f64, nodes: &NodeSet, crowds: &mut Crowds, done: &mut Crowds) {
+    let parts = crowds.iter_mut().map(|(crowding, crowd)| (*crowding + amount, crowd.take(nodes)));
+    done.extend(parts.filter(|(_, part)| !part.is_empty()));
+    crowds.retain(|(_, crowd)| !crowd.is_empty());
 }
 
 impl Preference {
     pub(super) fn new() -> Self {
-        Self {
-            hostname: HOSTNAME.into(),
-            nodes: NodeSet::new(),
-            crowding: PerNode::default(),
-            pods_on_host: PerNode::default(),
-        }
+        Self { hostname: HOSTNAME.into(), tiers: Rc::default() }
     }
 
     pub(super) fn prepare(
@@ -37,98 +57,89 @@ impl Preference {
         view: View<'_>,
         feasible: &NodeSet,
     ) {
-        let eligible =
-            if needs_all_keys { nodes_with_keys(rules, view) } else { view.nodes().clone() };
-        self.nodes.clone_from(feasible);
-        self.nodes.intersect(&eligible);
-        self.crowding.grow_to(view.cluster.blocks);
-        self.nodes.blocks().iter().for_each(|block| self.crowding.block_mut(block.index).fill(0.0));
-
-        for rule in rules {
-            let domains = view.cluster.index.domains(&rule.constraint.topology_key);
-            // A larger allowed skew waters the differences down.
-            let tolerance = f64::from(rule.constraint.max_skew) - 1.0;
-            if rule.constraint.topology_key == self.hostname {
-                self.pods_on_host.grow_to(view.cluster.blocks);
-                rule.count(view, |node, pods| self.pods_on_host[node] = pods);
-                let term = (weight(self.nodes.len()), tolerance);
-                add_by_host(&self.nodes, &domains, &self.pods_on_host, term, &mut self.crowding);
-                rule.count(view, |node, _| self.pods_on_host[node] = 0);
-            } else {
-                let counted_nodes = rule.included_nodes(pod, view, &eligible);
-                let mut terms = vec![0.0; domains.end()];
-                rule.count(view, |node, pods| {
-                    terms[domains.of(node)] +=
-                        if counted_nodes.contains(node) { pods.into() } else { 0.0 }
-                });
-                let weight = weight(domains.count_among(&self.nodes));
-                terms.iter_mut().for_each(|term| *term = *term * weight + tolerance);
-                terms[Domains::NONE] = 0.0;
-                add_by_domain(&self.nodes, &domains, &terms, &mut self.crowding);
-            }
+        let with_all_keys = needs_all_keys.then(|| nodes_with_keys(rules, view));
+        let (mut taking_part, mut left_out) = (feasible.clone(), NodeSet::new());
+        if let Some(with_all_keys) = &with_all_keys {
+            left_out = taking_part;
+            taking_part = left_out.take(with_all_keys);
         }
+        let eligible = with_all_keys.as_ref().unwrap_or(view.nodes());
+        let mut crowds = vec![(0.0, taking_part)];
+        for rule in rules {
+            crowds = self.refine(crowds, rule, pod, view, eligible);
+        }
+        self.tiers = rank(crowds, left_out).into();
+    }
+
+    /// Adds one constraint's term to each node's crowding.
+    fn refine(
+        &self,
+        mut crowds: Crowds,
+        rule: &Rule,
+        pod: &Pod,
+        view: View<'_>,
+        eligible: &NodeSet,
+    ) -> Crowds {
+        let key = &rule.constraint.topology_key;
+        let domains = view.cluster.index.domains(key);
+        let is_by_host = *key == self.hostname;
+        let mut domain_count = if is_by_host {
+            crowds.iter().map(|(_, crowd)| crowd.len()).sum()
+        } else {
+            let takes_part = |nodes: &NodeSet| crowds.iter().any(|(_, it)| nodes.overlaps(it));
+            domains.iter().filter(|(_, members)| takes_part(members)).count()
+        };
+
+        let mut done = Vec::with_capacity(2 * crowds.len() + 2);
+        if domains.node_count() < view.cluster.node_count() {
+            // The nodes that lack the key get no term, and count as one more domain.
+            let mut lacking = view.nodes().clone();
+            lacking.subtract(&domains.nodes);
+            split(0.0, &lacking, &mut crowds, &mut done);
+            domain_count += usize::from(!is_by_host && !done.is_empty());
+        }
+        let term = Term::new(rule, domain_count);
+        // Whatever is not split off has this many, which spares the largest split.
+        let mut usual = 0.0;
+        if is_by_host {
+            rule.count(view, |pods| {
+                for (count, nodes) in pods.levels() {
+                    term.apply(count.into(), nodes, &mut crowds, &mut done);
+                }
+            });
+        } else {
+            let mut counts = DomainCounts::new(view, key);
+            let counted = rule.included_nodes(pod, view, eligible);
+            rule.count(view, |pods| counts.add_among(pods, &counted));
+            let least = counts.counts.iter().skip(1).copied().min().unwrap_or(0);
+            let mut levels: BTreeMap<i64, NodeSet> = BTreeMap::new();
+            for (domain, members) in domains.iter().filter(|(at, _)| counts.counts[*at] > least) {
+                levels.entry(counts.counts[domain]).or_default().unite(members);
+            }
+            for (count, nodes) in &levels {
+                term.apply(*count as f64, nodes, &mut crowds, &mut done);
+            }
+            usual = least as f64;
+        }
+        let amount = usual * term.weight + term.tolerance;
+        let rest = crowds.into_iter().filter(|(_, crowd)| !crowd.is_empty());
+        done.extend(rest.map(|(crowding, crowd)| (crowding + amount, crowd)));
+        done
     }
 
     pub(super) fn score(&self, scores: &mut Scores<'_>) {
-        let (feasible, values) = scores.blocks();
-        rank(feasible, &self.nodes, &self.crowding, values);
+        scores.set_tiers(self.tiers.clone());
     }
 }
 
-fn add_by_domain(nodes: &NodeSet, domains: &Domains, terms: &[f64], crowding: &mut PerNode<f64>) {
-    for block in nodes.blocks() {
-        let (sums, domains) = (crowding.block_mut(block.index), domains.block(block.index));
-        for (sum, domain) in sums.iter_mut().zip(domains) {
-            *sum += terms[*domain as usize];
-        }
-    }
-}
-
-/// With more domains each holds fewer pods, so each pod weighs more.
-fn weight(domain_count: usize) -> f64 {
-    (domain_count as f64 + 2.0).ln()
-}
-
-#[multiversion(targets("x86_64+avx+avx2"))]
-fn add_by_host(
-    nodes: &NodeSet,
-    hosts: &Domains,
-    pods: &PerNode<i32>,
-    term: (f64, f64),
-    crowding: &mut PerNode<f64>,
-) {
-    let (weight, tolerance) = term;
-    for block in nodes.blocks() {
-        let (hosts, pods) = (hosts.block(block.index), pods.block(block.index));
-        for (lane, sum) in crowding.block_mut(block.index).iter_mut().enumerate() {
-            *sum += if hosts[lane] as usize == Domains::NONE {
-                0.0
-            } else {
-                f64::from(pods[lane]) * weight + tolerance
-            };
-        }
-    }
-}
-
-#[multiversion(targets("x86_64+avx+avx2"))]
-fn rank(
-    feasible: &NodeSet,
-    taking_part: &NodeSet,
-    crowding: &PerNode<f64>,
-    scores: &mut PerNode<i32>,
-) {
-    let rounded = |sum: f64| (sum + 0.5).floor();
-    let (least, most) = bounds(taking_part, crowding);
-    let (least, most) = (rounded(least), rounded(most));
-    for block in feasible.blocks() {
-        let mut ranks = [100.0; LANES];
-        if most > 0.0 {
-            for (rank, sum) in ranks.iter_mut().zip(crowding.block(block.index)) {
-                *rank = (100.0 * (most + least - rounded(*sum)) / most).floor();
-            }
-        }
-        let others = Block { bits: !taking_part.bits(block.index), ..*block };
-        others.nodes().for_each(|node| ranks[node.lane()] = 0.0);
-        whole(&ranks, scores.block_mut(block.index));
-    }
+/// The least crowded get 100, and the nodes that take no part 0. The best come first.
+fn rank(mut crowds: Crowds, left_out: NodeSet) -> Vec<Tier> {
+    crowds.sort_unstable_by(|(one, _), (other, _)| one.total_cmp(other));
+    let rounded = |crowd: Option<&(f64, NodeSet)>| crowd.map_or(0, |(it, _)| it.round() as i64);
+    let (least, most) = (rounded(crowds.first()), rounded(crowds.last()));
+    let tiers = crowds.into_iter().map(|(crowding, nodes)| {
+        let score = (100 * (most + least - crowding.round() as i64)).checked_div(most);
+        Tier { score: score.map_or(Scores::MAX, |score| score as i32), nodes }
+    });
+    tiers.chain((!left_out.is_empty()).then_some(Tier { score: 0, nodes: left_out })).collect()
 }
