@@ -9,6 +9,7 @@ use crate::{MAX_TOTAL_WEIGHT, OriginError, resolved::ExtensionPoint};
 /// Reads: `spec.plugins.score.enabled[0].name: no plugin is named "NodeAfinity"; try "NodeAffinity"`
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{path}: {cause}")]
+#[non_exhaustive]
 pub struct FieldError {
     /// Where it is.
     pub path: FieldPath,
@@ -19,6 +20,7 @@ pub struct FieldError {
 /// A setting that is valid, and probably does not do what its author meant.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{path}: {concern}")]
+#[non_exhaustive]
 pub struct Warning {
     /// Where it is.
     pub path: FieldPath,

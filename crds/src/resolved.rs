@@ -12,6 +12,7 @@ use crate::{Cause, FieldError, FieldPath, Origin};
 
 /// A place in the scheduling cycle at which plugins run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
 pub enum ExtensionPoint {
     /// Holds a pod back from the queue.
     PreEnqueue,
@@ -41,7 +42,7 @@ pub enum ExtensionPoint {
 
 impl ExtensionPoint {
     /// Every point, in the order in which a pod passes them.
-    pub const ALL: [Self; 12] = [
+    pub const ALL: &[Self] = &[
         Self::PreEnqueue,
         Self::QueueSort,
         Self::PreFilter,

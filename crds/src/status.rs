@@ -15,6 +15,7 @@ use crate::{
 /// Whether the scheduler runs, with which plugins, and why pods wait.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct SchedulerProfileStatus {
     /// The generation that the conditions are about; -1 until berth has seen the profile.
     pub observed_generation: i64,
@@ -69,6 +70,7 @@ impl Default for SchedulerProfileStatus {
 /// Pods that wait for the same cause.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct Diagnostic {
     /// How many pods.
     pub count: u32,
@@ -90,8 +92,24 @@ pub struct Diagnostic {
     pub advice: Vec<String>,
 }
 
+impl Diagnostic {
+    /// One without causes, examples or advice.
+    pub fn new(count: u32, since: Time, message: String) -> Self {
+        Self {
+            count,
+            since,
+            message,
+            causes: Vec::new(),
+            example_pods: Vec::new(),
+            workloads: Vec::new(),
+            advice: Vec::new(),
+        }
+    }
+}
+
 /// One reason for which nodes were rejected.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct DiagnosticCause {
     /// The plugin that rejected them.
     pub plugin: String,
@@ -99,6 +117,13 @@ pub struct DiagnosticCause {
     pub reason: String,
     /// How many nodes.
     pub nodes: u32,
+}
+
+impl DiagnosticCause {
+    /// `plugin` rejects so many nodes for `reason`.
+    pub fn new(plugin: String, reason: String, nodes: u32) -> Self {
+        Self { plugin, reason, nodes }
+    }
 }
 
 /// The conditions of a profile, as kstatus reads them.

@@ -109,7 +109,7 @@ fn check_entries(
             findings.warn(name_path, Concern::UnknownPlugin { name: name.clone(), nearest });
             continue;
         }
-        if !ExtensionPoint::ALL.into_iter().any(|point| runs(plugins, name, point)) {
+        if !ExtensionPoint::ALL.iter().any(|&point| runs(plugins, name, point)) {
             findings.warn(name_path, Concern::ArgumentsUnused(name.clone()));
         }
 

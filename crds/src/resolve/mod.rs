@@ -26,6 +26,7 @@ pub const MAX_TOTAL_WEIGHT: u64 = 20_000_000;
 
 /// The verdict on a spec.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Resolution {
     /// The profile, or every error.
     pub profile: Result<Profile, Vec<FieldError>>,

@@ -51,7 +51,7 @@ pub(super) fn merge(plugins: &Plugins, catalog: &Catalog, findings: &mut Finding
     let named = read(&plugins.multi_point, None, catalog, findings);
     let everywhere = over_defaults(&plugins.multi_point, named);
     let mut merged = Merged::new();
-    for point in ExtensionPoint::ALL {
+    for &point in ExtensionPoint::ALL {
         let set = plugins.at(point);
         let own = read(set, Some(point), catalog, findings);
         let inherited: Vec<_> = (everywhere.iter())

@@ -41,6 +41,7 @@ pub(crate) const OWNERS: [(&str, &str); 21] = [
 /// One plugin's arguments.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-validations" = schema::plugin_config_rules()))]
+#[non_exhaustive]
 pub struct PluginConfig {
     /// The plugin's name, such as NodeResourcesFit.
     #[schemars(length(min = 1, max = 128))]
@@ -53,6 +54,7 @@ pub struct PluginConfig {
 /// The arguments of any plugin.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct PluginArgs {
     /// Accepted so that kube-scheduler's configuration can be pasted; it has no effect.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -172,6 +174,7 @@ pub struct PluginArgs {
 /// Pods that preemption leaves alone.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct ProtectedPods {
     /// Those that a DaemonSet controls.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -185,6 +188,7 @@ pub struct ProtectedPods {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = schema::scoring_strategy_rules()))]
+#[non_exhaustive]
 pub struct ScoringStrategy {
     /// LeastAllocated spreads, MostAllocated packs, RequestedToCapacityRatio follows a curve.
     pub r#type: ScoringStrategyType,
@@ -200,6 +204,7 @@ pub struct ScoringStrategy {
 /// A way of scoring.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[allow(missing_docs, reason = "comments would turn the schema's enum into a oneOf")]
+#[non_exhaustive]
 pub enum ScoringStrategyType {
     #[default]
     LeastAllocated,
@@ -210,6 +215,7 @@ pub enum ScoringStrategyType {
 /// A source of default spread constraints.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[allow(missing_docs, reason = "comments would turn the schema's enum into a oneOf")]
+#[non_exhaustive]
 pub enum DefaultingType {
     System,
     List,
@@ -217,6 +223,7 @@ pub enum DefaultingType {
 
 /// A resource, and how much it counts.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct ResourceWeight {
     /// The resource, such as cpu or example.com/gpu.
     #[schemars(length(min = 1, max = 317))]
@@ -229,6 +236,7 @@ pub struct ResourceWeight {
 
 /// A score for each utilization.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct Curve {
     /// Points joined by straight lines, in order of rising utilization.
     #[schemars(length(min = 1, max = 101))]
@@ -237,6 +245,7 @@ pub struct Curve {
 
 /// A point of a curve.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct CurvePoint {
     /// The percentage of the resource that would be requested with the pod on the node.
     #[serde(default)]

@@ -11,6 +11,7 @@ use crate::schema;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = schema::extender_rules()))]
+#[non_exhaustive]
 pub struct Extender {
     /// The URL to which a slash and a verb are appended.
     #[schemars(length(min = 1, max = 2048))]
@@ -59,6 +60,7 @@ pub struct Extender {
 /// An extended resource that an extender looks after.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct ManagedResource {
     /// The resource, such as example.com/gpu.
     #[schemars(length(min = 1, max = 317))]
@@ -72,6 +74,7 @@ pub struct ManagedResource {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = schema::tls_rules()))]
+#[non_exhaustive]
 pub struct TlsConfig {
     /// Do not verify the extender's certificate.
     #[serde(skip_serializing_if = "is_default")]

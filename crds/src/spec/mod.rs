@@ -32,6 +32,7 @@ use crate::{SchedulerProfileStatus, resolved::ExtensionPoint, schema};
     printcolumn = r#"{"name": "Message", "type": "string", "priority": 1, "jsonPath": ".status.conditions[?(@.type==\"Ready\")].message"}"#
 )]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct SchedulerProfileSpec {
     /// The name that pods give in `spec.schedulerName`. Defaults to the object's name. Immutable.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -71,6 +72,7 @@ impl SchedulerProfileSpec {
 /// Plugins to turn on and off, everywhere or at one extension point.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct Plugins {
     /// Applies at every point that a plugin implements. A point's own lists take precedence.
     #[serde(skip_serializing_if = "is_default")]
@@ -136,6 +138,7 @@ impl Plugins {
 /// Changes to a list of plugins.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct PluginSet {
     /// Plugins to run beside the defaults, or defaults to give another weight or place.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -149,6 +152,7 @@ pub struct PluginSet {
 
 /// A plugin, by name.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct Plugin {
     /// The plugin's name, such as NodeResourcesFit.
     #[schemars(length(min = 1, max = 128))]
@@ -161,6 +165,7 @@ pub struct Plugin {
 /// The pods to route. Both selectors must match; one that is absent or empty matches everything.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct Route {
     /// Selects by the labels of the pod's namespace.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 /// A condition that a node must meet.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct FilterRule {
     /// What errors and advice call it.
     #[schemars(length(min = 1, max = 63))]
@@ -21,6 +22,7 @@ pub struct FilterRule {
 
 /// A preference among nodes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
 pub struct ScoreRule {
     /// What errors and advice call it.
     #[schemars(length(min = 1, max = 63))]

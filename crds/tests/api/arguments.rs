@@ -81,8 +81,8 @@ fn a_typed_spec_means_what_its_json_means() {
 
 #[test]
 fn a_typed_spec_is_held_to_the_schemas_ranges() {
-    let spec =
-        SchedulerProfileSpec { percentage_of_nodes_to_score: Some(101), ..Default::default() };
+    let mut spec = SchedulerProfileSpec::default();
+    spec.percentage_of_nodes_to_score = Some(101);
     let errors = berth_crds::resolve("test", &spec, &catalog()).profile.unwrap_err();
     assert_eq!(
         errors[0].to_string(),

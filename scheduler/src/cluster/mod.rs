@@ -61,6 +61,7 @@ const JOURNAL_LENGTH: usize = 4096;
 
 struct Slot {
     node: Arc<Node>,
+    /// By rising priority, so that preemption need not look at those that it may not evict.
     pods: Vec<Arc<Pod>>,
 }
 
@@ -115,6 +116,10 @@ impl Cluster {
 
     pub(crate) fn pods_on(&self, id: NodeId) -> &[Arc<Pod>] {
         &self.slots[id.index()].pods
+    }
+
+    pub(crate) fn pods_below(&self, id: NodeId, priority: i32) -> impl Iterator<Item = &Arc<Pod>> {
+        self.pods_on(id).iter().take_while(move |pod| pod.priority() < priority)
     }
 
     /// The nodes on which a port that conflicts with `port` is open.
@@ -238,7 +243,8 @@ impl Cluster {
         };
         self.count(id, &pod, 1);
         self.lowest_priority[id] = self.lowest_priority[id].min(pod.priority());
-        self.slots[id.index()].pods.push(pod);
+        let pods = &mut self.slots[id.index()].pods;
+        pods.insert(pods.partition_point(|other| other.priority() <= pod.priority()), pod);
     }
 
     /// Takes off a node the pod that [`Self::place`] was given.
@@ -253,7 +259,7 @@ impl Cluster {
         self.count(id, pod, -1);
         let pods = &mut self.slots[id.index()].pods;
         pods.retain(|other| !Arc::ptr_eq(other, pod));
-        self.lowest_priority[id] = pods.iter().map(|pod| pod.priority()).min().unwrap_or(i32::MAX);
+        self.lowest_priority[id] = pods.first().map_or(i32::MAX, |pod| pod.priority());
     }
 
     /// Puts a newer version of a placed pod in its place.

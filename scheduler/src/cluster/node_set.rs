@@ -109,7 +109,12 @@ impl NodeSet {
 
     /// Takes a member out.
     pub fn remove(&mut self, node: NodeId) {
-        self.remove_block(Block::of(node));
+        if let Ok(at) = position(&self.blocks, node.block()) {
+            self.blocks[at].bits &= !Block::of(node).bits;
+            if self.blocks[at].bits == 0 {
+                self.blocks.remove(at);
+            }
+        }
     }
 
     /// Takes all members out.
@@ -124,10 +129,19 @@ impl NodeSet {
 
     /// Takes the members of `other` out.
     pub fn subtract(&mut self, other: &Self) {
-        match other.blocks() {
-            [] => {}
-            [only] => self.remove_block(*only),
-            _ => self.mask_by(other, u64::MAX),
+        let (blocks, others) = (self.blocks.as_mut_slice(), other.blocks());
+        if others.len() >= blocks.len() {
+            return self.mask_by(other, u64::MAX);
+        }
+        let mut emptied = false;
+        for other in others {
+            if let Ok(at) = position(blocks, other.index) {
+                blocks[at].bits &= !other.bits;
+                emptied |= blocks[at].bits == 0;
+            }
+        }
+        if emptied {
+            self.drop_empty_blocks();
         }
     }
 
@@ -169,9 +183,11 @@ impl NodeSet {
 
     /// Takes out the members that are also in `other`, and returns them.
     pub(crate) fn take(&mut self, other: &Self) -> Self {
-        let mut taken = other.clone();
-        taken.intersect(self);
-        self.subtract(&taken);
+        let mut both = [&*self, other];
+        both.sort_by_key(|set| set.blocks.len());
+        let mut taken = both[0].clone();
+        taken.intersect(both[1]);
+        self.subtract(other);
         taken
     }
 
@@ -231,15 +247,6 @@ impl NodeSet {
             match position(&self.blocks, block.index) {
                 Ok(at) => self.blocks[at].bits |= block.bits,
                 Err(at) => self.blocks.insert(at, block),
-            }
-        }
-    }
-
-    fn remove_block(&mut self, block: Block) {
-        if let Ok(at) = position(&self.blocks, block.index) {
-            self.blocks[at].bits &= !block.bits;
-            if self.blocks[at].bits == 0 {
-                self.blocks.remove(at);
             }
         }
     }

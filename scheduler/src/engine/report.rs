@@ -84,9 +84,9 @@ impl Engine {
 
         self.renew_counsel(&name, groups.iter().flat_map(|(_, pods)| pods).cloned().collect());
         let Some(scheduler) = self.schedulers.get(&name) else { return Report::default() };
-        let advised = groups.into_iter().map(|(diagnostic, pods)| Diagnostic {
-            advice: advice(&scheduler.counsel, &pods),
-            ..diagnostic
+        let advised = groups.into_iter().map(|(mut diagnostic, pods)| {
+            diagnostic.advice = advice(&scheduler.counsel, &pods);
+            diagnostic
         });
         let strays = self
             .strays_of(scheduler_name)
@@ -148,20 +148,22 @@ fn describe(group: &[(&Entry, &Cause)]) -> Option<Diagnostic> {
     let since = group.iter().map(|(entry, _)| waiting_since(entry)).min()?;
     let mut causes: Vec<_> = latest.rejections.iter().zip(&latest.node_counts).collect();
     causes.sort_by_key(|(_, nodes)| Reverse(**nodes));
-    let causes = causes.into_iter().take(MAX_CAUSES).map(|(it, nodes)| DiagnosticCause {
-        plugin: it.plugin().into(),
-        reason: clipped(it.reason(), MAX_LINE_BYTES),
-        nodes: *nodes,
+    let causes = causes.into_iter().take(MAX_CAUSES).map(|(it, nodes)| {
+        DiagnosticCause::new(it.plugin().into(), clipped(it.reason(), MAX_LINE_BYTES), *nodes)
     });
     let pods: Vec<_> = group.iter().map(|(entry, _)| &*entry.pod).collect();
-    Some(Diagnostic { causes: causes.collect(), ..diagnostic(&pods, since, &latest.message) })
+    let mut diagnostic = diagnostic(&pods, since, &latest.message);
+    diagnostic.causes.extend(causes);
+    Some(diagnostic)
 }
 
 fn describe_strays(written: &str, meant: &str, pods: &[&Pod]) -> Option<Diagnostic> {
     let since = pods.iter().map(|pod| pod.created.unwrap_or_default()).min()?;
     let message = format!("These pods ask for the scheduler {written:?}, which nobody serves.");
     let advice = format!("If {meant:?} was meant, recreate them with that schedulerName.");
-    Some(Diagnostic { advice: vec![advice], ..diagnostic(pods, since, &message) })
+    let mut diagnostic = diagnostic(pods, since, &message);
+    diagnostic.advice.push(advice);
+    Some(diagnostic)
 }
 
 fn diagnostic(pods: &[&Pod], since: Time, message: &str) -> Diagnostic {
@@ -170,15 +172,12 @@ fn diagnostic(pods: &[&Pod], since: Time, message: &str) -> Diagnostic {
         .filter_map(|pod| pod.owner.as_ref().map(|it| (&it.kind, &pod.key.namespace, &it.name)));
     let workloads =
         first_few(workloads).map(|(kind, namespace, name)| format!("{kind} {namespace}/{name}"));
-    Diagnostic {
-        count: pods.len() as u32,
-        since: since.to_timestamp().into(),
-        message: clipped(message, MAX_MESSAGE_BYTES),
-        causes: Vec::new(),
-        example_pods: first_few(pods.iter().map(|pod| &pod.key)).map(ToString::to_string).collect(),
-        workloads: workloads.map(|workload| clipped(&workload, MAX_LINE_BYTES)).collect(),
-        advice: Vec::new(),
-    }
+    let message = clipped(message, MAX_MESSAGE_BYTES);
+    let mut diagnostic = Diagnostic::new(pods.len() as u32, since.to_timestamp().into(), message);
+    let examples = first_few(pods.iter().map(|pod| &pod.key));
+    diagnostic.example_pods.extend(examples.map(ToString::to_string));
+    diagnostic.workloads.extend(workloads.map(|workload| clipped(&workload, MAX_LINE_BYTES)));
+    diagnostic
 }
 
 /// The lowest few distinct items, so that the choice does not change from one report to the next.

@@ -102,7 +102,12 @@ impl Framework {
         };
         let ceiling = survey(feasible, totals, peaks);
         let Some((tiers, weight)) = tiered else {
-            return Ok(highest(feasible, totals, peaks, ceiling).1);
+            let mut best = feasible.clone();
+            best.mask(|block| {
+                let peak = &peaks[block.index];
+                if peak.total == ceiling { peak.nodes } else { 0 }
+            });
+            return Ok(best);
         };
 
         let (mut top, mut best) = (0, NodeSet::new());

@@ -17,7 +17,7 @@ pub(super) fn examine(
     let minds_gangs = attempt.reached(coscheduling::NAME);
     let is_mate = |pod: &Pod| minds_gangs && pod.gang.is_some() && pod.gang == attempt.pod().gang;
     let lesser =
-        view.pods_on(node).filter(|pod| pod.priority() < attempt.pod().priority() && !is_mate(pod));
+        view.cluster.pods_below(node, attempt.pod().priority()).filter(|pod| !is_mate(pod));
     let (exempt, mut victims): (Vec<_>, Vec<_>) =
         lesser.cloned().partition(|pod| restraint.protects(pod));
     let rejections = attempt.rejections_without(node, &victims)?;

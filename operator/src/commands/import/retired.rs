@@ -29,7 +29,9 @@ pub(super) fn replace_plugins(draft: &mut Draft) -> Option<Value> {
         entries.any(|entry| entry["name"] == name || entry["name"] == "*")
     };
     let mut strategy = None;
-    for point in ["multiPoint"].into_iter().chain(ExtensionPoint::ALL.map(ExtensionPoint::as_str)) {
+    for point in
+        ["multiPoint"].into_iter().chain(ExtensionPoint::ALL.iter().map(|point| point.as_str()))
+    {
         // To disable the successor in its place would turn off more than was asked for.
         draft.edit_list(&format!("plugins.{point}.disabled"), |entry, remarks| {
             let name = entry.get("name").and_then(Value::as_str).unwrap_or_default();

@@ -87,13 +87,11 @@ impl Entry {
     pub(super) fn status(&self, blocked: Option<&str>, now: &Time) -> SchedulerProfileStatus {
         use ConditionType::{Ready, Reconciling, Serving, Stalled};
 
-        let mut status = SchedulerProfileStatus {
-            observed_generation: self.generation,
-            scheduler_name: Some(self.scheduler_name.clone()),
-            conditions: self.stored.conditions.clone(),
-            warnings: self.verdict.warnings.clone(),
-            ..SchedulerProfileStatus::default()
-        };
+        let mut status = SchedulerProfileStatus::default();
+        status.observed_generation = self.generation;
+        status.scheduler_name = Some(self.scheduler_name.clone());
+        status.conditions.clone_from(&self.stored.conditions);
+        status.warnings.clone_from(&self.verdict.warnings);
         if let Some(Accepted { generation, spec, profile }) = self.in_effect() {
             status.set_serving(*generation, spec, profile);
         }

@@ -90,13 +90,7 @@ pub(in crate::run) fn reduce_to_counts(diagnostic: Diagnostic) -> Diagnostic {
     let Diagnostic { count, since, mut causes, .. } = diagnostic;
     causes.iter_mut().for_each(|cause| cause.reason = "withheld".into());
     let message = "Details are withheld here; each pod's own status has its message.".into();
-    Diagnostic {
-        count,
-        since,
-        message,
-        causes,
-        example_pods: Vec::new(),
-        workloads: Vec::new(),
-        advice: Vec::new(),
-    }
+    let mut reduced = Diagnostic::new(count, since, message);
+    reduced.causes = causes;
+    reduced
 }
