@@ -1,27 +1,37 @@
 //! Gangs, from installing the PodGroup CRD to a PodGroup's status.
 
-use berth_e2e::objects::{node, object, pod};
-use berth_e2e::{World, manifests};
-use serde_json::json;
+use berth_e2e::objects::{SCHEDULER, node, object, pod, profile};
+use berth_e2e::{Object, World, manifests, programs};
+use serde_json::{Value, json};
 
-use crate::serve;
+use crate::{berth, serve};
 
 const API: &str = "scheduling.x-k8s.io/v1alpha1";
+
+fn coscheduling() -> Value {
+    json!({"plugins": {"multiPoint": {"enabled": [{"name": "Coscheduling"}]}}})
+}
+
+fn install_the_crd(world: &World) {
+    world.add_all(manifests::read("manifests/gangs/podgroups.yaml").unwrap());
+    world.eventually("PodGroups are served", || {
+        world.api().list(&format!("/apis/{API}/podgroups")).is_ok()
+    });
+}
+
+fn member(name: &str) -> Object {
+    pod(name).cpu("4").label("scheduling.x-k8s.io/pod-group", "train")
+}
 
 #[test]
 fn a_gang_starts_whole_under_a_crd_that_was_installed_after_the_operator() {
     let world = World::disposable();
     world.add_all([node("a"), node("b")]);
-    let gangs = json!({"plugins": {"multiPoint": {"enabled": [{"name": "Coscheduling"}]}}});
-    let (_operator, _) = serve(&world, gangs);
-    let member = |name| pod(name).cpu("4").label("scheduling.x-k8s.io/pod-group", "train");
+    let (_operator, _) = serve(&world, coscheduling());
     let members = world.add_all(["one", "two", "three"].map(member));
     world.pending(&members[0], "PodGroup not found");
 
-    world.add_all(manifests::read("manifests/gangs/podgroups.yaml").unwrap());
-    world.eventually("PodGroups are served", || {
-        world.api().list(&format!("/apis/{API}/podgroups")).is_ok()
-    });
+    install_the_crd(&world);
     let spec = json!({"minMember": 3, "minResources": {"cpu": 12, "memory": "1.5Gi"}});
     let group = world.add(object(API, "PodGroup", "train").within("default").spec(spec));
     const MISSING: &str = "2 of 3 fit; 1 more node with 4 cpu free is needed.";
@@ -29,6 +39,9 @@ fn a_gang_starts_whole_under_a_crd_that_was_installed_after_the_operator() {
     world.wait_for(&group, "it says what is missing", |group| {
         group["status"]["message"].as_str().is_some_and(|message| message.contains(MISSING))
     });
+
+    let explained = programs::run(world.aim(berth().command().args(["explain", "one"]))).unwrap();
+    assert!(explained.contains(MISSING), "{explained}");
 
     let single = world.add(pod("single").cpu("4"));
     world.placed(&single);
@@ -47,4 +60,27 @@ fn a_gang_starts_whole_under_a_crd_that_was_installed_after_the_operator() {
     world.wait_for(&group, "it has finished", |group| {
         group["status"]["phase"] == "Finished" && group["status"]["succeeded"] == 3
     });
+}
+
+#[test]
+fn the_next_leader_completes_a_gang_that_the_last_one_left_half_bound() {
+    const SIZE: usize = 12;
+    let world = World::disposable();
+    install_the_crd(&world);
+    world.add(profile(SCHEDULER, coscheduling()));
+    world.add_all((0..SIZE).map(|at| node(&format!("n{at}"))));
+    let replica = berth().electing().flag("--lease-seconds=6");
+    let mut leader = replica.clone().flag("--max-writes-per-second=1").start(&world).unwrap();
+
+    world.add(object(API, "PodGroup", "train").within("default").spec(json!({"minMember": SIZE})));
+    let members = world.add_all((0..SIZE).map(|at| member(&format!("train-{at}"))));
+    let bound = || members.iter().filter(|it| world.read(it).node_name().is_some()).count();
+    world.eventually("binding has begun", || bound() > 0);
+    leader.kill();
+    assert!(bound() < SIZE);
+
+    let rival = world.add(pod("rival").cpu("4"));
+    let _successor = replica.start(&world).unwrap();
+    world.eventually("the gang is whole", || bound() == SIZE);
+    world.pending(&rival, "Insufficient cpu");
 }

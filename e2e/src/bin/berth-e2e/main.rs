@@ -1,10 +1,12 @@
-//! The demo and the benchmark.
+//! The demo, the benchmark, and the tracing behind the release build's layout.
 //!
 //! Under the name `berth` this binary is the operator itself. So the tests and the demo always run
 //! the code of this checkout, with no second build.
 
 mod bench;
 mod demo;
+mod layout;
+mod workloads;
 
 use std::env;
 use std::process::ExitCode;
@@ -18,6 +20,7 @@ use clap::Parser;
 enum Command {
     Demo(demo::Options),
     Bench(bench::Options),
+    Layout(layout::Options),
 }
 
 fn main() -> ExitCode {
@@ -26,6 +29,7 @@ fn main() -> ExitCode {
     }
     let result = match Command::parse() {
         Command::Demo(options) => demo::run(&options),
+        Command::Layout(options) => layout::run(&options),
         Command::Bench(options) => bench::run(&options),
     };
     match result {

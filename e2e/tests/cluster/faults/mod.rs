@@ -42,6 +42,46 @@ fn a_binding_whose_answer_is_lost_keeps_its_room_and_gets_its_event() -> Result<
 }
 
 #[test]
+fn a_server_that_speaks_no_http_2_is_served_too() -> Result<()> {
+    let world = World::new();
+    world.add_all([node("a"), profile(SCHEDULER, json!({}))]);
+    let proxy = Proxy::speaking("http/1.1", &world)?;
+    let _operator = berth().kubeconfig(&proxy.kubeconfig).start(&world)?;
+    world.event(&world.add(pod("p")), "Scheduled");
+    assert_eq!(proxy.seen("POST /binding").len(), 1);
+    Ok(())
+}
+
+#[test]
+fn a_connection_that_the_server_dismisses_is_replaced_and_loses_no_answer() -> Result<()> {
+    let world = World::new();
+    let (proxy, _operator) = behind_a_proxy(&world)?;
+    proxy.spoil("POST /first/binding", 1, Fault::Hold);
+    let first = world.add(pod("first"));
+    world.eventually("the binding is on its way", || !proxy.seen("POST /binding").is_empty());
+    proxy.dismiss();
+    world.event(&world.add(pod("second")), "Scheduled");
+    proxy.release();
+    world.event(&first, "Scheduled");
+    assert_eq!(proxy.seen("POST /first/binding").len(), 1);
+    Ok(())
+}
+
+#[test]
+fn pod_groups_are_not_asked_for_until_a_profile_schedules_gangs() -> Result<()> {
+    let world = World::new();
+    let (proxy, _operator) = behind_a_proxy(&world)?;
+    world.placed(&world.add(pod("before")));
+    assert!(proxy.seen("/podgroups").is_empty());
+
+    let gangs = json!({"plugins": {"multiPoint": {"enabled": [{"name": "Coscheduling"}]}}});
+    world.add(profile("gangs", gangs));
+    world.eventually("PodGroups are asked for", || !proxy.seen("GET /podgroups").is_empty());
+    world.placed(&world.add(pod("after")));
+    Ok(())
+}
+
+#[test]
 fn writes_wait_as_long_as_a_429_asks() -> Result<()> {
     let world = World::new();
     let (proxy, _operator) = behind_a_proxy(&world)?;

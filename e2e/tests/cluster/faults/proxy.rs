@@ -2,6 +2,7 @@
 
 use std::{
     path::PathBuf,
+    pin::pin,
     sync::{Arc, Mutex},
     time::Instant,
 };
@@ -40,6 +41,7 @@ struct Switches {
     epoch: u32,
     silent: bool,
     releases: u32,
+    dismissals: u32,
 }
 
 /// A fault for the next `left` requests whose line holds every fragment.
@@ -65,13 +67,18 @@ pub(super) struct Proxy {
 
 impl Proxy {
     pub(super) fn start(world: &World) -> Result<Self> {
+        Self::speaking("h2", world)
+    }
+
+    /// `protocol` is as TLS names it.
+    pub(super) fn speaking(protocol: &str, world: &World) -> Result<Self> {
         let sandbox = world.sandbox();
         #[allow(deprecated, reason = "ring is the only provider in this workspace")]
         let mut tls = rustls::ServerConfig::builder().with_no_client_auth().with_single_cert(
             vec![CertificateDer::from_pem_file(sandbox.path("tls.crt"))?],
             PrivateKeyDer::from_pem_file(sandbox.path("tls.key"))?,
         )?;
-        tls.alpn_protocols = vec![b"h2".into()];
+        tls.alpn_protocols = vec![protocol.into()];
 
         let direct = Kubeconfig::read_from(world.operator_kubeconfig(world.url())?)?;
         let (listener, upstream) = runtime().block_on(async {
@@ -108,6 +115,11 @@ impl Proxy {
         self.shared.switches.send_modify(|switches| switches.releases += 1);
     }
 
+    /// Has each open connection finish its requests and take no more, as a server does to shed load.
+    pub(super) fn dismiss(&self) {
+        self.shared.switches.send_modify(|switches| switches.dismissals += 1);
+    }
+
     /// While `silent`, connections stay open and nothing is read from them. They never recover.
     pub(super) fn set_silent(&self, silent: bool) {
         self.shared
@@ -138,11 +150,19 @@ async fn accept(listener: TcpListener, acceptor: TlsAcceptor, shared: Arc<Shared
         let (handshake, shared) = (acceptor.accept(socket), shared.clone());
         connections.spawn(async move {
             let mut switches = shared.switches.subscribe();
-            let epoch = switches.borrow().epoch;
+            let Switches { epoch, dismissals, .. } = *switches.borrow();
             let mut serving = Box::pin(async {
                 let Ok(stream) = handshake.await else { return };
                 let service = service_fn(|request| forward(shared.clone(), request));
-                let _ = auto::Builder::new(TokioExecutor::new()).serve_connection(TokioIo::new(stream), service).await;
+                let server = auto::Builder::new(TokioExecutor::new());
+                let mut connection = pin!(server.serve_connection(TokioIo::new(stream), service));
+                let mut switches = shared.switches.subscribe();
+                tokio::select! {
+                    _ = &mut connection => return,
+                    () = async { drop(switches.wait_for(|now| now.dismissals != dismissals).await) } => {}
+                }
+                connection.as_mut().graceful_shutdown();
+                let _ = connection.await;
             });
             tokio::select! {
                 biased;

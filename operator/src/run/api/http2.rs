@@ -36,7 +36,7 @@ const CONNECT_DEADLINE: Duration = Duration::from_secs(3);
 /// The connection is pinged this often, and given up if the answer takes as long.
 const KEEP_ALIVE: Duration = Duration::from_secs(5);
 /// How many bytes the server may send ahead of our reading, for one answer and for all.
-const STREAM_WINDOW: u32 = 1 << 20;
+const STREAM_WINDOW: u32 = 512 << 10;
 const CONNECTION_WINDOW: u32 = 4 << 20;
 
 pub(super) type Connector = HttpsConnector<HttpConnector>;

@@ -7,7 +7,6 @@
 //! nodes, where berth scores them all.
 
 mod usage;
-mod workloads;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -26,7 +25,7 @@ use kube::core::PartialObjectMeta;
 use kube::runtime::{WatchStreamExt, watcher};
 use serde_json::json;
 
-use self::workloads::{Objects, Workload};
+use crate::workloads::{self, Objects, Workload};
 
 /// Measure throughput, CPU and memory beside kube-scheduler's (Linux only)
 #[derive(clap::Args)]

@@ -1,17 +1,19 @@
 //! What the benchmark schedules. Nodes have 4 cpus and 16Gi, in three zones.
 
 use berth_e2e::Object;
-use berth_e2e::objects::{HOSTNAME, ZONE, node, pod};
+use berth_e2e::objects::{HOSTNAME, ZONE, node, pod, replica_set};
 use clap::ValueEnum;
 use serde_json::json;
 
 /// The label of the pods that are to be scheduled.
-pub(super) const BACKLOG: &str = "backlog";
+pub(crate) const BACKLOG: &str = "backlog";
 
 #[derive(Clone, Copy, ValueEnum)]
-pub(super) enum Workload {
+pub(crate) enum Workload {
     /// Four identical pods a node
     Replicas,
+    /// Four pods a node of a ReplicaSet, with probes, variables, a token and node affinity
+    Deployment,
     /// Four pods a node, no two with the same requests or labels
     Distinct,
     /// Four pods a node that must be even across zones
@@ -26,20 +28,20 @@ pub(super) enum Workload {
     Unschedulable,
 }
 
-pub(super) struct Objects {
+pub(crate) struct Objects {
     /// Nodes, and the pods that are already on them.
-    pub(super) cluster: Vec<Object>,
-    pub(super) backlog: Vec<Object>,
+    pub(crate) cluster: Vec<Object>,
+    pub(crate) backlog: Vec<Object>,
     /// How many of the backlog can be placed.
-    pub(super) fitting: usize,
+    pub(crate) fitting: usize,
 }
 
 impl Workload {
-    pub(super) fn name(self) -> String {
+    pub(crate) fn name(self) -> String {
         self.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
     }
 
-    pub(super) fn objects(self, nodes: u32) -> Objects {
+    pub(crate) fn objects(self, nodes: u32) -> Objects {
         let node_name = |index: u32| format!("node-{index}");
         let mut cluster: Vec<_> = (0..nodes)
             .map(|index| node(&node_name(index)).label(ZONE, &format!("zone-{}", index % 3)))
@@ -57,6 +59,9 @@ impl Workload {
                 }),
             );
         }
+        if let Self::Deployment = self {
+            cluster.push(replica_set("web"));
+        }
         Objects {
             cluster,
             backlog: (0..pods).map(|index| self.pod(index)).collect(),
@@ -73,6 +78,7 @@ impl Workload {
         let term = |key: &str, app: &str| json!({"topologyKey": key, "labelSelector": {"matchLabels": {"app": app}}});
         match self {
             Self::Replicas => plain,
+            Self::Deployment => as_deployed(plain),
             Self::Distinct => (plain.label("app", &format!("app-{index}")))
                 .cpu(&format!("{}m", 100 + index % 499))
                 .requesting("memory", &format!("{}Mi", 200 + index % 503)),
@@ -96,4 +102,31 @@ impl Workload {
             Self::Unschedulable => plain,
         }
     }
+}
+
+/// Gives a pod the fields that most of a real one's bytes go to.
+fn as_deployed(pod: Object) -> Object {
+    let in_a_zone = json!({"matchExpressions": [{"key": ZONE, "operator": "Exists"}]});
+    let token = json!({"sources": [
+        {"serviceAccountToken": {"path": "token"}},
+        {"configMap": {"name": "kube-root-ca.crt"}},
+    ]});
+    let mut container = pod["spec"]["containers"][0].clone();
+    let probe = json!({"httpGet": {"path": "/healthz", "port": 8080}});
+    container["ports"] = json!([{"containerPort": 8080}]);
+    container["livenessProbe"] = probe.clone();
+    container["readinessProbe"] = probe;
+    container["volumeMounts"] = json!([{"name": "token", "mountPath": "/var/run/token"}]);
+    container["env"] =
+        (0..10).map(|at| json!({"name": format!("SETTING_{at}"), "value": "a value"})).collect();
+    let annotations = json!({"prometheus.io/scrape": "true", "prometheus.io/port": "8080"});
+    let pod = pod.owned_by(&replica_set("web"));
+    pod.with(json!({"metadata": {"annotations": annotations}})).spec(json!({
+        "serviceAccountName": "default",
+        "containers": [container],
+        "volumes": [{"name": "token", "projected": token}],
+        "affinity": {"nodeAffinity": {
+            "requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [in_a_zone]},
+        }},
+    }))
 }
