@@ -1,12 +1,14 @@
 //! What the benchmark schedules. Nodes have 4 cpus and 16Gi, in three zones.
 
 use berth_e2e::Object;
-use berth_e2e::objects::{HOSTNAME, ZONE, node, pod, replica_set};
+use berth_e2e::objects::{HOSTNAME, ZONE, node, plugin_args, pod, replica_set};
 use clap::ValueEnum;
-use serde_json::json;
+use serde_json::{Value, json};
 
 /// The label of the pods that are to be scheduled.
 pub(crate) const BACKLOG: &str = "backlog";
+const GPU: &str = "example.com/gpu";
+const GPU_MODEL: &str = "example.com/gpu-model";
 
 #[derive(Clone, Copy, ValueEnum)]
 pub(crate) enum Workload {
@@ -26,6 +28,8 @@ pub(crate) enum Workload {
     Preemption,
     /// Four pods a node, of which a quarter fit nowhere
     Unschedulable,
+    /// Four GPU jobs a node, which are packed, and an eighth as many that want a model that no node has
+    Gpus,
 }
 
 pub(crate) struct Objects {
@@ -34,6 +38,7 @@ pub(crate) struct Objects {
     pub(crate) backlog: Vec<Object>,
     /// How many of the backlog can be placed.
     pub(crate) fitting: usize,
+    pub(crate) profile: Value,
 }
 
 impl Workload {
@@ -50,6 +55,7 @@ impl Workload {
             Self::AntiAffinity => (nodes, nodes),
             Self::Preemption => (nodes / 2, nodes / 2),
             Self::Unschedulable => (4 * nodes, 3 * nodes),
+            Self::Gpus => (9 * nodes / 2, 4 * nodes),
             _ => (4 * nodes, 4 * nodes),
         };
         if let Self::Preemption = self {
@@ -62,7 +68,17 @@ impl Workload {
         if let Self::Deployment = self {
             cluster.push(replica_set("web"));
         }
+        let mut profile = json!({});
+        if let Self::Gpus = self {
+            let equip = |node: Object| node.offering(GPU, "8").label(GPU_MODEL, "large");
+            cluster = cluster.into_iter().map(equip).collect();
+            let resources = json!([{"name": "cpu", "weight": 1}, {"name": GPU, "weight": 3}]);
+            let packing =
+                json!({"scoringStrategy": {"type": "MostAllocated", "resources": resources}});
+            profile = plugin_args("NodeResourcesFit", packing);
+        }
         Objects {
+            profile,
             cluster,
             backlog: (0..pods).map(|index| self.pod(index)).collect(),
             fitting: fitting as usize,
@@ -100,13 +116,17 @@ impl Workload {
             Self::Preemption => plain.cpu("2500m").priority(100),
             Self::Unschedulable if index.is_multiple_of(4) => plain.cpu("5"),
             Self::Unschedulable => plain,
+            Self::Gpus => {
+                let model = if index % 9 == 8 { "huge" } else { "large" };
+                let wanted = json!({"key": GPU_MODEL, "operator": "In", "values": [model]});
+                plain.requesting(GPU, "1").spec(confined(wanted))
+            }
         }
     }
 }
 
 /// Gives a pod the fields that most of a real one's bytes go to.
 fn as_deployed(pod: Object) -> Object {
-    let in_a_zone = json!({"matchExpressions": [{"key": ZONE, "operator": "Exists"}]});
     let token = json!({"sources": [
         {"serviceAccountToken": {"path": "token"}},
         {"configMap": {"name": "kube-root-ca.crt"}},
@@ -120,13 +140,17 @@ fn as_deployed(pod: Object) -> Object {
     container["env"] =
         (0..10).map(|at| json!({"name": format!("SETTING_{at}"), "value": "a value"})).collect();
     let annotations = json!({"prometheus.io/scrape": "true", "prometheus.io/port": "8080"});
-    let pod = pod.owned_by(&replica_set("web"));
+    let pod = pod
+        .owned_by(&replica_set("web"))
+        .spec(confined(json!({"key": ZONE, "operator": "Exists"})));
     pod.with(json!({"metadata": {"annotations": annotations}})).spec(json!({
         "serviceAccountName": "default",
         "containers": [container],
         "volumes": [{"name": "token", "projected": token}],
-        "affinity": {"nodeAffinity": {
-            "requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [in_a_zone]},
-        }},
     }))
+}
+
+fn confined(requirement: Value) -> Value {
+    let required = json!({"nodeSelectorTerms": [{"matchExpressions": [requirement]}]});
+    json!({"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}}})
 }

@@ -29,7 +29,9 @@ use super::{
     metrics::Metrics,
 };
 
-const PAGE_SIZE: &str = "500";
+/// A page is held whole, so pages grow from the one size to the other only as a list proves long.
+const SMALLEST_PAGE: usize = 200;
+const LARGEST_PAGE: usize = 500;
 /// The server's own limit. It may have to read past many finished pods to fill a page.
 const PAGE_DEADLINE: Duration = Duration::from_secs(60);
 /// The server ends each watch after this long, so a longer silence is a fault.
@@ -160,16 +162,18 @@ impl Watcher {
     }
 
     async fn list(&mut self) -> Result<(), ApiError> {
-        let mut next_page = String::new();
+        let (mut next_page, mut listed) = (String::new(), 0);
         loop {
+            let limit = (listed / 4).clamp(SMALLEST_PAGE, LARGEST_PAGE).to_string();
             let call =
-                self.call(&[("limit", PAGE_SIZE), ("continue", &next_page)]).within(PAGE_DEADLINE);
+                self.call(&[("limit", &limit), ("continue", &next_page)]).within(PAGE_DEADLINE);
             let bytes = self.connection.send(&call).await?;
             let page = decode::page(
                 self.kind,
                 str::from_utf8(&bytes).map_err(serde_json::Error::custom)?,
             )?;
             drop(bytes);
+            listed += page.items.len();
             page.undecodable.iter().for_each(|object| self.report(object));
             let started = next_page.is_empty().then_some(Input::ListStarted(self.kind));
             next_page = page.metadata.next_page;

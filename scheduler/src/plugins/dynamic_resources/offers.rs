@@ -234,6 +234,8 @@ impl<'a> Offer<'a> {
     }
 
     pub(super) fn fault(&self, cause: &str) -> Stop {
-        Stop::Fault(format!("claim {}, request {}: {cause}", self.claim.key, self.way.name))
+        // Here kube-scheduler names an entry of `firstAvailable` without its request.
+        let name = self.way.name.rsplit('/').next().unwrap_or_default();
+        Stop::Fault(format!("claim {}, request {name}: {cause}", self.claim.key))
     }
 }

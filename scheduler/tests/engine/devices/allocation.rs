@@ -80,6 +80,10 @@ fn a_constraint_binds_the_requests_that_it_names() {
             claim("c", json!([{"allocationMode": "All"}])).on_one_numa_node(&[]),
             Err("request r0: cannot add device gpu.example.com/n/g1 because a claim constraint"),
         ),
+        (
+            claim("c", json!([[{"name": "a", "allocationMode": "All"}]])).on_one_numa_node(&[]),
+            Err("request a: cannot add device gpu.example.com/n/g1"),
+        ),
     ] {
         check(vec![slice("n", &[0, 1, 1, 2]), claim], expected);
     }

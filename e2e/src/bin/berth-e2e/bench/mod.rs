@@ -23,7 +23,7 @@ use futures::TryStreamExt;
 use k8s_openapi::api::core::v1::Pod;
 use kube::core::PartialObjectMeta;
 use kube::runtime::{WatchStreamExt, watcher};
-use serde_json::json;
+use serde_json::Value;
 
 use crate::workloads::{self, Objects, Workload};
 
@@ -93,11 +93,13 @@ pub(crate) fn run(options: &Options) -> Result<()> {
 }
 
 impl Contender {
-    fn spawn(&self, plane: &ControlPlane) -> Result<Scheduler> {
+    fn spawn(&self, plane: &ControlPlane, profile: &Value) -> Result<Scheduler> {
         match self {
             Self::Berth(berth) => berth.spawn(plane),
             Self::KubeScheduler => {
-                Scheduler::reference(plane, SCHEDULER, &json!({"percentageOfNodesToScore": 0}), &[])
+                let mut profile = profile.clone();
+                profile["percentageOfNodesToScore"] = 0.into();
+                Scheduler::reference(plane, SCHEDULER, &profile, &[])
             }
         }
     }
@@ -107,13 +109,13 @@ fn measure(contender: &Contender, objects: &Objects) -> Result<Figures> {
     let plane = ControlPlane::start(REFERENCE_VERSION)?;
     let api = plane.api();
     plane.install_berth()?;
-    api.create(&profile(SCHEDULER, json!({})))?;
+    api.create(&profile(SCHEDULER, objects.profile.clone()))?;
     api.create_all(&objects.cluster)?;
-    let startup = usage::cpu_once_idle(&*contender.spawn(&plane)?.ready()?)?;
+    let startup = usage::cpu_once_idle(&*contender.spawn(&plane, &objects.profile)?.ready()?)?;
 
     api.create_all(&objects.backlog)?;
     let (scheduler, binding_time) =
-        time_bindings(api, objects.fitting, || contender.spawn(&plane))?;
+        time_bindings(api, objects.fitting, || contender.spawn(&plane, &objects.profile))?;
     let cpu = usage::cpu_once_idle(&scheduler)?.saturating_sub(startup);
     let events = api.list("/api/v1/events?fieldSelector=reason%3DScheduled")?.len();
     Ok([

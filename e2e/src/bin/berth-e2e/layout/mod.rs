@@ -18,12 +18,13 @@ use berth_e2e::objects::{SCHEDULER, profile};
 use berth_e2e::programs::{self, REFERENCE_VERSION};
 use berth_e2e::{Berth, ControlPlane, Signal, wait};
 use clap::ValueEnum;
-use serde_json::json;
 
 use self::patterns::Function;
 use crate::workloads::Workload;
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../operator/layout.ld");
+/// What a trace misses: assembly for instructions that callgrind lacks, and the RSA of most servers.
+const UNTRACED: &str = ".text .text.*4ring3rsa* .text.*4ring10arithmetic* .text.ring_core*bn_*";
 /// More than one block of nodes, and than are scored without sampling.
 const NODES: u32 = 120;
 
@@ -42,7 +43,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         eprintln!("tracing {}", workload.name());
         traced.extend(names_in(&trace(&options.berth, *workload)?).map(str::to_owned));
     }
-    let functions: Vec<_> = symbols.lines().filter_map(|line| function(line, &traced)).collect();
+    let functions = functions(&symbols, &traced);
     ensure!(
         functions
             .iter()
@@ -52,10 +53,9 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     );
     let patterns = patterns::describe(&functions);
     let lines: String = patterns.iter().map(|pattern| format!(".text.{pattern}\n")).collect();
-    // Assembly stands in plain `.text`, and callgrind hides the newest instructions from it.
     let script = format!(
         "/* Written by `cargo layout`. See docs/performance.md. */\n\
-         SECTIONS {{ .text.busy : {{ *(\n.text\n{lines}) }} }} INSERT BEFORE .text;\n"
+         SECTIONS {{ .text.busy : {{ *(\n{UNTRACED}\n{lines}) }} }} INSERT BEFORE .text;\n"
     );
     fs::write(SCRIPT, script).context(SCRIPT)?;
     eprintln!("wrote {} patterns", patterns.len());
@@ -67,7 +67,7 @@ fn trace(berth: &Path, workload: Workload) -> Result<String> {
     let (plane, objects) = (ControlPlane::start(REFERENCE_VERSION)?, workload.objects(NODES));
     let api = plane.api();
     plane.install_berth()?;
-    api.create(&profile(SCHEDULER, json!({})))?;
+    let profile = api.create(&profile(SCHEDULER, objects.profile.clone()))?;
     api.create_all(&objects.cluster)?;
     api.create_all(&objects.backlog)?;
 
@@ -79,10 +79,12 @@ fn trace(berth: &Path, workload: Workload) -> Result<String> {
          --compress-strings=no --callgrind-out-file=trace ./berth \"$@\"\n",
     )?;
     fs::set_permissions(&wrapper, fs::Permissions::from_mode(0o755))?;
-    let mut operator = Berth::new(wrapper).electing().start(&plane)?;
+    let berth = Berth::new(wrapper);
+    let is_alone = matches!(workload, Workload::Replicas);
+    let mut operator = if is_alone { berth } else { berth.electing() }.start(&plane)?;
     wait::until("the pods have their Events, and the profile counts the others", || {
         let events = api.list("/api/v1/events?fieldSelector=reason%3DScheduled")?.len();
-        let profiles = api.list(&profile(SCHEDULER, json!({})).collection())?;
+        let profiles = api.list(&profile.collection())?;
         let left = objects.backlog.len() - objects.fitting;
         let is_counted = profiles.iter().all(|it| it["status"]["pendingPods"] == left);
         Ok((events == objects.fitting && is_counted).then_some(()))
@@ -98,8 +100,16 @@ fn names_in(trace: &str) -> impl Iterator<Item = &str> {
     trace.lines().filter_map(|line| line.strip_prefix("fn=")?.split('\'').next())
 }
 
-/// Reads a line of nm's.
-fn function<'a>(line: &'a str, traced: &HashSet<String>) -> Option<Function<'a>> {
-    let [_, size, "t" | "T", name] = *line.split(' ').collect::<Vec<_>>() else { return None };
-    Some(Function { name, size: u64::from_str_radix(size, 16).ok()?, runs: traced.contains(name) })
+/// Reads nm's output. Functions with the same code share an address, and callgrind names just one.
+fn functions<'a>(symbols: &'a str, traced: &HashSet<String>) -> Vec<Function<'a>> {
+    let read = |line: &'a str| {
+        let [address, size, "t" | "T", name] = *line.split(' ').collect::<Vec<_>>() else {
+            return None;
+        };
+        Some((address, u64::from_str_radix(size, 16).ok()?, name))
+    };
+    let symbols = symbols.lines().filter_map(read);
+    let running: HashSet<_> =
+        symbols.clone().filter(|(.., name)| traced.contains(*name)).map(|(at, ..)| at).collect();
+    symbols.map(|(at, size, name)| Function { name, size, runs: running.contains(at) }).collect()
 }
