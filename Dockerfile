@@ -12,13 +12,14 @@ RUN case "$TARGETARCH" in \
     && if [ "$TARGETARCH" != "$BUILDARCH" ]; then \
       apt-get update && apt-get install -y --no-install-recommends "crossbuild-essential-$TARGETARCH"; \
     fi
-ENV CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER=x86_64-linux-gnu-gcc \
-    CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
 WORKDIR /src
 COPY . .
 RUN --mount=type=cache,id=berth-registry-$TARGETARCH,target=/usr/local/cargo/registry \
     --mount=type=cache,id=berth-target-$TARGETARCH,target=/src/target \
     target="$(cat /cpu)-unknown-linux-gnu" \
+    && if [ "$TARGETARCH" != "$BUILDARCH" ]; then \
+      export "CARGO_TARGET_$(tr a-z A-Z < /cpu)_UNKNOWN_LINUX_GNU_LINKER=$(cat /cpu)-linux-gnu-gcc"; \
+    fi \
     && cargo build --release --locked --target "$target" \
     && cp "target/$target/release/berth" /berth
 

@@ -4,15 +4,18 @@ use std::env;
 
 fn main() {
     println!("cargo::rerun-if-changed=layout.ld");
-    let is = |name, value| env::var(name).is_ok_and(|it| it == value);
-    // mold reads no such script.
-    let uses_mold = ["CARGO_ENCODED_RUSTFLAGS", "RUSTC_LINKER"]
-        .into_iter()
-        .any(|name| env::var(name).is_ok_and(|it| it.contains("mold")));
-    let is_gnu_linux = is("CARGO_CFG_TARGET_OS", "linux") && is("CARGO_CFG_TARGET_ENV", "gnu");
-    if is("PROFILE", "release") && is_gnu_linux && !uses_mold {
+    let setting = |name| env::var(name).unwrap_or_default();
+    if setting("PROFILE") != "release" || !setting("TARGET").ends_with("-linux-gnu") {
+        return;
+    }
+    // At a fixed address, as kube-scheduler is, the loader need not read and rewrite 4 MB of tables.
+    println!("cargo::rustc-link-arg-bins=-no-pie");
+
+    // GNU ld takes many minutes over the script, and mold cannot read it.
+    let flags = setting("CARGO_ENCODED_RUSTFLAGS");
+    let is_rusts_choice = setting("RUSTC_LINKER").is_empty()
+        && !["linker", "fuse-ld", "ld-path"].into_iter().any(|word| flags.contains(word));
+    if flags.contains("fuse-ld=lld") || is_rusts_choice && setting("TARGET").starts_with("x86_64") {
         println!("cargo::rustc-link-arg-bins=-T{}/layout.ld", env!("CARGO_MANIFEST_DIR"));
-        // At a fixed address, as kube-scheduler is, the loader need not read and rewrite 4 MB of tables.
-        println!("cargo::rustc-link-arg-bins=-no-pie");
     }
 }

@@ -53,6 +53,8 @@ pub(super) struct Offer<'a> {
     pub(super) count: usize,
     /// The free devices that pass the selectors, in the order in which they are preferred.
     pub(super) candidates: Vec<Candidate<'a>>,
+    /// How many of them come before the first matching device that cannot be had.
+    pub(super) unbroken: usize,
 }
 
 pub(super) struct Candidate<'a> {
@@ -140,8 +142,15 @@ impl<'a> Offers<'a> {
             for (request, classes) in claim.requests.iter().zip(&wish.classes) {
                 let mut ways = Vec::with_capacity(classes.len());
                 for (way, class) in request.ways.iter().zip(classes) {
-                    let mut offer =
-                        Offer { claim, request, way, class, count: 0, candidates: Vec::new() };
+                    let mut offer = Offer {
+                        claim,
+                        request,
+                        way,
+                        class,
+                        count: 0,
+                        candidates: Vec::new(),
+                        unbroken: 0,
+                    };
                     let unsupported = offer.fill(&pools, supply.view, budget)?;
                     offers.unsupported = offers.unsupported.or(unsupported);
                     ways.push(offer);
@@ -195,6 +204,7 @@ impl<'a> Offer<'a> {
                     unsupported = unsupported.or(device.unsupported.clone());
                 } else if is_free {
                     self.candidates.push(Candidate { slice: &shelf.slice, device, fault });
+                    self.unbroken += usize::from(self.candidates.len() == matching);
                 }
             }
         }

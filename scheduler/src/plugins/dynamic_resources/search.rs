@@ -60,9 +60,12 @@ pub(super) fn run<'a>(
     offers: &'a Offers<'a>,
     budget: &mut Budget,
 ) -> Result<Option<Vec<Pick<'a>>>, Stop> {
-    let mut candidates = offers.requests.iter().flatten().flat_map(|offer| &offer.candidates);
-    // Giving up early would hide a broken selector behind a plain lack of devices.
-    let prunes = candidates.all(|candidate| candidate.fault.is_none());
+    // Giving up early would hide a broken selector or constraint behind a plain lack of devices.
+    let may_fault = |offer: &Offer<'_>| {
+        offer.way.amount == Amount::All && !offer.claim.constraints.is_empty()
+            || offer.candidates.iter().any(|candidate| candidate.fault.is_some())
+    };
+    let prunes = !offers.requests.iter().flatten().any(may_fault);
     if prunes && is_hopeless(offers) {
         return Ok(None);
     }
@@ -149,12 +152,12 @@ impl<'a> Search<'a, '_> {
 
     fn pick_all(&mut self, request: usize, offer: &'a Offer<'a>) -> Result<bool, Stop> {
         self.budget.spend(offer.count as u64)?;
-        let picks = || offer.candidates.iter().map(|candidate| Pick { offer, candidate });
-        if picks().filter(|pick| self.is_free(*pick)).count() < offer.count {
-            return Ok(false);
-        }
         let before = self.picks.len();
-        for pick in picks() {
+        for candidate in &offer.candidates[..offer.unbroken] {
+            let pick = Pick { offer, candidate };
+            if !self.is_free(pick) {
+                break;
+            }
             if !self.agrees(pick) {
                 return Err(offer.fault(&format!(
                     "cannot add device {} because a claim constraint would not be satisfied",
@@ -163,7 +166,7 @@ impl<'a> Search<'a, '_> {
             }
             self.picks.push(pick);
         }
-        let is_met = self.meet(request + 1)?;
+        let is_met = self.picks.len() - before == offer.count && self.meet(request + 1)?;
         if !is_met {
             self.picks.truncate(before);
         }

@@ -90,6 +90,21 @@ fn a_constraint_binds_the_requests_that_it_names() {
 }
 
 #[test]
+fn all_devices_fail_at_the_first_that_is_taken_or_breaks_a_constraint() {
+    const BROKEN: &str = "cannot add device gpu.example.com/n/g1";
+    let all = json!({"allocationMode": "All"});
+    for (taken, requests, expected) in [
+        ("g0", json!([all]), NO_DEVICES),
+        ("g2", json!([all]), BROKEN),
+        ("g2", json!([all, {"count": 9}]), BROKEN),
+    ] {
+        let wanted = claim("c", requests).on_one_numa_node(&["r0"]);
+        let other = one_gpu("other").allocated("n", taken);
+        check(vec![slice("n", &[0, 1, 1]), other, wanted], Err(expected));
+    }
+}
+
+#[test]
 fn only_admin_access_shares_a_device() {
     let mut watcher = one_gpu("other").allocated("n", "g0");
     let user = watcher.clone();

@@ -19,12 +19,20 @@ use berth_e2e::programs::{self, REFERENCE_VERSION};
 use berth_e2e::{Berth, ControlPlane, Signal, wait};
 use clap::ValueEnum;
 
-use self::patterns::Function;
+use self::patterns::{Function, Patterns};
 use crate::workloads::Workload;
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../operator/layout.ld");
-/// What a trace misses: assembly for instructions that callgrind lacks, and the RSA of most servers.
-const UNTRACED: &str = ".text .text.*4ring3rsa* .text.*4ring10arithmetic* .text.ring_core*bn_*";
+/// What runs with other certificates, kubeconfigs and orders of pods than those of a trace.
+const LIKELY: [&str; 7] = [
+    "*4ring3rsa*",
+    "*4ring10arithmetic*",
+    "ring_core*bn_*",
+    "ring_core*LIMB*",
+    "*6webpki5error*",
+    "*14KeyFingerprint*9PartialEq*",
+    "*4sort8unstable*15berth_scheduler*",
+];
 /// More than one block of nodes, and than are scored without sampling.
 const NODES: u32 = 120;
 
@@ -51,14 +59,21 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         "{} lacks the names that the rustflags of .cargo/config.toml give",
         options.berth.display()
     );
-    let patterns = patterns::describe(&functions);
-    let lines: String = patterns.iter().map(|pattern| format!(".text.{pattern}\n")).collect();
+    let Patterns { idle, busy } = patterns::describe(&functions);
+    eprintln!("{} patterns for idle functions, and {} for busy ones", idle.len(), busy.len());
+    let section = |name: &str, patterns: &mut dyn Iterator<Item = &str>| {
+        let lines: String = patterns.map(|pattern| format!(".text.{pattern}\n")).collect();
+        format!(".text.{name} : {{ *(\n{lines}) }}\n")
+    };
+    // Assembly stands in plain `.text`, and callgrind hides the newest instructions from it.
     let script = format!(
         "/* Written by `cargo layout`. See docs/performance.md. */\n\
-         SECTIONS {{ .text.busy : {{ *(\n{UNTRACED}\n{lines}) }} }} INSERT BEFORE .text;\n"
+         SECTIONS {{\n.text.assembly : {{ *(.text) }}\n{}{}{}}} INSERT BEFORE .text;\n",
+        section("likely", &mut LIKELY.into_iter()),
+        section("idle", &mut idle.iter().map(String::as_str)),
+        section("busy", &mut busy.iter().map(String::as_str)),
     );
     fs::write(SCRIPT, script).context(SCRIPT)?;
-    eprintln!("wrote {} patterns", patterns.len());
     Ok(())
 }
 

@@ -1,10 +1,13 @@
-//! Finds few patterns that match every function that runs, and little else: a greedy set cover.
+//! Finds few patterns that match every function that runs, and little else.
+//!
+//! The linker gives a function to the first pattern that matches. So words that only idle functions
+//! have go first, and the patterns for the running ones can be broad. Both lists are greedy set covers.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap, HashMap};
 
 /// One more pattern is as bad as so many bytes of functions that do not run.
-const PATTERN_COST: u64 = 700;
+const PATTERN_COST: u64 = 1000;
 /// A pattern is made from this many of a name's rarest words at most.
 const RAREST: usize = 6;
 
@@ -18,6 +21,8 @@ pub(super) struct Function<'a> {
 /// Words that stand in a name in this order.
 type Words<'a> = Vec<&'a str>;
 
+type Families<'a> = BTreeMap<Words<'a>, Family>;
+
 /// The functions whose names have the same words, which no pattern can tell apart.
 #[derive(Default)]
 struct Family {
@@ -26,13 +31,51 @@ struct Family {
 }
 
 /// Patterns for a linker script, sorted.
-pub(super) fn describe(functions: &[Function<'_>]) -> BTreeSet<String> {
-    let mut families: BTreeMap<Words<'_>, Family> = BTreeMap::new();
+pub(super) struct Patterns {
+    /// These match no function that runs.
+    pub(super) idle: BTreeSet<String>,
+    /// These match all that run.
+    pub(super) busy: BTreeSet<String>,
+}
+
+pub(super) fn describe(functions: &[Function<'_>]) -> Patterns {
+    let mut families = Families::new();
     for function in functions {
         let family = families.entry(words(function.name)).or_default();
         family.size += function.size;
         family.runs |= function.runs;
     }
+    Patterns { idle: remove_idle(&mut families), busy: cover_running(families) }
+}
+
+/// Takes out the families that have a word which no running one has, while that is worth a pattern.
+fn remove_idle(families: &mut Families<'_>) -> BTreeSet<String> {
+    let running = families.iter().filter(|(_, family)| family.runs);
+    let busy_words: BTreeSet<_> = running.flat_map(|(words, _)| words.clone()).collect();
+    let mut having: HashMap<&str, BTreeSet<Words<'_>>> = HashMap::new();
+    for words in families.keys() {
+        for word in words.iter().filter(|word| !busy_words.contains(*word)) {
+            having.entry(word).or_default().insert(words.clone());
+        }
+    }
+    // The linker would also find it within a longer word.
+    having.retain(|word, _| !busy_words.iter().any(|busy| busy.contains(word)));
+
+    let mut queue: BinaryHeap<_> = having.keys().map(|word| (u64::MAX, *word)).collect();
+    let mut chosen = BTreeSet::new();
+    while let Some((quoted, word)) = queue.pop().filter(|(size, _)| *size > 2 * PATTERN_COST) {
+        let size = having[word].iter().filter_map(|it| Some(families.get(it)?.size)).sum();
+        if size < quoted {
+            queue.push((size, word));
+        } else {
+            having[word].iter().for_each(|words| drop(families.remove(words)));
+            chosen.insert(format!("*{word}*"));
+        }
+    }
+    chosen
+}
+
+fn cover_running(families: Families<'_>) -> BTreeSet<String> {
     let families = Vec::from_iter(families);
     let mut having: HashMap<&str, Vec<usize>> = HashMap::new();
     for (at, (words, _)) in families.iter().enumerate() {
@@ -131,7 +174,7 @@ mod tests {
     }
 
     #[test]
-    fn a_pattern_takes_small_idle_functions_along_and_never_a_large_one() {
+    fn a_small_idle_function_is_taken_along_and_a_large_one_kept_out() {
         let describe = |idle_size| {
             let functions = [
                 ("_RNvC2h24read", 50, true),
@@ -140,8 +183,10 @@ mod tests {
             ];
             describe(&functions.map(|(name, size, runs)| Function { name, size, runs }))
         };
-        assert_eq!(Vec::from_iter(describe(10)), ["*2h2*"]);
-        let exact = describe(100_000);
-        assert!(exact.len() == 2 && !exact.contains("*2h2*"), "{exact:?}");
+        for (idle_size, idle) in [(10, &[][..]), (100_000, &["*6server*"])] {
+            let patterns = describe(idle_size);
+            assert_eq!(Vec::from_iter(patterns.idle), idle);
+            assert_eq!(Vec::from_iter(patterns.busy), ["*2h2*"]);
+        }
     }
 }
