@@ -92,6 +92,8 @@ async fn operate(
 ) -> Result<(), Box<dyn Error>> {
     let stop = stop_signal()?;
     let config = args.cluster.config().await?;
+    // The first spec has the schema built. Done now, the lists can reuse the memory that this takes.
+    berth_crds::parse_spec(&serde_json::Value::Null);
     let (health, metrics) = (Health::new(), Metrics::new(&args.lease_name));
     let host = hostname::get()
         .map_or_else(|_| "unknown".into(), |name| name.to_string_lossy().into_owned());

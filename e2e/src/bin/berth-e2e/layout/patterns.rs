@@ -68,7 +68,7 @@ fn remove_idle(families: &mut Families<'_>) -> BTreeSet<String> {
         if size < quoted {
             queue.push((size, word));
         } else {
-            having[word].iter().for_each(|words| drop(families.remove(words)));
+            having[word].iter().for_each(|words| _ = families.remove(words));
             chosen.insert(format!("*{word}*"));
         }
     }
