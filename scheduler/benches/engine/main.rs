@@ -85,10 +85,12 @@ fn time(workloads: &[&Workload]) {
         "nodes", "500", "5,000", "50,000", "5,000 / 500", "50,000 / 5,000", "10 x pods"
     );
     for workload in workloads {
-        let [small, usual, large, sparse] = std::array::from_fn(|at| {
-            let costs = workload.run(&mut drivers[at], fleets[at], || ());
-            micros(median(costs.iter().map(|cost| cost.deciding)))
-        });
+        let mut costs = [const { Vec::new() }; 4];
+        for at in (0..4).cycle().take(4 * ROUNDS) {
+            let run = workload.run(&mut drivers[at], fleets[at], || ());
+            costs[at].extend(run.iter().map(|cost| cost.deciding));
+        }
+        let [small, usual, large, sparse] = costs.map(|costs| micros(median(costs.into_iter())));
         println!(
             "{:20}{small:10.1}{usual:10.1}{large:10.1}{:14.1}{:16.1}{:12.2}",
             workload.name,

@@ -45,7 +45,7 @@ impl Failure {
 
 impl Engine {
     pub(super) fn try_next_pod(&mut self) -> bool {
-        let heads = self.schedulers.values().filter_map(|scheduler| {
+        let heads = self.schedulers.occupied().filter_map(|scheduler| {
             let (pod, is_active) = scheduler.queue.head()?;
             Some(((is_active, pod.priority(), Reverse(scheduler.last_turn)), pod))
         });

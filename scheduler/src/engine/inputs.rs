@@ -254,9 +254,7 @@ impl Engine {
         self.note_change_for_gangs(change);
         self.note_change_for_extenders(change);
         let view = self.cluster.view();
-        self.schedulers
-            .values_mut()
-            .for_each(|scheduler| scheduler.wake_cured(change, view, self.now));
+        self.schedulers.for_each_occupied(|scheduler| scheduler.wake_cured(change, view, self.now));
         self.flights.note_change(change, view, &self.schedulers);
 
         // Whatever its rejectors say, a nominated pod may now have to look for victims elsewhere.

@@ -259,7 +259,7 @@ impl Engine {
 
         for queue in QUEUES {
             let total = pending.get_or_create_owned(&labels([("queue", queue)]));
-            for (profile, scheduler) in &self.schedulers {
+            for (profile, scheduler) in self.schedulers.iter() {
                 let pods = scheduler
                     .queue
                     .entries()
@@ -274,7 +274,7 @@ impl Engine {
                     .set(pods as i64);
             }
         }
-        for (profile, scheduler) in &self.schedulers {
+        for (profile, scheduler) in self.schedulers.iter() {
             let mut counts: Map<&Symbol, i64> = Map::default();
             for cause in scheduler
                 .queue

@@ -28,14 +28,11 @@ mod metrics;
 mod queue;
 mod report;
 mod scheduler;
+mod schedulers;
 mod sharing;
 mod strays;
 
-use std::{
-    collections::{BTreeMap, VecDeque},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use rand::SeedableRng;
 use rand_pcg::Pcg64Mcg;
@@ -45,6 +42,7 @@ use self::{
     metrics::Metrics,
     queue::{Queue, State},
     scheduler::Scheduler,
+    schedulers::Schedulers,
 };
 pub use self::{
     explain::{Eviction, Explanation, RankedNode, RejectedNodes},
@@ -70,8 +68,7 @@ pub struct Options {
 pub struct Engine {
     registry: Registry,
     cluster: Cluster,
-    /// By scheduler name.
-    schedulers: BTreeMap<Symbol, Scheduler>,
+    schedulers: Schedulers,
     pods: Map<ObjectKey, Tracked>,
     /// For each kind that is being listed, the objects seen so far. Pods carry a mark instead.
     listing: Map<Kind, Map<ObjectKey, ()>>,
@@ -122,7 +119,7 @@ impl Engine {
         Self {
             registry,
             cluster: Cluster::default(),
-            schedulers: BTreeMap::new(),
+            schedulers: Schedulers::default(),
             pods: Map::default(),
             listing: Map::default(),
             unbound: strays::Unbound::default(),
@@ -172,7 +169,7 @@ impl Engine {
             }
         } else {
             let metrics = self.metrics.for_profile(&name);
-            self.schedulers.insert(
+            self.schedulers.add(
                 name.clone(),
                 Scheduler {
                     framework,
@@ -242,8 +239,7 @@ impl Engine {
         self.now = now;
         self.time_out_flights();
         self.schedulers
-            .values_mut()
-            .for_each(|scheduler| scheduler.run_timers(self.cluster.view(), now));
+            .for_each_occupied(|scheduler| scheduler.run_timers(self.cluster.view(), now));
         self.attend_to_gangs();
         let tried = self.resume_consultation() || self.try_next_pod();
         self.settle();
@@ -257,7 +253,8 @@ impl Engine {
 
     /// When [`Self::step`] has something to do even if no input comes, once it has returned false.
     pub fn next_wakeup(&self) -> Option<Time> {
-        let timers = self.schedulers.values().filter_map(|scheduler| scheduler.queue.next_timer());
+        let timers =
+            self.schedulers.occupied().filter_map(|scheduler| scheduler.queue.next_timer());
         timers
             .map(|(until, _)| until)
             .chain(self.flights.next_deadline())
@@ -273,7 +270,7 @@ impl Engine {
         self.now = now;
         self.abandon_flights();
         self.forget_writes();
-        for name in self.schedulers.keys().cloned().collect::<Vec<_>>() {
+        for name in self.schedulers.iter().map(|(name, _)| name.clone()).collect::<Vec<_>>() {
             self.drop_pods(&name);
             self.adopt_pods(&name);
         }

@@ -151,6 +151,10 @@ impl Order {
 }
 
 impl Queue {
+    pub(super) fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
     pub(super) fn get(&self, key: &ObjectKey) -> Option<&Entry> {
         self.entries.get(key)
     }

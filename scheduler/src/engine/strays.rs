@@ -44,7 +44,7 @@ impl Engine {
     /// Each near miss of a scheduler's name that nobody serves, with the pods that ask for it.
     pub(super) fn strays_of(&self, meant: &str) -> impl Iterator<Item = (&Symbol, Vec<&Pod>)> {
         let is_unserved =
-            |name: &Symbol| !self.schedulers.contains_key(name) && *name != *"default-scheduler";
+            |name: &Symbol| self.schedulers.get(name).is_none() && *name != *"default-scheduler";
         let is_neglected = |pod: &&Pod| {
             pod.unscheduled.is_none()
                 && pod.created.is_none_or(|created| self.now.since(created) >= PATIENCE)

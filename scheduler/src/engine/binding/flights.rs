@@ -1,15 +1,11 @@
 //! The pods that are between their chosen node and their binding, and what each waits for.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use berth_crds::resolved::ExtensionPoint;
 
 use crate::{
-    Change, ObjectKey, Pod, Symbol, Ticket, Time, View, engine::scheduler::Scheduler,
+    Change, ObjectKey, Pod, Symbol, Ticket, Time, View, engine::schedulers::Schedulers,
     extender::Extender, intern::Map,
 };
 
@@ -64,7 +60,7 @@ impl Flights {
         &mut self,
         change: &Change<'_>,
         view: View<'_>,
-        schedulers: &BTreeMap<Symbol, Scheduler>,
+        schedulers: &Schedulers,
     ) {
         let is_stirred = |flight: &Flight| {
             let plugins = &schedulers.get(&flight.pod.shape.scheduler_name)?.framework.plugins;

@@ -150,7 +150,7 @@ impl Engine {
             let last_turn = self.schedulers.get(&claim.scheduler).map(|it| it.last_turn);
             (claim.is_under_way, pod.priority(), Reverse(last_turn))
         })?;
-        let mut rivals = self.schedulers.values().filter_map(|scheduler| scheduler.queue.head());
+        let mut rivals = self.schedulers.occupied().filter_map(|scheduler| scheduler.queue.head());
         let gives_way = !claim.is_under_way
             && rivals.any(|(rival, is_active)| is_active && rival.priority() > pod.priority());
         (!gives_way).then(|| pod.key.clone())

@@ -104,7 +104,7 @@ impl Engine {
     /// Whether some profile schedules gangs. Until one does, PodGroups and finished pods can be left
     /// out of the inputs, and a pod that finishes can be reported as deleted.
     pub fn schedules_gangs(&self) -> bool {
-        self.schedulers.values().any(|it| it.framework.profile.gangs().is_some())
+        self.schedulers.iter().any(|(_, it)| it.framework.profile.gangs().is_some())
     }
 
     /// Coscheduling's arguments, if the pod's profile runs here and schedules gangs.
@@ -229,9 +229,10 @@ impl Engine {
     fn wake_members(&mut self, gang: &ObjectKey) {
         let has_quorum = self.missing_members(gang) == Some(0);
         let waits_for_gang = |entry: &&Entry| {
-            let plugins = &self.schedulers[&entry.pod.shape.scheduler_name].framework.plugins;
+            let scheduler = self.schedulers.get(&entry.pod.shape.scheduler_name);
+            let plugin = scheduler.and_then(|it| it.framework.plugins.find(coscheduling::NAME));
             matches!(entry.state(), State::Parked { plugins: wakers, .. }
-                if !has_quorum || wakers.iter().any(|id| *plugins.name(*id) == *coscheduling::NAME))
+                if !has_quorum || wakers.iter().any(|id| Some(*id) == plugin))
         };
         let parked = self.waiting_members(gang).filter(waits_for_gang);
         let parked = parked.take(if has_quorum { usize::MAX } else { 1 });

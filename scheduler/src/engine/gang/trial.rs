@@ -3,7 +3,7 @@
 //! A trial changes the cluster itself, so every filter and scorer sees the members that were placed
 //! before. Nothing is announced and nothing else runs meanwhile, so undoing it leaves no trace.
 
-use std::{collections::BTreeMap, rc::Rc, sync::Arc};
+use std::{rc::Rc, sync::Arc};
 
 use berth_crds::resolved::ExtensionPoint;
 use rand::Rng;
@@ -12,7 +12,7 @@ use rand_pcg::Pcg64Mcg;
 use crate::{
     Halt, NodeSet, ObjectKey, Placement, Pod, Symbol, Time,
     cluster::Cluster,
-    engine::{Tracked, scheduler::Scheduler},
+    engine::{Tracked, schedulers::Schedulers},
     framework::{Decision, Opinion, Probe, Refusal, Turn},
     intern::Map,
     preemption::Candidate,
@@ -68,7 +68,7 @@ pub(super) struct Goal {
 
 pub(super) struct Trial<'a> {
     pub(super) cluster: &'a mut Cluster,
-    pub(super) schedulers: &'a mut BTreeMap<Symbol, Scheduler>,
+    pub(super) schedulers: &'a mut Schedulers,
     pub(super) pods: &'a Map<ObjectKey, Tracked>,
     /// What extenders have said of members so far.
     pub(super) opinions: &'a Map<ObjectKey, Opinion>,

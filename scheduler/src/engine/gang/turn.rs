@@ -308,7 +308,10 @@ impl Engine {
             setback.wakers = self.filters_of(request.members);
         }
         for (member, refusal) in refusals() {
-            let plugins = &self.schedulers[&member.pod.shape.scheduler_name].framework.plugins;
+            let Some(scheduler) = self.schedulers.get(&member.pod.shape.scheduler_name) else {
+                continue;
+            };
+            let plugins = &scheduler.framework.plugins;
             setback.wakers.extend(refusal.rejectors.iter().map(|id| plugins.name(*id).clone()));
         }
         setback.wakers.sort_unstable();
