@@ -4,7 +4,7 @@
 //! [read one node](super::Reads::OneNode). A pod of a known shape pays only for the nodes that changed
 //! since the last such pod. The cache goes with its framework when the profile is edited.
 
-use super::scoring::Peak;
+use super::peaks::Peak;
 use crate::{
     NodeSet,
     cluster::{Cluster, PerNode},

@@ -10,6 +10,7 @@ mod diagnosis;
 mod extended;
 mod filtering;
 mod opinion;
+mod peaks;
 mod plugin;
 mod probe;
 mod registry;

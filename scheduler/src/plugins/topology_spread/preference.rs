@@ -58,20 +58,25 @@ impl Preference {
         feasible: &NodeSet,
     ) {
         let with_all_keys = needs_all_keys.then(|| nodes_with_keys(rules, view));
-        let (mut taking_part, mut left_out) = (feasible.clone(), NodeSet::new());
-        if let Some(with_all_keys) = &with_all_keys {
-            left_out = taking_part;
-            taking_part = left_out.take(with_all_keys);
-        }
+        let (mut left_out, complete);
+        let taking_part = if let Some(with_all_keys) = &with_all_keys {
+            left_out = feasible.clone();
+            complete = left_out.take(with_all_keys);
+            &complete
+        } else {
+            left_out = NodeSet::new();
+            feasible
+        };
         let eligible = with_all_keys.as_ref().unwrap_or(view.nodes());
-        let mut crowds = vec![(0.0, taking_part)];
+        let mut crowds = vec![(0.0, taking_part.clone())];
         for rule in rules {
-            crowds = self.refine(crowds, rule, pod, view, eligible);
+            crowds = self.refine(crowds, rule, pod, view, eligible, taking_part);
         }
         self.tiers = rank(crowds, left_out).into();
     }
 
-    /// Adds one constraint's term to each node's crowding.
+    /// Adds one constraint's term to the crowding of the nodes that take part. Pods count on all
+    /// `eligible` nodes, whether or not those take this pod.
     fn refine(
         &self,
         mut crowds: Crowds,
@@ -79,15 +84,15 @@ impl Preference {
         pod: &Pod,
         view: View<'_>,
         eligible: &NodeSet,
+        taking_part: &NodeSet,
     ) -> Crowds {
         let key = &rule.constraint.topology_key;
         let domains = view.cluster.index.domains(key);
         let is_by_host = *key == self.hostname;
         let mut domain_count = if is_by_host {
-            crowds.iter().map(|(_, crowd)| crowd.len()).sum()
+            taking_part.len()
         } else {
-            let takes_part = |nodes: &NodeSet| crowds.iter().any(|(_, it)| nodes.overlaps(it));
-            domains.iter().filter(|(_, members)| takes_part(members)).count()
+            domains.iter().filter(|(_, members)| members.overlaps(taking_part)).count()
         };
 
         let mut done = Vec::with_capacity(2 * crowds.len() + 2);
