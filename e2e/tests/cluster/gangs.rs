@@ -8,7 +8,7 @@ use crate::{berth, serve};
 
 const API: &str = "scheduling.x-k8s.io/v1alpha1";
 
-fn coscheduling() -> Value {
+pub(crate) fn coscheduling() -> Value {
     json!({"plugins": {"multiPoint": {"enabled": [{"name": "Coscheduling"}]}}})
 }
 

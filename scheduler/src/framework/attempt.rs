@@ -94,7 +94,9 @@ impl<'a> Attempt<'a> {
         };
         let overlay = Overlay::without(node, removed);
         let rejections = diagnose(overlay)?;
-        if rejections.is_empty() || self.pod().shape.host_ports.is_empty() {
+        let has_ports = |pod: &Pod| !pod.shape.host_ports.is_empty();
+        let may_share = has_ports(self.pod()) && removed.iter().any(|pod| has_ports(pod));
+        if rejections.is_empty() || !may_share {
             return Ok(rejections);
         }
         // kube-scheduler overlooks a port's second holder, and so names the next filter that fails.

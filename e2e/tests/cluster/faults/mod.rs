@@ -16,9 +16,13 @@ use crate::berth;
 
 /// One node of 4 cpus, and a ready operator that reaches the cluster through a proxy.
 fn behind_a_proxy(world: &World) -> Result<(Proxy, Scheduler)> {
+    behind_a_proxy_speaking("h2", world)
+}
+
+fn behind_a_proxy_speaking(protocol: &str, world: &World) -> Result<(Proxy, Scheduler)> {
     world.add(node("a"));
     world.add(profile(SCHEDULER, json!({})));
-    let proxy = Proxy::start(world)?;
+    let proxy = Proxy::speaking(protocol, world)?;
     let operator = berth().kubeconfig(&proxy.kubeconfig).start(world)?;
     Ok((proxy, operator))
 }
@@ -44,9 +48,7 @@ fn a_binding_whose_answer_is_lost_keeps_its_room_and_gets_its_event() -> Result<
 #[test]
 fn a_server_that_speaks_no_http_2_is_served_too() -> Result<()> {
     let world = World::new();
-    world.add_all([node("a"), profile(SCHEDULER, json!({}))]);
-    let proxy = Proxy::speaking("http/1.1", &world)?;
-    let _operator = berth().kubeconfig(&proxy.kubeconfig).start(&world)?;
+    let (proxy, _operator) = behind_a_proxy_speaking("http/1.1", &world)?;
     world.event(&world.add(pod("p")), "Scheduled");
     assert_eq!(proxy.seen("POST /binding").len(), 1);
     Ok(())
@@ -74,8 +76,7 @@ fn pod_groups_are_not_asked_for_until_a_profile_schedules_gangs() -> Result<()> 
     world.placed(&world.add(pod("before")));
     assert!(proxy.seen("/podgroups").is_empty());
 
-    let gangs = json!({"plugins": {"multiPoint": {"enabled": [{"name": "Coscheduling"}]}}});
-    world.add(profile("gangs", gangs));
+    world.add(profile("gangs", crate::gangs::coscheduling()));
     world.eventually("PodGroups are asked for", || !proxy.seen("GET /podgroups").is_empty());
     world.placed(&world.add(pod("after")));
     Ok(())
