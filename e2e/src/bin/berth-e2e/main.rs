@@ -1,11 +1,10 @@
-//! The demo, the benchmark, and the tracing behind the release build's layout.
+//! The demo and the benchmark.
 //!
 //! Under the name `berth` this binary is the operator itself. So the tests and the demo always run
 //! the code of this checkout, with no second build.
 
 mod bench;
 mod demo;
-mod layout;
 mod workloads;
 
 use std::env;
@@ -20,7 +19,6 @@ use clap::Parser;
 enum Command {
     Demo(demo::Options),
     Bench(bench::Options),
-    Layout(layout::Options),
 }
 
 fn main() -> ExitCode {
@@ -29,7 +27,6 @@ fn main() -> ExitCode {
     }
     let result = match Command::parse() {
         Command::Demo(options) => demo::run(&options),
-        Command::Layout(options) => layout::run(&options),
         Command::Bench(options) => bench::run(&options),
     };
     match result {
