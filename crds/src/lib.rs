@@ -24,6 +24,8 @@ mod resolve;
 pub mod resolved;
 mod schema;
 mod shape;
+#[doc(hidden)]
+pub mod shared;
 pub mod spec;
 mod status;
 

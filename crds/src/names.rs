@@ -1,5 +1,7 @@
 //! Kubernetes' rules for names.
 
+use crate::shared::is_extended;
+
 /// [`is_qualified`] as a pattern, for the API server.
 pub(crate) const QUALIFIED_PATTERN: &str = "^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?\
     [A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$";
@@ -26,10 +28,7 @@ pub fn is_label_value(value: &str) -> bool {
 }
 
 pub(crate) fn is_extended_resource(name: &str) -> bool {
-    name.contains('/')
-        && !name.contains("kubernetes.io/")
-        && !name.starts_with("requests.")
-        && is_qualified(&format!("requests.{name}"))
+    is_extended(name) && is_qualified(&format!("requests.{name}"))
 }
 
 fn is_name_part(name: &str) -> bool {

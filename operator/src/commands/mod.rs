@@ -6,8 +6,3 @@ pub(crate) mod listing;
 pub(crate) mod simulate;
 pub(crate) mod snapshot;
 pub(crate) mod validate;
-
-/// Reads: `1 pod`, `2 pods`.
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}

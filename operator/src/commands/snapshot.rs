@@ -5,9 +5,10 @@ use std::{
     process::ExitCode,
 };
 
+use berth_crds::shared::counted;
 use kube::Client;
 
-use super::{counted, listing};
+use super::listing;
 use crate::{
     cli::{ClusterArgs, Exit},
     files::keep::Keep,

@@ -7,10 +7,9 @@ use std::{
     process::ExitCode,
 };
 
-use berth_crds::{FieldPath, Origin, resolved::Profile};
+use berth_crds::{FieldPath, Origin, resolved::Profile, shared::counted};
 use berth_scheduler::Registry;
 
-use super::counted;
 use crate::{
     cli::Exit,
     files::{self, Message, field, profiles},

@@ -5,11 +5,12 @@ use std::{
     io::{self, Write},
 };
 
+use berth_crds::shared::counted;
 use berth_scheduler::{Explanation, RankedNode, RejectedNodes};
 use comfy_table::{CellAlignment, Table, presets};
 
 use super::Explained;
-use crate::{commands::counted, files::printable};
+use crate::files::printable;
 
 const BEST_NODES: usize = 3;
 const NAMES_SHOWN: usize = 3;

@@ -17,13 +17,12 @@ use std::{
     process::ExitCode,
 };
 
-use berth_crds::{SchedulerProfileSpec, resolve, resolved::Profile};
+use berth_crds::{SchedulerProfileSpec, resolve, resolved::Profile, shared::counted};
 use berth_scheduler::Registry;
 use clap::ValueEnum;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use self::report::{Report, Run};
-use super::counted;
 use crate::{
     cli::Exit,
     files::{

@@ -5,13 +5,14 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
+use berth_crds::shared::counted;
 use serde::Serialize;
 
 use super::{
     room::{self, Usage},
     trial::Outcome,
 };
-use crate::{commands::counted, files::cluster::Cluster};
+use crate::files::cluster::Cluster;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -2,10 +2,11 @@
 
 use std::io::{self, Write};
 
+use berth_crds::shared::counted;
 use comfy_table::{CellAlignment, ContentArrangement, Table, presets};
 
 use super::report::{Report, Run};
-use crate::{commands::counted, files::printable};
+use crate::files::printable;
 
 const MAX_GROUPS: usize = 5;
 
