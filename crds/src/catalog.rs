@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::{
     Suggestion,
-    resolved::ExtensionPoint::{self, *},
+    extension_point::ExtensionPoint::{self, *},
 };
 
 pub(crate) const FIT: &str = "NodeResourcesFit";

@@ -2,7 +2,11 @@
 
 use std::fmt;
 
-use crate::{MAX_TOTAL_WEIGHT, OriginError, resolved::ExtensionPoint};
+use crate::{OriginError, extension_point::ExtensionPoint};
+
+/// The most that a profile's score weights, without their signs, may add up to. A node's total
+/// then fits 32 bits.
+pub const MAX_TOTAL_WEIGHT: u64 = 20_000_000;
 
 /// A field that makes its profile invalid.
 ///

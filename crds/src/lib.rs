@@ -17,7 +17,9 @@
 //! ```
 
 mod catalog;
+mod extension_point;
 mod findings;
+mod last_good;
 mod names;
 mod origin;
 mod resolve;
@@ -30,10 +32,12 @@ pub mod spec;
 mod status;
 
 pub use catalog::Catalog;
-pub use findings::{Cause, Concern, FieldError, FieldPath, Segment, Suggestion, Warning};
+pub use findings::{
+    Cause, Concern, FieldError, FieldPath, MAX_TOTAL_WEIGHT, Segment, Suggestion, Warning,
+};
 pub use names::{is_dns_subdomain, is_label_value};
 pub use origin::{Origin, OriginError};
-pub use resolve::{MAX_TOTAL_WEIGHT, Resolution, resolve, resolve_json};
+pub use resolve::{Resolution, resolve, resolve_json};
 pub use shape::parse_spec;
 pub use spec::{SchedulerProfile, SchedulerProfileSpec};
 pub use status::{ConditionType, Diagnostic, DiagnosticCause, SchedulerProfileStatus};

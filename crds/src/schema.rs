@@ -1,4 +1,4 @@
-//! The parts of the CRD's schema that cannot be derived: its root, and its CEL rules.
+//! The parts of the CRD's schema that cannot be derived: its CEL rules and its open objects.
 //!
 //! The rules repeat a part of [`crate::resolve`], so that the commonest mistakes are refused at
 //! `kubectl apply`. None may refuse what `resolve` accepts.
@@ -8,40 +8,7 @@ use std::borrow::Cow;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 
-use crate::{
-    Cause, SchedulerProfile, SchedulerProfileSpec, SchedulerProfileStatus, catalog,
-    names::QUALIFIED_PATTERN, spec::OWNERS,
-};
-
-impl JsonSchema for SchedulerProfile {
-    fn schema_name() -> Cow<'static, str> {
-        "SchedulerProfile".into()
-    }
-
-    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        // An absent spec is an empty one. An absent status gets its fields' defaults, so that Flux
-        // does not take a profile that berth has never seen for healthy.
-        let mut spec = generator.subschema_for::<SchedulerProfileSpec>();
-        spec.insert("default".to_owned(), json!({}));
-        let mut status = generator.subschema_for::<SchedulerProfileStatus>();
-        status.insert("default".to_owned(), json!({}));
-
-        // Only the root sees the object's name, which an unset schedulerName stands for.
-        let name = |it: &str| {
-            format!("(has({it}.spec.schedulerName) ? {it}.spec.schedulerName : {it}.metadata.name)")
-        };
-        let immutable = format!("{} == {}", name("self"), name("oldSelf"));
-        let message = "is immutable, also when it was left to default to the object's name; \
-                       create another profile";
-        json_schema!({
-            "type": "object",
-            "description":
-                "A scheduler that berth runs, for the pods that name it in `spec.schedulerName`.",
-            "properties": {"spec": spec, "status": status},
-            "x-kubernetes-validations": [rule_at(".spec.schedulerName", &immutable, message)],
-        })
-    }
-}
+use crate::{Cause, catalog, names::QUALIFIED_PATTERN};
 
 /// Stands for an object whose fields the API server neither checks nor prunes.
 pub(crate) struct OpenObject;
@@ -60,15 +27,16 @@ fn rule(rule: &str, message: impl ToString) -> Value {
     json!({"rule": rule, "message": message.to_string()})
 }
 
-fn rule_at(field: &str, rule: &str, message: impl ToString) -> Value {
+pub(crate) fn rule_at(field: &str, rule: &str, message: impl ToString) -> Value {
     json!({"rule": rule, "message": message.to_string(), "fieldPath": field})
 }
 
-pub(crate) fn plugin_config_rules() -> Vec<Value> {
+/// `owners` pairs each argument with the built-in plugin that takes it.
+pub(crate) fn plugin_config_rules(owners: &[(&str, &str)]) -> Vec<Value> {
     // Any other name may be another crate's plugin or a misspelling: only the operator can tell.
     let built_in: Vec<_> = catalog::built_in().map(|name| format!("'{name}'")).collect();
     let not_built_in = format!("!(self.name in [{}])", built_in.join(", "));
-    let owned = OWNERS.iter().map(|(field, owner)| {
+    let owned = owners.iter().map(|(field, owner)| {
         rule_at(
             &format!(".args.{field}"),
             &format!(

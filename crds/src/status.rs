@@ -6,11 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    SchedulerProfileSpec,
-    resolved::{ExtensionPoint, Profile},
-    schema,
-};
+use crate::schema;
 
 /// Whether the scheduler runs, with which plugins, and why pods wait.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -192,28 +188,5 @@ impl SchedulerProfileStatus {
             Some(old) => *old = condition,
             None => self.conditions.push(condition),
         }
-    }
-
-    /// Records that `profile`, resolved from `spec` at `generation`, is the one in effect.
-    pub fn set_serving(&mut self, generation: i64, spec: &SchedulerProfileSpec, profile: &Profile) {
-        self.serving_generation = Some(generation);
-        self.scheduler_name = Some(profile.scheduler_name.clone());
-        self.last_good_spec = serde_json::to_value(spec).ok();
-        self.plugins = (profile.plugins.iter())
-            .filter(|(_, plugins)| !plugins.is_empty())
-            .map(|(point, plugins)| {
-                (point.to_string(), plugins.iter().map(|plugin| plugin.name.clone()).collect())
-            })
-            .collect();
-        self.score_weights = (profile.plugins_at(ExtensionPoint::Score).iter())
-            .map(|plugin| (plugin.name.clone(), plugin.weight))
-            .collect();
-    }
-
-    /// The last good spec and its generation, if they can be read. Whoever may write the status
-    /// may have written them, so the spec must be resolved again.
-    pub fn last_good(&self) -> Option<(i64, SchedulerProfileSpec)> {
-        let spec = SchedulerProfileSpec::deserialize(self.last_good_spec.as_ref()?).ok()?;
-        Some((self.serving_generation?, spec))
     }
 }

@@ -1,20 +1,18 @@
 //! The command line: one variant of [`Command`] for each subcommand.
 
 use std::{
-    error::Error,
     io::{self, Write},
-    path::PathBuf,
     process::ExitCode,
 };
 
 use berth_scheduler::Registry;
-use clap::{Args, CommandFactory, Parser, Subcommand};
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::{commands, run};
-
-/// How a command ends: with its own exit code, or with an error that is printed and exits with 1.
-pub(crate) type Exit = Result<ExitCode, Box<dyn Error>>;
+use crate::{
+    commands,
+    error::{Exit, describe},
+    run,
+};
 
 /// Runs a scheduler for each SchedulerProfile, and explains what it decides.
 #[derive(Debug, Parser)]
@@ -64,46 +62,6 @@ impl Cli {
         exit.unwrap_or_else(|error| {
             eprintln!("error: {}", describe(&*error));
             ExitCode::FAILURE
-        })
-    }
-}
-
-/// An error and its causes on one line, leaving out a cause that its wrapper already quotes.
-pub(crate) fn describe(error: &dyn Error) -> String {
-    let mut text = error.to_string();
-    for cause in
-        std::iter::successors(error.source(), |&cause| cause.source()).map(ToString::to_string)
-    {
-        if !text.contains(&cause) {
-            text = format!("{text}: {cause}");
-        }
-    }
-    text
-}
-
-/// kubectl's flags for finding a cluster.
-#[derive(Clone, Debug, Args)]
-#[command(next_help_heading = "Cluster")]
-pub(crate) struct ClusterArgs {
-    /// The kubeconfig to read [default: $KUBECONFIG, ~/.kube/config, then the pod's service account]
-    #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-    /// The kubeconfig's context to use [default: its current context]
-    #[arg(long, value_name = "NAME")]
-    context: Option<String>,
-}
-
-impl ClusterArgs {
-    /// Reads the configuration, without connecting.
-    pub(crate) async fn config(&self) -> Result<kube::Config, Box<dyn Error>> {
-        let options =
-            KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
-        Ok(match (&self.kubeconfig, &self.context) {
-            (Some(path), _) => {
-                kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?
-            }
-            (None, Some(_)) => kube::Config::from_kubeconfig(&options).await?,
-            (None, None) => kube::Config::infer().await?,
         })
     }
 }

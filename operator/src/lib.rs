@@ -10,7 +10,9 @@
 //! ```
 
 mod cli;
+mod cluster_args;
 mod commands;
+mod error;
 mod files;
 mod run;
 

@@ -3,9 +3,9 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use super::{
-    duration, percent,
     plugins::{Merged, runs},
     selectors,
+    values::{duration, percent},
 };
 use crate::{
     Catalog, Cause, Concern, FieldPath, SchedulerProfileSpec, Suggestion,

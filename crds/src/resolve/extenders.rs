@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, time::Duration};
 use http::uri::PathAndQuery;
 use k8s_openapi::ByteString;
 
-use super::duration;
+use super::values::duration;
 use crate::{
     Cause, Concern, FieldPath, Origin,
     findings::Findings,

@@ -8,21 +8,19 @@ mod extenders;
 mod plugins;
 mod rules;
 mod selectors;
+mod values;
 
-use std::{collections::BTreeSet, time::Duration};
+use std::collections::BTreeSet;
 
 use serde_json::Value;
 
+use self::values::percent;
 use crate::{
-    Catalog, Cause, FieldError, FieldPath, SchedulerProfileSpec, Warning,
+    Catalog, Cause, FieldError, FieldPath, MAX_TOTAL_WEIGHT, SchedulerProfileSpec, Warning,
     findings::Findings,
     parse_spec,
     resolved::{ExtensionPoint, Profile},
 };
-
-/// The most that a profile's score weights, without their signs, may add up to. A node's total
-/// then fits 32 bits.
-pub const MAX_TOTAL_WEIGHT: u64 = 20_000_000;
 
 /// The verdict on a spec.
 #[derive(Clone, Debug, PartialEq)]
@@ -97,18 +95,4 @@ fn check_total_weight(profile: &Profile, findings: &mut Findings) {
             FieldPath::spec().field(if extenders > plugins { "extenders" } else { "plugins" });
         findings.refuse(path, Cause::WeightsTooLarge(plugins + extenders));
     }
-}
-
-/// Narrows a number that the schema has already held to the range from 0 to 100.
-fn percent(value: impl TryInto<u8>) -> u8 {
-    value.try_into().unwrap_or(100)
-}
-
-fn duration(text: Option<&str>, path: FieldPath, findings: &mut Findings) -> Option<Duration> {
-    let text = text?;
-    let parsed = text.parse::<kube::core::Duration>().ok().filter(|it| !it.is_negative());
-    if parsed.is_none() {
-        findings.refuse(path, Cause::NotDuration(text.to_owned()));
-    }
-    parsed.map(Duration::from)
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::percent;
+use super::values::percent;
 use crate::{
     Cause, FieldPath,
     findings::Findings,

@@ -10,7 +10,7 @@ use k8s_openapi::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{FilterRule, ScoreRule};
+use super::rules::{FilterRule, ScoreRule};
 use crate::schema;
 
 /// Each field of [`PluginArgs`] that belongs to a built-in plugin, with that plugin.
@@ -40,7 +40,7 @@ pub(crate) const OWNERS: [(&str, &str); 21] = [
 
 /// One plugin's arguments.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[schemars(extend("x-kubernetes-validations" = schema::plugin_config_rules()))]
+#[schemars(extend("x-kubernetes-validations" = schema::plugin_config_rules(&OWNERS)))]
 #[non_exhaustive]
 pub struct PluginConfig {
     /// The plugin's name, such as NodeResourcesFit.

@@ -2,6 +2,7 @@
 
 mod args;
 mod extender;
+mod root;
 mod rules;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
@@ -10,7 +11,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::{args::*, extender::*, rules::*};
-use crate::{SchedulerProfileStatus, resolved::ExtensionPoint, schema};
+use crate::{SchedulerProfileStatus, extension_point::ExtensionPoint, schema};
 
 /// How pods are placed: an entry of KubeSchedulerConfiguration's `profiles`, with its extenders.
 /// An empty spec means kube-scheduler's defaults.

@@ -11,7 +11,7 @@ use kube::{
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::cli::describe;
+use crate::error::describe;
 
 const PAGE_SIZE: u32 = 500;
 const PAGE_TIMEOUT: Duration = Duration::from_secs(60);

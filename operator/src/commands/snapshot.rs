@@ -9,10 +9,7 @@ use berth_crds::shared::counted;
 use kube::Client;
 
 use super::listing;
-use crate::{
-    cli::{ClusterArgs, Exit},
-    files::keep::Keep,
-};
+use crate::{cluster_args::ClusterArgs, error::Exit, files::keep::Keep};
 
 const HEAD: &str = r#"{"apiVersion":"v1","kind":"List","items":["#;
 

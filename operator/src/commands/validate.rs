@@ -11,7 +11,7 @@ use berth_crds::{FieldPath, Origin, resolved::Profile, shared::counted};
 use berth_scheduler::Registry;
 
 use crate::{
-    cli::Exit,
+    error::Exit,
     files::{self, Message, field, profiles},
 };
 

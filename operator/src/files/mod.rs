@@ -11,89 +11,24 @@
 
 pub(crate) mod cluster;
 pub(crate) mod keep;
+mod manifest;
+mod message;
 mod objects;
 mod place;
 pub(crate) mod profiles;
 mod source;
 mod syntax;
 
-use std::{
-    fmt::{self, Display},
-    path::Path,
-    sync::Arc,
-};
+use std::{path::Path, sync::Arc};
 
 use berth_crds::FieldPath;
-use serde_json::Value;
 
-pub(crate) use self::place::Place;
-use self::source::Source;
-
-/// One Kubernetes object of a file.
-#[derive(Debug)]
-pub(crate) struct Manifest {
-    /// A map that has a `kind`.
-    pub(crate) json: Value,
-    pub(crate) place: Place,
-}
-
-impl Manifest {
-    pub(crate) fn kind(&self) -> &str {
-        self.json["kind"].as_str().unwrap_or_default()
-    }
-
-    pub(crate) fn api_version(&self) -> &str {
-        self.json["apiVersion"].as_str().unwrap_or_default()
-    }
-
-    /// The API group, which is empty for the core kinds.
-    pub(crate) fn group(&self) -> &str {
-        self.api_version().split_once('/').map_or("", |(group, _)| group)
-    }
-}
-
-/// Something to say about a place in a file. Reads: `cluster.yaml:12: what is wrong`.
-#[derive(Debug, PartialEq, thiserror::Error)]
-pub(crate) struct Message {
-    file: String,
-    line: Option<usize>,
-    text: String,
-}
-
-impl Message {
-    fn about_file(file: impl Display, text: impl Display) -> Self {
-        Self { file: file.to_string(), line: None, text: text.to_string() }
-    }
-
-    /// The message as compilers print theirs, which editors and CI systems turn into links.
-    pub(crate) fn labelled(self, label: &str) -> Self {
-        Self { text: format!("{label}: {}", self.text), ..self }
-    }
-}
-
-impl Display for Message {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
-        f.write_str(&printable(&format!("{}{line}: {}", self.file, self.text)))
-    }
-}
-
-/// `text` with its control characters escaped, so that a file cannot write to the terminal.
-pub(crate) fn printable(text: &str) -> String {
-    let mut escaped = String::with_capacity(text.len());
-    for c in text.chars() {
-        if c.is_control() { escaped.extend(c.escape_default()) } else { escaped.push(c) }
-    }
-    escaped
-}
-
-/// `a.b.c` as a path.
-pub(crate) fn field(dotted: &str) -> FieldPath {
-    dotted.split('.').fold(FieldPath::default(), |path, name| path.field(name))
-}
-
-/// Takes each object as it is read. An error ends the reading of that file.
-pub(crate) type Visit<'a> = &'a mut dyn FnMut(Manifest) -> Result<(), Message>;
+pub(crate) use self::{
+    manifest::Manifest,
+    message::{Message, printable},
+    place::{Place, field},
+};
+use self::{manifest::Visit, source::Source};
 
 /// Reads files, folders and `-` in the order given, and stops at the first error.
 pub(crate) fn read(paths: &[impl AsRef<Path>], visit: Visit) -> Result<(), Message> {

@@ -8,7 +8,11 @@ use std::fmt;
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
-use super::{Manifest, Message, Place, Visit};
+use super::{
+    manifest::{Manifest, Visit},
+    message::Message,
+    place::Place,
+};
 
 /// The reading of one document.
 pub(super) struct Objects<'a> {

@@ -6,7 +6,7 @@ use berth_crds::{FieldPath, Segment};
 use serde_saphyr::granit_parser::{Event, Parser};
 
 use super::{
-    Message,
+    message::Message,
     source::{Lines, Source},
 };
 
@@ -97,6 +97,11 @@ impl Place {
         let line_of = |path| ancestors(path).find_map(|path| found[path]).unwrap_or(1);
         paths.iter().map(|path| in_file(line_of(path))).collect()
     }
+}
+
+/// `a.b.c` as a path.
+pub(crate) fn field(dotted: &str) -> FieldPath {
+    dotted.split('.').fold(FieldPath::default(), |path, name| path.field(name))
 }
 
 /// The path itself, its parent, and so on to the root.

@@ -8,7 +8,7 @@ use std::{
 
 use walkdir::{DirEntry, WalkDir};
 
-use super::Message;
+use super::message::Message;
 
 const MAX_MIB: u64 = 512;
 const MAX_BYTES: u64 = MAX_MIB << 20;

@@ -6,7 +6,7 @@ use serde::de::DeserializeSeed;
 use serde_json::value::RawValue;
 use serde_saphyr::{MessageFormatter, UserMessageFormatter, budget::BudgetBreach};
 
-use super::{Message, Place, Visit, objects::Objects, source::Source};
+use super::{manifest::Visit, message::Message, objects::Objects, place::Place, source::Source};
 
 /// As deep as serde_json goes.
 const MAX_DEPTH: usize = 127;

@@ -6,7 +6,7 @@ use clap::ArgAction;
 use tracing_subscriber::filter::Targets;
 
 use super::{controller::Policy, logging};
-use crate::cli::ClusterArgs;
+use crate::cluster_args::ClusterArgs;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {

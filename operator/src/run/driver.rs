@@ -32,11 +32,12 @@ use super::{
     health::{Health, Part},
     logging,
     metrics::Metrics,
+    outlet::Outlet,
     pacing::Pacing,
     routing::Table,
     server::Scrape,
     watch::{Update, custom::News},
-    writer::{Outlet, Writer},
+    writer::Writer,
 };
 
 /// How long the engine may decide before the loop looks at the network again.

@@ -22,6 +22,7 @@ mod extenders;
 mod health;
 mod logging;
 mod metrics;
+mod outlet;
 mod pacing;
 mod routing;
 mod server;
@@ -54,7 +55,7 @@ use self::{
     routing::Routing,
     watch::Watcher,
 };
-use crate::cli::{Exit, describe};
+use crate::error::{Exit, describe};
 
 /// How long handing back the Lease may delay the exit.
 const RESIGN_DEADLINE: Duration = Duration::from_secs(1);

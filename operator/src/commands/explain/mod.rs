@@ -4,6 +4,7 @@
 //! operator is needed.
 
 mod profiles;
+mod report;
 mod text;
 
 use std::{
@@ -16,16 +17,17 @@ use std::{
     time::{SystemTime, UNIX_EPOCH},
 };
 
-use berth_scheduler::{Engine, Explanation, Input, Kind, ObjectKey, Options, Pod, Registry, Time};
+use berth_scheduler::{Engine, Input, Kind, ObjectKey, Options, Pod, Registry, Time};
 use clap::ValueEnum;
 use kube::Client;
-use serde::{Serialize, de::DeserializeSeed};
+use serde::de::DeserializeSeed;
 use serde_json::Value;
 
-use self::profiles::Profiles;
+use self::{profiles::Profiles, report::Explained};
 use super::listing;
 use crate::{
-    cli::{ClusterArgs, Exit},
+    cluster_args::ClusterArgs,
+    error::Exit,
     files::{
         cluster::{Cluster, Setting, WhatIf},
         printable,
@@ -60,20 +62,6 @@ pub(crate) struct Args {
 enum Format {
     Text,
     Json,
-}
-
-/// What is said of one pod.
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Explained<'a> {
-    pod: String,
-    scheduler_name: &'a str,
-    /// The profile by which it was judged. Without one, that was by kube-scheduler's defaults.
-    profile: Option<&'a str>,
-    /// The node that it is bound to.
-    node: Option<&'a str>,
-    #[serde(flatten)]
-    explanation: Explanation,
 }
 
 impl Args {

@@ -9,7 +9,7 @@ use berth_crds::shared::counted;
 use berth_scheduler::{Explanation, RankedNode, RejectedNodes};
 use comfy_table::{CellAlignment, Table, presets};
 
-use super::Explained;
+use super::report::Explained;
 use crate::files::printable;
 
 const BEST_NODES: usize = 3;

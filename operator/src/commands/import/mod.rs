@@ -4,6 +4,7 @@
 //! Messages point into the user's file, never into the result. Nothing is printed unless all of it
 //! is valid.
 
+mod convert;
 mod draft;
 mod retired;
 
@@ -20,15 +21,14 @@ use berth_crds::{
 };
 use serde_json::{Value, json};
 
-use self::draft::Draft;
+use self::draft::{DEFAULT_SCHEDULER, Draft};
 use super::validate::OperatorFlags;
 use crate::{
-    cli::Exit,
+    error::Exit,
     files::{self, Manifest, Message, field},
 };
 
 const KIND: &str = "KubeSchedulerConfiguration";
-const DEFAULT_SCHEDULER: &str = "default-scheduler";
 const VERSIONS: [&str; 3] = [
     "kubescheduler.config.k8s.io/v1",
     "kubescheduler.config.k8s.io/v1beta3",
@@ -84,7 +84,7 @@ impl Args {
         for config in &configs {
             check_top_level(config, &mut remarks);
             let count = config.json["profiles"].as_array().map_or(0, Vec::len).max(1);
-            drafts.extend((0..count).map(|index| Draft::new(config, index, catalog)));
+            drafts.extend((0..count).map(|index| convert::profile(config, index, catalog)));
         }
         self.name_all(&mut drafts, &mut remarks)?;
         let profiles: Vec<_> =

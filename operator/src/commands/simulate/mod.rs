@@ -24,7 +24,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use self::report::{Report, Run};
 use crate::{
-    cli::Exit,
+    error::Exit,
     files::{
         self, Message,
         cluster::{Cluster, WhatIf},

@@ -11,7 +11,7 @@ use k8s_openapi::{
     apimachinery::pkg::{api::resource::Quantity, apis::meta::v1::LabelSelectorRequirement},
 };
 
-use super::{Warnings, inventory::Inventory};
+use super::{inventory::Inventory, warnings::Warnings};
 use crate::files::{Message, Place, field};
 
 type Quantities = BTreeMap<String, Quantity>;

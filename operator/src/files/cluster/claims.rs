@@ -14,7 +14,7 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference},
 };
 
-use super::{Cluster, inventory::Inventory};
+use super::{contents::Cluster, inventory::Inventory};
 use crate::files::{Message, Place};
 
 const IS_DEFAULT: &str = "storageclass.kubernetes.io/is-default-class";

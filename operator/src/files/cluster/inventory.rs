@@ -5,11 +5,11 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use berth_crds::Suggestion;
+use berth_crds::{FieldPath, Segment, Suggestion};
 use berth_scheduler::Kind;
 use serde::de::DeserializeOwned;
 
-use super::{Setting, Warnings, field_path, spelling};
+use super::{spelling, warnings::Warnings};
 use crate::files::{self, Manifest, Message, Place, field, keep::Keep};
 
 /// The kinds that are read for what they do to pods, whether or not the engine follows them.
@@ -48,6 +48,14 @@ const CLUSTER_SCOPED: [&str; 11] = [
     "StorageClass",
     "VolumeAttachment",
 ];
+
+/// Where the files' objects are created.
+pub(crate) struct Setting<'a> {
+    /// That of objects that name none.
+    pub(crate) namespace: &'a str,
+    /// The objects that are there already, as a JSON array.
+    pub(crate) objects: String,
+}
 
 pub(super) struct Entry {
     pub(super) kind: &'static str,
@@ -212,4 +220,13 @@ fn warn_if_missed(manifest: &Manifest, warnings: &mut Warnings) {
 /// The `apiVersion` and `kind` of all that is read.
 fn kinds() -> impl Iterator<Item = (&'static str, &'static str)> {
     Kind::ALL.iter().map(|kind| (kind.api_version(), kind.name())).chain(OTHER_KINDS)
+}
+
+pub(super) fn field_path(path: &serde_path_to_error::Path) -> FieldPath {
+    let segments = path.iter().filter_map(|segment| match segment {
+        serde_path_to_error::Segment::Seq { index } => Some(Segment::Index(*index)),
+        serde_path_to_error::Segment::Map { key } => Some(Segment::Field(key.clone())),
+        _ => None,
+    });
+    segments.collect()
 }

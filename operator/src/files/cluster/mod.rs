@@ -6,8 +6,10 @@
 
 mod admission;
 mod claims;
+mod contents;
 mod inventory;
 mod spelling;
+mod warnings;
 mod workloads;
 
 use std::{
@@ -16,16 +18,20 @@ use std::{
     sync::Arc,
 };
 
-use berth_crds::{FieldPath, Segment};
-use berth_scheduler::{Kind, Object, ObjectKey};
+use berth_scheduler::ObjectKey;
 use k8s_openapi::{
     api::core::v1::{Namespace, Node, Pod, PodStatus},
     apimachinery::pkg::{api::resource::Quantity, apis::meta::v1::ObjectMeta},
     jiff::Timestamp,
 };
-use serde::{Serialize, de::DeserializeSeed};
 
-use self::{admission::Admission, claims::Claims, inventory::Inventory, workloads::Owners};
+use self::{
+    admission::Admission, claims::Claims, contents::decode, inventory::Inventory, workloads::Owners,
+};
+pub(crate) use self::{
+    contents::{Cluster, ClusterPod},
+    inventory::Setting,
+};
 use super::{Message, Place, field};
 
 const KUBELETS_MAX_PODS: &str = "110";
@@ -36,56 +42,6 @@ pub(crate) struct WhatIf<'a> {
     pub(crate) afresh: bool,
     /// Whether a node is lost, so that its pods wait to be placed elsewhere.
     pub(crate) loses: &'a mut dyn FnMut(&ObjectMeta) -> bool,
-}
-
-/// Where the files' objects are created.
-pub(crate) struct Setting<'a> {
-    /// That of objects that name none.
-    pub(crate) namespace: &'a str,
-    /// The objects that are there already, as a JSON array.
-    pub(crate) objects: String,
-}
-
-/// Everything that the engine is given.
-#[derive(Default)]
-pub(crate) struct Cluster {
-    /// All but the pods.
-    pub(crate) objects: Vec<Object>,
-    /// In the order of their creation.
-    pub(crate) pods: Vec<ClusterPod>,
-    pub(crate) lost_nodes: usize,
-    pub(crate) warnings: Warnings,
-}
-
-pub(crate) struct ClusterPod {
-    pub(crate) object: Object,
-    pub(crate) pod: Arc<berth_scheduler::Pod>,
-    /// It belongs to its node, and comes and goes with it: a DaemonSet's pod, or a static one.
-    pub(crate) is_daemon: bool,
-    /// Pods that do not exist yet follow all that do, in the order of their files.
-    order: (Timestamp, usize),
-}
-
-/// Warnings, of which only the first on each topic is located, and the others are counted.
-#[derive(Default)]
-pub(crate) struct Warnings(BTreeMap<String, (Message, usize)>);
-
-impl Warnings {
-    fn add(&mut self, topic: &str, message: impl FnOnce() -> Message) {
-        match self.0.get_mut(topic) {
-            Some((_, more)) => *more += 1,
-            None => drop(self.0.insert(topic.to_owned(), (message(), 0))),
-        }
-    }
-
-    pub(crate) fn into_messages(self) -> impl Iterator<Item = Message> {
-        self.0.into_values().map(|(mut message, more)| {
-            if more > 0 {
-                message.text += &format!(" (and {more} more like it)");
-            }
-            message
-        })
-    }
 }
 
 impl Cluster {
@@ -114,16 +70,6 @@ impl Cluster {
         builder.add_namespaces()?;
         builder.cluster.pods.sort_by_key(|pod| pod.order);
         Ok(builder.cluster)
-    }
-
-    pub(crate) fn nodes(&self) -> impl Iterator<Item = &Arc<berth_scheduler::Node>> {
-        self.objects.iter().filter_map(Object::as_node)
-    }
-
-    /// Adds an object, unless it is of a kind that the engine does not follow.
-    fn add(&mut self, object: &impl Serialize, place: &Place) -> Result<(), Message> {
-        self.objects.extend(decode(object, place)?);
-        Ok(())
     }
 }
 
@@ -279,40 +225,4 @@ fn is_daemon(metadata: &ObjectMeta) -> bool {
     is_mirror
         || workloads::controller(metadata)
             .is_some_and(|it| matches!(&*it.kind, "DaemonSet" | "Node"))
-}
-
-fn decode(object: &impl Serialize, place: &Place) -> Result<Option<Object>, Message> {
-    let json = serde_json::json!(object);
-    let text = |field: &str| json[field].as_str().unwrap_or_default();
-    let Some(kind) = Kind::find(text("apiVersion"), text("kind")) else { return Ok(None) };
-    let mut track = serde_path_to_error::Track::new();
-    let decoded = kind.deserialize(serde_path_to_error::Deserializer::new(&json, &mut track));
-    decoded
-        .map(Some)
-        .map_err(|error| place.message_at(&as_written(field_path(&track.path()), &json), error))
-}
-
-/// A request that equals its limit may be a copy of it, which the file does not hold.
-fn as_written(path: FieldPath, json: &serde_json::Value) -> FieldPath {
-    let value_at = |path: &FieldPath| {
-        path.segments().iter().fold(json, |value, segment| match segment {
-            Segment::Field(name) => &value[name],
-            Segment::Index(index) => &value[index],
-        })
-    };
-    let limit = path.segments().iter().map(|segment| match segment {
-        Segment::Field(name) if name == "requests" => Segment::Field("limits".to_owned()),
-        other => other.clone(),
-    });
-    let limit = limit.collect();
-    if value_at(&limit) == value_at(&path) { limit } else { path }
-}
-
-fn field_path(path: &serde_path_to_error::Path) -> FieldPath {
-    let segments = path.iter().filter_map(|segment| match segment {
-        serde_path_to_error::Segment::Seq { index } => Some(Segment::Index(*index)),
-        serde_path_to_error::Segment::Map { key } => Some(Segment::Field(key.clone())),
-        _ => None,
-    });
-    segments.collect()
 }

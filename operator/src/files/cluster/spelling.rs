@@ -13,7 +13,7 @@ use k8s_openapi::{
 };
 use serde_json::Value;
 
-use super::Warnings;
+use super::warnings::Warnings;
 use crate::files::Manifest;
 
 type Schema = LazyLock<Value>;

@@ -12,10 +12,7 @@ use k8s_openapi::{
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{
-    field_path,
-    inventory::{Entry, Inventory},
-};
+use super::inventory::{Entry, Inventory, field_path};
 use crate::files::{Message, field, keep::Keep};
 
 /// More than Kubernetes supports in one cluster.

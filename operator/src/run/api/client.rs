@@ -11,7 +11,7 @@ use kube::client::ConfigExt;
 use tower::{BoxError, ServiceBuilder, service_fn, util::BoxCloneSyncService};
 
 use super::{
-    Body,
+    body::{Body, boxed},
     http2::{Connector, Transport},
 };
 
@@ -54,6 +54,6 @@ fn through_proxy(mut config: kube::Config) -> Result<Client, Box<dyn Error>> {
     Ok(Client::new(service_fn(move |request: Request<Full<Bytes>>| {
         let request = request.map(|body| body.into_inner().unwrap_or_default().into());
         let client = client.clone();
-        async move { Ok(client.send(request).await?.map(super::boxed)) }
+        async move { Ok(client.send(request).await?.map(boxed)) }
     })))
 }

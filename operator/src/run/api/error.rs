@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use http::{Response, StatusCode, header};
+use http::{StatusCode, header, response::Parts};
 use serde::Deserialize;
 use tower::BoxError;
 
-use super::{Body, DEADLINE, read};
-use crate::{cli::describe, run::logging};
+use crate::{error::describe, run::logging};
 
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
 
@@ -77,18 +76,17 @@ impl ApiError {
         Self::Unanswered(describe(&*cause))
     }
 
-    pub(super) async fn from_response(response: Response<Body>) -> Self {
+    pub(super) fn from_response(head: &Parts, body: &[u8]) -> Self {
         #[derive(Deserialize)]
         struct Status {
             message: String,
         }
-        let status = response.status();
-        let retry_after = (response.headers().get(header::RETRY_AFTER))
+        let status = head.status;
+        let retry_after = (head.headers.get(header::RETRY_AFTER))
             .and_then(|value| value.to_str().ok()?.parse().ok())
             .map(|seconds| Duration::from_secs(seconds).min(LONGEST_RETRY_AFTER));
-        let body = read(response.into_body(), DEADLINE).await.unwrap_or_default();
-        let message = serde_json::from_slice::<Status>(&body).map_or_else(
-            |_| String::from_utf8_lossy(&body).trim().chars().take(300).collect(),
+        let message = serde_json::from_slice::<Status>(body).map_or_else(
+            |_| String::from_utf8_lossy(body).trim().chars().take(300).collect(),
             |body| body.message,
         );
         Self::Refused { status, message, retry_after }

@@ -29,7 +29,7 @@ use hyper_util::{
 use tokio::time::{sleep, timeout};
 use tower::{BoxError, ServiceExt};
 
-use super::Body;
+use super::body::{Body, boxed};
 
 /// For TCP and TLS together. Short, so that a stalled attempt does not outlast an outage by much.
 const CONNECT_DEADLINE: Duration = Duration::from_secs(3);
@@ -75,7 +75,7 @@ impl Transport {
             let pool = self.fallback.get_or_init(|| {
                 legacy::Client::builder(TokioExecutor::new()).build(self.connector.clone())
             });
-            return Ok(pool.request(request).await?.map(super::boxed));
+            return Ok(pool.request(request).await?.map(boxed));
         };
         let response = {
             let (mut head, body) = request.into_parts();
@@ -90,7 +90,7 @@ impl Transport {
             }
             response
         };
-        Ok(response.await?.map(|stream| super::boxed(Incoming(stream))))
+        Ok(response.await?.map(|stream| boxed(Incoming(stream))))
     }
 
     /// The session, unless it has broken or the server has asked us to go away.

@@ -4,6 +4,7 @@
 //! itself, which would let a deposed leader go on writing. A [`Connection`] is one HTTP/2 connection
 //! that retries nothing and puts a deadline on every request.
 
+mod body;
 mod client;
 mod error;
 mod http2;
@@ -15,13 +16,16 @@ use std::{
 
 use bytes::Bytes;
 use http::{HeaderValue, Method, Request, Response, StatusCode, header};
-use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
+use http_body_util::Full;
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::time::timeout;
-use tower::{BoxError, ServiceExt};
+use tower::ServiceExt;
 
-use self::client::Client;
 pub(super) use self::error::ApiError;
+use self::{
+    body::{Body, for_each_chunk, read},
+    client::Client,
+};
 use super::metrics::Metrics;
 
 /// How long an answer may take to begin, and again to arrive. Webhooks get 10 seconds by default.
@@ -32,9 +36,6 @@ pub(super) const JSON: &str = "application/json";
 pub(super) const MERGE_PATCH: &str = "application/merge-patch+json";
 pub(super) const JSON_PATCH: &str = "application/json-patch+json";
 pub(super) const STRATEGIC_MERGE_PATCH: &str = "application/strategic-merge-patch+json";
-
-/// An answer's body, as it streams in.
-pub(super) type Body = UnsyncBoxBody<Bytes, ApiError>;
 
 /// A request that can be sent many times.
 #[derive(Clone, Debug)]
@@ -112,7 +113,7 @@ impl Connection {
         if response.status().is_success() {
             Ok(response.into_body())
         } else {
-            Err(Box::pin(ApiError::from_response(response)).await)
+            Err(Box::pin(refusal(response)).await)
         }
     }
 
@@ -190,30 +191,7 @@ impl Connection {
     }
 }
 
-fn boxed<B>(body: B) -> Body
-where
-    B: hyper::body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
-{
-    body.map_err(|error| ApiError::broken(error.into())).boxed_unsync()
-}
-
-/// Copies each chunk as it comes, so that a page of a list is never held twice.
-async fn read(body: Body, deadline: Duration) -> Result<Vec<u8>, ApiError> {
-    let mut whole = Vec::new();
-    for_each_chunk(body, deadline, |chunk| whole.extend_from_slice(&chunk)).await?;
-    Ok(whole)
-}
-
-async fn for_each_chunk(
-    mut body: Body,
-    deadline: Duration,
-    mut take: impl FnMut(Bytes),
-) -> Result<(), ApiError> {
-    let reading = async {
-        while let Some(frame) = body.frame().await {
-            frame?.into_data().into_iter().for_each(&mut take);
-        }
-        Ok(())
-    };
-    timeout(deadline, reading).await.map_err(|_| ApiError::silence(deadline))?
+async fn refusal(response: Response<Body>) -> ApiError {
+    let (head, body) = response.into_parts();
+    ApiError::from_response(&head, &read(body, DEADLINE).await.unwrap_or_default())
 }

@@ -18,9 +18,9 @@ use hyper_util::{
 };
 use tokio::time::timeout;
 
-use super::{Cause, tls};
+use super::{error::Cause, tls};
 use crate::{
-    cli::describe,
+    error::describe,
     run::api::{Connection, JSON},
 };
 

@@ -5,82 +5,28 @@
 //! Nothing is read or kept before the first call, or for long after the last.
 
 mod client;
+mod error;
 mod objects;
 mod tls;
 mod wire;
 
-use std::{
-    cell::RefCell,
-    collections::HashMap,
-    rc::Rc,
-    time::{Duration, Instant},
-};
+use std::{cell::RefCell, collections::HashMap, rc::Rc, time::Instant};
 
 use berth_scheduler::{
     Pod,
     extender::{Call, Extender, Question, Reply},
 };
-use http::StatusCode;
 use tokio::sync::Semaphore;
 
-use self::{client::Clients, objects::Objects};
-use super::{api::ApiError, logging, metrics::Metrics, writer::Outlet};
+use self::{
+    client::Clients,
+    error::{Cause, Fault},
+    objects::Objects,
+};
+use super::{logging, metrics::Metrics, outlet::Outlet};
 
 /// How many pods one extender is asked to bind at a time.
 const BINDINGS_AT_ONCE: usize = 32;
-/// Of the text that an extender can bring into a pod's status and the log.
-const MAX_TEXT_BYTES: usize = 1024;
-
-/// Why a call brought no usable answer, in the words that the pod will show.
-#[derive(Debug, thiserror::Error)]
-#[error("failed {verb} with extender at URL {url_prefix}/{verb}{}{}", cause.separator(), clipped(&cause.to_string()))]
-pub(super) struct Fault {
-    url_prefix: String,
-    verb: String,
-    cause: Cause,
-}
-
-#[derive(Debug, thiserror::Error)]
-enum Cause {
-    #[error("code {}", .0.as_u16())]
-    Status(StatusCode),
-    /// Its answer has an `Error`.
-    #[error("{0}")]
-    Refused(String),
-    #[error("{0}")]
-    Unreachable(String),
-    #[error("{0}")]
-    Interrupted(String),
-    #[error("timeout: no answer within {0:?}")]
-    Timeout(Duration),
-    #[error("the answer is too large: the limit is {0} bytes")]
-    TooLarge(usize),
-    #[error("the answer is invalid: {0}")]
-    Invalid(#[from] serde_json::Error),
-    #[error("tlsConfig: {0}")]
-    Tls(#[from] tls::TlsError),
-    #[error("cannot read what it is to be sent: {0}")]
-    Objects(#[from] ApiError),
-    #[error("the pod is gone")]
-    PodGone,
-}
-
-impl Cause {
-    /// As kube-scheduler has it, for those who match on its messages.
-    fn separator(&self) -> &'static str {
-        if matches!(self, Self::Status(_)) { ", " } else { ": " }
-    }
-}
-
-impl Fault {
-    /// Whether the extender may have got the request, and may still be acting on it.
-    pub(super) fn is_in_doubt(&self) -> bool {
-        matches!(
-            self.cause,
-            Cause::Timeout(_) | Cause::Interrupted(_) | Cause::Status(StatusCode::GATEWAY_TIMEOUT)
-        )
-    }
-}
 
 pub(super) struct Extenders {
     outlet: Rc<Outlet>,
@@ -203,8 +149,4 @@ impl Extenders {
             fault
         })
     }
-}
-
-fn clipped(text: &str) -> &str {
-    &text[..text.floor_char_boundary(MAX_TEXT_BYTES)]
 }

@@ -12,7 +12,7 @@ use berth_scheduler::{
 use serde::{Deserialize, Serialize};
 use serde_json::{json, value::RawValue};
 
-use super::{Cause, objects::Whole};
+use super::{error::Cause, objects::Whole};
 
 #[derive(Serialize)]
 #[serde(rename_all = "PascalCase")]

@@ -13,9 +13,8 @@ use serde::de::IgnoredAny;
 use tokio::{sync::watch, time::timeout};
 
 use super::{
-    Table,
     certificate::{self, Certificate, Presented},
-    rules::ROUTED_LABEL,
+    rules::{ROUTED_LABEL, Table},
 };
 use crate::run::{
     api::{ApiError, Call, Connection, JSON},
@@ -194,7 +193,7 @@ fn remember<'a>(annotation: &'a str, table: &'a Table) -> Vec<&'a str> {
 
 #[test]
 fn names_that_are_served_are_remembered_beyond_the_limit() {
-    let rule = super::Rule::new("new", &Default::default()).unwrap();
+    let rule = super::rules::Rule::new("new", &Default::default()).unwrap();
     let table = Table { rules: vec![rule], served: ["0".to_owned(), "new".to_owned()].into() };
     let annotation =
         (0..NAMES_REMEMBERED + 3).map(|number| number.to_string()).collect::<Vec<_>>().join(",");

@@ -23,9 +23,8 @@ use tokio_rustls::TlsAcceptor;
 use warp::Filter;
 
 use super::{
-    Table,
     certificate::Presented,
-    rules::{self, Labels},
+    rules::{self, Labels, Table},
 };
 use crate::run::{
     api::{Call, Connection},

@@ -9,14 +9,12 @@ use berth_scheduler::{Outcome, Pod, extender::Extender};
 use http::{Method, StatusCode};
 use tokio::time::sleep_until;
 
-use super::{
-    bodies::{Binding, Metadata, Target},
-    outlet::{LivePod, Outlet, pod_path},
-};
+use super::bodies::{Binding, Metadata, Target};
 use crate::run::{
     api::{ApiError, Call, JSON},
     backoff::Backoff,
     extenders::Extenders,
+    outlet::{LivePod, Outlet, pod_path},
 };
 
 /// The API server abandons a write after 34 seconds, even if its client has gone.

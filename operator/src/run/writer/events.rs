@@ -14,8 +14,10 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use serde::Serialize;
 use serde_json::json;
 
-use super::outlet::Outlet;
-use crate::run::api::{Call, JSON, MERGE_PATCH};
+use crate::run::{
+    api::{Call, JSON, MERGE_PATCH},
+    outlet::Outlet,
+};
 
 /// How many Events may be queued, and how many warnings are remembered.
 const CAPACITY: usize = 20_000;

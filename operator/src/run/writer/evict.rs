@@ -9,9 +9,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use super::{
     bodies::{Condition, DeleteOptions, Metadata, Status, StatusPatch},
     events::{Occurrence, Subject},
+};
+use crate::run::{
+    api::{ApiError, Call, JSON, STRATEGIC_MERGE_PATCH},
     outlet::{Outlet, pod_path},
 };
-use crate::run::api::{ApiError, Call, JSON, STRATEGIC_MERGE_PATCH};
 
 /// A plan goes stale, so after this long the engine is left to make a new one.
 const PATIENCE: Duration = Duration::from_secs(3);

@@ -11,7 +11,6 @@ mod bind;
 mod bodies;
 mod events;
 mod evict;
-mod outlet;
 mod statuses;
 
 use std::{
@@ -27,15 +26,12 @@ use berth_scheduler::{
 use http::{Method, StatusCode};
 use tokio::task::{JoinError, JoinSet};
 
+pub(super) use self::events::{Occurrence, Subject};
 use self::{
     events::Events,
     statuses::{Change, Statuses},
 };
-pub(super) use self::{
-    events::{Occurrence, Subject},
-    outlet::Outlet,
-};
-use super::{api::Call, extenders::Extenders, metrics::Metrics};
+use super::{api::Call, extenders::Extenders, metrics::Metrics, outlet::Outlet};
 
 /// The API server allows 100 requests at a time on one connection.
 const IN_FLIGHT: usize = 96;

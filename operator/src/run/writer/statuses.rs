@@ -10,13 +10,11 @@ use berth_scheduler::{Condition, Nomination, Pod};
 use http::{Method, StatusCode};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use super::{
-    bodies::{self, Metadata, Status, StatusPatch},
-    outlet::{Outlet, pod_path},
-};
+use super::bodies::{self, Metadata, Status, StatusPatch};
 use crate::run::{
     api::{ApiError, Call, STRATEGIC_MERGE_PATCH},
     backoff::Backoff,
+    outlet::{Outlet, pod_path},
 };
 
 pub(super) struct Change {

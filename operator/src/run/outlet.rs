@@ -10,14 +10,14 @@ use berth_scheduler::Pod;
 use serde::Deserialize;
 use tokio::time::sleep_until;
 
-use crate::run::{
+use super::{
     api::{ApiError, Call, Connection},
     backoff::Backoff,
     election::Mandate,
     metrics::Metrics,
 };
 
-pub(in crate::run) struct Outlet {
+pub(super) struct Outlet {
     connection: Connection,
     mandate: Mandate,
     limit: Option<RateLimit>,
@@ -29,7 +29,7 @@ pub(in crate::run) struct Outlet {
 }
 
 impl Outlet {
-    pub(in crate::run) fn new(
+    pub(super) fn new(
         connection: Connection,
         mandate: Mandate,
         per_second: Option<NonZeroU32>,
@@ -51,7 +51,7 @@ impl Outlet {
     }
 
     /// Sends a write once.
-    pub(in crate::run) async fn send(&self, call: &Call) -> Result<(), ApiError> {
+    pub(super) async fn send(&self, call: &Call) -> Result<(), ApiError> {
         self.await_turn().await;
         self.send_now(call).await
     }
@@ -82,12 +82,12 @@ impl Outlet {
     }
 
     /// For reads, which need no turn.
-    pub(in crate::run) fn connection(&self) -> &Connection {
+    pub(super) fn connection(&self) -> &Connection {
         &self.connection
     }
 
     /// For what has others write: it returns only while the term holds.
-    pub(in crate::run) async fn check_mandate(&self) {
+    pub(super) async fn check_mandate(&self) {
         self.mandate.check().await;
     }
 

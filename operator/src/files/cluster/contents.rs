@@ -1,0 +1,70 @@
+//! A cluster's objects, in the form that the engine takes.
+
+use std::sync::Arc;
+
+use berth_crds::{FieldPath, Segment};
+use berth_scheduler::{Kind, Object};
+use k8s_openapi::jiff::Timestamp;
+use serde::{Serialize, de::DeserializeSeed};
+
+use super::{inventory::field_path, warnings::Warnings};
+use crate::files::{Message, Place};
+
+/// Everything that the engine is given.
+#[derive(Default)]
+pub(crate) struct Cluster {
+    /// All but the pods.
+    pub(crate) objects: Vec<Object>,
+    /// In the order of their creation.
+    pub(crate) pods: Vec<ClusterPod>,
+    pub(crate) lost_nodes: usize,
+    pub(crate) warnings: Warnings,
+}
+
+pub(crate) struct ClusterPod {
+    pub(crate) object: Object,
+    pub(crate) pod: Arc<berth_scheduler::Pod>,
+    /// It belongs to its node, and comes and goes with it: a DaemonSet's pod, or a static one.
+    pub(crate) is_daemon: bool,
+    /// Pods that do not exist yet follow all that do, in the order of their files.
+    pub(super) order: (Timestamp, usize),
+}
+
+impl Cluster {
+    pub(crate) fn nodes(&self) -> impl Iterator<Item = &Arc<berth_scheduler::Node>> {
+        self.objects.iter().filter_map(Object::as_node)
+    }
+
+    /// Adds an object, unless it is of a kind that the engine does not follow.
+    pub(super) fn add(&mut self, object: &impl Serialize, place: &Place) -> Result<(), Message> {
+        self.objects.extend(decode(object, place)?);
+        Ok(())
+    }
+}
+
+pub(super) fn decode(object: &impl Serialize, place: &Place) -> Result<Option<Object>, Message> {
+    let json = serde_json::json!(object);
+    let text = |field: &str| json[field].as_str().unwrap_or_default();
+    let Some(kind) = Kind::find(text("apiVersion"), text("kind")) else { return Ok(None) };
+    let mut track = serde_path_to_error::Track::new();
+    let decoded = kind.deserialize(serde_path_to_error::Deserializer::new(&json, &mut track));
+    decoded
+        .map(Some)
+        .map_err(|error| place.message_at(&as_written(field_path(&track.path()), &json), error))
+}
+
+/// A request that equals its limit may be a copy of it, which the file does not hold.
+fn as_written(path: FieldPath, json: &serde_json::Value) -> FieldPath {
+    let value_at = |path: &FieldPath| {
+        path.segments().iter().fold(json, |value, segment| match segment {
+            Segment::Field(name) => &value[name],
+            Segment::Index(index) => &value[index],
+        })
+    };
+    let limit = path.segments().iter().map(|segment| match segment {
+        Segment::Field(name) if name == "requests" => Segment::Field("limits".to_owned()),
+        other => other.clone(),
+    });
+    let limit = limit.collect();
+    if value_at(&limit) == value_at(&path) { limit } else { path }
+}
