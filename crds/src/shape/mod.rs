@@ -36,7 +36,7 @@ pub fn parse_spec(json: &Value) -> (SchedulerProfileSpec, Vec<FieldError>) {
 }
 
 fn check(value: &mut Value, outline: &Outline, path: &FieldPath, errors: &mut Vec<FieldError>) {
-    let verdict = match (outline, &mut *value) {
+    let result = match (outline, &mut *value) {
         (Outline::Open, Value::Object(_)) | (Outline::Boolean, Value::Bool(_)) => Ok(()),
         (Outline::Object(known), Value::Object(fields)) => {
             return check_fields(fields, known, path, errors);
@@ -60,9 +60,9 @@ fn check(value: &mut Value, outline: &Outline, path: &FieldPath, errors: &mut Ve
             Err(Cause::WrongType { expected: type_name(expected), found: type_of(found) })
         }
     };
-    if let Err(cause) = verdict {
+    if let Err(cause) = result {
         errors.push(path.clone().error(cause));
-        *value = stand_in(outline);
+        *value = placeholder(outline);
     }
 }
 
@@ -96,7 +96,7 @@ fn check_fields(
     for Field { name, outline, .. } in known.iter().filter(|field| field.is_required) {
         if !fields.contains_key(name) {
             errors.push(path.field(name).error(Cause::Required));
-            fields.insert(name.clone(), stand_in(outline));
+            fields.insert(name.clone(), placeholder(outline));
         }
     }
 }
@@ -134,11 +134,11 @@ fn check_length(len: usize, length: &Length, unit: &'static str) -> Result<(), C
 }
 
 /// A value that deserializes as the outline's type.
-fn stand_in(outline: &Outline) -> Value {
+fn placeholder(outline: &Outline) -> Value {
     match outline {
         Outline::Open | Outline::Map(_) => Map::new().into(),
         Outline::Object(fields) => (fields.iter().filter(|field| field.is_required))
-            .map(|field| (field.name.clone(), stand_in(&field.outline)))
+            .map(|field| (field.name.clone(), placeholder(&field.outline)))
             .collect(),
         Outline::List(..) => Value::Array(Vec::new()),
         Outline::Text { choices, .. } => choices.first().cloned().unwrap_or_default().into(),

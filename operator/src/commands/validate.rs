@@ -44,22 +44,22 @@ pub(super) struct OperatorFlags {
 
 impl OperatorFlags {
     /// The fields of `profile` that an operator with these flags refuses, and what each needs.
-    pub(super) fn lacking(&self, profile: &Profile) -> Vec<(FieldPath, String)> {
-        let mut lacking = Vec::new();
+    pub(super) fn missing_for(&self, profile: &Profile) -> Vec<(FieldPath, String)> {
+        let mut missing = Vec::new();
         if profile.scheduler_name == "default-scheduler" && !self.allow_default_scheduler {
-            lacking.push((field("spec.schedulerName"), "--allow-default-scheduler".to_owned()));
+            missing.push((field("spec.schedulerName"), "--allow-default-scheduler".to_owned()));
         }
         if profile.route.is_some() && !self.allow_routing {
-            lacking.push((field("spec.route"), "--allow-routing".to_owned()));
+            missing.push((field("spec.route"), "--allow-routing".to_owned()));
         }
         for extender in &profile.extenders {
             if !self.allow_extender.contains(&extender.origin) {
                 let path = field("spec.extenders").index(extender.index).field("urlPrefix");
-                lacking.push((path, format!("--allow-extender={}", extender.origin)));
+                missing.push((path, format!("--allow-extender={}", extender.origin)));
             }
         }
         let needs = |(path, flag)| (path, format!("needs berth to run with {flag}"));
-        lacking.into_iter().map(needs).collect()
+        missing.into_iter().map(needs).collect()
     }
 }
 
@@ -70,17 +70,17 @@ impl Args {
         let mut holders = BTreeMap::new();
         let unreadable = files::read_all(&self.files, &mut |manifest| {
             saw_upstream_config |= manifest.kind() == "KubeSchedulerConfiguration";
-            let Some(verdict) = profiles::judge(&manifest, registry) else { return Ok(()) };
+            let Some(checked) = profiles::check(&manifest, registry) else { return Ok(()) };
             profiles += 1;
-            warnings.extend(verdict.warnings);
-            match verdict.profile {
+            warnings.extend(checked.warnings);
+            match checked.profile {
                 Err(found) => errors.extend(found),
                 Ok(profile) => {
-                    warnings.extend(verdict.place.messages(self.flags.lacking(&profile)));
+                    warnings.extend(checked.place.messages(self.flags.missing_for(&profile)));
                     let name = profile.scheduler_name;
-                    let holder = holders.entry(name.clone()).or_insert(verdict.name.clone());
-                    if *holder != verdict.name {
-                        errors.push(verdict.place.message_at(
+                    let holder = holders.entry(name.clone()).or_insert(checked.name.clone());
+                    if *holder != checked.name {
+                        errors.push(checked.place.message_at(
                             &field("spec.schedulerName"),
                             format_args!("profile {holder:?} is also {name:?}; only one can serve"),
                         ));

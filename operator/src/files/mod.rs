@@ -44,7 +44,7 @@ pub(crate) fn read_all(paths: &[impl AsRef<Path>], visit: Visit) -> Vec<Message>
 /// Reads objects that come from no file. `name` stands for one in messages.
 fn read_text(name: &str, text: String, visit: Visit) -> Result<(), Message> {
     let source =
-        Source { name: name.to_owned(), text, lines: source::Lines::After(0), found: false };
+        Source { name: name.to_owned(), text, lines: source::Lines::After(0), from_folder: false };
     syntax::read(&Arc::new(source), visit)
 }
 

@@ -73,7 +73,7 @@ impl<'a> Objects<'a> {
             Some(field) => {
                 let message = place.message(format_args!("not a Kubernetes object: no {field}"));
                 // A Helm chart's values, say. Half an object is a mistake wherever it is.
-                if place.was_found() && json.get("metadata").is_none() {
+                if place.is_from_folder() && json.get("metadata").is_none() {
                     eprintln!("{}", message.labelled("skipped"));
                     return Ok(());
                 }

@@ -31,8 +31,8 @@ impl Place {
         Self { path: self.path.index(index), ..self.clone() }
     }
 
-    pub(super) fn was_found(&self) -> bool {
-        self.source.found
+    pub(super) fn is_from_folder(&self) -> bool {
+        self.source.from_folder
     }
 
     /// A message about this value as a whole.
@@ -70,7 +70,7 @@ impl Place {
             name: self.source.name.clone(),
             text: text.to_owned(),
             lines: if is_literal_block { Lines::After(line) } else { Lines::Within(line) },
-            found: false,
+            from_folder: false,
         }
     }
 

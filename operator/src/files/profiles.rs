@@ -12,7 +12,7 @@ use super::{Manifest, Message, Place, field};
 const ROOT_FIELDS: [&str; 5] = ["apiVersion", "kind", "metadata", "spec", "status"];
 
 /// A profile that was read, valid or not.
-pub(crate) struct Verdict {
+pub(crate) struct CheckedProfile {
     pub(crate) name: String,
     pub(crate) place: Place,
     pub(crate) profile: Result<Profile, Vec<Message>>,
@@ -20,7 +20,7 @@ pub(crate) struct Verdict {
 }
 
 /// Judges an object that is a profile or is meant as one, and passes over any other.
-pub(crate) fn judge(manifest: &Manifest, registry: &Registry) -> Option<Verdict> {
+pub(crate) fn check(manifest: &Manifest, registry: &Registry) -> Option<CheckedProfile> {
     let Manifest { json, place } = manifest;
     let (kind, api_version) = (SchedulerProfile::kind(&()), SchedulerProfile::api_version(&()));
     if manifest.kind() != kind && manifest.group() != SchedulerProfile::group(&()) {
@@ -62,7 +62,7 @@ pub(crate) fn judge(manifest: &Manifest, registry: &Registry) -> Option<Verdict>
         }
     };
     let warnings = place.messages(resolution.warnings.into_iter().map(|it| (it.path, it.concern)));
-    Some(Verdict { name: name.to_owned(), place: place.clone(), profile, warnings })
+    Some(CheckedProfile { name: name.to_owned(), place: place.clone(), profile, warnings })
 }
 
 fn locate(place: &Place, errors: Vec<FieldError>) -> Vec<Message> {

@@ -20,7 +20,7 @@ pub(super) struct Source {
     pub(super) text: String,
     pub(super) lines: Lines,
     /// It was found in a folder, where files that are no manifests are to be expected.
-    pub(super) found: bool,
+    pub(super) from_folder: bool,
 }
 
 /// How a source's lines relate to those of the file that the user sees.
@@ -79,16 +79,16 @@ fn open_folder(folder: &Path) -> impl Iterator<Item = Result<Source, Message>> {
     })
 }
 
-fn open(path: &Path, found: bool) -> Result<Source, Message> {
+fn open(path: &Path, from_folder: bool) -> Result<Source, Message> {
     let name = path.display().to_string();
     let file = File::open(path).map_err(|error| Message::about_file(&name, error))?;
     if file.metadata().is_ok_and(|metadata| metadata.len() > MAX_BYTES) {
         return Err(too_large(&name));
     }
-    decode(name, file, found)
+    decode(name, file, from_folder)
 }
 
-fn decode(name: String, reader: impl Read, found: bool) -> Result<Source, Message> {
+fn decode(name: String, reader: impl Read, from_folder: bool) -> Result<Source, Message> {
     let mut bytes = Vec::new();
     let read = reader.take(MAX_BYTES + 1).read_to_end(&mut bytes);
     if read.map_err(|error| Message::about_file(&name, error))? as u64 > MAX_BYTES {
@@ -96,7 +96,7 @@ fn decode(name: String, reader: impl Read, found: bool) -> Result<Source, Messag
     }
     // A byte-order mark selects UTF-16.
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-    let source = Source { name, text: text.into_owned(), lines: Lines::After(0), found };
+    let source = Source { name, text: text.into_owned(), lines: Lines::After(0), from_folder };
     match source.text.find(|c| c == '\0' || (malformed && c == char::REPLACEMENT_CHARACTER)) {
         Some(at) => Err(source.message(
             Some(source.line(at, 1)),

@@ -28,15 +28,15 @@ use super::{
     api::Connection,
     clock,
     controller::{Controller, Schedulers, status::reduce_to_counts},
-    election::{Mandate, Term},
+    election::{LeaseGuard, Term},
+    fenced_client::FencedClient,
     health::{Health, Part},
     logging,
     metrics::Metrics,
-    outlet::Outlet,
     pacing::Pacing,
     routing::Table,
     server::Scrape,
-    watch::{Update, custom::News},
+    watch::{Update, custom::WatchResult},
     writer::Writer,
 };
 
@@ -44,20 +44,20 @@ use super::{
 const SLICE: Duration = Duration::from_millis(10);
 const TICK: Duration = Duration::from_secs(1);
 /// How long a watch may be out of step before the profiles' statuses say so.
-const GRACE: Duration = Duration::from_secs(15);
+const UNSYNCED_GRACE: Duration = Duration::from_secs(15);
 /// How long a stop waits for writes.
-const DRAIN: Duration = Duration::from_secs(3);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(3);
 const PROFILES: &str = "schedulerprofiles";
 
 pub(super) struct Inbox {
     pub(super) updates: mpsc::Receiver<Update>,
-    pub(super) profiles: mpsc::Receiver<News<DynamicObject>>,
+    pub(super) profiles: mpsc::Receiver<WatchResult<DynamicObject>>,
     pub(super) orphaned: watch::Receiver<BTreeSet<String>>,
     pub(super) terms: watch::Receiver<Term>,
     pub(super) scrapes: mpsc::Receiver<Scrape>,
 }
 
-pub(super) struct Surroundings {
+pub(super) struct Context {
     pub(super) writes: Connection,
     pub(super) writes_per_second: Option<NonZeroU32>,
     pub(super) status_counts_only: bool,
@@ -71,9 +71,9 @@ pub(super) struct Surroundings {
 }
 
 /// What exists only during a term. Dropping it drops every write.
-struct Office {
+struct LeaderState {
     term: u64,
-    outlet: Rc<Outlet>,
+    client: Rc<FencedClient>,
     writer: Writer,
     status_writes: JoinSet<()>,
     next_status: Instant,
@@ -83,11 +83,11 @@ pub(super) struct Driver {
     engine: Engine,
     controller: Controller,
     inbox: Inbox,
-    around: Surroundings,
-    office: Option<Office>,
+    context: Context,
+    leader: Option<LeaderState>,
     /// The watches that are out of step, and why.
-    lagging: BTreeMap<&'static str, String>,
-    lagging_since: Instant,
+    unsynced: BTreeMap<&'static str, String>,
+    unsynced_since: Instant,
     caught_up_for: u64,
     next_tick: Instant,
     answers: Vec<Input>,
@@ -98,20 +98,20 @@ impl Driver {
         engine: Engine,
         controller: Controller,
         inbox: Inbox,
-        around: Surroundings,
+        context: Context,
     ) -> Self {
         let kinds = Kind::ALL.iter().filter(|kind| **kind != Kind::PodGroup);
         let watched = kinds.map(|kind| kind.plural()).chain([PROFILES]);
-        let lagging = watched.map(|plural| (plural, unlisted(plural))).collect();
+        let unsynced = watched.map(|plural| (plural, unlisted(plural))).collect();
         let now = Instant::now();
         Self {
             engine,
             controller,
             inbox,
-            around,
-            office: None,
-            lagging,
-            lagging_since: now,
+            context,
+            leader: None,
+            unsynced,
+            unsynced_since: now,
             caught_up_for: 0,
             next_tick: now,
             answers: Vec::new(),
@@ -130,15 +130,15 @@ impl Driver {
             }
             let Inbox { updates, profiles, orphaned, terms, scrapes } = &mut self.inbox;
             let answers = async {
-                match &mut self.office {
-                    Some(office) => office.writer.answers(&mut self.answers).await,
+                match &mut self.leader {
+                    Some(leader) => leader.writer.answers(&mut self.answers).await,
                     None => std::future::pending().await,
                 }
             };
             tokio::select! {
                 () = &mut stop => break,
                 Some(update) = updates.recv() => self.update(update),
-                Some(news) = profiles.recv() => self.profile_news(news),
+                Some(result) = profiles.recv() => self.handle_profile_event(result),
                 Ok(()) = orphaned.changed() => {
                     let orphaned = orphaned.borrow_and_update().clone();
                     self.controller.adopt(orphaned, &mut self.engine);
@@ -177,31 +177,31 @@ impl Driver {
             self.tick(now);
         }
         self.pass_effects();
-        if let Some(office) = &mut self.office {
-            office.writer.start(now, self.lagging.is_empty());
+        if let Some(leader) = &mut self.leader {
+            leader.writer.start(now, self.unsynced.is_empty());
         }
-        self.around
+        self.context
             .pacing
-            .set(self.office.as_ref().and_then(|office| office.writer.burst_latency()));
+            .set(self.leader.as_ref().and_then(|leader| leader.writer.burst_latency()));
         has_more
     }
 
     fn may_decide(&self) -> bool {
         let is_ready =
-            |office: &Office| office.term == self.caught_up_for && office.writer.has_room();
-        self.lagging.is_empty() && self.office.as_ref().is_some_and(is_ready)
+            |leader: &LeaderState| leader.term == self.caught_up_for && leader.writer.has_room();
+        self.unsynced.is_empty() && self.leader.as_ref().is_some_and(is_ready)
     }
 
     fn next_wakeup(&self) -> Instant {
         let engine =
             self.may_decide().then(|| self.engine.next_wakeup()).flatten().map(clock::instant_of);
-        let end_of_term = self.office.as_ref().and_then(|_| self.inbox.terms.borrow().until);
+        let end_of_term = self.leader.as_ref().and_then(|_| self.inbox.terms.borrow().until);
         engine.into_iter().chain(end_of_term).fold(self.next_tick, Instant::min)
     }
 
     fn collect_answers(&mut self) {
-        if let Some(office) = &mut self.office {
-            office.writer.ready_answers(&mut self.answers);
+        if let Some(leader) = &mut self.leader {
+            leader.writer.ready_answers(&mut self.answers);
         }
         let now = clock::now();
         for answer in self.answers.drain(..) {
@@ -211,8 +211,8 @@ impl Driver {
 
     fn pass_effects(&mut self) {
         while let Some(effect) = self.engine.poll_effect() {
-            if let Some(office) = &mut self.office {
-                office.writer.submit(effect, Instant::now());
+            if let Some(leader) = &mut self.leader {
+                leader.writer.submit(effect, Instant::now());
             }
         }
     }
@@ -229,27 +229,27 @@ impl Driver {
                         Input::Deleted(object) => object.as_pod(),
                         _ => None,
                     };
-                    if let (Some(pod), Some(office)) = (placed_or_gone, &mut self.office) {
-                        office.writer.forget(pod);
+                    if let (Some(pod), Some(leader)) = (placed_or_gone, &mut self.leader) {
+                        leader.writer.forget(pod);
                     }
                     if let Input::Applied(object) | Input::Deleted(object) = &input
-                        && let (Kind::Node, Some(office)) = (object.kind(), &self.office)
+                        && let (Kind::Node, Some(leader)) = (object.kind(), &self.leader)
                     {
-                        office.writer.forget_node(object.key().name());
+                        leader.writer.forget_node(object.key().name());
                     }
                     self.engine.handle(now, input);
                 }
             }
-            Update::InStep(kind) => self.set_lag(kind.plural(), None),
-            Update::OutOfStep(kind, problem) => self.set_lag(kind.plural(), Some(problem)),
+            Update::Synced(kind) => self.set_sync_problem(kind.plural(), None),
+            Update::Unsynced(kind, problem) => self.set_sync_problem(kind.plural(), Some(problem)),
             Update::CaughtUp(term) => self.caught_up_for = term,
         }
     }
 
-    fn profile_news(&mut self, news: News<DynamicObject>) {
-        let event = match news {
+    fn handle_profile_event(&mut self, result: WatchResult<DynamicObject>) {
+        let event = match result {
             Ok(event) => event,
-            Err(problem) => return self.set_lag(PROFILES, Some(problem)),
+            Err(problem) => return self.set_sync_problem(PROFILES, Some(problem)),
         };
         let (is_partial, is_list) =
             (matches!(event, Event::Init | Event::InitApply(_)), matches!(event, Event::InitDone));
@@ -257,12 +257,12 @@ impl Driver {
         if is_partial {
             return;
         }
-        self.set_lag(PROFILES, None);
+        self.set_sync_problem(PROFILES, None);
         let routes = Arc::new(self.controller.routes());
-        self.around
+        self.context
             .table
             .send_if_modified(|table| std::mem::replace(table, routes) != *table || is_list);
-        let gauges = &self.around.metrics.profile_ready;
+        let gauges = &self.context.metrics.profile_ready;
         gauges.clear();
         for (name, ready) in self.controller.readiness() {
             gauges.get_or_create(&[("profile", name.to_owned())]).set(ready.into());
@@ -270,101 +270,105 @@ impl Driver {
         self.next_tick = Instant::now();
     }
 
-    fn set_lag(&mut self, plural: &'static str, problem: Option<String>) {
-        let was_synced = self.lagging.is_empty();
+    fn set_sync_problem(&mut self, plural: &'static str, problem: Option<String>) {
+        let was_synced = self.unsynced.is_empty();
         let before = match problem {
-            Some(problem) => self.lagging.insert(plural, problem),
-            None => self.lagging.remove(plural),
+            Some(problem) => self.unsynced.insert(plural, problem),
+            None => self.unsynced.remove(plural),
         };
         if was_synced {
-            self.lagging_since = Instant::now();
+            self.unsynced_since = Instant::now();
         }
-        if self.lagging.is_empty() && before.is_some() {
+        if self.unsynced.is_empty() && before.is_some() {
             // A watch that keeps breaking would otherwise fill the log.
-            if self.lagging_since.elapsed() > 3 * TICK || logging::is_news("in step") {
+            if self.unsynced_since.elapsed() > 3 * TICK || logging::should_log("in step") {
                 tracing::info!("in step with the cluster");
             }
             self.next_tick = Instant::now();
         }
-        self.around.metrics.synced.set(self.lagging.is_empty().into());
-        self.around.health.set(Part::Watches, self.lagging.values().next().cloned());
+        self.context.metrics.synced.set(self.unsynced.is_empty().into());
+        self.context.health.set(Part::Watches, self.unsynced.values().next().cloned());
     }
 
     /// PodGroups are not asked for until a profile needs them.
     fn follow_gangs(&mut self) {
-        if !*self.around.wants_gangs.borrow() && self.engine.schedules_gangs() {
-            self.around.wants_gangs.send_replace(true);
+        if !*self.context.wants_gangs.borrow() && self.engine.schedules_gangs() {
+            self.context.wants_gangs.send_replace(true);
             let plural = Kind::PodGroup.plural();
-            self.set_lag(plural, Some(unlisted(plural)));
+            self.set_sync_problem(plural, Some(unlisted(plural)));
         }
     }
 
     fn follow_election(&mut self, now: Instant) {
         let term = *self.inbox.terms.borrow_and_update();
         let held = term.holds_at(now).then_some(term.number);
-        if self.office.take_if(|office| Some(office.term) != held).is_some() {
+        if self.leader.take_if(|leader| Some(leader.term) != held).is_some() {
             tracing::warn!("the Lease was not renewed in time; standing by");
             self.engine.stand_by(clock::now());
             self.pass_effects();
         }
-        if let (Some(term), None) = (held, &self.office) {
+        if let (Some(term), None) = (held, &self.leader) {
             tracing::info!("leading");
-            let Surroundings { writes, writes_per_second, host, metrics, .. } = &self.around;
-            let mandate = Mandate::new(self.inbox.terms.clone(), term);
-            let outlet =
-                Rc::new(Outlet::new(writes.clone(), mandate, *writes_per_second, metrics.clone()));
-            let writer = Writer::new(outlet.clone(), host, metrics.clone());
-            self.office = Some(Office {
+            let Context { writes, writes_per_second, host, metrics, .. } = &self.context;
+            let lease_guard = LeaseGuard::new(self.inbox.terms.clone(), term);
+            let client = Rc::new(FencedClient::new(
+                writes.clone(),
+                lease_guard,
+                *writes_per_second,
+                metrics.clone(),
+            ));
+            let writer = Writer::new(client.clone(), host, metrics.clone());
+            self.leader = Some(LeaderState {
                 term,
-                outlet,
+                client,
                 writer,
                 status_writes: JoinSet::new(),
                 next_status: now,
             });
         }
-        self.around.metrics.leading.set(held.is_some().into());
+        self.context.metrics.leading.set(held.is_some().into());
     }
 
     fn tick(&mut self, now: Instant) {
-        self.around.health.beat(now);
+        self.context.health.heartbeat(now);
         self.next_tick = now + TICK;
-        let Some(office) = &mut self.office else { return };
-        office.writer.tick(now);
+        let Some(leader) = &mut self.leader else { return };
+        leader.writer.tick(now);
 
-        while office.status_writes.try_join_next().is_some() {}
-        let blocked = self.lagging.values().next().map(String::as_str);
-        let is_unsure = self.lagging.contains_key(PROFILES)
-            || (blocked.is_some() && now < self.lagging_since + GRACE);
-        if now < office.next_status {
-            self.next_tick = office.next_status;
+        while leader.status_writes.try_join_next().is_some() {}
+        let blocked = self.unsynced.values().next().map(String::as_str);
+        let is_unsure = self.unsynced.contains_key(PROFILES)
+            || (blocked.is_some() && now < self.unsynced_since + UNSYNCED_GRACE);
+        if now < leader.next_status {
+            self.next_tick = leader.next_status;
             return;
-        } else if is_unsure || !office.status_writes.is_empty() {
+        } else if is_unsure || !leader.status_writes.is_empty() {
             return;
         }
         let pending = |scheduler_name: &str| {
             let report = self.engine.report(clock::now(), scheduler_name);
-            let diagnostics = match self.around.status_counts_only {
+            let diagnostics = match self.context.status_counts_only {
                 true => report.diagnostics.into_iter().map(reduce_to_counts).collect(),
                 false => report.diagnostics,
             };
             (report.pending_pods, diagnostics)
         };
-        for revision in
-            self.controller.revisions(pending, blocked, &Time(clock::now().to_timestamp()))
+        for update in
+            self.controller.status_updates(pending, blocked, &Time(clock::now().to_timestamp()))
         {
-            office.next_status = now + TICK;
-            if let Some(complaint) = revision.complaint() {
-                let (profile, reason) = (&complaint.regarding.name, &*complaint.reason);
-                if logging::is_news(&format!("{profile} {}", complaint.note)) {
-                    tracing::warn!(profile, reason, "the profile is not ready: {}", complaint.note);
+            leader.next_status = now + TICK;
+            if let Some(event) = update.warning_event() {
+                let (profile, reason) = (&event.regarding.name, &*event.reason);
+                if logging::should_log(&format!("{profile} {}", event.note)) {
+                    tracing::warn!(profile, reason, "the profile is not ready: {}", event.note);
                 }
-                office.writer.record(complaint, now);
+                leader.writer.record(event, now);
             }
             // A write that fails leaves the stored status different, so a later tick tries again.
-            let (outlet, call) = (office.outlet.clone(), revision.call());
-            office.status_writes.spawn_local(async move {
+            let (client, call) = (leader.client.clone(), update.call());
+            leader.status_writes.spawn_local(async move {
                 if let Some(error) =
-                    outlet.send(&call).await.err().filter(|error| !error.is(StatusCode::NOT_FOUND))
+                    client.send(&call).await.err().filter(|error| !error.is(StatusCode::NOT_FOUND))
                 {
                     error.log("write a profile's status");
                 }
@@ -375,22 +379,22 @@ impl Driver {
     /// Finishes what was begun, without deciding anything new.
     async fn drain(mut self) -> bool {
         tracing::info!("stopping");
-        self.around.health.set(Part::Process, Some("stopping".into()));
+        self.context.health.set(Part::Process, Some("stopping".into()));
         let finishing = async {
             loop {
                 self.collect_answers();
                 self.pass_effects();
-                let Some(office) = &mut self.office else { return };
-                office.writer.start(Instant::now(), self.lagging.is_empty());
-                if office.writer.is_idle() {
+                let Some(leader) = &mut self.leader else { return };
+                leader.writer.start(Instant::now(), self.unsynced.is_empty());
+                if leader.writer.is_idle() {
                     return;
                 }
-                office.writer.answers(&mut self.answers).await;
+                leader.writer.answers(&mut self.answers).await;
             }
         };
-        let _ = timeout(DRAIN, finishing).await;
-        self.around.pacing.set(None);
-        self.office.is_some_and(|office| office.writer.is_settled())
+        let _ = timeout(DRAIN_TIMEOUT, finishing).await;
+        self.context.pacing.set(None);
+        self.leader.is_some_and(|leader| leader.writer.is_settled())
     }
 }
 

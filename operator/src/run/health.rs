@@ -33,7 +33,7 @@ impl Health {
     }
 
     /// Notes that the scheduling loop is turning.
-    pub(super) fn beat(&self, now: Instant) {
+    pub(super) fn heartbeat(&self, now: Instant) {
         self.state().last_turn = now;
     }
 
@@ -71,7 +71,7 @@ mod tests {
     fn a_loop_that_stops_turning_fails_both_probes() {
         let (health, now) = (Health::new(), Instant::now());
         health.set(Part::Watches, None);
-        health.beat(now);
+        health.heartbeat(now);
         assert_eq!(health.readiness(now + HUNG_AFTER / 2), Ok(()));
         assert!(health.liveness(now + HUNG_AFTER).is_err());
         assert!(health.readiness(now + HUNG_AFTER).is_err());

@@ -10,7 +10,7 @@ use std::{
 use tracing_subscriber::{filter::Targets, fmt, layer::SubscriberExt, util::SubscriberInitExt};
 
 /// How long a complaint goes unrepeated.
-const QUIET: Duration = Duration::from_secs(300);
+const REPEAT_INTERVAL: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub(super) enum Format {
@@ -32,9 +32,9 @@ pub(super) fn init(format: Option<Format>, filter: Targets) {
 }
 
 /// Whether nothing was logged about `topic` lately. If so, the caller is taken to log it now.
-pub(super) fn is_news(topic: &str) -> bool {
-    static SAID: Mutex<BTreeMap<String, Instant>> = Mutex::new(BTreeMap::new());
-    let mut said = SAID.lock().unwrap_or_else(PoisonError::into_inner);
-    said.retain(|_, at| at.elapsed() < QUIET);
-    !said.contains_key(topic) && said.insert(topic.to_owned(), Instant::now()).is_none()
+pub(super) fn should_log(topic: &str) -> bool {
+    static LOGGED: Mutex<BTreeMap<String, Instant>> = Mutex::new(BTreeMap::new());
+    let mut logged = LOGGED.lock().unwrap_or_else(PoisonError::into_inner);
+    logged.retain(|_, at| at.elapsed() < REPEAT_INTERVAL);
+    !logged.contains_key(topic) && logged.insert(topic.to_owned(), Instant::now()).is_none()
 }

@@ -19,10 +19,10 @@ mod controller;
 mod driver;
 mod election;
 mod extenders;
+mod fenced_client;
 mod health;
 mod logging;
 mod metrics;
-mod outlet;
 mod pacing;
 mod routing;
 mod server;
@@ -47,7 +47,7 @@ pub(crate) use self::args::Args;
 use self::{
     api::Connection,
     controller::Controller,
-    driver::{Driver, Inbox, Surroundings},
+    driver::{Context, Driver, Inbox},
     election::{Elector, Term},
     health::{Health, Part},
     metrics::Metrics,
@@ -106,7 +106,8 @@ async fn operate(
     let (scrape, scrapes) = mpsc::channel(4);
     let (table, routes) = latest(Arc::default());
     let (orphans, orphaned) = latest(Default::default());
-    let (term, terms) = latest(if args.leader_elect { Term::none() } else { Term::UNCONTESTED });
+    let (term, terms) =
+        latest(if args.leader_elect { Term::none() } else { Term::WITHOUT_ELECTION });
     let (resign, resigned) = oneshot::channel();
     let mut election = JoinSet::new();
     {
@@ -163,14 +164,14 @@ async fn operate(
     let (profile, profiles) = mpsc::channel(16);
     let api = Api::all_with(reads.client(), &ApiResource::erase::<SchedulerProfile>(&()));
     services.spawn_local(watch::custom::follow(api, "schedulerprofiles", profile));
-    task::spawn_local(version::notice(reads));
+    task::spawn_local(version::warn_if_newer(reads));
 
     let controller = Controller::new(registry.catalog(), args.policy);
     let mut options = Options::default();
     options.seed = backoff::random();
     options.stopwatch = Some(clock::stopwatch);
     let engine = Engine::new(registry, options);
-    let surroundings = Surroundings {
+    let context = Context {
         writes,
         writes_per_second: args.max_writes_per_second,
         status_counts_only: args.status_counts_only,
@@ -183,7 +184,7 @@ async fn operate(
     };
     let inbox = Inbox { updates, profiles, orphaned, terms, scrapes };
     tracing::info!(version = env!("CARGO_PKG_VERSION"), server = %config.cluster_url, listen = %args.listen, "starting");
-    let driver = task::spawn_local(Driver::new(engine, controller, inbox, surroundings).run(stop));
+    let driver = task::spawn_local(Driver::new(engine, controller, inbox, context).run(stop));
 
     let settled = tokio::select! {
         settled = driver => settled?,

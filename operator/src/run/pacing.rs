@@ -13,8 +13,8 @@ use std::{
     time::Duration,
 };
 
-const NAPS_PER_WRITE: u32 = 3;
-const LONGEST_NAP: Duration = Duration::from_millis(25);
+const DELAYS_PER_WRITE: u32 = 3;
+const LONGEST_DELAY: Duration = Duration::from_millis(25);
 
 /// Holds the length of a nap in microseconds.
 #[derive(Clone, Default)]
@@ -23,14 +23,14 @@ pub(super) struct Pacing(Arc<AtomicU64>);
 impl Pacing {
     /// Takes how long writes take, if there is a burst of them.
     pub(super) fn set(&self, latency: Option<Duration>) {
-        let nap = (latency.unwrap_or_default() / NAPS_PER_WRITE).min(LONGEST_NAP);
-        self.0.store(nap.subsec_micros().into(), Ordering::Relaxed);
+        let delay = (latency.unwrap_or_default() / DELAYS_PER_WRITE).min(LONGEST_DELAY);
+        self.0.store(delay.subsec_micros().into(), Ordering::Relaxed);
     }
 
     /// For the runtime to call when it has run out of work.
     pub(super) fn hook(&self) -> impl Fn() + Send + Sync + use<> {
-        let nap = self.0.clone();
-        move || match nap.load(Ordering::Relaxed) {
+        let delay = self.0.clone();
+        move || match delay.load(Ordering::Relaxed) {
             0 => {}
             micros => std::thread::sleep(Duration::from_micros(micros)),
         }

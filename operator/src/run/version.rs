@@ -9,7 +9,7 @@ use super::{
 
 const FOLLOWED: (u32, u32) = (1, 34);
 
-pub(super) async fn notice(connection: Connection) {
+pub(super) async fn warn_if_newer(connection: Connection) {
     let mut backoff = Backoff::default();
     let server = loop {
         match connection.fetch::<Info>(&Call::get("/version")).await {

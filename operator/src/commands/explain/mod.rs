@@ -29,7 +29,7 @@ use crate::{
     cluster_args::ClusterArgs,
     error::Exit,
     files::{
-        cluster::{Cluster, Setting, WhatIf},
+        cluster::{Cluster, TargetCluster, WhatIf},
         printable,
     },
 };
@@ -140,9 +140,9 @@ impl Args {
             })
             .await?;
         }
-        let setting = Setting { namespace, objects: Value::Array(objects).to_string() };
+        let target = TargetCluster { namespace, objects: Value::Array(objects).to_string() };
         let what_if = WhatIf { afresh: true, loses: &mut |_| false };
-        let mut cluster = Cluster::read_in(setting, &self.filename, what_if)?;
+        let mut cluster = Cluster::read_in(target, &self.filename, what_if)?;
         for warning in std::mem::take(&mut cluster.warnings).into_messages() {
             eprintln!("{}", warning.labelled("warning"));
         }

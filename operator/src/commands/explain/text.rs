@@ -57,7 +57,7 @@ fn lines(one: &Explained<'_>) -> Vec<String> {
     let nodes = ranking.len() + rejected.iter().map(|group| group.nodes.len()).sum::<usize>();
     let fits = format!("fits on {} of {}", ranking.len(), counted(nodes, "node"));
     let verdict = match (one.node, message) {
-        (Some(node), _) => format!("bound to {node}, which {}", standing(node, ranking)),
+        (Some(node), _) => format!("bound to {node}, which {}", describe_rank(node, ranking)),
         (None, Some(message)) => message.clone(),
         (None, None) => fits,
     };
@@ -82,7 +82,7 @@ fn lines(one: &Explained<'_>) -> Vec<String> {
     lines
 }
 
-fn standing(node: &str, ranking: &[RankedNode]) -> String {
+fn describe_rank(node: &str, ranking: &[RankedNode]) -> String {
     let Some(own) = ranking.iter().find(|ranked| ranked.node == node) else {
         return "would not take it now".to_owned();
     };

@@ -91,12 +91,12 @@ impl Args {
             drafts.into_iter().map(|it| finish(it, catalog, &mut remarks)).collect();
 
         // The profiles of one file share its extenders, and so what is said of them.
-        let mut said = BTreeSet::new();
+        let mut printed = BTreeSet::new();
         let failed = !remarks.errors.is_empty();
         let (label, messages) =
             if failed { ("error", remarks.errors) } else { ("warning", remarks.warnings) };
         let lines = messages.into_iter().map(|message| message.labelled(label).to_string());
-        lines.filter(|line| said.insert(line.clone())).for_each(|line| eprintln!("{line}"));
+        lines.filter(|line| printed.insert(line.clone())).for_each(|line| eprintln!("{line}"));
         if failed {
             return Ok(ExitCode::FAILURE);
         }
@@ -210,8 +210,8 @@ fn finish(mut draft: Draft, catalog: &Catalog, remarks: &mut Remarks) -> Schedul
                               extender there as an extra container, or give it a Service";
                     (path, advice.to_owned())
                 });
-            let lacking = OperatorFlags::default().lacking(&profile);
-            remarks.warnings.extend(draft.locate(loopback.chain(lacking)));
+            let missing = OperatorFlags::default().missing_for(&profile);
+            remarks.warnings.extend(draft.locate(loopback.chain(missing)));
         }
     }
     SchedulerProfile::new(&name, parse_spec(&draft.spec).0)

@@ -6,8 +6,8 @@ use askama::Template;
 
 use super::{
     report::Report,
-    room::{Usage, percent},
     table,
+    usage::{Usage, percent},
 };
 
 /// The plot area of a fullness chart, as in the template.

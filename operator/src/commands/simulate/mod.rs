@@ -5,9 +5,9 @@
 
 mod html;
 mod report;
-mod room;
 mod table;
 mod trial;
+mod usage;
 
 use std::{
     collections::BTreeMap,
@@ -103,17 +103,17 @@ impl Args {
         for path in &self.profiles {
             let mut holds_one = false;
             files::read(&[path], &mut |manifest| {
-                let Some(verdict) = profiles::judge(&manifest, registry) else { return Ok(()) };
+                let Some(checked) = profiles::check(&manifest, registry) else { return Ok(()) };
                 holds_one = true;
-                verdict.warnings.into_iter().for_each(warn);
-                match verdict.profile {
+                checked.warnings.into_iter().for_each(warn);
+                match checked.profile {
                     Err(found) => errors.extend(found),
                     Ok(mut profile) => {
                         if !std::mem::take(&mut profile.extenders).is_empty() {
                             let text = "are not called in a simulation";
-                            warn(verdict.place.message_at(&field("spec.extenders"), text));
+                            warn(checked.place.message_at(&field("spec.extenders"), text));
                         }
-                        valid.push((verdict.name, profile));
+                        valid.push((checked.name, profile));
                     }
                 }
                 Ok(())

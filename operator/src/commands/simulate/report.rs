@@ -9,8 +9,8 @@ use berth_crds::shared::counted;
 use serde::Serialize;
 
 use super::{
-    room::{self, Usage},
     trial::Outcome,
+    usage::{self, Usage},
 };
 use crate::files::cluster::Cluster;
 
@@ -82,16 +82,16 @@ impl Run {
         let mut placements = BTreeMap::new();
         let mut preemptions = BTreeMap::new();
         let mut groups = BTreeMap::<_, PendingGroup>::new();
-        let mut residents = Vec::new();
+        let mut bound_pods = Vec::new();
         for member in &cluster.pods {
             let key = member.pod.key();
             if let Some(node) = outcome.evicted.get(key) {
                 preemptions.insert(key.to_string(), node.clone());
             } else if let Some(node) = member.pod.node_name() {
-                residents.push((member, node));
+                bound_pods.push((member, node));
             } else if let Some(node) = outcome.bound.get(key) {
                 placements.insert(key.to_string(), node.clone());
-                residents.push((member, node));
+                bound_pods.push((member, node));
             } else {
                 let message = outcome.messages.get(key).map_or("held back at preEnqueue", |it| it);
                 let group = groups.entry(reasons(message)).or_default();
@@ -101,7 +101,7 @@ impl Run {
         }
         let mut pending_groups: Vec<_> = groups.into_values().collect();
         pending_groups.sort_by_key(|group| Reverse(group.pods.len()));
-        let (nodes_used, resources) = room::measure(cluster, &residents);
+        let (nodes_used, resources) = usage::measure(cluster, &bound_pods);
         Self {
             profile,
             placed: placements.len(),

@@ -50,7 +50,7 @@ const CLUSTER_SCOPED: [&str; 11] = [
 ];
 
 /// Where the files' objects are created.
-pub(crate) struct Setting<'a> {
+pub(crate) struct TargetCluster<'a> {
     /// That of objects that name none.
     pub(crate) namespace: &'a str,
     /// The objects that are there already, as a JSON array.
@@ -89,7 +89,7 @@ pub(super) struct Inventory {
 
 impl Inventory {
     pub(super) fn read(
-        setting: Setting,
+        target: TargetCluster,
         paths: &[impl AsRef<Path>],
         warnings: &mut Warnings,
     ) -> Result<Self, Message> {
@@ -98,7 +98,7 @@ impl Inventory {
         let mut take = |mut manifest: Manifest| {
             let Some(kind) = kind_of(&manifest, warnings)? else { return Ok(()) };
             spelling::check(&manifest, warnings);
-            let (namespace, name) = inventory.identify(kind, setting.namespace, &mut manifest)?;
+            let (namespace, name) = inventory.identify(kind, target.namespace, &mut manifest)?;
             match kind {
                 "Pod" => of_pods.apply_for_rules(&mut manifest.json),
                 "Node" => of_nodes.apply(&mut manifest.json),
@@ -109,7 +109,7 @@ impl Inventory {
             inventory.insert(Entry { kind, namespace, name, position, place, json }, warnings);
             Ok(())
         };
-        files::read_text("<cluster>", setting.objects, &mut take)?;
+        files::read_text("<cluster>", target.objects, &mut take)?;
         files::read(paths, &mut take)?;
         Ok(inventory)
     }

@@ -30,7 +30,7 @@ use self::{
 };
 pub(crate) use self::{
     contents::{Cluster, ClusterPod},
-    inventory::Setting,
+    inventory::TargetCluster,
 };
 use super::{Message, Place, field};
 
@@ -46,16 +46,20 @@ pub(crate) struct WhatIf<'a> {
 
 impl Cluster {
     pub(crate) fn read(paths: &[impl AsRef<Path>], what_if: WhatIf) -> Result<Self, Message> {
-        Self::read_in(Setting { namespace: "default", objects: "[]".to_owned() }, paths, what_if)
+        Self::read_in(
+            TargetCluster { namespace: "default", objects: "[]".to_owned() },
+            paths,
+            what_if,
+        )
     }
 
     pub(crate) fn read_in(
-        setting: Setting,
+        target: TargetCluster,
         paths: &[impl AsRef<Path>],
         what_if: WhatIf,
     ) -> Result<Self, Message> {
         let mut cluster = Self::default();
-        let inventory = Inventory::read(setting, paths, &mut cluster.warnings)?;
+        let inventory = Inventory::read(target, paths, &mut cluster.warnings)?;
         let mut builder = Builder {
             admission: Admission::new(&inventory)?,
             claims: Claims::new(&inventory)?,

@@ -113,13 +113,16 @@ pub(super) fn plan<'a>(
     for entry in inventory.all().filter(|entry| KINDS.contains(&entry.kind)) {
         let Raw { api_version, metadata, spec, status } = entry.parse()?;
         let mut spec = spec.unwrap_or_default();
-        let is_delegate = controller(&metadata).is_some_and(|owner| owner.kind == "Deployment");
+        let belongs_to_deployment =
+            controller(&metadata).is_some_and(|owner| owner.kind == "Deployment");
         let owned = owners.of(entry);
         let wanted = wanted(entry.kind, &spec, &status.unwrap_or_default());
         let missing = wanted.saturating_sub(owned.map_or(0, |owned| owned.pods));
         let missing = usize::try_from(missing).unwrap_or(usize::MAX);
         let mut template = match spec.template.take() {
-            _ if is_delegate || missing == 0 || metadata.deletion_timestamp.is_some() => continue,
+            _ if belongs_to_deployment || missing == 0 || metadata.deletion_timestamp.is_some() => {
+                continue;
+            }
             Some(template) => Value::Object(template),
             // A snapshot keeps a controller's selector alone.
             None if !matches!(entry.kind, "Deployment" | "Job") && spec.replicas.is_none() => {
@@ -165,9 +168,9 @@ pub(super) fn plan<'a>(
         };
         if entry.kind == "Deployment" {
             let hash = owned.and_then(|owned| owned.hash.clone());
-            workload.delegate(hash, spec.selector.unwrap_or_default());
+            workload.add_replica_set(hash, spec.selector.unwrap_or_default());
         } else {
-            workload.own(&api_version, entry.kind);
+            workload.set_owner(&api_version, entry.kind);
         }
         workloads.push(workload);
     }
@@ -192,7 +195,7 @@ fn wanted(kind: &str, spec: &RawSpec, status: &RawStatus) -> u64 {
 }
 
 impl Workload<'_> {
-    fn own(&mut self, api_version: &str, kind: &str) {
+    fn set_owner(&mut self, api_version: &str, kind: &str) {
         self.template.metadata.owner_references = Some(vec![OwnerReference {
             api_version: api_version.to_owned(),
             kind: kind.to_owned(),
@@ -209,10 +212,10 @@ impl Workload<'_> {
     }
 
     /// Puts a ReplicaSet in between: that of the Deployment's other pods, or else a new one.
-    fn delegate(&mut self, hash: Option<String>, mut selector: LabelSelector) {
+    fn add_replica_set(&mut self, hash: Option<String>, mut selector: LabelSelector) {
         let hash = hash.unwrap_or_else(|| format!("r{}", self.entry.position));
         self.owner = format!("{}-{hash}", self.entry.name);
-        self.own("apps/v1", "ReplicaSet");
+        self.set_owner("apps/v1", "ReplicaSet");
         for labels in [&mut self.template.metadata.labels, &mut selector.match_labels] {
             labels.get_or_insert_default().insert(HASH_LABEL.to_owned(), hash.clone());
         }

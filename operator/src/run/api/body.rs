@@ -16,7 +16,7 @@ pub(super) fn boxed<B>(body: B) -> Body
 where
     B: hyper::body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
 {
-    body.map_err(|error| ApiError::broken(error.into())).boxed_unsync()
+    body.map_err(|error| ApiError::transport(error.into())).boxed_unsync()
 }
 
 /// Copies each chunk as it comes, so that a page of a list is never held twice.
@@ -37,5 +37,5 @@ pub(super) async fn for_each_chunk(
         }
         Ok(())
     };
-    timeout(deadline, reading).await.map_err(|_| ApiError::silence(deadline))?
+    timeout(deadline, reading).await.map_err(|_| ApiError::timed_out(deadline))?
 }

@@ -63,16 +63,16 @@ impl ApiError {
             None if self.is_transient() => "unanswered".to_owned(),
             None => task.to_owned(),
         };
-        if logging::is_news(&topic) {
+        if logging::should_log(&topic) {
             tracing::warn!(error = %self, "cannot {task}");
         }
     }
 
-    pub(in crate::run) fn silence(waited: Duration) -> Self {
+    pub(in crate::run) fn timed_out(waited: Duration) -> Self {
         Self::Unanswered(format!("nothing came for {} s", waited.as_secs()))
     }
 
-    pub(super) fn broken(cause: BoxError) -> Self {
+    pub(super) fn transport(cause: BoxError) -> Self {
         Self::Unanswered(describe(&*cause))
     }
 

@@ -164,8 +164,8 @@ impl Connection {
     ) -> Result<Response<Body>, ApiError> {
         let (method, client) = (request.method().clone(), self.current().0.clone());
         let answer = match timeout(deadline, client.oneshot(request)).await {
-            Ok(answer) => answer.map_err(ApiError::broken),
-            Err(_) => Err(ApiError::silence(deadline)),
+            Ok(answer) => answer.map_err(ApiError::transport),
+            Err(_) => Err(ApiError::timed_out(deadline)),
         };
         let status = answer.as_ref().ok().map(Response::status);
         self.0.metrics.count_request(&method, status);

@@ -6,20 +6,20 @@ use kube::api::DynamicObject;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::verdict::{Accepted, Objection, Policy, Verdict, judge};
+use super::check::{Accepted, CheckedSpec, NotReady, Policy, check_spec};
 
 pub(super) struct Entry {
     pub(super) uid: String,
     pub(super) created: Option<Time>,
     pub(super) generation: i64,
     pub(super) scheduler_name: String,
-    pub(super) verdict: Verdict,
+    pub(super) checked: CheckedSpec,
     /// The latest spec that was in effect, here or under an earlier leader.
     pub(super) last_good: Option<Accepted>,
     /// Whether `last_good` is in effect.
     pub(super) serving: bool,
     /// Why an acceptable spec is not in effect, or not all of it.
-    pub(super) hindrance: Option<Objection>,
+    pub(super) serving_error: Option<NotReady>,
     /// The status in the cluster.
     pub(super) stored: SchedulerProfileStatus,
 }
@@ -40,24 +40,25 @@ impl Entry {
         let stored =
             SchedulerProfileStatus::deserialize(&object.data["status"]).unwrap_or_default();
 
-        let (verdict, remembered) = match earlier.filter(|earlier| earlier.uid == uid) {
+        let (checked, remembered) = match earlier.filter(|earlier| earlier.uid == uid) {
             Some(earlier) => {
-                ((earlier.generation == generation).then_some(earlier.verdict), earlier.last_good)
+                ((earlier.generation == generation).then_some(earlier.checked), earlier.last_good)
             }
             None => (None, None),
         };
-        let verdict = verdict.unwrap_or_else(|| judge(name, generation, spec, catalog, policy));
+        let checked =
+            checked.unwrap_or_else(|| check_spec(name, generation, spec, catalog, policy));
 
         // Whoever may write the status could have put anything there.
-        let is_news = |stored: i64| {
+        let is_newer = |stored: i64| {
             stored <= generation && remembered.as_ref().is_none_or(|it| it.generation < stored)
         };
-        let judge_again = |(generation, spec): (i64, SchedulerProfileSpec)| {
-            judge(name, generation, &json!(spec), catalog, policy).outcome.ok()
+        let check_again = |(generation, spec): (i64, SchedulerProfileSpec)| {
+            check_spec(name, generation, &json!(spec), catalog, policy).outcome.ok()
         };
         let last_good = (stored.last_good())
-            .filter(|(generation, _)| is_news(*generation))
-            .and_then(judge_again)
+            .filter(|(generation, _)| is_newer(*generation))
+            .and_then(check_again)
             .or(remembered)
             .filter(|accepted| accepted.profile.scheduler_name == scheduler_name);
 
@@ -67,10 +68,10 @@ impl Entry {
             created,
             generation,
             scheduler_name,
-            verdict,
+            checked,
             last_good,
             serving: false,
-            hindrance: None,
+            serving_error: None,
             stored,
         }
     }
@@ -79,8 +80,8 @@ impl Entry {
         self.last_good.as_ref().filter(|_| self.serving)
     }
 
-    pub(super) fn objection(&self) -> Option<&Objection> {
-        self.verdict.outcome.as_ref().err().or(self.hindrance.as_ref())
+    pub(super) fn not_ready(&self) -> Option<&NotReady> {
+        self.checked.outcome.as_ref().err().or(self.serving_error.as_ref())
     }
 
     /// The status, without the pods that wait. `blocked` is why nothing at all can be scheduled.
@@ -91,12 +92,12 @@ impl Entry {
         status.observed_generation = self.generation;
         status.scheduler_name = Some(self.scheduler_name.clone());
         status.conditions.clone_from(&self.stored.conditions);
-        status.warnings.clone_from(&self.verdict.warnings);
+        status.warnings.clone_from(&self.checked.warnings);
         if let Some(Accepted { generation, spec, profile }) = self.in_effect() {
             status.set_serving(*generation, spec, profile);
         }
 
-        let objection = self.objection().map(|it| (it.reason, it.message.as_str()));
+        let not_ready = self.not_ready().map(|it| (it.reason, it.message.as_str()));
         let blocked = blocked.map(|message| ("NotSynced", message)).filter(|_| self.serving);
         let scheduling =
             format!("Scheduling the pods whose schedulerName is {}", self.scheduler_name);
@@ -109,16 +110,16 @@ impl Entry {
                 "Scheduling with the last good spec, that of status.servingGeneration",
             ),
             None => (
-                objection.map_or("NotServing", |(reason, _)| reason),
+                not_ready.map_or("NotServing", |(reason, _)| reason),
                 "No pods are scheduled by this profile",
             ),
         };
-        let not_ready = objection.or(blocked);
+        let any_problem = not_ready.or(blocked);
         for (condition, holds, (reason, message)) in [
-            (Ready, not_ready.is_none(), not_ready.unwrap_or(serving)),
+            (Ready, any_problem.is_none(), any_problem.unwrap_or(serving)),
             (Serving, self.serving && blocked.is_none(), blocked.unwrap_or(serving)),
-            (Stalled, objection.is_some(), objection.unwrap_or_default()),
-            (Reconciling, objection.is_none() && blocked.is_some(), blocked.unwrap_or_default()),
+            (Stalled, not_ready.is_some(), not_ready.unwrap_or_default()),
+            (Reconciling, not_ready.is_none() && blocked.is_some(), blocked.unwrap_or_default()),
         ] {
             status.set_condition(condition, holds, reason, message, now);
         }

@@ -4,21 +4,21 @@
 //! oldest first. Each offers its current spec and then its last good one, and the first offer that the
 //! engine takes has the name.
 
+mod check;
 mod entry;
 pub(super) mod status;
 #[cfg(test)]
 mod tests;
-mod verdict;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use berth_crds::{Catalog, ConditionType, SchedulerProfileSpec, resolve, resolved::Profile};
 use kube::{ResourceExt, api::DynamicObject, runtime::watcher::Event};
 
-pub(super) use self::verdict::Policy;
+pub(super) use self::check::Policy;
 use self::{
+    check::{DEFAULT_SCHEDULER, NotReady},
     entry::Entry,
-    verdict::{DEFAULT_SCHEDULER, Objection},
 };
 use super::routing::{Rule, Table};
 
@@ -102,7 +102,7 @@ impl Controller {
 
     /// Each profile's name, and whether its current spec is wholly in effect.
     pub(super) fn readiness(&self) -> impl Iterator<Item = (&str, bool)> {
-        self.entries.iter().map(|(name, entry)| (name.as_str(), entry.objection().is_none()))
+        self.entries.iter().map(|(name, entry)| (name.as_str(), entry.not_ready().is_none()))
     }
 
     fn admit(&mut self, object: &DynamicObject, earlier: Option<Entry>) {
@@ -128,26 +128,26 @@ impl Controller {
         });
         let mut holders = BTreeMap::new();
         for (name, entry) in by_age {
-            (entry.serving, entry.hindrance) = (false, None);
+            (entry.serving, entry.serving_error) = (false, None);
             if let Some(holder) = holders.get(&entry.scheduler_name) {
                 let finding = format!(
                     "spec.schedulerName: {} is served by the older profile {holder}",
                     entry.scheduler_name
                 );
-                entry.hindrance = Some(Objection::new("SchedulerNameTaken", &[finding]));
+                entry.serving_error = Some(NotReady::new("SchedulerNameTaken", &[finding]));
                 continue;
             }
-            if let Ok(current) = &entry.verdict.outcome {
+            if let Ok(current) = &entry.checked.outcome {
                 match run(&current.profile) {
                     Ok(()) => entry.last_good = Some(current.clone()),
                     Err(error) => {
-                        entry.verdict.outcome = Err(Objection::new("InvalidSpec", &[error]))
+                        entry.checked.outcome = Err(NotReady::new("InvalidSpec", &[error]))
                     }
                 }
             }
             entry.last_good.take_if(|last_good| run(&last_good.profile).is_err());
             if let Some(last_good) = &entry.last_good {
-                (entry.serving, entry.hindrance) =
+                (entry.serving, entry.serving_error) =
                     (true, self.policy.permit_route(&last_good.profile).err());
                 holders.insert(entry.scheduler_name.clone(), name);
             }

@@ -8,48 +8,48 @@ use serde_json::json;
 use super::Controller;
 use crate::run::{
     api::{Call, JSON_PATCH},
-    writer::{Occurrence, Subject},
+    writer::{EventRecord, ObjectReference},
 };
 
 const API_VERSION: &str = "scheduling.berth.dev/v1alpha1";
 
-pub(in crate::run) struct Revision {
+pub(in crate::run) struct StatusUpdate {
     pub(super) name: String,
     uid: String,
     pub(super) status: SchedulerProfileStatus,
     /// Whether the Ready condition is false in a way that the stored one is not.
-    is_new_complaint: bool,
+    has_new_warning: bool,
 }
 
 impl Controller {
     /// `pending` gives the number of pods that wait for a scheduler name, and their diagnostics.
     /// `blocked` is why nothing at all can be scheduled.
-    pub(in crate::run) fn revisions(
+    pub(in crate::run) fn status_updates(
         &self,
         mut pending: impl FnMut(&str) -> (u32, Vec<Diagnostic>),
         blocked: Option<&str>,
         now: &Time,
-    ) -> Vec<Revision> {
-        let revisions = self.entries.iter().filter_map(|(name, entry)| {
+    ) -> Vec<StatusUpdate> {
+        let updates = self.entries.iter().filter_map(|(name, entry)| {
             let mut status = entry.status(blocked, now);
             if entry.serving {
                 (status.pending_pods, status.diagnostics) = pending(&entry.scheduler_name);
             }
-            let is_new_complaint = entry.objection().is_some()
+            let has_new_warning = entry.not_ready().is_some()
                 && status.condition(ConditionType::Ready)
                     != entry.stored.condition(ConditionType::Ready);
-            (status != entry.stored).then(|| Revision {
+            (status != entry.stored).then(|| StatusUpdate {
                 name: name.clone(),
                 uid: entry.uid.clone(),
                 status,
-                is_new_complaint,
+                has_new_warning,
             })
         });
-        revisions.collect()
+        updates.collect()
     }
 }
 
-impl Revision {
+impl StatusUpdate {
     /// Replaces the whole status, unless the profile has been replaced itself.
     pub(in crate::run) fn call(&self) -> Call {
         let patch = json!([
@@ -63,12 +63,11 @@ impl Revision {
         .with(JSON_PATCH, &patch)
     }
 
-    pub(in crate::run) fn complaint(&self) -> Option<Occurrence> {
-        let ready =
-            self.status.condition(ConditionType::Ready).filter(|_| self.is_new_complaint)?;
+    pub(in crate::run) fn warning_event(&self) -> Option<EventRecord> {
+        let ready = self.status.condition(ConditionType::Ready).filter(|_| self.has_new_warning)?;
         let (name, uid) = (self.name.clone(), self.uid.clone());
-        Some(Occurrence {
-            regarding: Subject {
+        Some(EventRecord {
+            regarding: ObjectReference {
                 api_version: API_VERSION,
                 kind: "SchedulerProfile",
                 namespace: String::new(),

@@ -73,12 +73,12 @@ impl World {
     /// Writes the statuses that changed, and returns how many did.
     fn publish(&mut self, blocked: Option<&str>) -> usize {
         let now = self.now();
-        let revisions = self.controller.revisions(|_| (0, Vec::new()), blocked, &now);
-        for revision in &revisions {
-            self.objects.get_mut(&revision.name).unwrap()["status"] = json!(revision.status);
-            self.observe(Event::Apply(self.object(&revision.name)));
+        let updates = self.controller.status_updates(|_| (0, Vec::new()), blocked, &now);
+        for update in &updates {
+            self.objects.get_mut(&update.name).unwrap()["status"] = json!(update.status);
+            self.observe(Event::Apply(self.object(&update.name)));
         }
-        revisions.len()
+        updates.len()
     }
 
     fn relist(&mut self) {
@@ -128,7 +128,7 @@ fn misspelt() -> Value {
 fn a_new_profile_is_served_or_told_why_not() {
     let extender =
         json!({"extenders": [{"urlPrefix": "http://127.0.0.1:9/x", "filterVerb": "filter"}]});
-    let usurper = json!({"schedulerName": "default-scheduler"});
+    let default_name = json!({"schedulerName": "default-scheduler"});
     let (strict, origins) = (Policy::default(), vec!["http://127.0.0.1:9".parse().unwrap()]);
     let lax =
         Policy { allow_extender: origins, allow_default_scheduler: true, allow_routing: true };
@@ -138,12 +138,12 @@ fn a_new_profile_is_served_or_told_why_not() {
         (json!({"plugins": 7}), &strict, "[Stalled] InvalidSpec", "spec.plugins"),
         (numbered(13), &strict, "[Stalled] InvalidSpec", "refuses its arguments"),
         (
-            usurper.clone(),
+            default_name.clone(),
             &strict,
             "[Stalled] DefaultSchedulerNotAllowed",
             "--allow-default-scheduler",
         ),
-        (usurper, &lax, "[Ready, Serving] Scheduling", "default-scheduler"),
+        (default_name, &lax, "[Ready, Serving] Scheduling", "default-scheduler"),
         (
             extender.clone(),
             &strict,

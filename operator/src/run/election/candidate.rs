@@ -12,18 +12,18 @@ pub(super) struct Candidate {
     lease_name: String,
     identity: String,
     duration: Duration,
-    rival: Option<Rival>,
+    other_holder: Option<OtherHolder>,
 }
 
 /// Another replica's claim, and when it runs out by our own clock.
-struct Rival {
+struct OtherHolder {
     claim: LeaseSpec,
     expires: Instant,
 }
 
 impl Candidate {
     pub(super) fn new(lease_name: &str, identity: String, duration: Duration) -> Self {
-        Self { lease_name: lease_name.to_owned(), identity, duration, rival: None }
+        Self { lease_name: lease_name.to_owned(), identity, duration, other_holder: None }
     }
 
     /// What to write in place of `current` so as to lead, unless another replica may still be leading.
@@ -39,9 +39,9 @@ impl Candidate {
             Some(Some(spec)) if holder(spec).is_some_and(|holder| holder != self.identity) => {
                 self.observe(spec, now)
             }
-            Some(_) => self.rival = None,
+            Some(_) => self.other_holder = None,
         }
-        if self.rival.as_ref().is_some_and(|rival| now < rival.expires) {
+        if self.other_holder.as_ref().is_some_and(|other_holder| now < other_holder.expires) {
             return None;
         }
 
@@ -66,10 +66,10 @@ impl Candidate {
     }
 
     fn observe(&mut self, claim: &LeaseSpec, now: Instant) {
-        if self.rival.as_ref().is_none_or(|rival| rival.claim != *claim) {
+        if self.other_holder.as_ref().is_none_or(|other_holder| other_holder.claim != *claim) {
             let stated = claim.lease_duration_seconds.and_then(|seconds| seconds.try_into().ok());
             let expires = now + stated.map_or(self.duration, Duration::from_secs) * 7 / 8;
-            self.rival = Some(Rival { claim: claim.clone(), expires });
+            self.other_holder = Some(OtherHolder { claim: claim.clone(), expires });
         }
     }
 }
@@ -98,7 +98,7 @@ mod tests {
     }
 
     #[test]
-    fn a_lease_is_claimed_only_when_no_rival_can_still_be_leading() {
+    fn a_lease_is_claimed_only_when_no_other_replica_can_still_be_leading() {
         const FUTURE: i64 = 4_000_000_000;
         for (case, history) in [
             ("none exists", vec![(0, None, true)]),
@@ -138,7 +138,7 @@ mod tests {
     }
 
     #[test]
-    fn a_rivals_lease_is_never_released() {
+    fn another_replicas_lease_is_never_released() {
         assert_eq!(candidate("a").release(held("b", 0).unwrap()), None);
     }
 }

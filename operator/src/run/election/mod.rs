@@ -35,7 +35,7 @@ pub(super) struct Term {
 }
 
 impl Term {
-    pub(super) const UNCONTESTED: Self = Self { number: 1, until: None };
+    pub(super) const WITHOUT_ELECTION: Self = Self { number: 1, until: None };
 
     pub(super) fn none() -> Self {
         Self { number: 0, until: Some(Instant::now()) }
@@ -48,12 +48,12 @@ impl Term {
 
 /// The right to write during one term.
 #[derive(Clone)]
-pub(super) struct Mandate {
+pub(super) struct LeaseGuard {
     terms: watch::Receiver<Term>,
     number: u64,
 }
 
-impl Mandate {
+impl LeaseGuard {
     pub(super) fn new(terms: watch::Receiver<Term>, number: u64) -> Self {
         Self { terms, number }
     }
@@ -119,10 +119,10 @@ impl Elector {
                 sleep(POLL).await;
                 continue;
             }
-            let patience = self.duration / 3;
-            let attempt = timeout(patience, self.attempt())
+            let deadline = self.duration / 3;
+            let attempt = timeout(deadline, self.attempt())
                 .await
-                .unwrap_or_else(|_| Err(ApiError::silence(patience)));
+                .unwrap_or_else(|_| Err(ApiError::timed_out(deadline)));
             let pause = match attempt {
                 Ok(leading) => {
                     self.health.set(Part::Lease, None);

@@ -13,7 +13,7 @@ const MAX_TEXT_BYTES: usize = 1024;
 /// Why a call brought no usable answer, in the words that the pod will show.
 #[derive(Debug, thiserror::Error)]
 #[error("failed {verb} with extender at URL {url_prefix}/{verb}{}{}", cause.separator(), clipped(&cause.to_string()))]
-pub(in crate::run) struct Fault {
+pub(in crate::run) struct ExtenderError {
     pub(super) url_prefix: String,
     pub(super) verb: String,
     pub(super) cause: Cause,
@@ -51,7 +51,7 @@ impl Cause {
     }
 }
 
-impl Fault {
+impl ExtenderError {
     /// Whether the extender may have got the request, and may still be acting on it.
     pub(in crate::run) fn is_in_doubt(&self) -> bool {
         matches!(

@@ -20,16 +20,16 @@ use tokio::sync::Semaphore;
 
 use self::{
     client::Clients,
-    error::{Cause, Fault},
+    error::{Cause, ExtenderError},
     objects::Objects,
 };
-use super::{logging, metrics::Metrics, outlet::Outlet};
+use super::{fenced_client::FencedClient, logging, metrics::Metrics};
 
 /// How many pods one extender is asked to bind at a time.
 const BINDINGS_AT_ONCE: usize = 32;
 
 pub(super) struct Extenders {
-    outlet: Rc<Outlet>,
+    fenced_client: Rc<FencedClient>,
     objects: Objects,
     clients: Clients,
     /// By URL prefix.
@@ -38,17 +38,17 @@ pub(super) struct Extenders {
 }
 
 impl Extenders {
-    pub(super) fn new(outlet: Rc<Outlet>, metrics: Metrics) -> Self {
+    pub(super) fn new(fenced_client: Rc<FencedClient>, metrics: Metrics) -> Self {
         Self {
-            objects: Objects::new(outlet.connection().clone()),
-            clients: Clients::new(outlet.connection().clone()),
+            objects: Objects::new(fenced_client.connection().clone()),
+            clients: Clients::new(fenced_client.connection().clone()),
             binding_slots: RefCell::default(),
-            outlet,
+            fenced_client,
             metrics,
         }
     }
 
-    pub(super) async fn consult(&self, call: &Call) -> Result<Reply, Fault> {
+    pub(super) async fn call(&self, call: &Call) -> Result<Reply, ExtenderError> {
         let Call { extender, question, .. } = call;
         let (kind, verb) = match question {
             Question::Filter(_) => ("filter", &extender.filter_verb),
@@ -56,7 +56,7 @@ impl Extenders {
             Question::Preempt(_) => ("preempt", &extender.preempt_verb),
         };
         let verb = verb.as_deref().unwrap_or(kind);
-        let asking = async {
+        let exchange = async {
             let answer = self.post(extender, verb, self.request(call).await?).await?;
             match question {
                 Question::Filter(_) => wire::filtered(&answer, extender.node_cache_capable),
@@ -64,7 +64,7 @@ impl Extenders {
                 Question::Preempt(_) => wire::preempted(&answer),
             }
         };
-        self.account(extender, kind, verb, asking.await)
+        self.record_call(extender, kind, verb, exchange.await)
     }
 
     /// Success is only the extender's word.
@@ -73,14 +73,14 @@ impl Extenders {
         extender: &Extender,
         pod: &Pod,
         node: &str,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), ExtenderError> {
         let slots = (self.binding_slots.borrow_mut().entry(extender.url_prefix.clone()))
             .or_insert_with(|| Rc::new(Semaphore::new(BINDINGS_AT_ONCE)))
             .clone();
         let _slot = slots.acquire().await;
         let verb = extender.bind_verb.as_deref().unwrap_or("bind");
         let answer = self.post(extender, verb, wire::binding(pod, node)).await;
-        self.account(extender, "bind", verb, answer.and_then(|answer| wire::bound(&answer)))
+        self.record_call(extender, "bind", verb, answer.and_then(|answer| wire::bound(&answer)))
     }
 
     pub(super) fn forget_node(&self, name: &str) {
@@ -117,7 +117,7 @@ impl Extenders {
         body: Vec<u8>,
     ) -> Result<bytes::Bytes, Cause> {
         let client = self.clients.get(extender).await?;
-        self.outlet.check_mandate().await;
+        self.fenced_client.check_lease().await;
         let answer = client.post(extender, verb, body).await;
         if let Err(Cause::Unreachable(_) | Cause::Interrupted(_)) = answer {
             // A certificate may have been renewed.
@@ -127,13 +127,13 @@ impl Extenders {
     }
 
     /// No pod shows the faults that are ignored, so all are counted and logged.
-    fn account<T>(
+    fn record_call<T>(
         &self,
         extender: &Extender,
         kind: &str,
         verb: &str,
         answer: Result<T, Cause>,
-    ) -> Result<T, Fault> {
+    ) -> Result<T, ExtenderError> {
         let result = if answer.is_ok() { "success" } else { "error" };
         let labels = [
             ("origin", extender.origin.to_string()),
@@ -142,11 +142,12 @@ impl Extenders {
         ];
         self.metrics.extender_calls.get_or_create(&labels).inc();
         answer.map_err(|cause| {
-            let fault = Fault { url_prefix: extender.url_prefix.clone(), verb: verb.into(), cause };
-            if logging::is_news(&format!("{} {kind}", extender.url_prefix)) {
-                tracing::warn!(error = fault.to_string(), "a call to an extender failed");
+            let error =
+                ExtenderError { url_prefix: extender.url_prefix.clone(), verb: verb.into(), cause };
+            if logging::should_log(&format!("{} {kind}", extender.url_prefix)) {
+                tracing::warn!(error = error.to_string(), "a call to an extender failed");
             }
-            fault
+            error
         })
     }
 }

@@ -25,11 +25,11 @@ const PAGE_SIZE: &str = "500";
 const KEPT_FOR: Duration = Duration::from_secs(60);
 
 /// An object's JSON.
-pub(super) type Whole = Rc<RawValue>;
+pub(super) type RawObject = Rc<RawValue>;
 
 /// A read fills the slot that was there when it began. If the node has changed meanwhile, that slot is
 /// no longer among those that are kept.
-type Slot = Rc<OnceCell<Whole>>;
+type Slot = Rc<OnceCell<RawObject>>;
 
 pub(super) struct Objects {
     api: Connection,
@@ -63,7 +63,7 @@ impl Objects {
     }
 
     /// The pod as it is now. A later pod of the same name is not it.
-    pub(super) async fn pod(&self, pod: &Pod) -> Result<Option<Whole>, ApiError> {
+    pub(super) async fn pod(&self, pod: &Pod) -> Result<Option<RawObject>, ApiError> {
         let path = format!("/api/v1/namespaces/{}/pods/{}", pod.namespace(), pod.name());
         let Some(found) = self.api.find::<Box<RawValue>>(&path).await? else { return Ok(None) };
         Ok((Head::deserialize(&*found)?.metadata.uid == pod.uid()).then(|| found.into()))
@@ -73,9 +73,9 @@ impl Objects {
     pub(super) async fn victims<'a>(
         &self,
         plans: &'a [Plan],
-    ) -> Result<HashMap<&'a str, Whole>, ApiError> {
+    ) -> Result<HashMap<&'a str, RawObject>, ApiError> {
         stream::iter(plans.iter().flat_map(|plan| &plan.victims))
-            .map(async |victim| Ok(self.pod(victim).await?.map(|whole| (victim.uid(), whole))))
+            .map(async |victim| Ok(self.pod(victim).await?.map(|raw| (victim.uid(), raw))))
             .buffer_unordered(READS_AT_ONCE)
             .try_filter_map(async |found| Ok(found))
             .try_collect()
@@ -83,7 +83,7 @@ impl Objects {
     }
 
     /// Those of these nodes that still exist, in their order.
-    pub(super) async fn nodes(&self, names: &[Symbol]) -> Result<Vec<Whole>, ApiError> {
+    pub(super) async fn nodes(&self, names: &[Symbol]) -> Result<Vec<RawObject>, ApiError> {
         self.last_used.set(Instant::now());
         let slot_of =
             |name: &Symbol| self.nodes.borrow_mut().entry(name.to_string()).or_default().clone();

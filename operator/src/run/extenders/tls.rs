@@ -168,7 +168,7 @@ impl ServerCertVerifier for Verifier {
                 // refuses in a server and kube-scheduler takes. Its dates have been checked by then.
                 Err(rustls::Error::InvalidCertificate(CertificateError::Other(_)))
                     if certificates.iter().any(|it| it == own) => {}
-                verdict => verdict?,
+                result => result?,
             }
             verify_server_name(&parsed, name)?;
         }
@@ -235,8 +235,8 @@ mod tests {
                 trusted: Trusted::new(vec![trusted.clone()]),
             };
             let name = name.try_into().unwrap();
-            let verdict = verifier.verify_server_cert(shown, &[], &name, &[], UnixTime::now());
-            assert_eq!(verdict.is_ok(), is_taken, "{name:?}: {verdict:?}");
+            let result = verifier.verify_server_cert(shown, &[], &name, &[], UnixTime::now());
+            assert_eq!(result.is_ok(), is_taken, "{name:?}: {result:?}");
         }
     }
 }

@@ -12,7 +12,7 @@ use berth_scheduler::{
 use serde::{Deserialize, Serialize};
 use serde_json::{json, value::RawValue};
 
-use super::{error::Cause, objects::Whole};
+use super::{error::Cause, objects::RawObject};
 
 #[derive(Serialize)]
 #[serde(rename_all = "PascalCase")]
@@ -25,7 +25,7 @@ struct NodeRequest<'a> {
 #[derive(Serialize)]
 struct NodeList<'a> {
     metadata: Empty,
-    items: &'a [Whole],
+    items: &'a [RawObject],
 }
 
 #[derive(Serialize)]
@@ -35,7 +35,7 @@ struct Empty {}
 #[serde(rename_all = "PascalCase")]
 struct PreemptRequest<'a> {
     pod: &'a RawValue,
-    node_name_to_victims: Option<BTreeMap<&'a str, Victims<&'a Whole>>>,
+    node_name_to_victims: Option<BTreeMap<&'a str, Victims<&'a RawObject>>>,
     node_name_to_meta_victims: Option<BTreeMap<&'a str, Victims<MetaPod<'a>>>>,
 }
 
@@ -58,7 +58,7 @@ pub(super) fn with_node_names(pod: &RawValue, nodes: &[Symbol]) -> Vec<u8> {
     encode(&NodeRequest { pod, nodes: None, node_names })
 }
 
-pub(super) fn with_nodes(pod: &RawValue, items: &[Whole]) -> Vec<u8> {
+pub(super) fn with_nodes(pod: &RawValue, items: &[RawObject]) -> Vec<u8> {
     encode(&NodeRequest {
         pod,
         nodes: Some(NodeList { metadata: Empty {}, items }),
@@ -74,9 +74,9 @@ pub(super) fn with_victim_uids(pod: &RawValue, plans: &[Plan]) -> Vec<u8> {
 pub(super) fn with_victims(
     pod: &RawValue,
     plans: &[Plan],
-    wholes: &HashMap<&str, Whole>,
+    victims: &HashMap<&str, RawObject>,
 ) -> Vec<u8> {
-    let node_name_to_victims = Some(by_node(plans, |uid| wholes.get(uid)));
+    let node_name_to_victims = Some(by_node(plans, |uid| victims.get(uid)));
     encode(&PreemptRequest { pod, node_name_to_victims, node_name_to_meta_victims: None })
 }
 

@@ -64,9 +64,9 @@ pub(super) fn extended(bundle: &str, pem: &str) -> Option<String> {
 
 /// The certificate that new connections are shown.
 #[derive(Debug, Default)]
-pub(super) struct Presented(RwLock<Option<Arc<CertifiedKey>>>);
+pub(super) struct CertificateResolver(RwLock<Option<Arc<CertifiedKey>>>);
 
-impl Presented {
+impl CertificateResolver {
     pub(super) fn into_config(self: Arc<Self>) -> ServerConfig {
         let builder = ServerConfig::builder_with_provider(provider().into())
             .with_safe_default_protocol_versions();
@@ -83,7 +83,7 @@ impl Presented {
     }
 }
 
-impl ResolvesServerCert for Presented {
+impl ResolvesServerCert for CertificateResolver {
     fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
         self.0.read().unwrap_or_else(PoisonError::into_inner).clone()
     }

@@ -15,7 +15,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use tokio::{net::TcpListener, sync::watch};
 
 pub(super) use self::rules::{Rule, Table};
-use self::{certificate::Presented, registration::Registration};
+use self::{certificate::CertificateResolver, registration::Registration};
 use super::{api::Connection, health::Health, metrics::Metrics};
 
 pub(super) struct Routing {
@@ -43,18 +43,18 @@ impl Routing {
             health,
             metrics,
         } = self;
-        let presented = Arc::new(Presented::default());
+        let resolver = Arc::new(CertificateResolver::default());
         let registration = Registration::new(
             connection.clone(),
             &configuration,
-            presented.clone(),
+            resolver.clone(),
             table.clone(),
             orphaned,
             health,
         );
         tokio::select! {
             () = registration.maintain() => {}
-            () = webhook::serve(listener, presented, connection, own_namespace, table, metrics) => {}
+            () = webhook::serve(listener, resolver, connection, own_namespace, table, metrics) => {}
         }
     }
 }

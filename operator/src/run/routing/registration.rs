@@ -13,7 +13,7 @@ use serde::de::IgnoredAny;
 use tokio::{sync::watch, time::timeout};
 
 use super::{
-    certificate::{self, Certificate, Presented},
+    certificate::{self, Certificate, CertificateResolver},
     rules::{ROUTED_LABEL, Table},
 };
 use crate::run::{
@@ -28,7 +28,7 @@ const ROUTED_TO: &str = "scheduling.berth.dev/routed-to";
 const NAMES_REMEMBERED: usize = 64;
 const INTERVAL: Duration = Duration::from_secs(5);
 /// Time for every API server to learn of a new certificate before it is presented.
-const SETTLING: Duration = Duration::from_secs(1);
+const PROPAGATION_DELAY: Duration = Duration::from_secs(1);
 
 #[derive(Debug, thiserror::Error)]
 enum Error {
@@ -42,7 +42,7 @@ pub(super) struct Registration {
     connection: Connection,
     name: String,
     certificate: Option<Certificate>,
-    presented: Arc<Presented>,
+    resolver: Arc<CertificateResolver>,
     table: watch::Receiver<Arc<Table>>,
     orphaned: watch::Sender<BTreeSet<String>>,
     health: Health,
@@ -52,7 +52,7 @@ impl Registration {
     pub(super) fn new(
         connection: Connection,
         name: &str,
-        presented: Arc<Presented>,
+        resolver: Arc<CertificateResolver>,
         table: watch::Receiver<Arc<Table>>,
         orphaned: watch::Sender<BTreeSet<String>>,
         health: Health,
@@ -61,7 +61,7 @@ impl Registration {
             connection,
             name: name.to_owned(),
             certificate: None,
-            presented,
+            resolver,
             table,
             orphaned,
             health,
@@ -88,13 +88,13 @@ impl Registration {
                         "cannot keep up the MutatingWebhookConfiguration {}: {error}",
                         self.name
                     );
-                    if logging::is_news(&problem) {
+                    if logging::should_log(&problem) {
                         tracing::warn!("{problem}");
                     }
                     self.health.set(Part::Routing, Some(problem));
                 }
             }
-            tokio::time::sleep(SETTLING).await;
+            tokio::time::sleep(PROPAGATION_DELAY).await;
         }
     }
 
@@ -125,7 +125,7 @@ impl Registration {
             }
         }
         if wanted == stored {
-            self.presented.set(certificate);
+            self.resolver.set(certificate);
         }
 
         let routed_to =

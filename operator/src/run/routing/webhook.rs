@@ -23,7 +23,7 @@ use tokio_rustls::TlsAcceptor;
 use warp::Filter;
 
 use super::{
-    certificate::Presented,
+    certificate::CertificateResolver,
     rules::{self, Labels, Table},
 };
 use crate::run::{
@@ -50,33 +50,33 @@ struct Router {
 
 pub(super) async fn serve(
     listener: TcpListener,
-    presented: Arc<Presented>,
+    resolver: Arc<CertificateResolver>,
     connection: Connection,
     own_namespace: String,
     table: watch::Receiver<Arc<Table>>,
     metrics: Metrics,
 ) {
     let (namespaces, mut store) = reflector::store();
-    let (sender, mut news) = mpsc::channel(16);
+    let (sender, mut results) = mpsc::channel(16);
     let watching =
         custom::follow(Api::<NamespaceMeta>::all(connection.client()), "namespaces", sender);
     let storing = async {
-        while let Some(news) = news.recv().await {
-            news.iter().for_each(|event| store.apply_watcher_event(event));
+        while let Some(result) = results.recv().await {
+            result.iter().for_each(|event| store.apply_watcher_event(event));
         }
     };
     let router = Arc::new(Router { connection, own_namespace, namespaces, table, metrics });
-    tokio::join!(watching, storing, accept(listener, presented, router));
+    tokio::join!(watching, storing, accept(listener, resolver, router));
 }
 
-async fn accept(listener: TcpListener, presented: Arc<Presented>, router: Arc<Router>) {
+async fn accept(listener: TcpListener, resolver: Arc<CertificateResolver>, router: Arc<Router>) {
     let filter =
         warp::post().and(warp::body::content_length_limit(BODY_LIMIT)).and(warp::body::json());
     let service = warp::service(filter.then(move |review| {
         let router = router.clone();
         async move { warp::reply::json(&router.review(review).await.into_review()) }
     }));
-    let acceptor = TlsAcceptor::from(Arc::new(presented.into_config()));
+    let acceptor = TlsAcceptor::from(Arc::new(resolver.into_config()));
 
     let slots = Arc::new(Semaphore::new(CONNECTION_LIMIT));
     while let Ok(slot) = slots.clone().acquire_owned().await {

@@ -16,11 +16,14 @@ use crate::run::{
 };
 
 /// An event, or why none will come until the next list.
-pub(in crate::run) type News<K> = Result<Event<K>, String>;
+pub(in crate::run) type WatchResult<K> = Result<Event<K>, String>;
 
 /// Passes on events for ever. Any error starts a new list, since the watcher would retry some for ever.
-pub(in crate::run) async fn follow<K>(api: Api<K>, plural: &str, news: mpsc::Sender<News<K>>)
-where
+pub(in crate::run) async fn follow<K>(
+    api: Api<K>,
+    plural: &str,
+    results: mpsc::Sender<WatchResult<K>>,
+) where
     K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
 {
     let task = format!("list and watch {plural}");
@@ -29,19 +32,19 @@ where
         let mut events =
             pin!(watcher::watcher(api.clone(), watcher::Config::default().timeout(90)));
         // The watcher puts no deadline on a list, but does on a silent watch.
-        let mut patience = 2 * DEADLINE;
+        let mut deadline = 2 * DEADLINE;
         let error = loop {
-            let event = match timeout(patience, events.next()).await {
+            let event = match timeout(deadline, events.next()).await {
                 Ok(Some(Ok(event))) => event,
                 Ok(Some(Err(error))) => break cause(error),
-                Ok(None) | Err(_) => break ApiError::silence(patience),
+                Ok(None) | Err(_) => break ApiError::timed_out(deadline),
             };
             match event {
-                Event::Init | Event::InitApply(_) => patience = 2 * DEADLINE,
-                Event::InitDone => patience = Duration::MAX,
+                Event::Init | Event::InitApply(_) => deadline = 2 * DEADLINE,
+                Event::InitDone => deadline = Duration::MAX,
                 Event::Apply(_) | Event::Delete(_) => backoff = Backoff::default(),
             }
-            if news.send(Ok(event)).await.is_err() {
+            if results.send(Ok(event)).await.is_err() {
                 return;
             }
         };
@@ -52,7 +55,7 @@ where
         if !super::has_expired(&error) {
             error.log(task);
         }
-        let _ = news.send(Err(format!("cannot {task}: {error}"))).await;
+        let _ = results.send(Err(format!("cannot {task}: {error}"))).await;
         backoff.pause(&error).await;
     }
 }

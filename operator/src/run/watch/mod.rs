@@ -37,7 +37,7 @@ const PAGE_DEADLINE: Duration = Duration::from_secs(60);
 /// The server ends each watch after this long, so a longer silence is a fault.
 const WATCH_SPAN: Duration = Duration::from_secs(90);
 /// The shortest watch that the server offers.
-const GLANCE: Duration = Duration::from_secs(1);
+const SHORTEST_WATCH: Duration = Duration::from_secs(1);
 /// How often an optional kind that the server lacks is asked for again.
 const ABSENT_RETRY: Duration = Duration::from_secs(3);
 /// Pods that have finished take no room, so they are left out until a profile counts them.
@@ -46,8 +46,8 @@ const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 /// What a watch tells the scheduling loop, in order.
 pub(super) enum Update {
     Inputs(Vec<Input>),
-    InStep(Kind),
-    OutOfStep(Kind, String),
+    Synced(Kind),
+    Unsynced(Kind, String),
     /// Every change to a pod from before this term began has been passed on.
     CaughtUp(u64),
 }
@@ -107,12 +107,12 @@ impl Watcher {
             let Err(error) = result else { continue };
             if error.is(StatusCode::NOT_FOUND) && self.kind.is_optional() {
                 self.version = None;
-                self.tell(Update::Inputs(vec![
+                self.send(Update::Inputs(vec![
                     Input::ListStarted(self.kind),
                     Input::ListFinished(self.kind),
                 ]))
                 .await;
-                self.tell(Update::InStep(self.kind)).await;
+                self.send(Update::Synced(self.kind)).await;
                 sleep(ABSENT_RETRY).await;
                 continue;
             }
@@ -123,7 +123,7 @@ impl Watcher {
                 error.log(&task);
             }
             self.interrupted = true;
-            self.tell(Update::OutOfStep(self.kind, format!("cannot {task}: {error}"))).await;
+            self.send(Update::Unsynced(self.kind, format!("cannot {task}: {error}"))).await;
             self.backoff.pause(&error).await;
         }
     }
@@ -150,13 +150,13 @@ impl Watcher {
                 true = async { wants_gangs.wait_for(|wanted| *wanted).await.is_ok() }, if may_widen => return Ok(()),
             }
             // A server that hangs up at once must not be called in a tight loop.
-            sleep((GLANCE / 10).saturating_sub(began.elapsed())).await;
+            sleep((SHORTEST_WATCH / 10).saturating_sub(began.elapsed())).await;
             return Ok(());
         }
         self.interrupted = false;
         if is_pods {
             self.caught_up_for = term;
-            self.tell(Update::CaughtUp(term)).await;
+            self.send(Update::CaughtUp(term)).await;
         }
         Ok(())
     }
@@ -182,7 +182,7 @@ impl Watcher {
                 .into_iter()
                 .chain(page.items.into_iter().map(Input::Applied))
                 .chain(finished);
-            self.tell(Update::Inputs(inputs.collect())).await;
+            self.send(Update::Inputs(inputs.collect())).await;
             if next_page.is_empty() {
                 self.version = Some(page.metadata.resource_version);
                 self.metrics.lists.get_or_create(&[("resource", self.kind.plural())]).inc();
@@ -198,9 +198,9 @@ impl Watcher {
         // Other kinds move the version too, so it may never be reached. A whole glance without news then says as much.
         while !self.has_reached(goal) {
             let (before, began) = (self.version.clone(), Instant::now());
-            self.follow(GLANCE, goal).await?;
+            self.follow(SHORTEST_WATCH, goal).await?;
             if self.version == before {
-                let whole = began.elapsed() >= GLANCE;
+                let whole = began.elapsed() >= SHORTEST_WATCH;
                 return if whole {
                     Ok(())
                 } else {
@@ -225,7 +225,7 @@ impl Watcher {
         ]);
         let mut body = self.connection.stream(&call).await?;
         if !self.interrupted {
-            self.tell(Update::InStep(self.kind)).await;
+            self.send(Update::Synced(self.kind)).await;
         }
         let following = timeout(span + DEADLINE, async {
             let mut lines = Lines::default();
@@ -238,7 +238,7 @@ impl Watcher {
             }
             Ok(())
         });
-        following.await.map_err(|_| ApiError::silence(span + DEADLINE))?
+        following.await.map_err(|_| ApiError::timed_out(span + DEADLINE))?
     }
 
     async fn pass_on(&mut self, lines: &mut Lines, chunk: &[u8]) -> Result<(), ApiError> {
@@ -271,7 +271,7 @@ impl Watcher {
             }
         }
         if !inputs.is_empty() {
-            self.tell(Update::Inputs(inputs)).await;
+            self.send(Update::Inputs(inputs)).await;
         }
         if let Some(version) = version.filter(|version| !version.is_empty()) {
             self.version = Some(version);
@@ -296,7 +296,7 @@ impl Watcher {
 
     fn report(&self, Undecodable { metadata, cause }: &Undecodable) {
         self.metrics.undecodable.get_or_create(&[("resource", self.kind.plural())]).inc();
-        if logging::is_news(&format!("undecodable {}", self.kind.plural())) {
+        if logging::should_log(&format!("undecodable {}", self.kind.plural())) {
             let (kind, namespace, name) = (self.kind.name(), &metadata.namespace, &metadata.name);
             tracing::warn!(
                 kind,
@@ -308,7 +308,7 @@ impl Watcher {
         }
     }
 
-    async fn tell(&self, update: Update) {
+    async fn send(&self, update: Update) {
         // The scheduling loop only goes away with the process.
         let _ = self.updates.send(update).await;
     }

@@ -14,43 +14,43 @@ use crate::run::{
     api::{ApiError, Call, JSON},
     backoff::Backoff,
     extenders::Extenders,
-    outlet::{LivePod, Outlet, pod_path},
+    fenced_client::{FencedClient, LivePod, pod_path},
 };
 
 /// The API server abandons a write after 34 seconds, even if its client has gone.
-const AFTERLIFE: Duration = Duration::from_secs(35);
+const SERVER_WRITE_TIMEOUT: Duration = Duration::from_secs(35);
 /// An internal error is often a broken admission webhook, which the pod's status should tell of.
 const INTERNAL_ERRORS_RETRIED: u32 = 2;
 /// How long an extender's binding may take to show, after it has reported success or said nothing.
 const EXTENDER_GRACE: Duration = Duration::from_secs(5);
 
-pub(super) async fn bind(outlet: &Outlet, pod: &Pod, node: &str) -> Outcome {
+pub(super) async fn bind(client: &FencedClient, pod: &Pod, node: &str) -> Outcome {
     let metadata = Metadata { name: Some(pod.name()), ..Metadata::uid(pod.uid()) };
     let binding = Binding { metadata, target: Target { name: node } };
     let call = Call::new(Method::POST, pod_path(pod, "/binding")).with(JSON, &binding);
     let mut backoff = Backoff::default();
     let mut doubt_until = None;
     let refusal = loop {
-        let Err(error) = outlet.send(&call).await else { return Outcome::Done };
+        let Err(error) = client.send(&call).await else { return Outcome::Done };
         let internal = error.is(StatusCode::INTERNAL_SERVER_ERROR);
         if !error.is_transient() || (internal && backoff.failures() >= INTERNAL_ERRORS_RETRIED) {
             break error;
         }
         // A gateway's error says no more than silence does.
         if !internal && error.status().is_none_or(|status| status.is_server_error()) {
-            doubt_until = Some(Instant::now() + AFTERLIFE);
+            doubt_until = Some(Instant::now() + SERVER_WRITE_TIMEOUT);
         }
         error.log("bind a pod");
         backoff.pause(&error).await;
     };
 
     // Boxed, or every binding would carry the state of this rare case.
-    Box::pin(settle(outlet, pod, node, refusal, doubt_until)).await
+    Box::pin(outcome_after_refusal(client, pod, node, refusal, doubt_until)).await
 }
 
 /// Repeating a binding that succeeded is refused too, so the pod itself has the last word.
-async fn settle(
-    outlet: &Outlet,
+async fn outcome_after_refusal(
+    client: &FencedClient,
     pod: &Pod,
     node: &str,
     refusal: ApiError,
@@ -59,7 +59,7 @@ async fn settle(
     let mut backoff = Backoff::default();
     loop {
         let asked = Instant::now();
-        match outlet.look_up(pod).await.map(|live| outcome(live.as_ref(), node)) {
+        match client.look_up(pod).await.map(|live| outcome(live.as_ref(), node)) {
             Ok(Some(outcome)) => return outcome,
             Ok(None) => match doubt_until.filter(|&until| asked < until) {
                 Some(until) => sleep_until(until.min(asked + Duration::from_secs(5)).into()).await,
@@ -75,7 +75,7 @@ async fn settle(
 
 /// Nothing bounds when an extender may still act, so a failure is only as certain as a grace makes it.
 pub(super) async fn bind_through(
-    outlet: &Outlet,
+    client: &FencedClient,
     extenders: &Extenders,
     extender: &Extender,
     pod: &Pod,
@@ -89,7 +89,7 @@ pub(super) async fn bind_through(
     let mut backoff = Backoff::default();
     loop {
         let asked = Instant::now();
-        match outlet.look_up(pod).await.map(|live| outcome(live.as_ref(), node)) {
+        match client.look_up(pod).await.map(|live| outcome(live.as_ref(), node)) {
             Ok(Some(outcome)) => return outcome,
             Ok(None) if asked < doubt_until => backoff.wait().await,
             Ok(None) => break,
@@ -100,7 +100,7 @@ pub(super) async fn bind_through(
         }
     }
     Outcome::Failed(answer.map_or_else(
-        |fault| fault.to_string(),
+        |error| error.to_string(),
         |()| {
             format!("extender {:?} reported success, but did not bind the pod", extender.url_prefix)
         },

@@ -16,7 +16,7 @@ use serde_json::json;
 
 use crate::run::{
     api::{Call, JSON, MERGE_PATCH},
-    outlet::Outlet,
+    fenced_client::FencedClient,
 };
 
 /// How many Events may be queued, and how many warnings are remembered.
@@ -25,7 +25,7 @@ const CAPACITY: usize = 20_000;
 const SERIES_INTERVAL: Duration = Duration::from_secs(60);
 /// A warning that comes again after this long is a new Event.
 const SERIES_IDLE: Duration = Duration::from_secs(6 * 60);
-const PATIENCE: Duration = Duration::from_secs(60);
+const RETRY_FOR: Duration = Duration::from_secs(60);
 /// The API server's limits, in bytes.
 const NOTE_LIMIT: usize = 1024;
 const CONTROLLER_LIMIT: usize = 63;
@@ -34,7 +34,7 @@ const NAME_LIMIT: usize = 253;
 
 #[derive(Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(in crate::run) struct Subject {
+pub(in crate::run) struct ObjectReference {
     pub(in crate::run) api_version: &'static str,
     pub(in crate::run) kind: &'static str,
     #[serde(skip_serializing_if = "String::is_empty")]
@@ -43,7 +43,7 @@ pub(in crate::run) struct Subject {
     pub(in crate::run) uid: String,
 }
 
-impl Subject {
+impl ObjectReference {
     pub(super) fn pod(pod: &Pod) -> Self {
         let (namespace, name, uid) = (pod.namespace().into(), pod.name().into(), pod.uid().into());
         Self { api_version: "v1", kind: "Pod", namespace, name, uid }
@@ -52,9 +52,9 @@ impl Subject {
 
 /// Something that happened. Equal ones are repeats.
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub(in crate::run) struct Occurrence {
-    pub(in crate::run) regarding: Subject,
-    pub(in crate::run) related: Option<Box<Subject>>,
+pub(in crate::run) struct EventRecord {
+    pub(in crate::run) regarding: ObjectReference,
+    pub(in crate::run) related: Option<Box<ObjectReference>>,
     pub(in crate::run) controller: String,
     pub(in crate::run) warning: bool,
     pub(in crate::run) reason: Cow<'static, str>,
@@ -62,10 +62,10 @@ pub(in crate::run) struct Occurrence {
     pub(in crate::run) note: String,
 }
 
-impl From<Note> for Occurrence {
+impl From<Note> for EventRecord {
     fn from(note: Note) -> Self {
         Self {
-            regarding: Subject::pod(&note.regarding),
+            regarding: ObjectReference::pod(&note.regarding),
             related: None,
             controller: note.profile.to_string(),
             warning: note.warning,
@@ -79,14 +79,14 @@ impl From<Note> for Occurrence {
 pub(super) struct Events {
     host: String,
     queue: VecDeque<(Instant, Queued)>,
-    series: HashMap<Rc<Occurrence>, Series>,
+    series: HashMap<Rc<EventRecord>, Series>,
     next_sweep: Option<Instant>,
     /// The time in the latest Event's name, which no other may share.
     latest: Timestamp,
 }
 
 struct Queued {
-    occurrence: Rc<Occurrence>,
+    record: Rc<EventRecord>,
     first: Timestamp,
     /// How often and when last, if this updates an Event that exists.
     repeats: Option<(u32, Timestamp)>,
@@ -114,22 +114,17 @@ impl Events {
         self.queue.len()
     }
 
-    pub(super) fn is_crowded(&self) -> bool {
+    pub(super) fn is_half_full(&self) -> bool {
         self.queue.len() > CAPACITY / 2
     }
 
     /// Returns false if there is no room for it.
-    pub(super) fn push(
-        &mut self,
-        mut occurrence: Occurrence,
-        now: Instant,
-        wall: Timestamp,
-    ) -> bool {
-        if occurrence.note.len() > NOTE_LIMIT {
-            occurrence.note = format!("{} ...", prefix(&occurrence.note, NOTE_LIMIT - 4));
+    pub(super) fn push(&mut self, mut record: EventRecord, now: Instant, wall: Timestamp) -> bool {
+        if record.note.len() > NOTE_LIMIT {
+            record.note = format!("{} ...", prefix(&record.note, NOTE_LIMIT - 4));
         }
-        if occurrence.warning
-            && let Some(series) = self.series.get_mut(&occurrence)
+        if record.warning
+            && let Some(series) = self.series.get_mut(&record)
         {
             series.count = series.count.saturating_add(1);
             series.last = (now, wall);
@@ -139,14 +134,14 @@ impl Events {
             return false;
         }
         self.latest = wall.max(self.latest + Duration::from_nanos(1));
-        let (occurrence, first) = (Rc::new(occurrence), self.latest);
-        if occurrence.warning && self.series.len() < CAPACITY {
+        let (record, first) = (Rc::new(record), self.latest);
+        if record.warning && self.series.len() < CAPACITY {
             self.series.insert(
-                occurrence.clone(),
+                record.clone(),
                 Series { first, last: (now, wall), count: 1, reported: (now, 1) },
             );
         }
-        self.queue.push_back((now, Queued { occurrence, first, repeats: None }));
+        self.queue.push_back((now, Queued { record, first, repeats: None }));
         true
     }
 
@@ -156,7 +151,7 @@ impl Events {
             return;
         }
         self.next_sweep = Some(now + Duration::from_secs(5));
-        self.series.retain(|occurrence, series| {
+        self.series.retain(|record, series| {
             let (reported_at, reported) = series.reported;
             let is_due = reported == 1 || now >= reported_at + SERIES_INTERVAL;
             if series.count > reported && is_due && self.queue.len() < CAPACITY / 2 {
@@ -164,7 +159,7 @@ impl Events {
                 let repeats = Some((series.count, series.last.1));
                 self.queue.push_back((
                     now,
-                    Queued { occurrence: occurrence.clone(), first: series.first, repeats },
+                    Queued { record: record.clone(), first: series.first, repeats },
                 ));
             }
             now < series.last.0 + SERIES_IDLE
@@ -193,9 +188,9 @@ struct Event<'a> {
     reason: &'a str,
     action: &'a str,
     note: &'a str,
-    regarding: &'a Subject,
+    regarding: &'a ObjectReference,
     #[serde(skip_serializing_if = "Option::is_none")]
-    related: Option<&'a Subject>,
+    related: Option<&'a ObjectReference>,
     #[serde(skip_serializing_if = "Option::is_none")]
     series: Option<&'a serde_json::Value>,
     reporting_controller: &'a str,
@@ -209,8 +204,8 @@ struct Metadata<'a> {
 
 impl Queued {
     fn into_write(self, host: &str) -> Write {
-        let Occurrence { regarding, related, controller, warning, reason, action, note } =
-            &*self.occurrence;
+        let EventRecord { regarding, related, controller, warning, reason, action, note } =
+            &*self.record;
         let namespace =
             if regarding.namespace.is_empty() { "default" } else { &regarding.namespace };
         let collection = format!("/apis/events.k8s.io/v1/namespaces/{namespace}/events");
@@ -243,15 +238,15 @@ impl Queued {
     }
 }
 
-pub(super) async fn write(outlet: &Outlet, Write { create, update }: Write) {
-    let mut answer = outlet.insist(update.as_ref().unwrap_or(&create), PATIENCE).await;
+pub(super) async fn write(client: &FencedClient, Write { create, update }: Write) {
+    let mut answer = client.send_with_retries(update.as_ref().unwrap_or(&create), RETRY_FOR).await;
     if update.is_some() && answer.as_ref().is_err_and(|error| error.is(StatusCode::NOT_FOUND)) {
-        answer = outlet.insist(&create, PATIENCE).await;
+        answer = client.send_with_retries(&create, RETRY_FOR).await;
     }
     // A conflict means that an attempt whose answer was lost had succeeded.
     if let Some(error) = answer.err().filter(|error| !error.is(StatusCode::CONFLICT)) {
         error.log("write an Event");
-        outlet.count_dropped("event");
+        client.count_dropped("event");
     }
 }
 
@@ -263,9 +258,9 @@ fn prefix(text: &str, bytes: usize) -> &str {
 mod tests {
     use super::*;
 
-    fn warning(note: &str) -> Occurrence {
-        Occurrence {
-            regarding: Subject {
+    fn warning(note: &str) -> EventRecord {
+        EventRecord {
+            regarding: ObjectReference {
                 api_version: "v1",
                 kind: "Pod",
                 namespace: "ns".into(),
@@ -293,7 +288,7 @@ mod tests {
         }
         assert!(events.series.is_empty());
         (events.queue.iter())
-            .map(|(_, it)| (it.occurrence.note.clone(), it.repeats.map(|(count, _)| count)))
+            .map(|(_, it)| (it.record.note.clone(), it.repeats.map(|(count, _)| count)))
             .collect()
     }
 

@@ -8,22 +8,22 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::{
     bodies::{Condition, DeleteOptions, Metadata, Status, StatusPatch},
-    events::{Occurrence, Subject},
+    events::{EventRecord, ObjectReference},
 };
 use crate::run::{
     api::{ApiError, Call, JSON, STRATEGIC_MERGE_PATCH},
-    outlet::{Outlet, pod_path},
+    fenced_client::{FencedClient, pod_path},
 };
 
 /// A plan goes stale, so after this long the engine is left to make a new one.
-const PATIENCE: Duration = Duration::from_secs(3);
+const RETRY_FOR: Duration = Duration::from_secs(3);
 
-pub(super) async fn evict(outlet: &Outlet, victim: &Pod, preemptor: &Pod) -> Outcome {
-    match mark_and_delete(outlet, victim, preemptor).await {
+pub(super) async fn evict(client: &FencedClient, victim: &Pod, preemptor: &Pod) -> Outcome {
+    match mark_and_delete(client, victim, preemptor).await {
         Ok(()) => Outcome::Done,
         Err(error) if error.is(StatusCode::NOT_FOUND) => Outcome::Gone,
         // A new pod under the victim's name fails the UID checks.
-        Err(error) if !error.is_transient() && matches!(outlet.look_up(victim).await, Ok(None)) => {
+        Err(error) if !error.is_transient() && matches!(client.look_up(victim).await, Ok(None)) => {
             Outcome::Gone
         }
         Err(error) => {
@@ -33,7 +33,11 @@ pub(super) async fn evict(outlet: &Outlet, victim: &Pod, preemptor: &Pod) -> Out
     }
 }
 
-async fn mark_and_delete(outlet: &Outlet, victim: &Pod, preemptor: &Pod) -> Result<(), ApiError> {
+async fn mark_and_delete(
+    client: &FencedClient,
+    victim: &Pod,
+    preemptor: &Pod,
+) -> Result<(), ApiError> {
     let scheduler = preemptor.scheduler_name();
     let condition = Condition {
         r#type: "DisruptionTarget",
@@ -47,18 +51,21 @@ async fn mark_and_delete(outlet: &Outlet, victim: &Pod, preemptor: &Pod) -> Resu
     let patch = StatusPatch { metadata: Metadata::uid(victim.uid()), status };
     let mark =
         Call::new(Method::PATCH, pod_path(victim, "/status")).with(STRATEGIC_MERGE_PATCH, &patch);
-    outlet.insist(&mark, PATIENCE).await?;
+    client.send_with_retries(&mark, RETRY_FOR).await?;
 
     let options = DeleteOptions { preconditions: Metadata::uid(victim.uid()) };
-    outlet
-        .insist(&Call::new(Method::DELETE, pod_path(victim, "")).with(JSON, &options), PATIENCE)
+    client
+        .send_with_retries(
+            &Call::new(Method::DELETE, pod_path(victim, "")).with(JSON, &options),
+            RETRY_FOR,
+        )
         .await
 }
 
-pub(super) fn occurrence(victim: &Pod, preemptor: &Pod, node: &str) -> Occurrence {
-    Occurrence {
-        regarding: Subject::pod(victim),
-        related: Some(Box::new(Subject::pod(preemptor))),
+pub(super) fn event(victim: &Pod, preemptor: &Pod, node: &str) -> EventRecord {
+    EventRecord {
+        regarding: ObjectReference::pod(victim),
+        related: Some(Box::new(ObjectReference::pod(preemptor))),
         controller: preemptor.scheduler_name().to_owned(),
         warning: false,
         reason: "Preempted".into(),

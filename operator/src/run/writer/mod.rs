@@ -26,12 +26,12 @@ use berth_scheduler::{
 use http::{Method, StatusCode};
 use tokio::task::{JoinError, JoinSet};
 
-pub(super) use self::events::{Occurrence, Subject};
+pub(super) use self::events::{EventRecord, ObjectReference};
 use self::{
     events::Events,
     statuses::{Change, Statuses},
 };
-use super::{api::Call, extenders::Extenders, metrics::Metrics, outlet::Outlet};
+use super::{api::Call, extenders::Extenders, fenced_client::FencedClient, metrics::Metrics};
 
 /// The API server allows 100 requests at a time on one connection.
 const IN_FLIGHT: usize = 96;
@@ -57,13 +57,13 @@ struct Delegated {
 }
 
 enum Finished {
-    Urgent(Ticket, Outcome, Option<Occurrence>),
+    Urgent(Ticket, Outcome, Option<EventRecord>),
     Status { pod: Arc<Pod>, to_retry: Option<Change> },
     Event,
 }
 
 pub(super) struct Writer {
-    outlet: Rc<Outlet>,
+    client: Rc<FencedClient>,
     metrics: Metrics,
     tasks: JoinSet<Finished>,
     urgent_tasks: usize,
@@ -71,7 +71,7 @@ pub(super) struct Writer {
     /// Bindings, by the pod's UID, that a status patch in flight must not overtake.
     held: HashMap<String, Urgent>,
     extenders: Rc<Extenders>,
-    consultations: JoinSet<Input>,
+    extender_calls: JoinSet<Input>,
     delegated: JoinSet<Input>,
     /// As `held`.
     held_delegated: HashMap<String, Delegated>,
@@ -80,13 +80,13 @@ pub(super) struct Writer {
 }
 
 impl Writer {
-    pub(super) fn new(outlet: Rc<Outlet>, host: &str, metrics: Metrics) -> Self {
+    pub(super) fn new(client: Rc<FencedClient>, host: &str, metrics: Metrics) -> Self {
         Self {
-            extenders: Rc::new(Extenders::new(outlet.clone(), metrics.clone())),
-            consultations: JoinSet::new(),
+            extenders: Rc::new(Extenders::new(client.clone(), metrics.clone())),
+            extender_calls: JoinSet::new(),
             delegated: JoinSet::new(),
             held_delegated: HashMap::new(),
-            outlet,
+            client,
             metrics,
             tasks: JoinSet::new(),
             urgent_tasks: 0,
@@ -116,9 +116,9 @@ impl Writer {
             }
             Effect::Consult { ticket, call } => {
                 let extenders = self.extenders.clone();
-                self.consultations.spawn_local(async move {
-                    let reply = extenders.consult(&call).await;
-                    Input::Replied(ticket, reply.map_err(|fault| fault.to_string()))
+                self.extender_calls.spawn_local(async move {
+                    let reply = extenders.call(&call).await;
+                    Input::Replied(ticket, reply.map_err(|error| error.to_string()))
                 });
             }
             Effect::BindThrough { ticket, pod, node, extender } => {
@@ -142,9 +142,9 @@ impl Writer {
     }
 
     fn delegate(&mut self, Delegated { ticket, pod, node, extender }: Delegated) {
-        let (outlet, extenders) = (self.outlet.clone(), self.extenders.clone());
+        let (client, extenders) = (self.client.clone(), self.extenders.clone());
         self.delegated.spawn_local(async move {
-            let outcome = bind::bind_through(&outlet, &extenders, &extender, &pod, &node).await;
+            let outcome = bind::bind_through(&client, &extenders, &extender, &pod, &node).await;
             Input::Answered(ticket, outcome)
         });
     }
@@ -154,8 +154,8 @@ impl Writer {
         self.extenders.forget_node(name);
     }
 
-    pub(super) fn record(&mut self, occurrence: Occurrence, now: Instant) {
-        if !self.events.push(occurrence, now, jiff::Timestamp::now()) {
+    pub(super) fn record(&mut self, record: EventRecord, now: Instant) {
+        if !self.events.push(record, now, jiff::Timestamp::now()) {
             self.metrics.dropped_writes.get_or_create(&[("type", "event")]).inc();
         }
     }
@@ -182,7 +182,7 @@ impl Writer {
 
     /// How long a write takes, if answers are about to come in numbers.
     pub(super) fn burst_latency(&self) -> Option<Duration> {
-        (self.tasks.len() >= 2 * BURST).then(|| self.outlet.latency())
+        (self.tasks.len() >= 2 * BURST).then(|| self.client.latency())
     }
 
     /// Starts as many writes as there is room for. Deferrable ones also wait while the cluster is out of reach.
@@ -191,27 +191,27 @@ impl Writer {
             && let Some(write) = self.urgent.pop_front()
         {
             self.urgent_tasks += 1;
-            self.tasks.spawn_local(carry_out(self.outlet.clone(), write));
+            self.tasks.spawn_local(carry_out(self.client.clone(), write));
         }
 
-        let deferring = self.urgent_tasks >= BURST && !self.events.is_crowded();
+        let deferring = self.urgent_tasks >= BURST && !self.events.is_half_full();
         let least_wait = if deferring { OVERDUE } else { Duration::ZERO };
         let is_due = |queued: Instant| now.saturating_duration_since(queued) >= least_wait;
         let share =
             if self.urgent_tasks == 0 { LARGER_SHARE } else { IN_FLIGHT - self.urgent_share() };
         while reachable && self.tasks.len() - self.urgent_tasks < share {
-            let outlet = self.outlet.clone();
+            let client = self.client.clone();
             // Autoscalers act on a pod's status, while Events are only read.
             if let Some(change) = self.statuses.pop_if(is_due) {
                 self.tasks.spawn_local(async move {
                     Finished::Status {
                         pod: change.pod.clone(),
-                        to_retry: change.write(&outlet).await,
+                        to_retry: change.write(&client).await,
                     }
                 });
             } else if let Some(call) = self.events.pop_if(is_due) {
                 self.tasks.spawn_local(async move {
-                    events::write(&outlet, call).await;
+                    events::write(&client, call).await;
                     Finished::Event
                 });
             } else {
@@ -224,7 +224,7 @@ impl Writer {
     pub(super) async fn answers(&mut self, answers: &mut Vec<Input>) {
         tokio::select! {
             Some(first) = self.tasks.join_next() => answers.extend(self.finish(first)),
-            Some(first) = self.consultations.join_next() => answers.push(joined(first)),
+            Some(first) = self.extender_calls.join_next() => answers.push(joined(first)),
             Some(first) = self.delegated.join_next() => answers.push(joined(first)),
             else => std::future::pending().await,
         }
@@ -235,7 +235,7 @@ impl Writer {
         while let Some(next) = self.tasks.try_join_next() {
             answers.extend(self.finish(next));
         }
-        for calls in [&mut self.consultations, &mut self.delegated] {
+        for calls in [&mut self.extender_calls, &mut self.delegated] {
             answers.extend(std::iter::from_fn(|| calls.try_join_next()).map(joined));
         }
     }
@@ -262,10 +262,10 @@ impl Writer {
 
     fn finish(&mut self, task: Result<Finished, JoinError>) -> Option<Input> {
         match joined(task) {
-            Finished::Urgent(ticket, outcome, occurrence) => {
+            Finished::Urgent(ticket, outcome, record) => {
                 self.urgent_tasks -= 1;
-                if let Some(occurrence) = occurrence {
-                    self.record(occurrence, Instant::now());
+                if let Some(record) = record {
+                    self.record(record, Instant::now());
                 }
                 return Some(Input::Answered(ticket, outcome));
             }
@@ -283,7 +283,7 @@ impl Writer {
 
     /// Under a load that never lets up, bindings make way rather than have Events dropped.
     fn urgent_share(&self) -> usize {
-        if self.events.is_crowded() { IN_FLIGHT - LARGER_SHARE } else { LARGER_SHARE }
+        if self.events.is_half_full() { IN_FLIGHT - LARGER_SHARE } else { LARGER_SHARE }
     }
 }
 
@@ -297,29 +297,29 @@ fn joined<T>(task: Result<T, JoinError>) -> T {
     task.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
 }
 
-async fn carry_out(outlet: Rc<Outlet>, write: Urgent) -> Finished {
+async fn carry_out(client: Rc<FencedClient>, write: Urgent) -> Finished {
     match write {
         Urgent::Bind { ticket, pod, node } => {
-            Finished::Urgent(ticket, bind::bind(&outlet, &pod, &node).await, None)
+            Finished::Urgent(ticket, bind::bind(&client, &pod, &node).await, None)
         }
         Urgent::Evict { ticket, victim, preemptor, node } => {
-            let outcome = evict::evict(&outlet, &victim, &preemptor).await;
-            let event = matches!(outcome, Outcome::Done)
-                .then(|| evict::occurrence(&victim, &preemptor, &node));
+            let outcome = evict::evict(&client, &victim, &preemptor).await;
+            let event =
+                matches!(outcome, Outcome::Done).then(|| evict::event(&victim, &preemptor, &node));
             Finished::Urgent(ticket, outcome, event)
         }
         Urgent::Other { ticket, request } => {
-            Finished::Urgent(ticket, write_for_plugin(&outlet, request).await, None)
+            Finished::Urgent(ticket, write_for_plugin(&client, request).await, None)
         }
     }
 }
 
-async fn write_for_plugin(outlet: &Outlet, request: ApiRequest) -> Outcome {
+async fn write_for_plugin(client: &FencedClient, request: ApiRequest) -> Outcome {
     let Ok(method) = request.method.parse::<Method>() else {
         return Outcome::Failed(format!("{:?} is no HTTP method", request.method));
     };
     let call = Call::new(method, request.path).with(request.content_type, &request.body);
-    match outlet.insist(&call, OVERDUE).await {
+    match client.send_with_retries(&call, OVERDUE).await {
         Ok(()) => Outcome::Done,
         Err(error) if error.is(StatusCode::NOT_FOUND) => Outcome::Gone,
         Err(error) if error.is(StatusCode::CONFLICT) => Outcome::Conflict,

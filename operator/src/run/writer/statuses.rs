@@ -14,7 +14,7 @@ use super::bodies::{self, Metadata, Status, StatusPatch};
 use crate::run::{
     api::{ApiError, Call, STRATEGIC_MERGE_PATCH},
     backoff::Backoff,
-    outlet::{Outlet, pod_path},
+    fenced_client::{FencedClient, pod_path},
 };
 
 pub(super) struct Change {
@@ -30,8 +30,8 @@ impl Change {
     }
 
     /// Makes one attempt, and hands the change back if it deserves another.
-    pub(super) async fn write(mut self, outlet: &Outlet) -> Option<Self> {
-        let error = self.attempt(outlet).await.err()?;
+    pub(super) async fn write(mut self, client: &FencedClient) -> Option<Self> {
+        let error = self.attempt(client).await.err()?;
         let has_changed = error.is(StatusCode::CONFLICT);
         // A new pod under the same name makes the UID invalid, which the next attempt finds out.
         let may_be_replaced =
@@ -41,7 +41,7 @@ impl Change {
         } else if !has_changed && !may_be_replaced {
             error.log("write a pod's status");
             if !error.is_transient() {
-                outlet.count_dropped("status");
+                client.count_dropped("status");
                 return None;
             }
         }
@@ -49,11 +49,11 @@ impl Change {
         Some(self)
     }
 
-    async fn attempt(&self, outlet: &Outlet) -> Result<(), ApiError> {
+    async fn attempt(&self, client: &FencedClient) -> Result<(), ApiError> {
         let mut version = None;
         if self.backoff.failures() > 0 {
             // The watch may be failing as well, and would not have told us that the pod is bound by now.
-            match outlet.look_up(&self.pod).await? {
+            match client.look_up(&self.pod).await? {
                 Some(live) if live.spec.node_name.is_none() => {
                     version = Some(live.metadata.resource_version);
                 }
@@ -64,7 +64,7 @@ impl Change {
             Metadata { resource_version: version.as_deref(), ..Metadata::uid(self.pod.uid()) };
         let call = Call::new(Method::PATCH, pod_path(&self.pod, "/status"))
             .with(STRATEGIC_MERGE_PATCH, &StatusPatch { metadata, status: self.status() });
-        outlet.send(&call).await
+        client.send(&call).await
     }
 
     fn status(&self) -> Status<'_> {
@@ -185,7 +185,7 @@ mod tests {
     }
 
     #[test]
-    fn changes_to_one_pod_become_one_patch_in_which_the_latest_word_wins() {
+    fn changes_to_one_pod_become_one_patch_in_which_the_latest_value_wins() {
         let mut statuses = Statuses::default();
         for change in [nominate("a"), nominate("b"), Change::new(pod(), None, Nomination::Keep)] {
             statuses.push(change, Instant::now());

@@ -13,13 +13,13 @@ use tokio::time::sleep_until;
 use super::{
     api::{ApiError, Call, Connection},
     backoff::Backoff,
-    election::Mandate,
+    election::LeaseGuard,
     metrics::Metrics,
 };
 
-pub(super) struct Outlet {
+pub(super) struct FencedClient {
     connection: Connection,
-    mandate: Mandate,
+    lease_guard: LeaseGuard,
     limit: Option<RateLimit>,
     /// A `Retry-After` holds back every write, since they all share one allowance on the server.
     paused_until: Cell<Instant>,
@@ -28,10 +28,10 @@ pub(super) struct Outlet {
     metrics: Metrics,
 }
 
-impl Outlet {
+impl FencedClient {
     pub(super) fn new(
         connection: Connection,
-        mandate: Mandate,
+        lease_guard: LeaseGuard,
         per_second: Option<NonZeroU32>,
         metrics: Metrics,
     ) -> Self {
@@ -42,7 +42,7 @@ impl Outlet {
         });
         Self {
             connection,
-            mandate,
+            lease_guard,
             limit,
             paused_until: now.into(),
             latency: Cell::default(),
@@ -57,7 +57,11 @@ impl Outlet {
     }
 
     /// Sends a write until it succeeds or fails for good, and begins no attempt once `patience` has run out.
-    pub(super) async fn insist(&self, call: &Call, patience: Duration) -> Result<(), ApiError> {
+    pub(super) async fn send_with_retries(
+        &self,
+        call: &Call,
+        retry_for: Duration,
+    ) -> Result<(), ApiError> {
         let mut backoff = Backoff::default();
         self.await_turn().await;
         let began = Instant::now();
@@ -66,7 +70,7 @@ impl Outlet {
                 Err(error) if error.is_transient() => {
                     backoff.pause(&error).await;
                     self.await_turn().await;
-                    if began.elapsed() > patience {
+                    if began.elapsed() > retry_for {
                         return Err(error);
                     }
                 }
@@ -87,8 +91,8 @@ impl Outlet {
     }
 
     /// For what has others write: it returns only while the term holds.
-    pub(super) async fn check_mandate(&self) {
-        self.mandate.check().await;
+    pub(super) async fn check_lease(&self) {
+        self.lease_guard.check().await;
     }
 
     pub(super) fn latency(&self) -> Duration {
@@ -109,7 +113,7 @@ impl Outlet {
     }
 
     async fn send_now(&self, call: &Call) -> Result<(), ApiError> {
-        self.mandate.check().await;
+        self.lease_guard.check().await;
         let sent = Instant::now();
         let answer = self.connection.perform(call).await;
         if answer.is_ok() {

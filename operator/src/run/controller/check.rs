@@ -35,45 +35,45 @@ pub(super) struct Accepted {
 
 /// Why a profile is not Ready.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Objection {
+pub(super) struct NotReady {
     pub(super) reason: &'static str,
     pub(super) message: String,
 }
 
-impl Objection {
+impl NotReady {
     pub(super) fn new(reason: &'static str, findings: &[impl ToString]) -> Self {
         Self { reason, message: abridge(findings).join("; ") }
     }
 }
 
-pub(super) struct Verdict {
-    pub(super) outcome: Result<Accepted, Objection>,
+pub(super) struct CheckedSpec {
+    pub(super) outcome: Result<Accepted, NotReady>,
     pub(super) warnings: Vec<String>,
 }
 
-pub(super) fn judge(
+pub(super) fn check_spec(
     object_name: &str,
     generation: i64,
     spec: &Value,
     catalog: &Catalog,
     policy: &Policy,
-) -> Verdict {
+) -> CheckedSpec {
     let resolution = resolve_json(object_name, spec, catalog);
     let outcome = resolution
         .profile
-        .map_err(|errors| Objection::new("InvalidSpec", &errors))
+        .map_err(|errors| NotReady::new("InvalidSpec", &errors))
         .and_then(|profile| {
             policy.permit(&profile)?;
             Ok(Accepted { generation, spec: parse_spec(spec).0, profile })
         });
-    Verdict { outcome, warnings: abridge(&resolution.warnings) }
+    CheckedSpec { outcome, warnings: abridge(&resolution.warnings) }
 }
 
 impl Policy {
-    fn permit(&self, profile: &Profile) -> Result<(), Objection> {
+    fn permit(&self, profile: &Profile) -> Result<(), NotReady> {
         if profile.scheduler_name == DEFAULT_SCHEDULER && !self.allow_default_scheduler {
             let finding = "spec.schedulerName: default-scheduler is served only with --allow-default-scheduler";
-            return Err(Objection::new("DefaultSchedulerNotAllowed", &[finding]));
+            return Err(NotReady::new("DefaultSchedulerNotAllowed", &[finding]));
         }
         let forbidden: Vec<_> = (profile.extenders.iter())
             .filter(|extender| !self.allow_extender.contains(&extender.origin))
@@ -87,14 +87,14 @@ impl Policy {
         if forbidden.is_empty() {
             Ok(())
         } else {
-            Err(Objection::new("ExtenderNotAllowed", &forbidden))
+            Err(NotReady::new("ExtenderNotAllowed", &forbidden))
         }
     }
 
     /// A route that is not allowed does not stop the scheduler, for which routed pods may still be waiting.
-    pub(super) fn permit_route(&self, profile: &Profile) -> Result<(), Objection> {
+    pub(super) fn permit_route(&self, profile: &Profile) -> Result<(), NotReady> {
         if profile.route.is_some() && !self.allow_routing {
-            return Err(Objection::new(
+            return Err(NotReady::new(
                 "RoutingNotAllowed",
                 &["spec.route: is followed only with --allow-routing"],
             ));

@@ -30,7 +30,7 @@ pub(super) struct Usage {
 /// An amount of each reported resource.
 type Amounts = Vec<i64>;
 
-struct Room {
+struct NodeResources {
     allocatable: Amounts,
     requested: Amounts,
     free_slots: i64,
@@ -38,7 +38,7 @@ struct Room {
     is_used: bool,
 }
 
-impl Room {
+impl NodeResources {
     fn free(&self, resource: usize) -> i64 {
         self.allocatable[resource].saturating_sub(self.requested[resource]).max(0)
     }
@@ -49,68 +49,72 @@ impl Room {
 }
 
 /// The number of nodes in use, and the use of each resource, with `residents` on their nodes.
-pub(super) fn measure(cluster: &Cluster, residents: &[(&ClusterPod, &str)]) -> (usize, Vec<Usage>) {
+pub(super) fn measure(
+    cluster: &Cluster,
+    bound_pods: &[(&ClusterPod, &str)],
+) -> (usize, Vec<Usage>) {
     let resources = reported(cluster);
-    let mut rooms = BTreeMap::new();
+    let mut nodes = BTreeMap::new();
     for node in cluster.nodes() {
-        let room = Room {
+        let empty = NodeResources {
             allocatable: amounts(&resources, node.allocatable()),
             requested: vec![0; resources.len()],
             free_slots: node.max_pods(),
             is_used: false,
         };
-        rooms.insert(node.name(), room);
+        nodes.insert(node.name(), empty);
     }
-    for (member, node) in residents {
-        let Some(room) = rooms.get_mut(node) else { continue };
+    for (member, name) in bound_pods {
+        let Some(node) = nodes.get_mut(name) else { continue };
         for (sum, amount) in
-            room.requested.iter_mut().zip(amounts(&resources, member.pod.requests()))
+            node.requested.iter_mut().zip(amounts(&resources, member.pod.requests()))
         {
             *sum = sum.saturating_add(amount);
         }
-        room.free_slots -= 1;
-        room.is_used |= !member.is_daemon;
+        node.free_slots -= 1;
+        node.is_used |= !member.is_daemon;
     }
 
     let sizes = sizes(cluster, &resources);
     let usage = |(resource, name): (usize, &&str)| {
-        let offering = || rooms.values().filter(|room| room.allocatable[resource] > 0);
-        let used = || offering().filter(|room| room.is_used);
-        let takers: Vec<_> = sizes.iter().filter(|size| size[resource] > 0).collect();
-        let is_stranded =
-            |room: &&Room| !takers.is_empty() && !takers.iter().any(|it| room.fits(it));
+        let offering = || nodes.values().filter(|node| node.allocatable[resource] > 0);
+        let used = || offering().filter(|node| node.is_used);
+        let requests: Vec<_> = sizes.iter().filter(|size| size[resource] > 0).collect();
+        let is_stranded = |node: &&NodeResources| {
+            !requests.is_empty() && !requests.iter().any(|it| node.fits(it))
+        };
         let mut fullness: Vec<_> = offering()
-            .map(|room| {
-                (room.requested[resource] as f32 / room.allocatable[resource] as f32).min(1.0)
+            .map(|node| {
+                (node.requested[resource] as f32 / node.allocatable[resource] as f32).min(1.0)
             })
             .collect();
         fullness.sort_by(|a, b| b.total_cmp(a));
         Usage {
             name: (*name).to_owned(),
-            allocatable: sum(offering().map(|room| room.allocatable[resource])),
-            allocatable_on_used_nodes: sum(used().map(|room| room.allocatable[resource])),
-            requested: sum(offering().map(|room| room.requested[resource])),
-            requested_on_used_nodes: sum(used().map(|room| room.requested[resource])),
-            stranded: sum(offering().filter(is_stranded).map(|room| room.free(resource))),
+            allocatable: sum(offering().map(|node| node.allocatable[resource])),
+            allocatable_on_used_nodes: sum(used().map(|node| node.allocatable[resource])),
+            requested: sum(offering().map(|node| node.requested[resource])),
+            requested_on_used_nodes: sum(used().map(|node| node.requested[resource])),
+            stranded: sum(offering().filter(is_stranded).map(|node| node.free(resource))),
             fullness,
         }
     };
-    let nodes_used = rooms.values().filter(|room| room.is_used).count();
+    let nodes_used = nodes.values().filter(|node| node.is_used).count();
     (nodes_used, resources.iter().enumerate().map(usage).collect())
 }
 
 /// The resources that some node offers, and that are cpu or memory or some pod asks for.
 fn reported(cluster: &Cluster) -> Vec<&str> {
     let offered = cluster.nodes().flat_map(|node| node.allocatable()).filter(|it| it.1 > 0);
-    let mut askers: BTreeMap<_, _> = offered.map(|(name, _)| (name, 0_usize)).collect();
+    let mut requesters: BTreeMap<_, _> = offered.map(|(name, _)| (name, 0_usize)).collect();
     for (name, _) in cluster.pods.iter().flat_map(|it| it.pod.requests()).filter(|it| it.1 > 0) {
-        askers.entry(name).and_modify(|count| *count += 1);
+        requesters.entry(name).and_modify(|count| *count += 1);
     }
     let rank = |(name, count)| {
         (Reverse(if matches!(name, "cpu" | "memory") { usize::MAX } else { count }), name)
     };
     let mut ranked: Vec<_> =
-        askers.into_iter().map(rank).filter(|(count, _)| count.0 > 0).collect();
+        requesters.into_iter().map(rank).filter(|(count, _)| count.0 > 0).collect();
     ranked.sort_unstable();
     ranked.into_iter().take(MAX_RESOURCES).map(|(_, name)| name).collect()
 }
