@@ -51,7 +51,8 @@ pub(crate) const DEFAULTS: [DefaultPlugin; 19] = [
 
 /// The built-in plugins that run only where a profile enables them.
 pub(crate) const OPTIONAL: &[(&str, &[ExtensionPoint])] = &[
-    // It works at the first two. Profiles written for scheduler-plugins also name the others.
+    // Coscheduling does its work at QueueSort and PreFilter. The other points are accepted because
+    // profiles written for scheduler-plugins name them too.
     (GANGS, &[QueueSort, PreFilter, PostFilter, Reserve, Permit, PostBind]),
     ("Rules", &[PreFilter, Filter, PreScore, Score]),
 ];

@@ -4,8 +4,8 @@ use std::fmt;
 
 use crate::{OriginError, extension_point::ExtensionPoint};
 
-/// The most that a profile's score weights, without their signs, may add up to. A node's total
-/// then fits 32 bits.
+/// The most that the absolute values of a profile's score weights may add up to, so that a node's
+/// total score fits in 32 bits.
 pub const MAX_TOTAL_WEIGHT: u64 = 20_000_000;
 
 /// A field that makes its profile invalid.
@@ -174,7 +174,8 @@ pub enum Concern {
 pub struct Suggestion(pub Option<String>);
 
 impl Suggestion {
-    /// The candidate most like `given`, unless all are too unlike it to be a slip.
+    /// The candidate most like `given`, unless none is close enough for `given` to be a misspelling
+    /// of it.
     pub fn nearest<'a>(given: &str, candidates: impl IntoIterator<Item = &'a str>) -> Self {
         let given: String = given.chars().take(64).flat_map(char::to_lowercase).collect();
         let likeness = |name: &str| {
@@ -232,7 +233,7 @@ impl FieldPath {
         &self.0
     }
 
-    /// Says that this field is wrong.
+    /// An error about this field.
     pub fn error(self, cause: Cause) -> FieldError {
         FieldError { path: self, cause }
     }

@@ -24,8 +24,8 @@ impl SchedulerProfileStatus {
             .collect();
     }
 
-    /// The last good spec and its generation, if they can be read. Whoever may write the status
-    /// may have written them, so the spec must be resolved again.
+    /// The last good spec and its generation, if they can be read. Anyone who may write the status
+    /// could have forged them, so the caller must resolve the spec again.
     pub fn last_good(&self) -> Option<(i64, SchedulerProfileSpec)> {
         let spec = SchedulerProfileSpec::deserialize(self.last_good_spec.as_ref()?).ok()?;
         Some((self.serving_generation?, spec))

@@ -12,7 +12,7 @@ pub struct Origin {
     port: u16,
 }
 
-/// Why a URL is refused. None quotes the URL, which might hold a password.
+/// Why a URL is refused. No message quotes the URL, because it might hold a password.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's message documents it")]
@@ -30,7 +30,7 @@ pub enum OriginError {
 }
 
 impl Origin {
-    /// Splits a URL into its origin and its path, which is cut of trailing slashes.
+    /// Splits a URL into its origin and its path, without the path's trailing slashes.
     pub(crate) fn split(url: &str) -> Result<(Self, String), OriginError> {
         let uri: Uri = url.parse().map_err(|_| OriginError::NotHttp)?;
         let (https, authority) = match (uri.scheme_str(), uri.authority()) {

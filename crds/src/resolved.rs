@@ -67,25 +67,25 @@ pub struct EnabledPlugin {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Args {
-    /// NodeResourcesFit's.
+    /// NodeResourcesFit's arguments.
     pub fit: FitArgs,
     /// The resources that NodeResourcesBalancedAllocation keeps level.
     pub balanced_resources: Vec<String>,
     /// What NodeAffinity adds to every pod's own affinity.
     pub added_affinity: Option<NodeAffinity>,
-    /// DefaultPreemption's.
+    /// DefaultPreemption's arguments.
     pub preemption: PreemptionArgs,
     /// What PodTopologySpread applies to pods without constraints.
     pub spread_defaults: SpreadDefaults,
-    /// InterPodAffinity's.
+    /// InterPodAffinity's arguments.
     pub inter_pod_affinity: InterPodAffinityArgs,
     /// How long VolumeBinding waits for volumes to be bound.
     pub volume_bind_timeout: Duration,
     /// How long DynamicResources may search one node; zero means without limit.
     pub device_filter_timeout: Duration,
-    /// Those of the plugin Rules.
+    /// The arguments of the plugin Rules.
     pub rules: RulesArgs,
-    /// Coscheduling's.
+    /// Coscheduling's arguments.
     pub gangs: GangArgs,
     /// `args.custom` of other crates' plugins, by plugin name.
     pub custom: BTreeMap<String, serde_json::Value>,
@@ -170,7 +170,8 @@ pub struct ScoreRule {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct GangArgs {
-    /// How long room is held for members that are slow to be bound, unless their gang says.
+    /// How long nodes stay reserved for members that are slow to be bound, unless their PodGroup
+    /// sets its own timeout.
     pub timeout: Duration,
     /// How long a gang that did not fit is left alone.
     pub backoff: Duration,
@@ -179,9 +180,9 @@ pub struct GangArgs {
 /// The constraints of a pod that has none of its own.
 #[derive(Clone, Debug, PartialEq)]
 pub enum SpreadDefaults {
-    /// kube-scheduler's: soft spreading over hosts and zones.
+    /// kube-scheduler's defaults, which spread softly over hosts and zones.
     System,
-    /// These, which have no selector.
+    /// The constraints that the profile lists. They have no label selector.
     List(Vec<TopologySpreadConstraint>),
 }
 
@@ -201,7 +202,7 @@ pub struct InterPodAffinityArgs {
 pub struct Extender {
     /// Its position in `spec.extenders`.
     pub index: usize,
-    /// What the operator's flags must allow.
+    /// The origin of its URL, which `--allow-extender` must name.
     pub origin: Origin,
     /// The origin and a path without a trailing slash. A call goes to `{url_prefix}/{verb}`.
     pub url_prefix: String,

@@ -33,7 +33,8 @@ pub(crate) fn rule_at(field: &str, rule: &str, message: impl ToString) -> Value 
 
 /// `owners` pairs each argument with the built-in plugin that takes it.
 pub(crate) fn plugin_config_rules(owners: &[(&str, &str)]) -> Vec<Value> {
-    // Any other name may be another crate's plugin or a misspelling: only the operator can tell.
+    // A name that is not built in may be another crate's plugin or a misspelling. Only the operator
+    // can tell which, so these rules let it pass.
     let built_in: Vec<_> = catalog::built_in().map(|name| format!("'{name}'")).collect();
     let not_built_in = format!("!(self.name in [{}])", built_in.join(", "));
     let owned = owners.iter().map(|(field, owner)| {

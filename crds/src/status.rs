@@ -89,7 +89,7 @@ pub struct Diagnostic {
 }
 
 impl Diagnostic {
-    /// One without causes, examples or advice.
+    /// A diagnostic without causes, examples or advice.
     pub fn new(count: u32, since: Time, message: String) -> Self {
         Self {
             count,
@@ -116,7 +116,7 @@ pub struct DiagnosticCause {
 }
 
 impl DiagnosticCause {
-    /// `plugin` rejects so many nodes for `reason`.
+    /// Records that `plugin` rejected this number of `nodes` for `reason`.
     pub fn new(plugin: String, reason: String, nodes: u32) -> Self {
         Self { plugin, reason, nodes }
     }

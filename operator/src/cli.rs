@@ -53,7 +53,8 @@ impl Cli {
             Command::Validate(args) => args.run(&registry),
             Command::Import(args) => args.run(&registry.catalog()),
             Command::Completions { shell } => {
-                // Written straight to standard output, it would panic on a closed pipe.
+                // clap_complete panics if its writer fails, as a closed pipe does, so the script is
+                // buffered first.
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "berth", &mut script);
                 io::stdout().write_all(&script).map(|()| ExitCode::SUCCESS).map_err(Into::into)

@@ -1,7 +1,7 @@
 //! The operator and its command line, as a library.
 //!
-//! A binary with plugins of its own adds them to a [`Registry`] and calls [`main`]. It then has every
-//! command that `berth` has, and they all know its plugins.
+//! A binary with plugins of its own adds them to a [`Registry`] and calls [`main`]. It then has
+//! every command that `berth` has, and they all know its plugins.
 //!
 //! ```no_run
 //! fn main() -> std::process::ExitCode {

@@ -314,7 +314,8 @@ fn spreading_undoes_packing(args: &Args, plugins: &Merged) -> bool {
             points.first().map(|point| point.1) < points.last().map(|point| point.1)
         }
     };
-    // Constraints that the author listed are meant; only the implicit ones come as a surprise.
+    // An author who lists default constraints wants them, so only the implicit `System` ones earn a
+    // warning.
     packs
         && args.spread_defaults == SpreadDefaults::System
         && runs(plugins, FIT, ExtensionPoint::Score)

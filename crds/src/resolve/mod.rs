@@ -22,7 +22,7 @@ use crate::{
     resolved::{ExtensionPoint, Profile},
 };
 
-/// The verdict on a spec.
+/// The result of validating a spec.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Resolution {
@@ -35,7 +35,8 @@ pub struct Resolution {
 /// Validates the spec of the object called `object_name`, fills in its defaults, and merges its
 /// plugins with kube-scheduler's.
 pub fn resolve(object_name: &str, spec: &SchedulerProfileSpec, catalog: &Catalog) -> Resolution {
-    // Ranges and limits are stated in the schema alone, and the schema checks JSON.
+    // Ranges and limits are stated only in the schema, which checks JSON. A typed spec is therefore
+    // turned back into JSON, or they would go unchecked.
     resolve_json(object_name, &serde_json::json!(spec), catalog)
 }
 
@@ -46,7 +47,8 @@ pub fn resolve_json(object_name: &str, spec: &Value, catalog: &Catalog) -> Resol
     let mut findings = Findings::default();
     let profile = build(object_name, &spec, catalog, &mut findings);
 
-    // What is found in a stand-in for an unreadable value says nothing about the user's text.
+    // `parse_spec` replaces a value that it cannot read with a placeholder. Findings about a
+    // placeholder are dropped, since they would describe text that the user never wrote.
     let unreadable: BTreeSet<_> = errors.iter().map(|it| it.path.segments().to_vec()).collect();
     let was_read = |path: &FieldPath| {
         let segments = path.segments();

@@ -18,7 +18,8 @@ use crate::{
 
 pub(super) type Merged = BTreeMap<ExtensionPoint, Vec<EnabledPlugin>>;
 
-/// Plugins that, at the first point, read what they prepared at the second.
+/// Each entry is a plugin, the points at which it reads prepared state, and the point at which it
+/// prepares that state. Without the latter it would fail for every pod.
 const DEPENDENCIES: [(&str, &[ExtensionPoint], ExtensionPoint); 11] = [
     (FIT, &[Filter], PreFilter),
     ("NodePorts", &[Filter], PreFilter),
@@ -67,7 +68,8 @@ pub(super) fn merge(plugins: &Plugins, catalog: &Catalog, findings: &mut Finding
         });
         merged.insert(point, enabled.collect());
     }
-    // It sorts as PrioritySort does, so enabling it need not mean disabling that.
+    // Only one plugin may sort the queue. Coscheduling sorts as PrioritySort does, so it is left
+    // out here, and users can enable it without disabling PrioritySort.
     if let Some(sorters) = merged.get_mut(&QueueSort).filter(|sorters| sorters.len() > 1) {
         sorters.retain(|plugin| plugin.name != GANGS);
     }

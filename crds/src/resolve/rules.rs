@@ -1,4 +1,4 @@
-//! Checks the arguments of the plugin Rules, but for their CEL, which the plugin compiles.
+//! Checks the arguments of the plugin Rules, except for their CEL, which the plugin compiles.
 
 use std::collections::BTreeSet;
 

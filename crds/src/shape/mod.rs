@@ -1,6 +1,6 @@
 //! Checks JSON against the CRD's own schema, as the API server does.
 //!
-//! serde stops at the first error. This walk reports all of them, and puts a harmless stand-in
+//! serde stops at the first error. This walk reports all of them, and puts a harmless placeholder
 //! where a value cannot be read, so that the rest of the spec can be checked for meaning too.
 
 mod outline;

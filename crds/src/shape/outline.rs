@@ -1,4 +1,5 @@
-//! What the check needs of a schema. The CRD's own form takes a megabyte.
+//! The parts of a schema that validation needs. Keeping the CRD's own `JSONSchemaProps` would take
+//! a megabyte.
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     JSONSchemaProps, JSONSchemaPropsOrArray, JSONSchemaPropsOrBool,

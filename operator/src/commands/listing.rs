@@ -19,7 +19,8 @@ const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
 /// A collection's `apiVersion`, kind and plural.
 pub(super) type Collection = (&'static str, &'static str, &'static str);
 
-/// What the API server and its controllers apply to a new pod, which a simulation does for them.
+/// The collections that the API server and its controllers consult for a new pod. A simulation
+/// needs them to do that work itself.
 pub(super) const FOR_NEW_PODS: [Collection; 4] = [
     ("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses"),
     ("node.k8s.io/v1", "RuntimeClass", "runtimeclasses"),
@@ -27,7 +28,7 @@ pub(super) const FOR_NEW_PODS: [Collection; 4] = [
     ("resource.k8s.io/v1", "ResourceClaimTemplate", "resourceclaimtemplates"),
 ];
 
-/// All that scheduling needs.
+/// Every collection that scheduling needs.
 pub(crate) fn collections() -> impl Iterator<Item = Collection> {
     Kind::ALL
         .iter()
@@ -41,8 +42,8 @@ struct Page {
     items: Vec<serde_json::Map<String, Value>>,
 }
 
-/// Calls `visit` with each object, its `apiVersion` and `kind` filled in. Finished pods are left out,
-/// unless they count towards a gang.
+/// Calls `visit` with each object, its `apiVersion` and `kind` filled in. Finished pods are left
+/// out, unless they count towards a gang.
 pub(super) async fn each(
     client: &Client,
     collection @ (_, kind, _): Collection,

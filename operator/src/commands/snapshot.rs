@@ -29,7 +29,8 @@ impl Args {
         let client = Client::try_from(config)?;
         let mut out = BufWriter::new(io::stdout().lock());
         let mut saved = 0;
-        // The List is closed only at the end, so a snapshot that failed cannot be taken for whole.
+        // The List is closed only at the end, so the output of a failed snapshot is invalid JSON
+        // and cannot be mistaken for a complete one.
         for collection @ (api_version, kind, _) in listing::collections() {
             let keep = Keep::of(kind);
             let save = |mut item: serde_json::Value| {

@@ -1,4 +1,4 @@
-//! `berth validate`: the operator's verdict on profiles, without a cluster.
+//! `berth validate`: checks profiles as the operator would, without a cluster.
 
 use std::{
     collections::BTreeMap,

@@ -16,7 +16,8 @@ const METADATA: Fields = (
     "name namespace uid labels annotations creationTimestamp deletionTimestamp ownerReferences",
 );
 
-/// `last-applied-configuration` repeats a pod's env, and others can hold anything.
+/// The annotations that are always kept. Others may hold secrets: `last-applied-configuration`, for
+/// one, repeats a pod's env.
 const ANNOTATION_PREFIXES: [&str; 7] = [
     "kubernetes.io/config.mirror",
     "pv.kubernetes.io/",
@@ -116,12 +117,14 @@ impl Keep {
         root
     }
 
-    /// For a snapshot, which others may see. Only a node keeps the annotations that rules can read.
+    /// Strips an object for a snapshot, which may be shared. Only a node keeps the annotations that
+    /// CEL rules can read.
     pub(crate) fn apply(&self, object: &mut Value) {
         self.strip(object, object["kind"] == "Node");
     }
 
-    /// For a simulation, which stays in memory.
+    /// Strips an object for a simulation. It never leaves memory, so the annotations that CEL rules
+    /// can read are kept.
     pub(crate) fn apply_for_rules(&self, object: &mut Value) {
         self.strip(object, true);
     }

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-/// Something to say about a place in a file. Reads: `cluster.yaml:12: what is wrong`.
+/// An error or a warning about a place in a file. Reads: `cluster.yaml:12: what is wrong`.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub(crate) struct Message {
     pub(super) file: String,
@@ -28,7 +28,8 @@ impl Display for Message {
     }
 }
 
-/// `text` with its control characters escaped, so that a file cannot write to the terminal.
+/// `text` with its control characters escaped, so that a file cannot send escape sequences to the
+/// terminal.
 pub(crate) fn printable(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());
     for c in text.chars() {

@@ -20,7 +20,8 @@ pub(super) struct Objects<'a> {
     visit: Visit<'a>,
     /// The document's fields other than `items`.
     fields: Map<String, Value>,
-    /// The API server names the items' kind once, on their `PodList`, and `jq -S` puts it last.
+    /// Items that wait for their kind. The API server gives it only once, on the `PodList`, and `jq
+    /// -S` sorts that field after the items.
     kindless: Vec<(Value, Place)>,
     /// Why the visitor stopped the parser, whose error type cannot carry it.
     stopped: Option<Message>,
@@ -72,7 +73,8 @@ impl<'a> Objects<'a> {
             Some(_) if json.is_null() => Ok(()),
             Some(field) => {
                 let message = place.message(format_args!("not a Kubernetes object: no {field}"));
-                // A Helm chart's values, say. Half an object is a mistake wherever it is.
+                // A folder may hold other YAML, such as a Helm chart's values, which is skipped. A
+                // document with `metadata` was meant as an object, so it is still an error.
                 if place.is_from_folder() && json.get("metadata").is_none() {
                     eprintln!("{}", message.labelled("skipped"));
                     return Ok(());

@@ -1,4 +1,5 @@
-//! The verdict on a SchedulerProfile in a file: the API server's checks, then the operator's.
+//! Checks a SchedulerProfile in a file, first as the API server would and then as the operator
+//! would.
 
 use berth_crds::{
     Cause, FieldError, FieldPath, SchedulerProfile, Suggestion, is_dns_subdomain, resolve_json,
@@ -19,7 +20,7 @@ pub(crate) struct CheckedProfile {
     pub(crate) warnings: Vec<Message>,
 }
 
-/// Judges an object that is a profile or is meant as one, and passes over any other.
+/// Checks an object that has a profile's kind or API group. Any other object gives `None`.
 pub(crate) fn check(manifest: &Manifest, registry: &Registry) -> Option<CheckedProfile> {
     let Manifest { json, place } = manifest;
     let (kind, api_version) = (SchedulerProfile::kind(&()), SchedulerProfile::api_version(&()));

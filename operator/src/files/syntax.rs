@@ -28,7 +28,8 @@ pub(super) fn read(source: &Arc<Source>, visit: Visit) -> Result<(), Message> {
         Some(Err(error)) => Some(error),
         None => None,
     };
-    // YAML can begin with a brace too. If it is neither, a quoted key shows which was meant.
+    // YAML can begin with a brace too, so it is tried next. If that also fails and the first key is
+    // quoted, the text was probably meant as JSON, and the JSON error is reported.
     let meant_json = text.trim_start_matches(|c: char| c.is_whitespace() || "[{".contains(c));
     let not_json = not_json.filter(|_| meant_json.starts_with('"'));
     for range in yaml_documents(text) {
@@ -137,7 +138,8 @@ fn yaml_error(source: &Source, start: usize, error: &serde_saphyr::Error) -> Mes
         },
     };
     let line = error.location().map_or(1, |location| location.line() as usize);
-    // Text that was pasted from a web page looks right and is not.
+    // Text pasted from a web page can hold no-break spaces, which look like indentation but are
+    // not.
     let culprit = source.text[start..].lines().nth(line.saturating_sub(1)).unwrap_or_default();
     let hint = if culprit.contains('\u{a0}') { "; the line holds a no-break space" } else { "" };
     source.message(Some(source.line(start, line)), text + hint)

@@ -8,7 +8,8 @@ use std::{
 use super::api::ApiError;
 
 const FIRST: Duration = Duration::from_millis(50);
-/// Low, because every second of it is added to an outage. The API server can ask for more.
+/// The longest pause. It is short because it delays the recovery from an outage. The API server can
+/// ask for a longer one with `Retry-After`.
 const LONGEST: Duration = Duration::from_secs(1);
 
 /// Doubles with each failure, with jitter.

@@ -1,8 +1,9 @@
-//! The scheduling loop. It owns the engine, feeds it what has come in, lets it decide, and hands its
-//! effects to the writer.
+//! The scheduling loop. It owns the engine, feeds it what has come in, lets it decide, and hands
+//! its effects to the writer.
 //!
-//! The engine always follows the cluster, so a standby is warm. It decides only while this replica leads,
-//! has caught up in this term, and has every watch in step.
+//! The engine follows the cluster on every replica, so a standby can take over without listing it.
+//! It schedules only while this replica leads, has seen the previous leader's bindings, and has
+//! every watch synced.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -43,9 +44,9 @@ use super::{
 /// How long the engine may decide before the loop looks at the network again.
 const SLICE: Duration = Duration::from_millis(10);
 const TICK: Duration = Duration::from_secs(1);
-/// How long a watch may be out of step before the profiles' statuses say so.
+/// How long a watch may be unsynced before the profiles' statuses report it.
 const UNSYNCED_GRACE: Duration = Duration::from_secs(15);
-/// How long a stop waits for writes.
+/// How long a shutdown waits for the writes in flight.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(3);
 const PROFILES: &str = "schedulerprofiles";
 
@@ -63,14 +64,14 @@ pub(super) struct Context {
     pub(super) status_counts_only: bool,
     pub(super) host: String,
     pub(super) table: watch::Sender<Arc<Table>>,
-    /// Turns true, for good, once a profile schedules gangs.
+    /// Becomes true once a profile schedules gangs, and stays true.
     pub(super) wants_gangs: watch::Sender<bool>,
     pub(super) pacing: Pacing,
     pub(super) health: Health,
     pub(super) metrics: Metrics,
 }
 
-/// What exists only during a term. Dropping it drops every write.
+/// The state that exists only while this replica leads. Dropping it cancels every unfinished write.
 struct LeaderState {
     term: u64,
     client: Rc<FencedClient>,
@@ -85,7 +86,7 @@ pub(super) struct Driver {
     inbox: Inbox,
     context: Context,
     leader: Option<LeaderState>,
-    /// The watches that are out of step, and why.
+    /// The watches that are not synced, each with the reason.
     unsynced: BTreeMap<&'static str, String>,
     unsynced_since: Instant,
     caught_up_for: u64,
@@ -118,7 +119,8 @@ impl Driver {
         }
     }
 
-    /// Runs until `stop`, and returns whether every binding and eviction that it began has been answered.
+    /// Runs until `stop`, and returns whether every binding and eviction that it began has been
+    /// answered.
     pub(super) async fn run(mut self, stop: impl Future<Output = ()>) -> bool {
         let mut stop = pin!(stop);
         let mut timer = pin!(sleep_until(Instant::now().into()));
@@ -157,7 +159,8 @@ impl Driver {
         self.drain().await
     }
 
-    /// Does all that can be done without waiting, and returns whether the engine has more to decide.
+    /// Does all that can be done without waiting, and returns whether the engine has more to
+    /// decide.
     fn turn(&mut self) -> bool {
         while let Ok(update) = self.inbox.updates.try_recv() {
             self.update(update);
@@ -290,7 +293,8 @@ impl Driver {
         self.context.health.set(Part::Watches, self.unsynced.values().next().cloned());
     }
 
-    /// PodGroups are not asked for until a profile needs them.
+    /// Starts the watch on PodGroups once a profile needs them, and pauses scheduling until they
+    /// are listed.
     fn follow_gangs(&mut self) {
         if !*self.context.wants_gangs.borrow() && self.engine.schedules_gangs() {
             self.context.wants_gangs.send_replace(true);

@@ -1,4 +1,6 @@
-//! The one way out for writes: past the rate limit, the server's requests for a pause, and the lease.
+//! The client through which the leader writes. Each write waits for the rate limit and for any
+//! `Retry-After`, and is sent only while the Lease is held, so that a deposed leader cannot go on
+//! writing.
 
 use std::{
     cell::Cell,
@@ -56,7 +58,8 @@ impl FencedClient {
         self.send_now(call).await
     }
 
-    /// Sends a write until it succeeds or fails for good, and begins no attempt once `patience` has run out.
+    /// Sends a write, and retries it after transient errors. No attempt begins once `retry_for` has
+    /// passed.
     pub(super) async fn send_with_retries(
         &self,
         call: &Call,
@@ -79,18 +82,20 @@ impl FencedClient {
         }
     }
 
-    /// Reads `pod` as it is now. A later pod of the same name is not it.
+    /// Reads `pod` from the API server. Returns `None` if it is gone, or if another pod now has its
+    /// name.
     pub(super) async fn look_up(&self, pod: &Pod) -> Result<Option<LivePod>, ApiError> {
         let found: Option<LivePod> = self.connection.find(&pod_path(pod, "")).await?;
         Ok(found.filter(|found| found.metadata.uid == pod.uid()))
     }
 
-    /// For reads, which need no turn.
+    /// The connection itself, for reads, which are neither rate-limited nor fenced.
     pub(super) fn connection(&self) -> &Connection {
         &self.connection
     }
 
-    /// For what has others write: it returns only while the term holds.
+    /// Returns only while the Lease is held. Calls to extenders wait on it, because an extender may
+    /// write on our behalf.
     pub(super) async fn check_lease(&self) {
         self.lease_guard.check().await;
     }

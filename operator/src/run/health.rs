@@ -6,7 +6,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-/// The scheduling loop turns at least once a second, and counts as hung after this long.
+/// The scheduling loop sends a heartbeat every second, and counts as hung after this long without
+/// one.
 const HUNG_AFTER: Duration = Duration::from_secs(20);
 
 /// Something that readiness depends on.
@@ -32,7 +33,7 @@ impl Health {
         Self(Arc::new(Mutex::new(State { last_turn: Instant::now(), unready })))
     }
 
-    /// Notes that the scheduling loop is turning.
+    /// Records that the scheduling loop is still running.
     pub(super) fn heartbeat(&self, now: Instant) {
         self.state().last_turn = now;
     }

@@ -9,7 +9,7 @@ use std::{
 
 use tracing_subscriber::{filter::Targets, fmt, layer::SubscriberExt, util::SubscriberInitExt};
 
-/// How long a complaint goes unrepeated.
+/// The least time between two log lines on the same topic.
 const REPEAT_INTERVAL: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -20,7 +20,8 @@ pub(super) enum Format {
 
 pub(super) fn init(format: Option<Format>, filter: Targets) {
     let on_terminal = io::stderr().is_terminal();
-    // kube logs every failed attempt at a request, and we log those that are news.
+    // kube logs every failed attempt, which would flood the log during an outage. We log those
+    // failures ourselves, without repeats.
     let filter = filter.with_target("kube_client", None).with_target("kube_runtime", None);
     let subscriber = tracing_subscriber::registry().with(filter);
     let layer = fmt::layer().with_writer(io::stderr).with_ansi(on_terminal);
@@ -31,7 +32,8 @@ pub(super) fn init(format: Option<Format>, filter: Targets) {
     };
 }
 
-/// Whether nothing was logged about `topic` lately. If so, the caller is taken to log it now.
+/// Whether `topic` has not been logged recently. A true answer starts a new interval, so the caller
+/// must then log it.
 pub(super) fn should_log(topic: &str) -> bool {
     static LOGGED: Mutex<BTreeMap<String, Instant>> = Mutex::new(BTreeMap::new());
     let mut logged = LOGGED.lock().unwrap_or_else(PoisonError::into_inner);

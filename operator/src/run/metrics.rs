@@ -12,7 +12,8 @@ use prometheus_client::{
 /// The label set of a family with one label.
 type Label<V = &'static str> = [(&'static str, V); 1];
 
-/// The labels of a request, which are put into words only for a scrape.
+/// The labels of a request. They are formatted only during a scrape, so that counting a request
+/// builds no strings.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Exchange {
     method: Method,

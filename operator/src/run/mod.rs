@@ -7,9 +7,9 @@
 //! side thread   probes, metrics, the Lease, the routing webhook
 //! ```
 //!
-//! All that a pod passes through shares one thread, so it costs no locks and few wake-ups. The side thread
-//! has what must go on, or must notice, when that thread is busy or hung. Watches, writes and the side
-//! thread each have their own connection, so that none waits behind another's traffic.
+//! Everything on a pod's path runs on the main thread, so it needs no locks and few wake-ups. The
+//! side thread runs what must keep working while the main thread is busy or hung. Watches, writes
+//! and the side thread each have their own connection, so that none waits behind another's traffic.
 
 mod api;
 mod args;
@@ -72,7 +72,8 @@ pub(crate) fn run(args: Args, registry: Registry) -> Exit {
         .thread_name("berth-side")
         .enable_all()
         .build()?;
-    // A task is woken without the system call that waking `block_on` costs.
+    // The work runs as a spawned task, because waking the future given to `block_on` costs a system
+    // call and waking a task does not.
     let result =
         main.block_on(main.spawn_local(operate(args, registry, side.handle().clone(), pacing)));
     // A name lookup that hangs must not hold up the exit.
@@ -93,14 +94,15 @@ async fn operate(
 ) -> Result<(), Box<dyn Error>> {
     let stop = stop_signal()?;
     let config = args.cluster.config().await?;
-    // The first spec has the schema built. Done now, the lists can reuse the memory that this takes.
+    // Parsing the first spec builds the CRD's schema, which briefly takes much memory. Doing that
+    // before the initial lists lets them reuse the memory, and keeps the peak low.
     berth_crds::parse_spec(&serde_json::Value::Null);
     let (health, metrics) = (Health::new(), Metrics::new(&args.lease_name));
     let host = hostname::get()
         .map_or_else(|_| "unknown".into(), |name| name.to_string_lossy().into_owned());
     let (reads, writes) =
         (Connection::new(&config, &metrics)?, Connection::new(&config, &metrics)?);
-    // None of these ever ends.
+    // These tasks run for the life of the process, so it is an error if one ends.
     let mut services = JoinSet::new();
 
     let (scrape, scrapes) = mpsc::channel(4);
@@ -191,7 +193,8 @@ async fn operate(
         Some(ended) = services.join_next() => return Err(format!("a watch or a server has ended: {ended:?}").into()),
         Some(ended) = election.join_next() => return Err(format!("the leader election has ended: {ended:?}").into()),
     };
-    // While a binding may still land, the next leader must wait for the Lease to run out.
+    // If a binding is still unanswered, the Lease is not released. The next leader then waits for
+    // it to expire, and does not schedule before that binding has taken effect.
     if settled && resign.send(()).is_ok() {
         let _ = timeout(RESIGN_DEADLINE, election.join_next()).await;
     }

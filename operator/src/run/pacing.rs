@@ -1,9 +1,9 @@
-//! Lets answers gather during a burst.
+//! Batches the handling of the API server's answers during a burst of writes.
 //!
-//! Waking up, reading a socket and writing to it cost more than all else that is done for a pod. So while
-//! many writes are in flight the thread naps before it waits for the network, and then deals with many
-//! answers at once. A nap is a fraction of the time that a write takes, so the API server keeps enough to
-//! do however fast it is. A lone pod is never delayed.
+//! Waking up, reading a socket and writing to it cost more than all other work for a pod. So while
+//! many writes are in flight, the thread sleeps briefly before it waits for the network, and then
+//! handles many answers at once. The delay is a fraction of a write's latency, so the API server
+//! never runs out of requests. A single pod is never delayed.
 
 use std::{
     sync::{
@@ -16,12 +16,13 @@ use std::{
 const DELAYS_PER_WRITE: u32 = 3;
 const LONGEST_DELAY: Duration = Duration::from_millis(25);
 
-/// Holds the length of a nap in microseconds.
+/// The current delay, in microseconds.
 #[derive(Clone, Default)]
 pub(super) struct Pacing(Arc<AtomicU64>);
 
 impl Pacing {
-    /// Takes how long writes take, if there is a burst of them.
+    /// Sets the delay from the latency of writes during a burst. `None` means that there is no
+    /// burst, and turns the delay off.
     pub(super) fn set(&self, latency: Option<Duration>) {
         let delay = (latency.unwrap_or_default() / DELAYS_PER_WRITE).min(LONGEST_DELAY);
         self.0.store(delay.subsec_micros().into(), Ordering::Relaxed);

@@ -1,4 +1,4 @@
-//! Says once when the cluster is newer than the scheduler that berth follows.
+//! Warns at startup if the cluster is newer than the kube-scheduler release that berth follows.
 
 use k8s_openapi::apimachinery::pkg::version::Info;
 

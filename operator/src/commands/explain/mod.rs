@@ -77,9 +77,10 @@ impl Args {
         let now = Time::from_unix(SystemTime::now().duration_since(UNIX_EPOCH)?);
         let mut engine = Engine::new(registry.clone(), Options::default());
 
-        // The files go first, so that an object that exists is taken as the cluster has it.
+        // The files' objects are applied before the cluster's, so that an object which already
+        // exists ends up as the cluster has it.
         let unapplied = self.read_files(&client, &namespace).await?;
-        // With their pods, so that the members of a gang know of each other.
+        // Their waiting pods are applied too, or the engine would not see a gang's other members.
         let members = unapplied.pods.iter().filter(|member| member.pod.node_name().is_none());
         let members = members.map(|member| member.object.clone());
         for object in unapplied.objects.into_iter().chain(members) {

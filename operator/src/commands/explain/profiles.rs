@@ -1,4 +1,4 @@
-//! Which profile judges a pod.
+//! Chooses the profile under which a pod is explained.
 
 use std::{collections::BTreeMap, error::Error, path::Path};
 
@@ -48,7 +48,8 @@ impl Profiles {
             Ok(())
         })
         .await?;
-        // Of two with one scheduler name the older serves. Timestamps in UTC sort as text.
+        // If two profiles have the same scheduler name, the older one serves it. Timestamps are in
+        // UTC, so they can be sorted as text.
         objects.sort_by_cached_key(|object| object["metadata"]["creationTimestamp"].to_string());
         let mut serving = BTreeMap::new();
         for object in &objects {
@@ -62,7 +63,8 @@ impl Profiles {
         Ok(Self { serving, fallback, started: Vec::new() })
     }
 
-    /// Starts the profile for a scheduler name, under that name, so that its pods' nominations count.
+    /// Starts the profile that explains pods of this scheduler name. It runs under that name,
+    /// because the engine would otherwise ignore those pods' nominations.
     pub(super) fn start(
         &mut self,
         scheduler_name: &str,
@@ -95,7 +97,8 @@ impl Profiles {
     }
 }
 
-/// The spec that an operator says it serves or, if none has seen this generation, would serve.
+/// The profile that the operator reports as served. If no operator has seen this generation yet, it
+/// is the profile that one would serve.
 fn in_effect(name: &str, object: &Value, catalog: &Catalog) -> Option<Profile> {
     let mut specs = [&object["spec"], &object["status"]["lastGoodSpec"]];
     if object["status"]["observedGeneration"] == object["metadata"]["generation"] {

@@ -3,13 +3,13 @@
 use berth_scheduler::Explanation;
 use serde::Serialize;
 
-/// What is said of one pod.
+/// The explanation of one pod.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Explained<'a> {
     pub(super) pod: String,
     pub(super) scheduler_name: &'a str,
-    /// The profile by which it was judged. Without one, that was by kube-scheduler's defaults.
+    /// The profile that was used, or `None` for kube-scheduler's defaults.
     pub(super) profile: Option<&'a str>,
     /// The node that it is bound to.
     pub(super) node: Option<&'a str>,

@@ -16,7 +16,8 @@ const BEST_NODES: usize = 3;
 const NAMES_SHOWN: usize = 3;
 const GROUPS_SHOWN: usize = 10;
 
-/// Pods of which the same is said, as of replicas, share a section.
+/// Writes the explanations. Pods whose explanations are identical, such as replicas, share a
+/// section.
 pub(super) fn write<'a>(
     explained: impl Iterator<Item = Explained<'a>>,
     out: &mut impl Write,

@@ -1,4 +1,4 @@
-//! One entry of `profiles` on its way to being a spec.
+//! One entry of kube-scheduler's `profiles`, while it is being edited into a spec.
 
 use std::{collections::BTreeMap, fmt::Display};
 
@@ -13,11 +13,12 @@ pub(super) struct Draft<'a> {
     pub(super) config: &'a Manifest,
     /// The entry's position in `profiles`.
     index: usize,
-    /// A map.
+    /// The spec so far. It is always a JSON object.
     pub(super) spec: Value,
     /// What was changed or left out, by its path in the configuration.
     pub(super) notes: Vec<(FieldPath, String)>,
-    /// For each list of the spec that lost items, where the others were before.
+    /// For each list that lost items, the original index of each remaining item. Messages need it
+    /// to point at the right place in the user's file.
     kept: BTreeMap<FieldPath, Vec<usize>>,
 }
 
@@ -62,8 +63,9 @@ impl<'a> Draft<'a> {
         root.segments().iter().cloned().chain(original).collect()
     }
 
-    /// Calls `edit` on each map in the list at `dotted`, once for any list. It may change the
-    /// item, may add remarks about its fields, and answers whether the item stays.
+    /// Calls `edit` on each map in the list at `dotted`. It may change the item and add remarks
+    /// about its fields, and returns whether to keep the item. A list must be edited only once,
+    /// since a second pass would overwrite the original indices.
     pub(super) fn edit_list(
         &mut self,
         dotted: &str,

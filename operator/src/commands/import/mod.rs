@@ -90,7 +90,8 @@ impl Args {
         let profiles: Vec<_> =
             drafts.into_iter().map(|it| finish(it, catalog, &mut remarks)).collect();
 
-        // The profiles of one file share its extenders, and so what is said of them.
+        // The profiles of one file share its extenders, so a message about an extender would be
+        // printed once for each profile.
         let mut printed = BTreeSet::new();
         let failed = !remarks.errors.is_empty();
         let (label, messages) =
@@ -217,7 +218,8 @@ fn finish(mut draft: Draft, catalog: &Catalog, remarks: &mut Remarks) -> Schedul
     SchedulerProfile::new(&name, parse_spec(&draft.spec).0)
 }
 
-/// kube-scheduler takes names that no object can have. Pods keep theirs; the object gets this.
+/// The object name for a scheduler name. kube-scheduler accepts scheduler names that are not valid
+/// object names, and `spec.schedulerName` keeps the original so that pods need no change.
 fn object_name_for(scheduler_name: &str) -> String {
     if is_dns_subdomain(scheduler_name) {
         return scheduler_name.to_owned();

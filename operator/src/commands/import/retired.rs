@@ -32,7 +32,8 @@ pub(super) fn replace_plugins(draft: &mut Draft) -> Option<Value> {
     for point in
         ["multiPoint"].into_iter().chain(ExtensionPoint::ALL.iter().map(|point| point.as_str()))
     {
-        // To disable the successor in its place would turn off more than was asked for.
+        // A disabled plugin is dropped and not replaced, because its successor does more, and
+        // disabling that would turn off more than was asked for.
         draft.edit_list(&format!("plugins.{point}.disabled"), |entry, remarks| {
             let name = entry.get("name").and_then(Value::as_str).unwrap_or_default();
             let Some(successor) = Catalog::successor(name) else { return true };

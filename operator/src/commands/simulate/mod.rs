@@ -32,7 +32,8 @@ use crate::{
     },
 };
 
-/// Apart from 1, which is any error, and 2, which is a wrong command line.
+/// The exit code for `--fail-on`. It differs from 1, which is any error, and from 2, which is a
+/// wrong command line.
 const GATE_FAILED: u8 = 3;
 
 type NamedProfiles = Vec<(String, Profile)>;
@@ -96,7 +97,7 @@ impl Args {
         Ok(self.gate(&report))
     }
 
-    /// The profiles by name, or nothing if one is invalid, which has then been said.
+    /// The profiles by name. If any is invalid, this prints the errors and returns `None`.
     fn read_profiles(&self, registry: &Registry) -> Result<Option<NamedProfiles>, Box<dyn Error>> {
         let mut valid = Vec::new();
         let mut errors = Vec::new();
@@ -132,7 +133,8 @@ impl Args {
             valid.extend(defaults.profile.map(|profile| ("default".to_owned(), profile)));
         }
 
-        // Before and after an edit, a profile has the same name.
+        // Two versions of one profile are often compared, so repeated names are numbered to keep
+        // the columns apart.
         let mut uses = BTreeMap::<String, usize>::new();
         for (name, _) in &mut valid {
             let count = uses.entry(name.clone()).or_default();
@@ -153,7 +155,8 @@ impl Args {
         let what_if = WhatIf { afresh: self.afresh, loses: &mut loses };
         let mut cluster = Cluster::read(&self.files, what_if)?;
         std::mem::take(&mut cluster.warnings).into_messages().for_each(warn);
-        // A misspelt zone would otherwise always be survived.
+        // A misspelt zone would remove no node, and the result would wrongly say that the cluster
+        // survives its loss.
         if let Some(pattern) = unmatched.first() {
             return Err(format!("--without={pattern} matches no node").into());
         }
@@ -185,7 +188,7 @@ fn warn(message: Message) {
     eprintln!("{}", message.labelled("warning"));
 }
 
-/// Whether `pattern` is the node's name, or labels that it all has.
+/// Whether `pattern` is the node's name, or a list of labels that the node has all of.
 fn matches(pattern: &str, node: &ObjectMeta) -> bool {
     pattern.split(',').all(|part| match part.split_once('=') {
         Some((key, value)) => {

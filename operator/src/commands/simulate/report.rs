@@ -48,7 +48,7 @@ pub(super) struct Run {
 /// Pods that were refused for the same reasons, whatever the number of nodes that gave each.
 #[derive(Default, Serialize)]
 pub(super) struct PendingGroup {
-    /// That of the last of them.
+    /// The message of the last pod in the group.
     pub(super) message: String,
     pub(super) pods: Vec<String>,
 }

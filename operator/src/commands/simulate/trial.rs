@@ -1,4 +1,4 @@
-//! One profile's turn with the cluster.
+//! Runs the simulation under one profile.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +13,7 @@ pub(super) struct Outcome {
     pub(super) bound: BTreeMap<ObjectKey, String>,
     /// The node that each victim was on.
     pub(super) evicted: BTreeMap<ObjectKey, String>,
-    /// Why each of the others waits.
+    /// Why each pending pod could not be placed.
     pub(super) messages: BTreeMap<ObjectKey, String>,
 }
 
@@ -28,7 +28,8 @@ pub(super) fn run(
     let pods = cluster.pods.iter().map(|member| &member.object);
     cluster.objects.iter().chain(pods).for_each(|object| simulation.add(object.clone()));
 
-    // A pod that preempts, or is woken, is tried more than once; the bar then rests at its end.
+    // A pod that preempts or is requeued takes several steps, so there can be more steps than pods.
+    // The bar must not run past its end.
     let bar = progress_bar(name, simulation.pending().len() as u64);
     while simulation.step() {
         if Some(bar.position()) < bar.length() {

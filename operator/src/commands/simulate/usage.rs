@@ -1,4 +1,4 @@
-//! How well the nodes' room is used once the pods are placed.
+//! How well the nodes' resources are used once the pods are placed.
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
@@ -8,7 +8,8 @@ use crate::files::cluster::{Cluster, ClusterPod};
 
 /// Only the resources that the most pods ask for are reported.
 const MAX_RESOURCES: usize = 16;
-/// Only the commonest sizes of pod are tried against free room.
+/// Only the commonest sets of requests are tried against free resources, which bounds the work for
+/// each node.
 const MAX_SIZES: usize = 1000;
 
 /// One resource over all nodes: in millicores for cpu, otherwise in bytes or pieces.
@@ -20,7 +21,7 @@ pub(super) struct Usage {
     pub(super) allocatable_on_used_nodes: i64,
     pub(super) requested: i64,
     pub(super) requested_on_used_nodes: i64,
-    /// Free on nodes where no pod that asks for this resource has room.
+    /// The amount that is free on nodes where no pod that asks for this resource would fit.
     pub(super) stranded: i64,
     /// The requested share of each node that offers the resource, the fullest first.
     #[serde(skip)]
@@ -48,7 +49,7 @@ impl NodeResources {
     }
 }
 
-/// The number of nodes in use, and the use of each resource, with `residents` on their nodes.
+/// The number of nodes in use, and the use of each resource, with `bound_pods` on their nodes.
 pub(super) fn measure(
     cluster: &Cluster,
     bound_pods: &[(&ClusterPod, &str)],

@@ -133,7 +133,8 @@ impl Admission {
     }
 }
 
-/// Refuses what the engine would read as asking for nothing.
+/// Refuses a pod without containers or with a negative quantity. The engine would read either as a
+/// request for nothing, and place the pod anywhere.
 fn check_containers(spec: &PodSpec, place: &Place) -> Result<(), Message> {
     if spec.containers.is_empty() {
         return Err(place.message_at(&field("spec.containers"), "is required"));
@@ -168,7 +169,8 @@ fn fill(amounts: &mut Quantities, from: Option<&Quantities>) {
     }
 }
 
-/// A limit without a request is a request. For the pod as a whole, its containers' come first.
+/// Defaults each missing request to its limit, as the API server does. A pod-level limit is used
+/// only for resources that no container requests.
 fn request_the_limits(spec: &mut PodSpec) {
     let mut unrequested =
         spec.resources.as_ref().and_then(|it| it.limits.clone()).unwrap_or_default();

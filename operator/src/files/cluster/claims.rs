@@ -45,7 +45,8 @@ impl<'a> Claims<'a> {
         }
     }
 
-    /// A new claim gets the default class, and unless that waits for a pod, a volume at once.
+    /// Adds a claim. A new one gets the default StorageClass, and is bound to a new volume at once
+    /// unless its class is `WaitForFirstConsumer`.
     pub(super) fn add_claim(
         &self,
         mut claim: PersistentVolumeClaim,
@@ -129,13 +130,13 @@ impl<'a> Claims<'a> {
     }
 }
 
-/// A volume that the files say nothing about is free.
+/// Marks a volume that has no phase as `Available`, as the volume controller would.
 pub(super) fn made_available(mut volume: PersistentVolume) -> PersistentVolume {
     volume.status.get_or_insert_default().phase.get_or_insert_with(|| "Available".to_owned());
     volume
 }
 
-/// A request that does not say how many devices it wants, wants one.
+/// Fills in the API server's defaults: a UID, and a count of one for each request that gives none.
 pub(super) fn with_defaults(mut claim: ResourceClaim) -> ResourceClaim {
     let (namespace, name) = key(&claim.metadata);
     let uid = format!("claim.{namespace}.{name}");

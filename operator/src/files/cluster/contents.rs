@@ -13,7 +13,7 @@ use crate::files::{Message, Place};
 /// Everything that the engine is given.
 #[derive(Default)]
 pub(crate) struct Cluster {
-    /// All but the pods.
+    /// Every object except those in `pods`.
     pub(crate) objects: Vec<Object>,
     /// In the order of their creation.
     pub(crate) pods: Vec<ClusterPod>,
@@ -26,7 +26,8 @@ pub(crate) struct ClusterPod {
     pub(crate) pod: Arc<berth_scheduler::Pod>,
     /// It belongs to its node, and comes and goes with it: a DaemonSet's pod, or a static one.
     pub(crate) is_daemon: bool,
-    /// Pods that do not exist yet follow all that do, in the order of their files.
+    /// The creation time and the position in the files. Pods that do not exist yet sort after all
+    /// that do.
     pub(super) order: (Timestamp, usize),
 }
 
@@ -53,7 +54,8 @@ pub(super) fn decode(object: &impl Serialize, place: &Place) -> Result<Option<Ob
         .map_err(|error| place.message_at(&as_written(field_path(&track.path()), &json), error))
 }
 
-/// A request that equals its limit may be a copy of it, which the file does not hold.
+/// The path that an error should name. A request that equals its limit may have been defaulted from
+/// it and be absent from the file, so the limit is named instead.
 fn as_written(path: FieldPath, json: &serde_json::Value) -> FieldPath {
     let value_at = |path: &FieldPath| {
         path.segments().iter().fold(json, |value, segment| match segment {

@@ -51,7 +51,7 @@ const CLUSTER_SCOPED: [&str; 11] = [
 
 /// Where the files' objects are created.
 pub(crate) struct TargetCluster<'a> {
-    /// That of objects that name none.
+    /// The namespace of objects that name none.
     pub(crate) namespace: &'a str,
     /// The objects that are there already, as a JSON array.
     pub(crate) objects: String,
@@ -72,7 +72,8 @@ impl Entry {
     pub(super) fn parse<T: DeserializeOwned>(&self) -> Result<T, Message> {
         let mut deserializer = serde_json::Deserializer::from_str(&self.json);
         serde_path_to_error::deserialize(&mut deserializer).map_err(|error| {
-            // The position is one in the compact text, which the user has never seen.
+            // serde's line and column refer to the compact JSON, which the user has never seen, so
+            // they are cut off.
             let text = error.inner().to_string();
             let cause = text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause);
             self.place.message_at(&field_path(error.path()), cause)
@@ -169,10 +170,11 @@ fn key(kind: &str, namespace: &str, name: &str) -> Box<str> {
     format!("{kind}/{namespace}/{name}").into()
 }
 
-/// The object's kind, if it matters. One that only nearly does is never passed over in silence.
+/// The object's kind, if it matters to scheduling. A wrong case or version is an error, since
+/// skipping the object would silently change the result.
 fn kind_of(manifest: &Manifest, warnings: &mut Warnings) -> Result<Option<&'static str>, Message> {
     match kinds().find(|(_, kind)| kind.eq_ignore_ascii_case(manifest.kind())) {
-        // Anyone can call a custom resource Node, or PodGroup.
+        // A third party's custom resource may also be called Node or PodGroup, and is skipped.
         Some((api_version, _)) if is_foreign(manifest.group(), api_version) => Ok(None),
         Some((_, kind)) if kind != manifest.kind() => {
             Err(manifest.place.message_at(&field("kind"), format_args!("must be {kind}")))
@@ -197,11 +199,11 @@ fn is_foreign(group: &str, api_version: &str) -> bool {
         && api_version.split('/').next() != Some(group)
 }
 
-/// Says so if an object that is passed over stands for pods, or has a misspelt kind.
+/// Warns if a skipped object would create pods, or has a misspelt kind.
 fn warn_if_missed(manifest: &Manifest, warnings: &mut Warnings) {
     let kind = manifest.kind();
     if matches!(kind, "DaemonSet" | "CronJob") {
-        // The pods of one that is already in the cluster are in a snapshot of it.
+        // An object with a UID comes from a cluster, whose snapshot already holds its pods.
         if manifest.json["metadata"]["uid"].is_null() {
             let text = format_args!("the pods of this {kind} are not simulated");
             warnings.add(kind, || manifest.place.message(text));

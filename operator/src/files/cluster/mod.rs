@@ -1,4 +1,4 @@
-//! The cluster that files describe, once Kubernetes has had its say.
+//! The cluster that files describe, with what Kubernetes would add to their objects.
 //!
 //! A snapshot's objects have been through an API server; manifests have not. For those, this module
 //! stands in for the API server (defaults, admission) and the controllers (workloads' pods, their
@@ -136,7 +136,8 @@ impl Builder<'_, '_> {
         for entry in self.inventory.of("Pod") {
             let pod: Pod = entry.parse()?;
             let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
-            // What is on its way out is taken to be gone.
+            // Pods that are terminating or finished are left out, since their resources are or will
+            // soon be free.
             if pod.metadata.deletion_timestamp.is_none()
                 && !matches!(phase, Some("Succeeded" | "Failed"))
             {
@@ -144,7 +145,7 @@ impl Builder<'_, '_> {
                 names.insert(ObjectKey::new(&entry.namespace, &entry.name));
                 self.add_pod(pod, &entry.place, entry.position)?;
             } else if phase == Some("Succeeded") {
-                // It takes no room, but counts towards its gang.
+                // A pod that succeeded uses no resources, but still counts as a member of its gang.
                 self.cluster.add(&pod, &entry.place)?;
             }
         }
@@ -203,7 +204,8 @@ impl Builder<'_, '_> {
         Ok(())
     }
 
-    /// Adds those of the files and those that pods imply, with the label that each is given.
+    /// Adds the files' namespaces and those that other objects name. Each gets the name label that
+    /// the API server sets, which namespace selectors rely on.
     fn add_namespaces(&mut self) -> Result<(), Message> {
         let mut add = |mut namespace: Namespace, name: &str, place: &Place| {
             let labels = namespace.metadata.labels.get_or_insert_default();

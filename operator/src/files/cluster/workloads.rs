@@ -58,7 +58,7 @@ pub(super) struct Owners(BTreeMap<(String, String, String), Owned>);
 #[derive(Default)]
 struct Owned {
     pods: u64,
-    /// Of a Deployment: the template hash of one of them.
+    /// For a Deployment, the template hash of one of its pods.
     hash: Option<String>,
 }
 
@@ -92,7 +92,8 @@ pub(super) fn controller(metadata: &ObjectMeta) -> Option<&OwnerReference> {
 /// A workload that lacks pods.
 pub(super) struct Workload<'a> {
     pub(super) entry: &'a Entry,
-    /// The one between a Deployment and its pods, by whose selector they are spread by default.
+    /// For a Deployment, the ReplicaSet that owns its pods. Default topology spreading uses its
+    /// selector.
     pub(super) replica_set: Option<ReplicaSet>,
     template: Pod,
     /// The name of its pods' controller.
@@ -124,7 +125,8 @@ pub(super) fn plan<'a>(
                 continue;
             }
             Some(template) => Value::Object(template),
-            // A snapshot keeps a controller's selector alone.
+            // A snapshot keeps only a controller's selector, so a missing template is no error
+            // there.
             None if !matches!(entry.kind, "Deployment" | "Job") && spec.replicas.is_none() => {
                 continue;
             }
@@ -211,7 +213,8 @@ impl Workload<'_> {
         }
     }
 
-    /// Puts a ReplicaSet in between: that of the Deployment's other pods, or else a new one.
+    /// Makes a ReplicaSet the owner of a Deployment's new pods. It is the one that owns the
+    /// existing pods if `hash` is given, and otherwise a new one.
     fn add_replica_set(&mut self, hash: Option<String>, mut selector: LabelSelector) {
         let hash = hash.unwrap_or_else(|| format!("r{}", self.entry.position));
         self.owner = format!("{}-{hash}", self.entry.name);
@@ -230,7 +233,8 @@ impl Workload<'_> {
         });
     }
 
-    /// The ordinals and names of the missing pods: the first that `claim` grants.
+    /// The ordinals and names of the missing pods. `claim` reserves a name, and returns false if it
+    /// is taken.
     pub(super) fn names(&self, mut claim: impl FnMut(&str) -> bool) -> Vec<(usize, String)> {
         let names = (self.first_ordinal..).map(|it| (it, format!("{}-{it}", self.entry.name)));
         names.filter(|(_, name)| claim(name)).take(self.missing).collect()

@@ -19,7 +19,8 @@ where
     body.map_err(|error| ApiError::transport(error.into())).boxed_unsync()
 }
 
-/// Copies each chunk as it comes, so that a page of a list is never held twice.
+/// Reads a whole body. Each chunk is copied and freed as it arrives, so that a page of a list is
+/// never held twice.
 pub(super) async fn read(body: Body, deadline: Duration) -> Result<Vec<u8>, ApiError> {
     let mut whole = Vec::new();
     for_each_chunk(body, deadline, |chunk| whole.extend_from_slice(&chunk)).await?;

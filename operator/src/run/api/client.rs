@@ -47,7 +47,7 @@ fn connector(config: &kube::Config) -> Result<Connector, Box<dyn Error>> {
     Ok(tls.enable_all_versions().wrap_connector(tcp))
 }
 
-/// Only kube's own client knows the ways through proxies.
+/// Falls back to kube's client, because our HTTP/2 transport does not support proxies.
 fn through_proxy(mut config: kube::Config) -> Result<Client, Box<dyn Error>> {
     config.default_retry = false;
     let client = kube::Client::try_from(config)?;

@@ -1,4 +1,4 @@
-//! What can come of a request besides success, and how much of that is worth logging.
+//! The ways in which a request can fail, and how failures are logged.
 
 use std::time::Duration;
 
@@ -55,7 +55,8 @@ impl ApiError {
         }
     }
 
-    /// Logs that `task` failed, unless that was said lately. An outage is said once for all tasks.
+    /// Logs that `task` failed, unless the same failure was logged recently. A transient failure is
+    /// logged once for all tasks, since an outage hits them all.
     pub(in crate::run) fn log(&self, task: &str) {
         let topic = match self.status() {
             Some(status) if self.is_transient() => status.to_string(),

@@ -1,6 +1,7 @@
 //! One HTTP/2 connection, opened on first use and again whenever it breaks.
 //!
-//! This drives h2 itself: hyper's pool would put two channels and a task between each binding and the socket.
+//! This drives h2 itself: hyper's pool would put two channels and a task between each binding and
+//! the socket.
 
 use std::{
     io,
@@ -31,7 +32,8 @@ use tower::{BoxError, ServiceExt};
 
 use super::body::{Body, boxed};
 
-/// For TCP and TLS together. Short, so that a stalled attempt does not outlast an outage by much.
+/// The deadline for the TCP and TLS handshakes together. It is short, so that an attempt which
+/// stalled during an outage does not delay the recovery.
 const CONNECT_DEADLINE: Duration = Duration::from_secs(3);
 /// The connection is pinged this often, and given up if the answer takes as long.
 const KEEP_ALIVE: Duration = Duration::from_secs(5);
@@ -45,7 +47,7 @@ pub(super) struct Transport {
     connector: Connector,
     server: Uri,
     session: Mutex<Option<SendRequest<Bytes>>>,
-    /// Lets one request dial for all that wait.
+    /// Held while connecting, so that concurrent requests share one new connection.
     dialling: tokio::sync::Mutex<()>,
     /// Set once the server has turned out not to speak HTTP/2, as `kubectl proxy` does not.
     fallback: OnceLock<legacy::Client<Connector, Full<Bytes>>>,
@@ -66,7 +68,8 @@ impl Transport {
         &self,
         request: Request<Full<Bytes>>,
     ) -> Result<Response<Body>, BoxError> {
-        // The rare ways are boxed, or every request would carry their state.
+        // Connecting is rare, so its future is boxed. Otherwise it would enlarge the future of
+        // every request.
         let session = match self.open_session().await {
             None if self.fallback.get().is_none() => Box::pin(self.dial()).await?,
             session => session,
@@ -114,7 +117,7 @@ impl Transport {
             .enable_push(false)
             .initial_window_size(STREAM_WINDOW)
             .initial_connection_window_size(CONNECTION_WINDOW)
-            // Until the server states its own limit.
+            // This applies only until the server's settings give its own limit.
             .initial_max_send_streams(100)
             .handshake(TokioIo::new(Unvectored(stream)))
             .await?;
@@ -145,7 +148,8 @@ async fn until_silent(mut pings: PingPong) {
     }
 }
 
-/// An answer's body. The server may send more as it is read.
+/// A response body that releases flow-control capacity as it is read, so that the server can send
+/// more.
 struct Incoming(RecvStream);
 
 impl hyper::body::Body for Incoming {
@@ -158,11 +162,12 @@ impl hyper::body::Body for Incoming {
     ) -> Poll<Option<Result<Frame<Bytes>, h2::Error>>> {
         Poll::Ready(match ready!(self.0.poll_data(cx)) {
             Some(Ok(chunk)) => {
-                // This fails only on a stream that has ended, which needs no more room.
+                // This fails only on a stream that has ended, which needs no more capacity.
                 let _ = self.0.flow_control().release_capacity(chunk.len());
                 Some(Ok(Frame::data(chunk)))
             }
-            // A server that answered before it had read the whole request says so with a reset.
+            // A server that responds before it has read the whole request resets the stream with
+            // `NO_ERROR`. The response is complete, so this is no failure.
             Some(Err(error))
                 if error.is_reset() && error.reason() == Some(h2::Reason::NO_ERROR) =>
             {

@@ -1,8 +1,8 @@
 //! Connections to the API server.
 //!
-//! kube's own client speaks HTTP/1.1, which costs a socket for each request in flight, and retries by
-//! itself, which would let a deposed leader go on writing. A [`Connection`] is one HTTP/2 connection
-//! that retries nothing and puts a deadline on every request.
+//! kube's own client speaks HTTP/1.1, which costs a socket for each request in flight, and retries
+//! by itself, which would let a deposed leader go on writing. A [`Connection`] is one HTTP/2
+//! connection that retries nothing and puts a deadline on every request.
 
 mod body;
 mod client;
@@ -56,7 +56,7 @@ impl Call {
     }
 
     pub(super) fn with(self, content_type: &'static str, body: &impl Serialize) -> Self {
-        // Room for an Event, so that no usual body is moved as it grows.
+        // This is enough for an Event, so that a usual body needs no reallocation.
         let mut bytes = Vec::with_capacity(640);
         serde_json::to_writer(&mut bytes, body).expect("our bodies have only strings as keys");
         Self { body: Some((content_type, bytes.into())), ..self }
@@ -70,7 +70,7 @@ impl Call {
         let request = Request::builder()
             .method(&self.method)
             .uri(&self.path)
-            // The API server names the manager of the fields that we write after this.
+            // The API server derives the field manager's name from the user agent.
             .header(
                 header::USER_AGENT,
                 HeaderValue::from_static(concat!("berth/", env!("CARGO_PKG_VERSION"))),
@@ -89,7 +89,7 @@ impl Call {
 pub(super) struct Connection(Arc<Shared>);
 
 struct Shared {
-    /// With the time at which its credentials were read.
+    /// The client, and the time at which its credentials were read.
     client: Mutex<(Client, Instant)>,
     config: kube::Config,
     metrics: Metrics,
@@ -122,7 +122,7 @@ impl Connection {
         read(self.stream(call).await?, call.deadline).await
     }
 
-    /// Sends a request whose answer says nothing but that it succeeded.
+    /// Sends a request and discards the body of a successful answer.
     pub(super) async fn perform(&self, call: &Call) -> Result<(), ApiError> {
         for_each_chunk(self.stream(call).await?, call.deadline, drop).await
     }
@@ -175,7 +175,8 @@ impl Connection {
         answer
     }
 
-    /// kube reads a token file once a minute, and a certificate never again. A new client reads both now.
+    /// Rebuilds the client after a 401. kube rereads a token file only once a minute and a
+    /// certificate never, so rotated credentials would otherwise keep failing.
     fn reload_credentials(&self) {
         let mut current = self.current();
         if current.1.elapsed() >= RELOAD_INTERVAL {

@@ -1,4 +1,4 @@
-//! Whether one spec may be served, judged without regard to other profiles.
+//! Checks whether one spec may be served, without regard to other profiles.
 
 use berth_crds::{
     Catalog, Origin, SchedulerProfileSpec, parse_spec, resolve_json, resolved::Profile,
@@ -6,7 +6,8 @@ use berth_crds::{
 use serde_json::Value;
 
 pub(super) const DEFAULT_SCHEDULER: &str = "default-scheduler";
-/// A status and an Event must stay small whatever a spec holds.
+/// The findings are limited in number and length, so that a status and an Event stay small whatever
+/// a spec holds.
 const FINDINGS_SHOWN: usize = 10;
 const FINDING_LIMIT: usize = 400;
 
@@ -91,7 +92,8 @@ impl Policy {
         }
     }
 
-    /// A route that is not allowed does not stop the scheduler, for which routed pods may still be waiting.
+    /// Checks `spec.route`. This is apart from `permit` because a forbidden route must not stop the
+    /// scheduler: pods that were routed earlier may still be waiting for it.
     pub(super) fn permit_route(&self, profile: &Profile) -> Result<(), NotReady> {
         if profile.route.is_some() && !self.allow_routing {
             return Err(NotReady::new(

@@ -1,4 +1,4 @@
-//! One SchedulerProfile: what was seen of it, what became of it, and the status that says so.
+//! The controller's state for one SchedulerProfile, and the status that reports it.
 
 use berth_crds::{Catalog, ConditionType, SchedulerProfileSpec, SchedulerProfileStatus};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -49,7 +49,8 @@ impl Entry {
         let checked =
             checked.unwrap_or_else(|| check_spec(name, generation, spec, catalog, policy));
 
-        // Whoever may write the status could have put anything there.
+        // Anyone who may write the status could have forged its last good spec. It is used only if
+        // its generation is plausible and newer than ours, and it is checked like any other spec.
         let is_newer = |stored: i64| {
             stored <= generation && remembered.as_ref().is_none_or(|it| it.generation < stored)
         };

@@ -1,8 +1,9 @@
-//! Decides which spec serves each scheduler name, and what each profile's status says. It does no I/O.
+//! Decides which spec serves each scheduler name, and what each profile's status says. It does no
+//! I/O.
 //!
-//! Every replica runs it, so a standby's engine has the same profiles as the leader's. Profiles are taken
-//! oldest first. Each offers its current spec and then its last good one, and the first offer that the
-//! engine takes has the name.
+//! Every replica runs it, so a standby's engine has the same profiles as the leader's. Profiles are
+//! handled oldest first. For each, the current spec is tried and then the last good one, and the
+//! first spec that the engine accepts serves the scheduler name.
 
 mod check;
 mod entry;
@@ -22,7 +23,7 @@ use self::{
 };
 use super::routing::{Rule, Table};
 
-/// The engine, as far as the controller directs it.
+/// The part of the engine that the controller uses.
 pub(super) trait Schedulers {
     /// Starts or replaces the scheduler of that name. On an error, the one that runs is left alone.
     fn start(&mut self, profile: &Profile) -> Result<(), String>;
@@ -76,7 +77,8 @@ impl Controller {
         self.reconcile(schedulers);
     }
 
-    /// Has the default plugins serve these names, wherever no profile does.
+    /// Serves these scheduler names with the default plugins wherever no profile serves them, so
+    /// that pods which were routed to a deleted profile are still scheduled.
     pub(super) fn adopt(&mut self, orphaned: BTreeSet<String>, schedulers: &mut impl Schedulers) {
         self.orphaned = orphaned;
         self.reconcile(schedulers);
@@ -121,7 +123,8 @@ impl Controller {
             Ok::<(), String>(())
         };
 
-        // Creation times count in seconds. Among equals the one that serves goes on, else the first by name.
+        // Creation times have a resolution of one second, so ties are possible. The profile that is
+        // already serving wins a tie, and otherwise the first by name.
         let mut by_age: Vec<_> = self.entries.iter_mut().collect();
         by_age.sort_by_key(|(_, entry)| {
             (entry.created.clone(), entry.stored.serving_generation.is_none())

@@ -1,4 +1,4 @@
-//! The statuses that differ from what is stored, as requests and Events.
+//! Finds the profiles whose status has changed, and builds the requests and Events that report it.
 
 use berth_crds::{ConditionType, Diagnostic, SchedulerProfileStatus};
 use http::Method;
@@ -50,7 +50,8 @@ impl Controller {
 }
 
 impl StatusUpdate {
-    /// Replaces the whole status, unless the profile has been replaced itself.
+    /// The request that replaces the whole status. It tests the UID, so that it cannot reach a new
+    /// profile of the same name.
     pub(in crate::run) fn call(&self) -> Call {
         let patch = json!([
             {"op": "test", "path": "/metadata/uid", "value": self.uid},
@@ -84,7 +85,8 @@ impl StatusUpdate {
     }
 }
 
-/// Leaves of a diagnostic only what names nothing in the cluster: counts, a time, and plugins.
+/// Removes everything from a diagnostic that could name an object in the cluster. Counts, the time
+/// and the plugins' names remain.
 pub(in crate::run) fn reduce_to_counts(diagnostic: Diagnostic) -> Diagnostic {
     let Diagnostic { count, since, mut causes, .. } = diagnostic;
     causes.iter_mut().for_each(|cause| cause.reason = "withheld".into());

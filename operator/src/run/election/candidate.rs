@@ -26,7 +26,8 @@ impl Candidate {
         Self { lease_name: lease_name.to_owned(), identity, duration, other_holder: None }
     }
 
-    /// What to write in place of `current` so as to lead, unless another replica may still be leading.
+    /// What to write in place of `current` so as to lead, unless another replica may still be
+    /// leading.
     pub(super) fn claim(
         &mut self,
         current: Option<Lease>,
@@ -34,7 +35,8 @@ impl Candidate {
         wall: Timestamp,
     ) -> Option<Lease> {
         match current.as_ref().map(|lease| lease.spec.as_ref()) {
-            // Deleting the Lease does not tell its holder to stop, so what we saw last still counts.
+            // The holder of a deleted Lease may not have noticed and may still be writing, so its
+            // last claim must still run out.
             None => {}
             Some(Some(spec)) if holder(spec).is_some_and(|holder| holder != self.identity) => {
                 self.observe(spec, now)

@@ -1,9 +1,10 @@
 //! Leader election on a Lease.
 //!
-//! Replicas' wall clocks are never compared. A leader may write until two thirds of the lease's duration
-//! after it *sent* its last successful renewal; a standby takes over seven eighths of it after it *saw* the
-//! Lease last change. Both read their own monotonic clock, which runs on while a process is frozen. The
-//! gap between the two is for writes that were already on their way, and the last eighth for catching up.
+//! Replicas' wall clocks are never compared. A leader may write until two thirds of the lease's
+//! duration after it *sent* its last successful renewal; a standby takes over seven eighths of it
+//! after it *saw* the Lease last change. Both read their own monotonic clock, which runs on while a
+//! process is frozen. The gap between the two is for writes that were already on their way, and the
+//! last eighth for catching up.
 
 mod candidate;
 
@@ -30,7 +31,8 @@ const POLL: Duration = Duration::from_millis(500);
 pub(super) struct Term {
     /// Rises whenever someone else may have led in between. 0 before the first term.
     pub(super) number: u64,
-    /// When the right to write ends unless it is renewed; never, without an election.
+    /// When the right to write ends unless the Lease is renewed. It is `None` if leader election is
+    /// off.
     pub(super) until: Option<Instant>,
 }
 
@@ -46,7 +48,7 @@ impl Term {
     }
 }
 
-/// The right to write during one term.
+/// Checks before a write that the term in which it was begun still holds.
 #[derive(Clone)]
 pub(super) struct LeaseGuard {
     terms: watch::Receiver<Term>,
@@ -58,7 +60,8 @@ impl LeaseGuard {
         Self { terms, number }
     }
 
-    /// Returns at once while the term holds, and never once it is over: its writes are then dropped.
+    /// Returns at once while the term holds. Once it is over, this never returns, and the waiting
+    /// write is cancelled when the leader's state is dropped.
     pub(super) async fn check(&self) {
         let holds = |term: &Term| term.number == self.number && term.holds_at(Instant::now());
         if !holds(&self.terms.borrow()) && self.terms.clone().wait_for(holds).await.is_err() {
@@ -101,7 +104,7 @@ impl Elector {
         }
     }
 
-    /// Stands for election until told to resign, then hands the Lease back.
+    /// Acquires and renews the Lease until told to resign, and then releases it.
     pub(super) async fn run(mut self, resign: oneshot::Receiver<()>) {
         tokio::select! {
             () = self.campaign() => {}
@@ -114,7 +117,8 @@ impl Elector {
 
     async fn campaign(&mut self) {
         loop {
-            // A replica whose scheduling loop hangs must let another lead.
+            // While the scheduling loop hangs, the Lease is not renewed, so that another replica
+            // can take over.
             if self.health.liveness(Instant::now()).is_err() {
                 sleep(POLL).await;
                 continue;
@@ -128,7 +132,7 @@ impl Elector {
                     self.health.set(Part::Lease, None);
                     if leading { self.duration / 6 } else { POLL }
                 }
-                // Someone else wrote it first.
+                // Another replica updated the Lease first, so it is read again soon.
                 Err(error) if error.is(StatusCode::CONFLICT) => POLL / 5,
                 Err(error) => {
                     error.log("read or write the Lease");
@@ -145,7 +149,8 @@ impl Elector {
         }
     }
 
-    /// Takes or renews the Lease if that is our right, and returns whether it was.
+    /// Acquires or renews the Lease unless another replica holds it, and returns whether this
+    /// replica leads.
     async fn attempt(&mut self) -> Result<bool, ApiError> {
         let current = match self.written.take() {
             Some(lease) => Some(lease),

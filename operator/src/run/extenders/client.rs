@@ -24,11 +24,13 @@ use crate::{
     run::api::{Connection, JSON},
 };
 
-/// What an answer may hold beyond twice its request, whose nodes a filter sends back.
+/// An answer may be twice the size of its request plus this many bytes. The limit grows with the
+/// request because a filter sends the nodes back.
 const ANSWER_ALLOWANCE: usize = 4 << 20;
-/// After this long a client is built anew, from its Secret as it is then.
+/// After this long a client is rebuilt, so that a change to its Secret takes effect.
 const CLIENT_LIFE: Duration = Duration::from_secs(60);
-/// Shorter than any server's, so that no request is sent on a connection that is being closed.
+/// Idle connections are closed sooner than servers close them, so that no request is sent on one
+/// that the server is closing.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
@@ -66,8 +68,8 @@ impl Client {
     }
 }
 
-/// A client for each origin and TLS setting in use, so that no connection is shared between two that
-/// trust or identify themselves differently.
+/// A client for each origin and TLS setting in use, so that no connection is shared between two
+/// that trust or identify themselves differently.
 pub(super) struct Clients {
     api: Connection,
     built: RefCell<Vec<Built>>,

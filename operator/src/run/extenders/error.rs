@@ -7,7 +7,7 @@ use http::StatusCode;
 use super::tls::TlsError;
 use crate::run::api::ApiError;
 
-/// Of the text that an extender can bring into a pod's status and the log.
+/// The most text that an extender can put into a pod's status and the log.
 const MAX_TEXT_BYTES: usize = 1024;
 
 /// Why a call brought no usable answer, in the words that the pod will show.
@@ -45,7 +45,8 @@ pub(super) enum Cause {
 }
 
 impl Cause {
-    /// As kube-scheduler has it, for those who match on its messages.
+    /// The punctuation before the cause. It is kube-scheduler's, because alerts may match on the
+    /// whole message.
     fn separator(&self) -> &'static str {
         if matches!(self, Self::Status(_)) { ", " } else { ": " }
     }

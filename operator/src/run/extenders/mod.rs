@@ -67,7 +67,8 @@ impl Extenders {
         self.record_call(extender, kind, verb, exchange.await)
     }
 
-    /// Success is only the extender's word.
+    /// Asks the extender to bind the pod. `Ok` means only that it reported success, so the caller
+    /// must check the pod.
     pub(super) async fn bind(
         &self,
         extender: &Extender,
@@ -120,13 +121,15 @@ impl Extenders {
         self.fenced_client.check_lease().await;
         let answer = client.post(extender, verb, body).await;
         if let Err(Cause::Unreachable(_) | Cause::Interrupted(_)) = answer {
-            // A certificate may have been renewed.
+            // The failure may be due to a rotated certificate, so the next call builds a new client
+            // from the Secret.
             self.clients.forget(extender);
         }
         answer
     }
 
-    /// No pod shows the faults that are ignored, so all are counted and logged.
+    /// Counts the call and logs a failure. An ignorable extender's failures appear in no pod's
+    /// status, and would otherwise go unnoticed.
     fn record_call<T>(
         &self,
         extender: &Extender,

@@ -1,7 +1,8 @@
 //! Whole pods and nodes, as the API server gives them, of which the engine keeps only a part.
 //!
-//! A pod is read for each call, since extenders leave notes on it. A node is kept from when a call
-//! first needs it until the watch shows a change, so it is never older than the engine's.
+//! A pod is read again for each call, since extenders may annotate it between calls. A node is
+//! cached from the first call that needs it until the watch shows a change, so it is never older
+//! than the engine's copy.
 
 use std::{
     cell::{Cell, OnceCell, RefCell},
@@ -18,7 +19,8 @@ use serde_json::value::RawValue;
 use crate::run::api::{ApiError, Call, Connection};
 
 const READS_AT_ONCE: usize = 8;
-/// More missing nodes than this are listed, unless they are few among those that are kept.
+/// Up to this many uncached nodes, or a quarter of the cache if that is more, are read one by one.
+/// Beyond that, all nodes are listed.
 const NODES_READ_SINGLY: usize = 32;
 const PAGE_SIZE: &str = "500";
 /// How long after the last call nodes are kept.
@@ -27,8 +29,8 @@ const KEPT_FOR: Duration = Duration::from_secs(60);
 /// An object's JSON.
 pub(super) type RawObject = Rc<RawValue>;
 
-/// A read fills the slot that was there when it began. If the node has changed meanwhile, that slot is
-/// no longer among those that are kept.
+/// A cache entry. A read fills the slot that existed when it began. If the node changes meanwhile,
+/// that slot has left the cache, so the stale result is not cached.
 type Slot = Rc<OnceCell<RawObject>>;
 
 pub(super) struct Objects {
@@ -62,7 +64,8 @@ impl Objects {
         Self { api, nodes: RefCell::default(), last_used: Instant::now().into() }
     }
 
-    /// The pod as it is now. A later pod of the same name is not it.
+    /// Reads the pod from the API server. Returns `None` if it is gone, or if another pod now has
+    /// its name.
     pub(super) async fn pod(&self, pod: &Pod) -> Result<Option<RawObject>, ApiError> {
         let path = format!("/api/v1/namespaces/{}/pods/{}", pod.namespace(), pod.name());
         let Some(found) = self.api.find::<Box<RawValue>>(&path).await? else { return Ok(None) };

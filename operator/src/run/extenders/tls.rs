@@ -22,7 +22,8 @@ use rustls::{
 
 use crate::run::api::{ApiError, Connection};
 
-/// None quotes what a Secret holds, since a pod's status will show it.
+/// Why TLS cannot be set up. No message quotes a Secret's contents, because it will appear in a
+/// pod's status.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum TlsError {
     #[error("there is no Secret {0}")]
@@ -49,7 +50,8 @@ pub(super) async fn connector(
     api: &Connection,
     extender: &Extender,
 ) -> Result<HttpsConnector<HttpConnector>, TlsError> {
-    // A connector needs settings even for plain HTTP. These read nothing, and are never used.
+    // A connector needs TLS settings even for plain HTTP. The defaults are used then, so that no
+    // Secret is read for nothing.
     let unused = ExtenderTls::default();
     let tls = if extender.origin.is_https() { &extender.tls } else { &unused };
     let secret = match &tls.secret_name {
@@ -147,7 +149,7 @@ impl Trusted {
 #[derive(Debug)]
 struct Verifier {
     algorithms: WebPkiSupportedAlgorithms,
-    /// With `insecure` there are none, and any certificate is taken from whoever holds its key.
+    /// `None` with `insecure`, which accepts any certificate whose key the server holds.
     trusted: Option<Trusted>,
 }
 
@@ -164,8 +166,9 @@ impl ServerCertVerifier for Verifier {
             let (parsed, algorithms) = (ParsedCertificate::try_from(own)?, self.algorithms.all);
             match verify_server_cert_signed_by_trust_anchor(&parsed, roots, chain, now, algorithms)
             {
-                // `openssl req -x509` marks a self-signed certificate as an authority's, which rustls
-                // refuses in a server and kube-scheduler takes. Its dates have been checked by then.
+                // `openssl req -x509` marks a self-signed certificate as an authority's, which
+                // rustls refuses in a server and kube-scheduler takes. Its dates have been checked
+                // by then.
                 Err(rustls::Error::InvalidCertificate(CertificateError::Other(_)))
                     if certificates.iter().any(|it| it == own) => {}
                 result => result?,

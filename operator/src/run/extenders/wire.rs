@@ -1,7 +1,7 @@
 //! The JSON that kube-scheduler exchanges with extenders.
 //!
-//! Extenders are written against Go's decoder, and so rely on its habits: a key matches in any case,
-//! and `null` is the same as nothing.
+//! Extenders are written against Go's JSON decoder, so this matches it: keys are case-insensitive,
+//! and `null` is the same as an absent field.
 
 use std::collections::{BTreeMap, HashMap};
 

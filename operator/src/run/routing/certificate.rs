@@ -15,7 +15,8 @@ use rustls::{
 const DAY: SignedDuration = SignedDuration::from_hours(24);
 const VALID_DAYS: i32 = 30;
 const RENEWED_AFTER_DAYS: i32 = 15;
-/// The oldest certificates make way. One that is still in use is put back by its replica.
+/// The most certificates in a bundle. The oldest are dropped, and a replica that still uses one
+/// adds it again.
 const BUNDLE_LIMIT: usize = 32;
 const PEM_END: &str = "-----END CERTIFICATE-----\n";
 

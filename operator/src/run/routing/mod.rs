@@ -1,9 +1,10 @@
-//! Sends new pods to the profile whose route selects them, through a mutating webhook on every replica.
+//! Sends new pods to the profile whose route selects them, through a mutating webhook on every
+//! replica.
 //!
-//! The MutatingWebhookConfiguration is installed with berth and says where the API server calls. Each
-//! replica makes its own key, which never leaves the process, and adds its certificate to the
-//! configuration's `caBundle`. The configuration also records each scheduler name that was routed to, so
-//! that pods which outlive their profile are still found after a restart.
+//! The MutatingWebhookConfiguration is installed with berth and says where the API server calls.
+//! Each replica makes its own key, which never leaves the process, and adds its certificate to the
+//! configuration's `caBundle`. The configuration also records each scheduler name that was routed
+//! to, so that pods which outlive their profile are still found after a restart.
 
 mod certificate;
 mod registration;

@@ -1,4 +1,5 @@
-//! Keeps the MutatingWebhookConfiguration up to date, and looks for routed pods that have lost their profile.
+//! Keeps the MutatingWebhookConfiguration up to date, and looks for routed pods that have lost
+//! their profile.
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
@@ -22,8 +23,9 @@ use crate::run::{
     logging,
 };
 
-/// The scheduler names that pods were routed to, the latest last. Only these are ever adopted: anyone can
-/// label a pod as routed, and must not make berth serve another scheduler's name that way.
+/// The scheduler names that pods were routed to, the latest last. Only these are ever adopted:
+/// anyone can label a pod as routed, and must not make berth serve another scheduler's name that
+/// way.
 const ROUTED_TO: &str = "scheduling.berth.dev/routed-to";
 const NAMES_REMEMBERED: usize = 64;
 const INTERVAL: Duration = Duration::from_secs(5);
@@ -158,7 +160,7 @@ impl Registration {
                 "fieldSelector",
                 &format!("spec.nodeName=,spec.schedulerName={scheduler_name}"),
             )
-            // From the server's cache, which has an index on the node's name.
+            // This makes the server answer from its cache, which has an index on the node's name.
             .append_pair("resourceVersion", "0")
             .finish();
         let list: List = self.connection.fetch(&Call::get(format!("/api/v1/pods?{query}"))).await?;
@@ -176,7 +178,8 @@ fn host(config: &WebhookClientConfig) -> Option<String> {
     }
 }
 
-/// The names in `annotation` and those that are routed to now. Past the limit, the oldest that are gone drop out.
+/// The names in `annotation` and those that are routed to now. Past the limit, the oldest that are
+/// gone drop out.
 fn remember<'a>(annotation: &'a str, table: &'a Table) -> Vec<&'a str> {
     let mut names: Vec<_> = annotation.split_terminator(',').collect();
     for rule in &table.rules {

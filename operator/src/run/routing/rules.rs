@@ -11,7 +11,7 @@ use kube::{
 };
 use serde_json::{Value, json};
 
-/// Marks the pods whose schedulerName is our doing.
+/// Marks the pods whose schedulerName the webhook has set.
 pub(super) const ROUTED_LABEL: &str = "scheduling.berth.dev/routed";
 const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
 
@@ -19,7 +19,7 @@ pub(super) type Labels = BTreeMap<String, String>;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(in crate::run) struct Table {
-    /// The oldest profile's first.
+    /// The rules, ordered by the age of their profiles, oldest first.
     pub(in crate::run) rules: Vec<Rule>,
     /// Every scheduler name that a profile serves, with or without a route.
     pub(in crate::run) served: BTreeSet<String>,
@@ -53,7 +53,9 @@ impl Table {
     }
 }
 
-/// Whether `pod` is left to the default scheduler, and is one that the cluster and berth can run without.
+/// Whether `pod` may be routed. It must be unbound and meant for the default scheduler. Mirror pods
+/// and the pods of kube-system and of berth's own namespace are never routed, since they must start
+/// while berth is down.
 pub(super) fn is_routable(pod: &DynamicObject, namespace: &str, own_namespace: &str) -> bool {
     let field = |name: &str| pod.data["spec"][name].as_str().unwrap_or_default();
     ["", "default-scheduler"].contains(&field("schedulerName"))

@@ -1,4 +1,5 @@
-//! The webhook's server. It admits every pod: whatever goes wrong, the pod is only not routed.
+//! The webhook's server. It admits every pod: after any failure, the pod is admitted without being
+//! routed.
 
 use std::{sync::Arc, time::Duration};
 
@@ -137,8 +138,9 @@ impl Router {
         if let Some(known) = self.namespaces.get(&ObjectRef::new(namespace)) {
             return Some(known.labels().clone());
         }
-        // A pod can follow its namespace more closely than the watch does. The name comes from the caller,
-        // who need not be the API server, and must not choose the path.
+        // A pod can arrive before the watch has delivered its new namespace, so the namespace is
+        // read directly. Its name comes from the caller, who need not be the API server, and is
+        // checked so that it cannot select another path.
         if !namespace.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
             return None;
         }

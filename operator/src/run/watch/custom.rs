@@ -18,7 +18,8 @@ use crate::run::{
 /// An event, or why none will come until the next list.
 pub(in crate::run) type WatchResult<K> = Result<Event<K>, String>;
 
-/// Passes on events for ever. Any error starts a new list, since the watcher would retry some for ever.
+/// Forwards a watch's events until the receiver is dropped. Any error starts a new list, because
+/// kube's watcher would retry some errors without end.
 pub(in crate::run) async fn follow<K>(
     api: Api<K>,
     plural: &str,
@@ -31,7 +32,8 @@ pub(in crate::run) async fn follow<K>(
     loop {
         let mut events =
             pin!(watcher::watcher(api.clone(), watcher::Config::default().timeout(90)));
-        // The watcher puts no deadline on a list, but does on a silent watch.
+        // kube's watcher times out a silent watch but not a list, so a deadline applies until the
+        // list is done.
         let mut deadline = 2 * DEADLINE;
         let error = loop {
             let event = match timeout(deadline, events.next()).await {

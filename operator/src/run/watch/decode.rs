@@ -1,7 +1,7 @@
 //! From the bytes of lists and watches to objects.
 //!
-//! Each object is decoded in the same pass that finds it. Only if that fails is the text read again, with
-//! the objects taken apart first, so that one which cannot be decoded costs no other.
+//! Objects are decoded in the same pass that finds them. If that fails, the text is read again and
+//! each object is decoded on its own, so that one bad object does not lose the others.
 
 use std::{fmt, str::Utf8Error};
 

@@ -1,10 +1,11 @@
 //! Lists and watches one kind of object for the engine, for ever.
 //!
-//! A broken watch resumes where it was; an expired one is replaced by a new list, between whose ends the
-//! engine notices what has vanished. From the first error until it has caught up, a kind is out of step.
+//! A broken watch resumes from its last resource version. An expired one is replaced by a new list,
+//! and the engine drops the objects that the list no longer holds. From the first error until it
+//! has caught up, a kind is reported as unsynced.
 //!
-//! A replica that takes the lead may not have seen its predecessor's last bindings yet. So the watch on
-//! pods also catches up at the start of each term, and nothing is scheduled before that.
+//! A replica that takes the lead may not have seen its predecessor's last bindings yet. So the
+//! watch on pods also catches up at the start of each term, and nothing is scheduled before that.
 
 pub(super) mod custom;
 mod decode;
@@ -29,10 +30,11 @@ use super::{
     metrics::Metrics,
 };
 
-/// A page is held whole, so pages grow from the one size to the other only as a list proves long.
+/// A whole page is held in memory, so pages start small and grow only as a list proves long.
 const SMALLEST_PAGE: usize = 200;
 const LARGEST_PAGE: usize = 500;
-/// The server's own limit. It may have to read past many finished pods to fill a page.
+/// This is the server's own timeout. A page can take that long, because the server may have to skip
+/// many finished pods to fill it.
 const PAGE_DEADLINE: Duration = Duration::from_secs(60);
 /// The server ends each watch after this long, so a longer silence is a fault.
 const WATCH_SPAN: Duration = Duration::from_secs(90);
@@ -40,7 +42,8 @@ const WATCH_SPAN: Duration = Duration::from_secs(90);
 const SHORTEST_WATCH: Duration = Duration::from_secs(1);
 /// How often an optional kind that the server lacks is asked for again.
 const ABSENT_RETRY: Duration = Duration::from_secs(3);
-/// Pods that have finished take no room, so they are left out until a profile counts them.
+/// Finished pods use no resources, so they are not watched until a profile needs them to count a
+/// gang's members.
 const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 
 /// What a watch tells the scheduling loop, in order.
@@ -57,12 +60,12 @@ pub(super) struct Watcher {
     connection: Connection,
     updates: mpsc::Sender<Update>,
     terms: watch::Receiver<Term>,
-    /// Gangs need PodGroups, and the pods that have finished.
+    /// Whether a profile schedules gangs, which needs PodGroups and finished pods to be watched.
     wants_gangs: watch::Receiver<bool>,
     /// Whether the latest list had finished pods.
     has_finished: bool,
     metrics: Metrics,
-    /// Where to resume; nowhere, if a list is due.
+    /// The resource version to resume from, or `None` if a list is due.
     version: Option<String>,
     interrupted: bool,
     caught_up_for: u64,
@@ -145,7 +148,8 @@ impl Watcher {
             let began = Instant::now();
             tokio::select! {
                 ended = self.follow(WATCH_SPAN, None) => ended?,
-                // A watch can be dropped at any point, since its version moves only with what was passed on.
+                // Cancelling the watch loses nothing, since the version advances only after its
+                // events have been passed on.
                 Some(()) = async { terms.wait_for(|now| now.number != term).await.ok().map(drop) }, if is_pods => return Ok(()),
                 true = async { wants_gangs.wait_for(|wanted| *wanted).await.is_ok() }, if may_widen => return Ok(()),
             }
@@ -195,7 +199,9 @@ impl Watcher {
     async fn catch_up(&mut self) -> Result<(), ApiError> {
         let now: WithMetadata = self.connection.fetch(&self.call(&[("limit", "1")])).await?;
         let goal = now.metadata.resource_version.parse().ok();
-        // Other kinds move the version too, so it may never be reached. A whole glance without news then says as much.
+        // Writes to other kinds also raise the resource version, so this watch may never see
+        // `goal`. A watch that runs its full time without an event shows equally that nothing was
+        // missed.
         while !self.has_reached(goal) {
             let (before, began) = (self.version.clone(), Instant::now());
             self.follow(SHORTEST_WATCH, goal).await?;
@@ -259,7 +265,8 @@ impl Watcher {
                 Event::Undecodable { object, deleted } => {
                     self.report(&object);
                     if deleted {
-                        // Only a list can rid the engine of an earlier version that it could read.
+                        // The engine may hold an earlier version of this object that could be
+                        // decoded. Only a new list removes it, so the watch is treated as expired.
                         return Err(refusal(
                             410,
                             "an object that cannot be decoded was deleted".into(),
@@ -319,7 +326,7 @@ fn refusal(code: u16, message: String) -> ApiError {
     ApiError::Refused { status, message, retry_after: None }
 }
 
-/// Whether there is no going on from the version that we have.
+/// Whether the watch cannot resume from its resource version, so that a new list is needed.
 fn has_expired(error: &ApiError) -> bool {
     match error {
         // A version can also be too new: after etcd was restored from a backup.

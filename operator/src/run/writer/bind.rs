@@ -1,7 +1,8 @@
 //! Binds a pod, and finds out for certain whether that worked.
 //!
-//! The engine holds the pod's room until it has an answer, and gives the room away after `Failed`. So a
-//! failure is reported only when no request of ours can still take effect and the pod was read unbound.
+//! The engine reserves the pod's resources until it has an answer, and frees them after `Failed`. A
+//! binding that took effect after that would overcommit the node. So a failure is reported only
+//! when none of our requests can still take effect and the pod has been read back unbound.
 
 use std::time::{Duration, Instant};
 
@@ -19,7 +20,8 @@ use crate::run::{
 
 /// The API server abandons a write after 34 seconds, even if its client has gone.
 const SERVER_WRITE_TIMEOUT: Duration = Duration::from_secs(35);
-/// An internal error is often a broken admission webhook, which the pod's status should tell of.
+/// How often a 500 is retried. It often comes from a broken admission webhook, and endless retries
+/// would keep that out of the pod's status.
 const INTERNAL_ERRORS_RETRIED: u32 = 2;
 /// How long an extender's binding may take to show, after it has reported success or said nothing.
 const EXTENDER_GRACE: Duration = Duration::from_secs(5);
@@ -36,7 +38,8 @@ pub(super) async fn bind(client: &FencedClient, pod: &Pod, node: &str) -> Outcom
         if !error.is_transient() || (internal && backoff.failures() >= INTERNAL_ERRORS_RETRIED) {
             break error;
         }
-        // A gateway's error says no more than silence does.
+        // After a gateway's error, as after a timeout, the API server may still carry out the
+        // binding.
         if !internal && error.status().is_none_or(|status| status.is_server_error()) {
             doubt_until = Some(Instant::now() + SERVER_WRITE_TIMEOUT);
         }
@@ -44,11 +47,13 @@ pub(super) async fn bind(client: &FencedClient, pod: &Pod, node: &str) -> Outcom
         backoff.pause(&error).await;
     };
 
-    // Boxed, or every binding would carry the state of this rare case.
+    // This case is rare, so its future is boxed. Otherwise it would enlarge the future of every
+    // binding.
     Box::pin(outcome_after_refusal(client, pod, node, refusal, doubt_until)).await
 }
 
-/// Repeating a binding that succeeded is refused too, so the pod itself has the last word.
+/// Reads the pod to learn what a refusal means. The retry of a binding that had succeeded is
+/// refused too, so the refusal alone does not prove a failure.
 async fn outcome_after_refusal(
     client: &FencedClient,
     pod: &Pod,
@@ -73,7 +78,8 @@ async fn outcome_after_refusal(
     }
 }
 
-/// Nothing bounds when an extender may still act, so a failure is only as certain as a grace makes it.
+/// Binds through an extender, and reads the pod to learn the outcome. Nothing limits how late an
+/// extender may act, so a failure after [`EXTENDER_GRACE`] is likely but not certain.
 pub(super) async fn bind_through(
     client: &FencedClient,
     extenders: &Extenders,
@@ -82,7 +88,8 @@ pub(super) async fn bind_through(
     node: &str,
 ) -> Outcome {
     let answer = extenders.bind(extender, pod, node).await;
-    // What follows the failure of an ignorable extender is a binding to the same node.
+    // When an ignorable extender fails, the pod is bound to the same node anyway. A late binding by
+    // the extender does no harm then, so there is no need to wait for it.
     let may_yet_bind =
         answer.as_ref().err().is_none_or(|it| it.is_in_doubt() && !extender.ignorable);
     let doubt_until = Instant::now() + if may_yet_bind { EXTENDER_GRACE } else { Duration::ZERO };

@@ -1,9 +1,10 @@
-//! The bodies of the writes to a pod. They borrow, and build no tree of values.
+//! The bodies of the writes to a pod. They borrow their strings, which is cheaper than building a
+//! `serde_json::Value` for every write.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::Serialize;
 
-/// Confines a write to one pod, and not a later one of the same name.
+/// Carries the pod's UID, so that a write cannot reach a new pod of the same name.
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Metadata<'a> {

@@ -15,14 +15,16 @@ use crate::run::{
     fenced_client::{FencedClient, pod_path},
 };
 
-/// A plan goes stale, so after this long the engine is left to make a new one.
+/// How long each request of an eviction is retried. A preemption plan goes stale, so after that the
+/// engine should make a new one.
 const RETRY_FOR: Duration = Duration::from_secs(3);
 
 pub(super) async fn evict(client: &FencedClient, victim: &Pod, preemptor: &Pod) -> Outcome {
     match mark_and_delete(client, victim, preemptor).await {
         Ok(()) => Outcome::Done,
         Err(error) if error.is(StatusCode::NOT_FOUND) => Outcome::Gone,
-        // A new pod under the victim's name fails the UID checks.
+        // If a new pod has taken the victim's name, the UID precondition fails, and the victim is
+        // gone.
         Err(error) if !error.is_transient() && matches!(client.look_up(victim).await, Ok(None)) => {
             Outcome::Gone
         }

@@ -1,11 +1,12 @@
 //! Carries out the engine's effects during one term.
 //!
-//! Writes are *urgent* (bindings, evictions and what plugins need before a binding: a pod is waiting) or
-//! *deferrable* (pod statuses and Events). In a burst the API server is the bottleneck, so the deferrable
-//! ones wait, merged and bounded, until the burst is over or they are overdue. Dropping the writer drops
-//! every write that it has not finished.
+//! Writes are *urgent* (bindings, evictions and what plugins need before a binding: a pod is
+//! waiting) or *deferrable* (pod statuses and Events). In a burst the API server is the bottleneck,
+//! so the deferrable ones wait, merged and bounded, until the burst is over or they are overdue.
+//! Dropping the writer drops every write that it has not finished.
 //!
-//! Calls to extenders are counted apart, so that a slow one takes no room from any write.
+//! Calls to extenders do not count towards the limit on writes in flight, so a slow extender delays
+//! no write.
 
 mod bind;
 mod bodies;
@@ -35,7 +36,8 @@ use super::{api::Call, extenders::Extenders, fenced_client::FencedClient, metric
 
 /// The API server allows 100 requests at a time on one connection.
 const IN_FLIGHT: usize = 96;
-/// Of those, what the favoured class of writes may take.
+/// How many of those may be urgent writes. The deferrable ones get this share instead while no
+/// urgent write is in flight.
 const LARGER_SHARE: usize = 64;
 /// This many urgent writes at once are a burst.
 const BURST: usize = 8;
@@ -68,12 +70,13 @@ pub(super) struct Writer {
     tasks: JoinSet<Finished>,
     urgent_tasks: usize,
     urgent: VecDeque<Urgent>,
-    /// Bindings, by the pod's UID, that a status patch in flight must not overtake.
+    /// Bindings that wait for a status patch in flight, by the pod's UID. If the patch arrived
+    /// after the binding, it would mark a bound pod as unschedulable.
     held: HashMap<String, Urgent>,
     extenders: Rc<Extenders>,
     extender_calls: JoinSet<Input>,
     delegated: JoinSet<Input>,
-    /// As `held`.
+    /// Bindings through extenders that wait for the same reason as those in `held`.
     held_delegated: HashMap<String, Delegated>,
     statuses: Statuses,
     events: Events,
@@ -149,7 +152,8 @@ impl Writer {
         });
     }
 
-    /// Learns that a node has changed or is gone, before the engine does.
+    /// Drops a changed or deleted node from the extenders' cache. This must happen before the
+    /// engine sees the change, or an extender could be sent the stale node.
     pub(super) fn forget_node(&self, name: &str) {
         self.extenders.forget_node(name);
     }
@@ -160,7 +164,7 @@ impl Writer {
         }
     }
 
-    /// Drops what was still to be said in the status of a pod that is bound or gone.
+    /// Drops the queued status changes of a pod that is bound or gone.
     pub(super) fn forget(&mut self, pod: &Pod) {
         self.statuses.forget(pod);
     }
@@ -180,12 +184,13 @@ impl Writer {
         self.tasks.is_empty() && self.delegated.is_empty()
     }
 
-    /// How long a write takes, if answers are about to come in numbers.
+    /// The latency of writes, if enough are in flight for their answers to be worth batching.
     pub(super) fn burst_latency(&self) -> Option<Duration> {
         (self.tasks.len() >= 2 * BURST).then(|| self.client.latency())
     }
 
-    /// Starts as many writes as there is room for. Deferrable ones also wait while the cluster is out of reach.
+    /// Starts as many writes as there is room for. Deferrable ones also wait while the cluster is
+    /// out of reach.
     pub(super) fn start(&mut self, now: Instant, reachable: bool) {
         while self.urgent_tasks < self.urgent_share()
             && let Some(write) = self.urgent.pop_front()
@@ -201,7 +206,8 @@ impl Writer {
             if self.urgent_tasks == 0 { LARGER_SHARE } else { IN_FLIGHT - self.urgent_share() };
         while reachable && self.tasks.len() - self.urgent_tasks < share {
             let client = self.client.clone();
-            // Autoscalers act on a pod's status, while Events are only read.
+            // Statuses go before Events, because autoscalers act on a pod's status and Events only
+            // inform people.
             if let Some(change) = self.statuses.pop_if(is_due) {
                 self.tasks.spawn_local(async move {
                     Finished::Status {
@@ -281,7 +287,8 @@ impl Writer {
         None
     }
 
-    /// Under a load that never lets up, bindings make way rather than have Events dropped.
+    /// How many urgent writes may be in flight. The share shrinks while the queue of Events is half
+    /// full, since a sustained load of bindings would otherwise cause Events to be dropped.
     fn urgent_share(&self) -> usize {
         if self.events.is_half_full() { IN_FLIGHT - LARGER_SHARE } else { LARGER_SHARE }
     }

@@ -29,11 +29,12 @@ impl Change {
         Self { pod, condition, nomination, backoff: Backoff::default() }
     }
 
-    /// Makes one attempt, and hands the change back if it deserves another.
+    /// Makes one attempt, and returns the change if it should be retried.
     pub(super) async fn write(mut self, client: &FencedClient) -> Option<Self> {
         let error = self.attempt(client).await.err()?;
         let has_changed = error.is(StatusCode::CONFLICT);
-        // A new pod under the same name makes the UID invalid, which the next attempt finds out.
+        // A patch with the old UID gets a 422 if a new pod has taken the name. The next attempt
+        // reads the pod first, and finds that out.
         let may_be_replaced =
             error.is(StatusCode::UNPROCESSABLE_ENTITY) && self.backoff.failures() == 0;
         if error.is(StatusCode::NOT_FOUND) {
@@ -52,7 +53,8 @@ impl Change {
     async fn attempt(&self, client: &FencedClient) -> Result<(), ApiError> {
         let mut version = None;
         if self.backoff.failures() > 0 {
-            // The watch may be failing as well, and would not have told us that the pod is bound by now.
+            // A retry reads the pod first. The watch may be failing too, so the pod may have been
+            // bound without our knowing, and must not be marked as unschedulable.
             match client.look_up(&self.pod).await? {
                 Some(live) if live.spec.node_name.is_none() => {
                     version = Some(live.metadata.resource_version);
@@ -86,7 +88,7 @@ impl Change {
         Status { conditions, nominated_node_name }
     }
 
-    /// Adds what `earlier` says and this does not.
+    /// Merges this change with an `earlier` one, which supplies whatever this one leaves unset.
     fn over(self, earlier: Option<Self>) -> Self {
         let Some(earlier) = earlier else { return self };
         Self {
@@ -137,7 +139,8 @@ impl Statuses {
         }
     }
 
-    /// The change that has waited longest, if its time has come. It is in flight until [`Self::finish`].
+    /// The change that has waited longest, if its time has come. It is in flight until
+    /// [`Self::finish`].
     pub(super) fn pop_if(&mut self, is_due: impl Fn(Instant) -> bool) -> Option<Change> {
         loop {
             let (_, uid) = self.order.pop_front_if(|(queued, _)| is_due(*queued))?;
