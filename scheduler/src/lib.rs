@@ -7,35 +7,49 @@
 //!
 //! To add behaviour, implement [`Plugin`] and add it to a [`Registry`].
 
+mod binding;
+mod budget;
 mod cluster;
+mod commit;
+mod diagnostics;
 mod engine;
+mod events;
+mod evictions;
 mod expression;
-pub mod extender;
+mod extenders;
 mod framework;
 mod intern;
+mod io;
+mod metrics;
 mod object;
+mod planner;
 mod plugins;
 pub mod preemption;
-mod simulated_claims;
-mod simulated_volumes;
+mod quantity;
+mod queue;
 mod simulation;
+mod state;
+mod text;
 mod time;
 
 pub use berth_crds::resolved::{ExtensionPoint, Profile};
 
 pub use crate::{
     cluster::{NodeId, NodeSet, View},
-    engine::{
-        ApiRequest, Condition, Effect, Engine, Eviction, Explanation, Input, Nomination, Note,
-        Options, Outcome, RankedNode, RejectedNodes, Report, Ticket,
-    },
+    diagnostics::{Eviction, Explanation, RankedNode, RejectedNodes, Report},
+    engine::{Engine, Options},
     framework::{
         Advice, Attempt, Change, Halt, Placement, Plugin, PluginError, PostFilter, PreFilter,
-        PreScore, ProfileError, Progress, Reads, Registry, Rejection, Resumed, Scores, Severity,
-        Sieve,
+        PreScore, ProfileError, Progress, Reads, Registry, Rejection, Remedy, Resumed, Scores,
+        Severity, Sieve,
     },
     intern::Symbol,
-    object::{Kind, Labels, MAX_ANNOTATION_BYTES, Node, Object, ObjectKey, Pod},
+    io::{ApiRequest, Effect, Input, Nomination, Note, Outcome, Ticket, extender},
+    object::{
+        Condition, Kind, KindVersion, Labels, MAX_ANNOTATION_BYTES, Node, Object, ObjectKey, Pod,
+        Taint, TaintEffect, Toleration,
+    },
     simulation::Simulation,
+    text::listed,
     time::Time,
 };

@@ -1,4 +1,4 @@
-//! Who belongs to which gang, and where they are.
+//! Which pods belong to which gang, and where they are.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -11,38 +11,45 @@ use crate::{
 
 #[derive(Default)]
 pub(crate) struct Gangs {
-    rosters: Map<ObjectKey, Roster>,
+    by_gang: Map<ObjectKey, Members>,
     /// The gang of each member.
     memberships: Map<ObjectKey, ObjectKey>,
-    /// During a trial, the nodes to which the members are confined.
-    pub(crate) fence: Option<NodeSet>,
-    /// During a trial, the victims that have been taken off their nodes.
-    pub(crate) doomed: Vec<Arc<Pod>>,
 }
 
 /// The pods that name one gang.
 #[derive(Default)]
-pub(crate) struct Roster {
+pub(crate) struct Members {
     /// Finished ones too.
-    pub(crate) members: BTreeMap<ObjectKey, Arc<Pod>>,
+    pub(crate) pods: BTreeMap<ObjectKey, Arc<Pod>>,
     /// The node of each member that counts on one and is not being deleted.
-    pub(crate) seats: BTreeMap<ObjectKey, Symbol>,
-    pub(crate) succeeded: usize,
+    pub(crate) placements: BTreeMap<ObjectKey, Symbol>,
+    succeeded: usize,
+    /// How many the API server shows as bound or succeeded.
+    pub(crate) bound: usize,
 }
 
-static NOBODY: Roster = Roster { members: BTreeMap::new(), seats: BTreeMap::new(), succeeded: 0 };
+static NO_MEMBERS: Members =
+    Members { pods: BTreeMap::new(), placements: BTreeMap::new(), succeeded: 0, bound: 0 };
 
-impl Roster {
-    /// How many members count towards the quorum. One that has done its work still does, or a
-    /// sibling that is replaced late could never start.
-    pub(crate) fn strength(&self) -> usize {
-        self.seats.len() + self.succeeded
+impl Members {
+    /// How many count towards `minMember`. One that has succeeded still does, or a member that is
+    /// replaced after that could never start.
+    pub(crate) fn placed(&self) -> usize {
+        self.placements.len() + self.succeeded
+    }
+}
+
+fn is_bound(pod: &Pod) -> bool {
+    match pod.phase {
+        Phase::Succeeded => true,
+        Phase::Failed => false,
+        Phase::Pending | Phase::Running => pod.node_name.is_some() && !pod.terminating,
     }
 }
 
 impl Gangs {
-    pub(crate) fn roster(&self, gang: &ObjectKey) -> &Roster {
-        self.rosters.get(gang).unwrap_or(&NOBODY)
+    pub(crate) fn members(&self, gang: &ObjectKey) -> &Members {
+        self.by_gang.get(gang).unwrap_or(&NO_MEMBERS)
     }
 
     pub(crate) fn all_members(&self) -> impl Iterator<Item = &ObjectKey> {
@@ -50,43 +57,45 @@ impl Gangs {
     }
 
     pub(crate) fn member(&self, key: &ObjectKey) -> Option<&Arc<Pod>> {
-        self.roster(self.memberships.get(key)?).members.get(key)
+        self.members(self.memberships.get(key)?).pods.get(key)
     }
 
-    /// Enrols a pod that is on no roster, if it names a gang.
+    /// Adds a pod to the gang that it names, if any. No pod of its name may be in a gang already.
     pub(crate) fn join(&mut self, pod: &Arc<Pod>) {
         let Some(gang) = pod.gang.as_deref() else { return };
         self.memberships.insert(pod.key.clone(), gang.clone());
-        self.edit(gang, |roster| {
-            roster.succeeded += usize::from(pod.phase == Phase::Succeeded);
-            roster.members.insert(pod.key.clone(), pod.clone());
+        self.edit(gang, |members| {
+            members.succeeded += usize::from(pod.phase == Phase::Succeeded);
+            members.bound += usize::from(is_bound(pod));
+            members.pods.insert(pod.key.clone(), pod.clone());
         });
     }
 
-    /// Strikes a pod off its roster, and returns it as it was there.
+    /// Takes a pod out of its gang, and returns it as it was there.
     pub(crate) fn leave(&mut self, key: &ObjectKey) -> Option<Arc<Pod>> {
         let gang = self.memberships.remove(key)?;
-        self.edit(&gang, |roster| {
-            let pod = roster.members.remove(key)?;
-            roster.succeeded -= usize::from(pod.phase == Phase::Succeeded);
+        self.edit(&gang, |members| {
+            let pod = members.pods.remove(key)?;
+            members.succeeded -= usize::from(pod.phase == Phase::Succeeded);
+            members.bound -= usize::from(is_bound(&pod));
             Some(pod)
         })
     }
 
     /// Notes the node on which a pod now counts.
-    pub(super) fn seat(&mut self, pod: &Pod, node: Option<&Symbol>) {
+    pub(super) fn set_placement(&mut self, pod: &Pod, node: Option<&Symbol>) {
         let Some(gang) = pod.gang.as_deref().filter(|_| !pod.terminating) else { return };
-        self.edit(gang, |roster| match node {
-            Some(node) => roster.seats.insert(pod.key.clone(), node.clone()),
-            None => roster.seats.remove(&pod.key),
+        self.edit(gang, |members| match node {
+            Some(node) => members.placements.insert(pod.key.clone(), node.clone()),
+            None => members.placements.remove(&pod.key),
         });
     }
 
-    fn edit<T>(&mut self, gang: &ObjectKey, edit: impl FnOnce(&mut Roster) -> T) -> T {
-        let roster = self.rosters.entry(gang.clone()).or_default();
-        let result = edit(roster);
-        if roster.members.is_empty() && roster.seats.is_empty() {
-            self.rosters.remove(gang);
+    fn edit<T>(&mut self, gang: &ObjectKey, edit: impl FnOnce(&mut Members) -> T) -> T {
+        let members = self.by_gang.entry(gang.clone()).or_default();
+        let result = edit(members);
+        if members.pods.is_empty() && members.placements.is_empty() {
+            self.by_gang.remove(gang);
         }
         result
     }
@@ -100,17 +109,27 @@ impl Cluster {
         }
     }
 
-    /// A gang's terms, if they are declared and valid.
+    /// A gang's spec, if it is declared and valid.
     pub(crate) fn gang(&self, key: &ObjectKey) -> Option<&Gang> {
         self.pod_group(key)?.gang.as_ref().ok()
     }
 
+    /// How many more members a gang needs on nodes, if its spec is known.
+    pub(crate) fn missing_members(&self, gang: &ObjectKey) -> Option<usize> {
+        Some(self.gang(gang)?.min_member.saturating_sub(self.gangs.members(gang).placed()))
+    }
+
     /// The parts of `nodes`, each with one value of the label `key`, in which a gang could stay.
-    /// Once it has members on nodes there is one part: where those are.
-    pub(crate) fn homes(&self, gang: &ObjectKey, key: &Symbol, nodes: &NodeSet) -> Vec<NodeSet> {
+    /// Once it has members on nodes there is one part: the domains in which those are.
+    pub(crate) fn domains_for(
+        &self,
+        gang: &ObjectKey,
+        key: &Symbol,
+        nodes: &NodeSet,
+    ) -> Vec<NodeSet> {
         let domains = self.index.domains(key);
-        let seats = self.gangs.roster(gang).seats.values().filter_map(|node| self.id(node));
-        let mut taken: Vec<_> = seats.map(|node| domains.of(node)).collect();
+        let placed = self.gangs.members(gang).placements.values().filter_map(|node| self.id(node));
+        let mut taken: Vec<_> = placed.map(|node| domains.of(node)).collect();
         taken.retain(|domain| *domain != Domains::NONE);
         taken.sort_unstable();
 
@@ -130,7 +149,7 @@ impl Cluster {
         pod.gang.as_deref().is_some_and(|gang| self.is_broken_by(gang, self.pods_on(node)))
     }
 
-    /// How many running gangs would fall below their quorum without these pods.
+    /// How many running gangs would fall below `minMember` without these pods.
     pub(crate) fn gangs_broken_by(&self, victims: &[Arc<Pod>]) -> usize {
         let mut gangs: Vec<_> = victims.iter().filter_map(|pod| pod.gang.as_deref()).collect();
         gangs.sort_unstable();
@@ -142,7 +161,7 @@ impl Cluster {
         let lost =
             victims.iter().filter(|pod| !pod.terminating && pod.gang.as_deref() == Some(key));
         self.gang(key)
-            .and_then(|gang| self.gangs.roster(key).strength().checked_sub(gang.quorum))
+            .and_then(|gang| self.gangs.members(key).placed().checked_sub(gang.min_member))
             .is_some_and(|spare| lost.count() > spare)
     }
 }

@@ -3,26 +3,27 @@
 //! A node is a dense index, a [`NodeId`]. What filters and scorers read is laid out by that index:
 //!
 //! ```text
-//! nodes ──► NodeIndex   label, taint, image ─► set of nodes
-//!   │   ──► Room        resource ─► arrays of allocatable, free and used
-//! pods  ──► Census      selector ─► matching pods per node
-//!       ──► ports       host port ─► nodes that use it
+//! nodes ──► NodeIndex       label, taint, image ─► set of nodes
+//!   │   ──► NodeResources   resource ─► arrays of allocatable, free and used
+//! pods  ──► SelectorCounts  selector ─► matching pods per node
+//!       ──► ports           host port ─► nodes that use it
 //! ```
 //!
 //! A pod counts on its node from the moment it is assumed or seen bound, whoever placed it. The pods
 //! of a node that is not known are kept aside, and count once it appears.
 
-mod census;
 mod devices;
-mod draws;
+mod disruptions;
 mod gangs;
 mod node_index;
 mod node_set;
 mod objects;
 mod per_node;
-mod room;
+mod resources;
+mod selector_counts;
 mod storage;
 mod tagged;
+mod transaction;
 mod view;
 
 use std::{
@@ -33,31 +34,40 @@ use std::{
 
 use slab::Slab;
 
-use self::{census::Census, node_index::NodeIndex, room::Room};
 pub(crate) use self::{
-    census::Query,
     devices::{Plan, Shelf},
-    gangs::{Gangs, Roster},
+    gangs::{Gangs, Members},
     node_index::Domains,
     node_set::{Block, LANES},
     objects::Objects,
     per_node::{NodeCounts, PerNode, lanes_where},
-    room::Column,
+    resources::Column,
+    selector_counts::Query,
     storage::{Promise, Supply},
+    transaction::{Savepoint, Transaction},
     view::Overlay,
 };
+use self::{node_index::NodeIndex, resources::NodeResources, selector_counts::SelectorCounts};
 pub use self::{
     node_set::{NodeId, NodeSet},
     view::View,
 };
 use crate::{
-    ApiRequest, Kind, Node, ObjectKey, Pod, Symbol,
+    Kind, Node, ObjectKey, Pod, Symbol,
     intern::Map,
     object::{HostPort, Record},
 };
 
 /// How many changed nodes are remembered. A cache that is further behind starts afresh.
 const JOURNAL_LENGTH: usize = 4096;
+
+/// A change to something other than nodes and pods, which waiting pods must be told of.
+pub(crate) enum ObjectChange {
+    /// An object has changed, or it means something else to them, as a volume does once it is no
+    /// longer set aside for another pod.
+    Object(Kind, ObjectKey),
+    DevicesFreed,
+}
 
 struct Slot {
     node: Arc<Node>,
@@ -73,13 +83,11 @@ pub(crate) struct Cluster {
     /// How many blocks an array needs to cover every node.
     pub(crate) blocks: usize,
     pub(crate) index: NodeIndex,
-    pub(crate) room: Room,
-    pub(crate) census: Census,
+    pub(crate) resources: NodeResources,
+    pub(crate) selector_counts: SelectorCounts,
     pub(crate) devices: devices::Devices,
-    /// What plugins have asked to be sent, without waiting for it.
-    pub(crate) unsent: VecDeque<ApiRequest>,
     pub(crate) objects: Objects,
-    pub(crate) draws: draws::Draws,
+    pub(crate) disruptions: disruptions::PendingDisruptions,
     pub(crate) storage: storage::Storage,
     pub(crate) gangs: Gangs,
     /// The lowest priority among each node's pods.
@@ -192,7 +200,7 @@ impl Cluster {
         let id = NodeId::new(self.slots.insert(Slot { node: node.clone(), pods: Vec::new() }));
         if id.block() >= self.blocks {
             self.blocks = id.block() + 1;
-            self.room.grow_to(self.blocks);
+            self.resources.grow_to(self.blocks);
             self.index.grow_to(self.blocks);
             self.lowest_priority.grow_to(self.blocks);
         }
@@ -224,7 +232,7 @@ impl Cluster {
                 .iter()
                 .flat_map(|(at, slot)| slot.pods.iter().map(move |pod| (NodeId::new(at), pod)))
         };
-        self.room.set_node(id, new, placed);
+        self.resources.set_node(id, new, placed);
         self.storage.forget_attached(id);
         self.search_order.take();
         self.note_change(id);
@@ -237,29 +245,42 @@ impl Cluster {
 
     /// Counts a pod on a node.
     pub(crate) fn place(&mut self, node: &Symbol, pod: Arc<Pod>) {
-        self.gangs.seat(&pod, Some(node));
+        self.place_at(node, pod, None);
+    }
+
+    /// Without a position, the pod goes behind the node's other pods of its priority.
+    fn place_at(&mut self, node: &Symbol, pod: Arc<Pod>, position: Option<usize>) {
+        self.gangs.set_placement(&pod, Some(node));
         let Some(id) = self.id(node) else {
-            return self.orphans.entry(node.clone()).or_default().push(pod);
+            let pods = self.orphans.entry(node.clone()).or_default();
+            return pods.insert(position.unwrap_or(pods.len()), pod);
         };
         self.count(id, &pod, 1);
         self.lowest_priority[id] = self.lowest_priority[id].min(pod.priority());
         let pods = &mut self.slots[id.index()].pods;
-        pods.insert(pods.partition_point(|other| other.priority() <= pod.priority()), pod);
+        let behind_equals = || pods.partition_point(|other| other.priority() <= pod.priority());
+        pods.insert(position.unwrap_or_else(behind_equals), pod);
     }
 
-    /// Takes off a node the pod that [`Self::place`] was given.
-    pub(crate) fn unplace(&mut self, node: &Symbol, pod: &Arc<Pod>) {
-        self.gangs.seat(pod, None);
-        let Some(id) = self.id(node) else {
-            if self.orphans.get_mut(node).is_some_and(|pods| is_empty_without(pods, pod)) {
-                self.orphans.remove(node);
-            }
-            return;
+    /// Takes off a node the very pod that [`Self::place`] was given, and returns its position there.
+    pub(crate) fn unplace(&mut self, node: &Symbol, pod: &Arc<Pod>) -> Option<usize> {
+        let id = self.id(node);
+        let pods = match id {
+            Some(id) => &mut self.slots[id.index()].pods,
+            None => self.orphans.get_mut(node)?,
         };
-        self.count(id, pod, -1);
-        let pods = &mut self.slots[id.index()].pods;
-        pods.retain(|other| !Arc::ptr_eq(other, pod));
-        self.lowest_priority[id] = pods.first().map_or(i32::MAX, |pod| pod.priority());
+        let position = pods.iter().position(|other| Arc::ptr_eq(other, pod))?;
+        pods.remove(position);
+        match id {
+            Some(id) => {
+                self.lowest_priority[id] = pods.first().map_or(i32::MAX, |pod| pod.priority());
+                self.count(id, pod, -1);
+            }
+            None if pods.is_empty() => _ = self.orphans.remove(node),
+            None => {}
+        }
+        self.gangs.set_placement(pod, None);
+        Some(position)
     }
 
     /// Puts a newer version of a placed pod in its place.
@@ -279,8 +300,8 @@ impl Cluster {
     }
 
     fn count(&mut self, id: NodeId, pod: &Pod, sign: i32) {
-        self.room.count(id, pod, sign);
-        self.census.count_pod(id, pod, sign, &self.objects);
+        self.resources.count(id, pod, sign);
+        self.selector_counts.count_pod(id, pod, sign, &self.objects);
         if let Some(mounts) = &pod.mounts {
             self.storage.count(id, mounts, sign);
         }
@@ -310,35 +331,39 @@ impl Cluster {
         self.nominations.entry(node.clone()).or_default().push(pod);
     }
 
-    pub(crate) fn withdraw_nomination(&mut self, node: &Symbol, pod: &Arc<Pod>) {
-        if self.nominations.get_mut(node).is_some_and(|pods| is_empty_without(pods, pod)) {
+    /// Returns the version of the pod that was nominated, if it was.
+    pub(crate) fn withdraw_nomination(&mut self, node: &Symbol, pod: &Pod) -> Option<Arc<Pod>> {
+        let pods = self.nominations.get_mut(node)?;
+        let nominated = pods.remove(pods.iter().position(|other| other.key == pod.key)?);
+        if pods.is_empty() {
             self.nominations.remove(node);
         }
+        Some(nominated)
     }
 
-    /// Stores or drops an object that is neither a node nor a pod, and returns the one before.
+    /// Stores or drops an object that is neither a node nor a pod. Returns every change that this
+    /// makes for waiting pods, which is none if the object is as it was.
     pub(crate) fn set_object(
         &mut self,
         kind: Kind,
         key: &ObjectKey,
         record: Option<Record>,
-    ) -> Option<Record> {
+    ) -> Vec<ObjectChange> {
         let old = self.objects.set(kind, key, record.clone());
-        self.index_storage(key, old.as_ref(), record.as_ref());
+        if old == record {
+            return Vec::new();
+        }
+        let mut changes = vec![ObjectChange::Object(kind, key.clone())];
+        self.index_storage(key, old.as_ref(), record.as_ref(), &mut changes);
         if let (Some(Record::PodDisruptionBudget(old)), Some(Record::PodDisruptionBudget(new))) =
             (&old, &record)
         {
-            self.draws.settle(old, new);
+            self.disruptions.settle(old, new);
         }
-        if kind == Kind::Namespace && old != record {
-            self.census.forget_namespace_selections();
+        if kind == Kind::Namespace {
+            self.selector_counts.forget_namespace_selections();
         }
-        self.devices.update(old.as_ref(), record.as_ref());
-        old
+        self.devices.update(old.as_ref(), record.as_ref(), &mut changes);
+        changes
     }
-}
-
-fn is_empty_without(pods: &mut Vec<Arc<Pod>>, pod: &Pod) -> bool {
-    pods.retain(|other| other.key != pod.key);
-    pods.is_empty()
 }

@@ -14,7 +14,7 @@ use crate::{
 #[derive(Default)]
 pub(crate) struct NodeIndex {
     labels: Map<Symbol, Label>,
-    pub(crate) taints: BTreeMap<Taint, NodeSet>,
+    pub(super) taints: BTreeMap<Taint, NodeSet>,
     pub(crate) cordoned: NodeSet,
     pub(crate) images: Map<Symbol, Image>,
     blocks: usize,

@@ -160,6 +160,28 @@ impl NodeSet {
         });
     }
 
+    /// Splits it by which of `sets` its members are in. Each part comes with the names of those sets.
+    ///
+    /// The time that this takes grows with the number of sets times the number of parts.
+    pub fn partition<'a, T: Clone>(
+        &self,
+        sets: impl IntoIterator<Item = (T, &'a Self)>,
+    ) -> Vec<(Vec<T>, Self)> {
+        let mut parts = vec![(Vec::new(), self.clone())];
+        for (name, set) in sets {
+            for at in 0..parts.len() {
+                let (names, outside) = &mut parts[at];
+                let inside = outside.take(set);
+                if !inside.is_empty() {
+                    let names = names.iter().cloned().chain([name.clone()]).collect();
+                    parts.push((names, inside));
+                }
+            }
+            parts.retain(|(_, nodes)| !nodes.is_empty());
+        }
+        parts
+    }
+
     pub(crate) fn set(&mut self, node: NodeId, member: bool) {
         if member { self.insert(node) } else { self.remove(node) }
     }

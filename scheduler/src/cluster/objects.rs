@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use crate::{
     Kind, ObjectKey, Pod, Symbol,
     intern::Map,
-    object::{Budget, Controller, PodTerm, Record, Selector, Service},
+    object::{Controller, DisruptionBudget, PodTerm, Record, Selector, Service},
 };
 
 #[derive(Default)]
@@ -62,7 +62,7 @@ impl Objects {
         })
     }
 
-    pub(crate) fn budgets_in(&self, namespace: &Symbol) -> impl Iterator<Item = &Budget> {
+    pub(crate) fn budgets_in(&self, namespace: &Symbol) -> impl Iterator<Item = &DisruptionBudget> {
         self.within(Kind::PodDisruptionBudget, namespace).filter_map(|record| match record {
             Record::PodDisruptionBudget(budget) => Some(&**budget),
             _ => None,

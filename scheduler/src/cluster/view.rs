@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Cluster, NodeId, NodeSet};
 use crate::{
-    Node, Pod, Symbol,
+    Node, Pod, Symbol, Taint,
     object::{NodeSelector, NodeTerm, Requirement, Selector, Shape},
 };
 
@@ -74,7 +74,7 @@ impl<'a> View<'a> {
     /// What a node's pods leave of a resource: millicores of `cpu`, whole units of anything else.
     /// It is negative on a node that is overfull, and 0 for a resource that no node offers.
     pub fn free(self, node: NodeId, resource: &Symbol) -> i64 {
-        let Some(column) = self.cluster.room.column(resource) else { return 0 };
+        let Some(column) = self.cluster.resources.column(resource) else { return 0 };
         let Some(overlay) = self.overlay_on(node) else { return column.free[node] };
         let amounts = overlay.changes().map(|(pod, sign)| {
             i128::from(pod.shape.requests.actual.get(resource)) * i128::from(sign)
@@ -87,7 +87,12 @@ impl<'a> View<'a> {
     /// How many more pods a node takes.
     pub fn free_pod_slots(self, node: NodeId) -> i64 {
         let shift = self.overlay_on(node).map_or(0, |overlay| overlay.shift(|_| true));
-        self.cluster.room.pods.free[node].saturating_sub(shift.into())
+        self.cluster.resources.pods.free[node].saturating_sub(shift.into())
+    }
+
+    /// Each distinct taint, with the nodes that have it.
+    pub fn taints(self) -> impl ExactSizeIterator<Item = (&'a Taint, &'a NodeSet)> {
+        self.cluster.index.taints.iter()
     }
 
     fn overlay_on(self, node: NodeId) -> Option<Overlay<'a>> {
@@ -156,17 +161,5 @@ impl<'a> View<'a> {
         if let Some(required) = &shape.node_affinity.required {
             self.keep_matching(required, nodes);
         }
-    }
-
-    /// Keeps the nodes that have no taint to keep a pod out.
-    pub(crate) fn keep_tolerated_by(self, shape: &Shape, nodes: &mut NodeSet) {
-        let taints = &self.cluster.index.taints;
-        // Autoscalers give each node that they drain a taint of its own.
-        if !taints.is_empty() && nodes.len() <= taints.len() {
-            return nodes.retain(|node| shape.tolerates_node(self.node(node)));
-        }
-        let untolerated =
-            taints.iter().filter(|(taint, _)| taint.is_hard() && !shape.tolerates(taint));
-        untolerated.for_each(|(_, tainted)| nodes.subtract(tainted));
     }
 }

@@ -10,7 +10,7 @@ use cel::{
     },
 };
 
-use crate::object::Quantity;
+use crate::quantity::Quantity;
 
 type Fallible<T> = Result<T, ExecutionError>;
 

@@ -1,7 +1,7 @@
 use proptest::{collection::vec, prelude::*, sample::select, test_runner::RngSeed};
 
 use super::*;
-use crate::object::Quantity;
+use crate::quantity::Quantity;
 
 const THING: &[Variable] = &[Variable {
     name: "thing",

@@ -15,7 +15,7 @@ use super::{
     RunError,
     ordered::{self, Amount},
 };
-use crate::object::Quantity;
+use crate::quantity::Quantity;
 
 /// A bool, an integer, a string, a quantity, a version, or a map from strings to these.
 #[derive(Debug)]

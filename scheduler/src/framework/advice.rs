@@ -1,8 +1,10 @@
 //! What a plugin can say about the nodes that it rejects.
 
-use std::{fmt::Display, sync::Arc};
+use std::sync::Arc;
 
-use crate::{NodeSet, Pod, object::Shape};
+use crate::{
+    Labels, NodeSet, Pod, Symbol, Taint, Toleration, intern::Interned, object::Shape, text::listed,
+};
 
 /// Collects one plugin's advice on one pod.
 ///
@@ -11,46 +13,12 @@ use crate::{NodeSet, Pod, object::Shape};
 pub struct Advice<'a> {
     nodes: &'a NodeSet,
     passes_all_else: bool,
-    pub(super) notes: Vec<String>,
-    pub(super) remedies: Vec<Remedy>,
-}
-
-/// A change that may get a pod past one plugin. It is only passed on if it works when it is tried.
-pub(crate) struct Remedy {
-    /// Fits "… would open 3 nodes", as "tolerating gpu:NoSchedule" does.
-    pub(super) phrase: String,
-    /// What the pod would ask for then.
-    pub(super) shape: Option<Shape>,
-    /// The pods that would be gone.
-    pub(super) removed: Vec<Arc<Pod>>,
-    pub(super) needs_new_pod: bool,
-}
-
-impl Remedy {
-    /// A change to fields that Kubernetes does not let a pod change.
-    pub(crate) fn recreate(phrase: String, shape: Shape) -> Self {
-        Self { phrase, shape: Some(shape), removed: Vec::new(), needs_new_pod: true }
-    }
-
-    /// A change that can be made while the pod waits.
-    pub(crate) fn edit(phrase: String, shape: Shape) -> Self {
-        Self { needs_new_pod: false, ..Self::recreate(phrase, shape) }
-    }
-
-    /// Removing pods that are in the way, if they are few enough to name.
-    pub(crate) fn remove(pods: Vec<Arc<Pod>>) -> Option<Self> {
-        let phrase = format!("removing pod {}", listed(pods.iter().map(|pod| &pod.key)));
-        (1..=3).contains(&pods.len()).then_some(Self {
-            phrase,
-            shape: None,
-            removed: pods,
-            needs_new_pod: false,
-        })
-    }
+    pub(crate) notes: Vec<String>,
+    pub(crate) remedies: Vec<Remedy>,
 }
 
 impl<'a> Advice<'a> {
-    pub(super) fn new(nodes: &'a NodeSet, passes_all_else: bool) -> Self {
+    pub(crate) fn new(nodes: &'a NodeSet, passes_all_else: bool) -> Self {
         Self { nodes, passes_all_else, notes: Vec::new(), remedies: Vec::new() }
     }
 
@@ -69,22 +37,112 @@ impl<'a> Advice<'a> {
         self.notes.push(fact.into());
     }
 
-    /// Offers a change, the smallest first.
-    pub(crate) fn suggest(&mut self, remedy: Remedy) {
+    /// Offers a change. Offer the smallest first, since only the first five are tried.
+    pub fn suggest(&mut self, remedy: Remedy) {
         self.remedies.push(remedy);
     }
 }
 
-/// `a`, `a and b`, or `a, b and c`.
-pub(crate) fn listed(items: impl IntoIterator<Item = impl Display>) -> String {
-    let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
-    match items.split_last() {
-        Some((last, others)) if !others.is_empty() => format!("{} and {last}", others.join(", ")),
-        _ => items.concat(),
+/// A change that may get a pod past one plugin. Users hear of it only if it opens a node when tried.
+///
+/// Its phrase must fit "… would open 3 nodes", as "tolerating gpu:NoSchedule" does.
+#[derive(Debug)]
+pub struct Remedy {
+    pub(crate) phrase: String,
+    edit: Edit,
+}
+
+#[derive(Debug)]
+enum Edit {
+    Tolerate(Vec<Toleration>),
+    Request(Vec<(Symbol, i64)>),
+    Label(Symbol, Option<Symbol>),
+    Annotate(Symbol, Option<Symbol>),
+    Reshape(Box<Shape>),
+    Remove(Vec<Arc<Pod>>),
+}
+
+impl Remedy {
+    /// The pod also tolerates exactly these taints.
+    pub fn tolerate<'t>(
+        phrase: impl Into<String>,
+        taints: impl IntoIterator<Item = &'t Taint>,
+    ) -> Self {
+        Self::new(phrase, Edit::Tolerate(taints.into_iter().map(Toleration::of).collect()))
+    }
+
+    /// The pod is recreated with these requests, in the units of [`Pod::requests`]. Others stay.
+    pub fn request(
+        phrase: impl Into<String>,
+        requests: impl IntoIterator<Item = (Symbol, i64)>,
+    ) -> Self {
+        Self::new(phrase, Edit::Request(requests.into_iter().collect()))
+    }
+
+    /// The pod gets this label or, with `None`, loses it.
+    pub fn label(phrase: impl Into<String>, key: &str, value: Option<&str>) -> Self {
+        Self::new(phrase, Edit::Label(key.into(), value.map(Symbol::from)))
+    }
+
+    /// The pod gets this annotation or, with `None`, loses it.
+    pub fn annotate(phrase: impl Into<String>, key: &str, value: Option<&str>) -> Self {
+        Self::new(phrase, Edit::Annotate(key.into(), value.map(Symbol::from)))
+    }
+
+    /// These bound pods, taken from the [`View`](crate::View), are deleted. There is no such remedy
+    /// unless they are from one to three, since its phrase names each.
+    pub fn remove(pods: Vec<Arc<Pod>>) -> Option<Self> {
+        (1..=3).contains(&pods.len()).then(|| {
+            let phrase = format!("removing pod {}", listed(pods.iter().map(|pod| &pod.key)));
+            Self::new(phrase, Edit::Remove(pods))
+        })
+    }
+
+    /// The pod is recreated with this shape.
+    pub(crate) fn recreate(phrase: String, shape: Shape) -> Self {
+        Self::new(phrase, Edit::Reshape(Box::new(shape)))
+    }
+
+    fn new(phrase: impl Into<String>, edit: Edit) -> Self {
+        Self { phrase: phrase.into(), edit }
+    }
+
+    /// Whether it changes a field that Kubernetes does not let a pod change.
+    pub(crate) fn needs_new_pod(&self) -> bool {
+        matches!(self.edit, Edit::Request(_) | Edit::Reshape(_))
+    }
+
+    /// The pods that would be gone.
+    pub(crate) fn removed(&self) -> &[Arc<Pod>] {
+        if let Edit::Remove(pods) = &self.edit { pods } else { &[] }
+    }
+
+    /// The pod as it would be.
+    pub(crate) fn applied_to(&self, pod: &Pod) -> Pod {
+        let (mut pod, mut shape) = (pod.clone(), Shape::clone(&pod.shape));
+        match &self.edit {
+            Edit::Tolerate(more) => {
+                shape.tolerations = shape.tolerations.iter().chain(more).cloned().collect();
+            }
+            Edit::Request(changed) => {
+                let is_kept = |name: &Symbol| changed.iter().all(|(other, _)| other != name);
+                let kept = shape.requests.actual.iter().filter(|(name, _)| is_kept(name));
+                let kept = kept.map(|(name, amount)| (name.clone(), amount));
+                shape.requests.actual = kept.chain(changed.iter().cloned()).collect();
+            }
+            Edit::Label(key, value) => pod.labels = with(&pod.labels, key, value.as_ref()),
+            Edit::Annotate(key, value) => {
+                pod.annotations = with(&pod.annotations, key, value.as_ref());
+            }
+            Edit::Reshape(new) => shape = Shape::clone(new),
+            Edit::Remove(_) => {}
+        }
+        Pod { shape: Interned::new(shape), ..pod }
     }
 }
 
-/// `1 node` or `2 nodes`.
-pub(crate) fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+fn with(labels: &Labels, key: &Symbol, value: Option<&Symbol>) -> Labels {
+    let others = labels.iter().filter(|(other, _)| *other != key);
+    let pairs = others.chain(value.map(|value| (key, value)));
+    pairs.map(|(key, value)| (key.clone(), value.clone())).collect()
 }

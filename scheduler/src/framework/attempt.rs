@@ -2,54 +2,69 @@
 
 use std::{cell::RefCell, collections::BTreeSet, sync::Arc};
 
-use super::{Diagnosis, PluginError, PostFilter, Rejection, Severity, Turn, filtering::Filters};
-use crate::{NodeId, NodeSet, Pod, Symbol, Time, View, cluster::Overlay, preemption::Candidate};
+use super::{Candidate, CycleError, Diagnosis, PluginError, Rejection, Severity};
+use crate::{
+    NodeId, NodeSet, Pod, Profile, Symbol, Time, View,
+    cluster::{Cluster, Overlay},
+};
 
 /// An attempt in which no node took the pod, and the means to try nodes again without some pods.
 pub struct Attempt<'a> {
-    filters: Filters<'a>,
-    diagnosis: &'a Diagnosis,
-    turn: &'a Turn<'a>,
-    /// The plugins that stood in the way of a dry run. A cure of theirs may let preemption work.
-    pub(super) objectors: RefCell<BTreeSet<Symbol>>,
-    /// The candidates among which a plan was chosen. Extenders may prefer another.
-    pub(crate) alternatives: RefCell<Vec<Candidate>>,
+    pub(super) pod: &'a Pod,
+    pub(super) cluster: &'a Cluster,
+    pub(crate) profile: &'a Profile,
+    pub(super) nominated: Option<&'a Symbol>,
+    /// The victims that the same plan evicts for other pods.
+    pub(crate) earlier_victims: &'a [Arc<Pod>],
+    pub(super) now: Time,
+    pub(super) random: u64,
+    pub(super) diagnosis: &'a Diagnosis,
+    pub(super) handle: &'a dyn Handle,
+    pub(super) findings: RefCell<Findings>,
+}
+
+/// The cycle's plugins, as far as an attempt needs them. Plugins are given the attempt, so it cannot
+/// name their type without an import cycle.
+pub(super) trait Handle {
+    /// Whether the overlay's node passes all filters.
+    fn passes(&self, overlay: Overlay<'_>, why: Option<&mut Diagnosis>)
+    -> Result<bool, CycleError>;
+
+    fn reached(&self, plugin: &str) -> bool;
+}
+
+/// What the cycle learns from PostFilter, beside its answers.
+#[derive(Default)]
+pub(super) struct Findings {
+    /// The plugins that stood in the way of a dry run. Their hints may show that preemption now works.
+    pub(super) rejectors: BTreeSet<Symbol>,
+    pub(super) alternatives: Vec<Candidate>,
 }
 
 impl<'a> Attempt<'a> {
-    pub(super) fn new(filters: Filters<'a>, diagnosis: &'a Diagnosis, turn: &'a Turn<'a>) -> Self {
-        Self {
-            filters,
-            diagnosis,
-            turn,
-            objectors: RefCell::default(),
-            alternatives: RefCell::default(),
-        }
-    }
-
     /// The pod.
     pub fn pod(&self) -> &'a Pod {
-        self.filters.pod
+        self.pod
     }
 
     /// The cluster.
     pub fn view(&self) -> View<'a> {
-        self.filters.cluster.view()
+        self.cluster.view()
     }
 
     /// When the attempt began.
     pub fn now(&self) -> Time {
-        self.turn.now
+        self.now
     }
 
     /// A random number from the engine's seed, the same throughout the attempt.
     pub fn random(&self) -> u64 {
-        self.turn.random
+        self.random
     }
 
     /// The node that is held for the pod since an earlier preemption.
     pub fn nominated_node(&self) -> Option<NodeId> {
-        self.filters.cluster.id(self.turn.nominated?)
+        self.cluster.id(self.nominated?)
     }
 
     /// Why a node was rejected.
@@ -76,7 +91,7 @@ impl<'a> Attempt<'a> {
     /// The dry run: whether `node` would take the pod once `removed`, which are pods of that node,
     /// are gone. Every filter runs, with and without the pods that are nominated to the node.
     pub fn fits_without(&self, node: NodeId, removed: &[Arc<Pod>]) -> Result<bool, PluginError> {
-        self.filters.passes(Overlay::without(node, removed), None).map_err(PluginError::new)
+        self.passes(Overlay::without(node, removed), None)
     }
 
     /// As [`Self::fits_without`], but it gives the reasons, of which there are none if the pod fits.
@@ -87,9 +102,9 @@ impl<'a> Attempt<'a> {
     ) -> Result<Vec<Rejection>, PluginError> {
         let diagnose = |overlay| {
             let mut why = Diagnosis::default();
-            self.filters.passes(overlay, Some(&mut why)).map_err(PluginError::new)?;
+            self.passes(overlay, Some(&mut why))?;
             let plugins = why.rejections.keys().map(|rejection| rejection.plugin.clone());
-            self.objectors.borrow_mut().extend(plugins);
+            self.findings.borrow_mut().rejectors.extend(plugins);
             Ok(Vec::from_iter(why.rejections.into_keys()))
         };
         let overlay = Overlay::without(node, removed);
@@ -104,31 +119,27 @@ impl<'a> Attempt<'a> {
         Ok(if theirs.is_empty() { rejections } else { theirs })
     }
 
-    /// Lets a plan through only if its victims are on its node and evicting them makes room.
-    pub(super) fn vet(&self, answer: PostFilter) -> Result<PostFilter, PluginError> {
-        if let PostFilter::Preempt(plan) = &answer {
-            let (view, node, victims) = (self.view(), plan.node(), plan.victims());
-            let is_victim = |pod: &&Arc<Pod>| victims.iter().any(|victim| Arc::ptr_eq(victim, pod));
-            let are_there = view.nodes().contains(node)
-                && view.pods_on(node).filter(is_victim).count() == victims.len();
-            if !are_there || victims.is_empty() || !self.fits_without(node, victims)? {
-                return Err(PluginError::new(
-                    "preemption: evicting the chosen victims would not make room",
-                ));
-            }
-        }
-        Ok(answer)
+    fn passes(
+        &self,
+        overlay: Overlay<'_>,
+        why: Option<&mut Diagnosis>,
+    ) -> Result<bool, PluginError> {
+        self.handle.passes(overlay, why).map_err(|error| PluginError::new(error.to_string()))
     }
 
-    /// A plugin's own reason against a node, which makes its cures wake the pod.
-    pub(crate) fn object(&self, plugin: &str, reason: &str) -> Rejection {
-        self.objectors.borrow_mut().insert(plugin.into());
+    /// Names the candidates among which a plugin chose, since extenders may prefer another.
+    pub(crate) fn offer_to_extenders(&self, candidates: Vec<Candidate>) {
+        self.findings.borrow_mut().alternatives = candidates;
+    }
+
+    /// A PostFilter plugin's own reason against a node. That plugin's hints can then wake the pod.
+    pub(crate) fn rejection(&self, plugin: &str, reason: &str) -> Rejection {
+        self.findings.borrow_mut().rejectors.insert(plugin.into());
         Rejection { plugin: plugin.into(), reason: reason.into() }
     }
 
     /// Whether PreFilter got as far as this plugin.
     pub(crate) fn reached(&self, plugin: &str) -> bool {
-        let plugins = self.filters.plugins;
-        plugins.prepared.iter().any(|id| *plugins.name(*id) == *plugin)
+        self.handle.reached(plugin)
     }
 }

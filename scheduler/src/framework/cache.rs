@@ -4,7 +4,7 @@
 //! [read one node](super::Reads::OneNode). A pod of a known shape pays only for the nodes that changed
 //! since the last such pod. The cache goes with its framework when the profile is edited.
 
-use super::peaks::Peak;
+use super::{CycleError, block_max::BlockMax};
 use crate::{
     NodeSet,
     cluster::{Cluster, PerNode},
@@ -29,7 +29,7 @@ pub(super) struct Cached {
     pub(super) unscored: NodeSet,
     pub(super) totals: PerNode<i32>,
     /// For each block, the best of `totals`.
-    pub(super) peaks: Vec<Peak>,
+    pub(super) maxima: Vec<BlockMax>,
 }
 
 impl ShapeCache {
@@ -38,14 +38,14 @@ impl ShapeCache {
         let at = entries.iter().position(|entry| entry.shape == *shape).unwrap_or_else(|| {
             // The oldest entry's arrays are used again, so that unlike pods allocate nothing large.
             let evicted = if entries.len() == CAPACITY { entries.pop() } else { None };
-            let (totals, peaks) = evicted.map(|it| (it.totals, it.peaks)).unwrap_or_default();
+            let (totals, maxima) = evicted.map(|it| (it.totals, it.maxima)).unwrap_or_default();
             entries.push(Cached {
                 shape: shape.clone(),
                 revision: None,
                 passing: NodeSet::new(),
                 unscored: NodeSet::new(),
                 totals,
-                peaks,
+                maxima,
             });
             entries.len() - 1
         });
@@ -59,8 +59,8 @@ impl Cached {
     pub(super) fn refresh(
         &mut self,
         cluster: &Cluster,
-        filter: impl FnOnce(&mut NodeSet) -> Result<(), String>,
-    ) -> Result<(), String> {
+        filter: impl FnOnce(&mut NodeSet) -> Result<(), CycleError>,
+    ) -> Result<(), CycleError> {
         let mut stale =
             match self.revision.take().and_then(|revision| cluster.changed_since(revision)) {
                 Some(changed) => {

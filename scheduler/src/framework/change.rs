@@ -7,6 +7,7 @@ use crate::{Kind, Node, NodeId, ObjectKey, Pod};
 /// A pod is "on" a node when it is bound, assumed or nominated there. Pods on nodes that are not
 /// known change nothing until [`Change::NodeAdded`], and leave with [`Change::NodeRemoved`].
 #[derive(Clone, Copy, Debug)]
+#[doc(alias = "ClusterEvent")]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "the fields' names say it all")]
 pub enum Change<'a> {
@@ -26,16 +27,18 @@ pub enum Change<'a> {
     OwnUpdate { old: &'a Pod },
     /// An object of another kind was added, changed or deleted.
     Object { kind: Kind, key: &'a ObjectKey },
+    /// A claim has given back devices, which any pod may now get. The claim's own change comes first.
+    DevicesFreed,
 }
 
 impl Change<'_> {
     /// Whether a node appeared or changed, or the waiting pod itself did.
-    pub(crate) fn is_of_node_or_self(&self) -> bool {
+    pub fn is_of_node_or_self(&self) -> bool {
         matches!(self, Self::NodeAdded { .. } | Self::NodeUpdated { .. } | Self::OwnUpdate { .. })
     }
 
     /// Whether a node now passes a test that looks at the node alone, and did not before.
-    pub(crate) fn opens_node(&self, passes: impl Fn(&Node) -> bool) -> bool {
+    pub fn opens_node(&self, passes: impl Fn(&Node) -> bool) -> bool {
         match self {
             Self::NodeAdded { node, .. } => passes(node),
             Self::NodeUpdated { old, new, .. } => passes(new) && !passes(old),

@@ -1,229 +1,141 @@
-//! The scheduling cycle: one pod's way from the queue to a node, or to the reasons why there is none.
+//! The scheduling cycle: one pod's way to a node, or to the reasons why there is none.
 //!
-//! It changes nothing but caches. The engine acts on the [`Decision`].
+//! ```text
+//! begin:   PreFilter ─► the nominated node
+//! decide:  Filter ─► sample ─► extenders filter ─┬─► extenders prioritize ─► Score ─► Placed
+//!                                                └─► PostFilter ─► extenders preempt ─► Unschedulable
+//! ```
+//!
+//! It changes nothing but caches, and it never waits. Where an extender has yet to be heard, it ends
+//! with the question, and is run again from PreFilter once the reply is in the [`Replies`]. So its
+//! decision holds for the cluster as it is then, and plugins keep nothing across a call.
 
 use std::sync::Arc;
 
-use berth_crds::resolved::ExtensionPoint;
-
 use super::{
-    Attempt, Diagnosis, Framework, PluginId, PostFilter, Probe,
-    filtering::{Filters, Scope},
+    CycleError, CycleInput, Decision, Framework, Replies,
+    filtering::{Filters, PreFilterResult},
+    post_filter,
 };
 use crate::{
-    ApiRequest, NodeId, NodeSet, Pod, Symbol, Time, View,
+    NodeId, NodeSet, Pod, View,
     cluster::{Cluster, Overlay},
-    preemption::Candidate,
 };
 
-/// With fewer nodes than this, all are scored whatever the percentage.
-const MIN_NODES_TO_SCORE: usize = 100;
-
-/// A pod's turn.
-pub(crate) struct Turn<'a> {
-    pub(crate) pod: &'a Pod,
-    /// The node that is held for it.
-    pub(crate) nominated: Option<&'a Symbol>,
-    pub(crate) now: Time,
-    /// Breaks ties.
-    pub(crate) random: u64,
-    pub(crate) probe: &'a Probe,
+/// A cycle whose PreFilter has run.
+pub(crate) struct Cycle<'a> {
+    pub(super) framework: &'a mut Framework,
+    pub(super) cluster: &'a Cluster,
+    pub(super) input: &'a CycleInput<'a>,
+    pub(super) pre_filtered: PreFilterResult,
+    /// The pod's nominated node, if that passes the filters.
+    nominated: Option<NodeId>,
 }
 
-#[expect(clippy::large_enum_variant, reason = "it is only ever returned, never stored")]
-pub(crate) enum Decision {
-    Place(NodeId),
-    Refuse(Refusal),
-}
-
-/// No node takes the pod as things are.
-pub(crate) struct Refusal {
-    pub(crate) diagnosis: Diagnosis,
-    /// What PostFilter adds to the message.
-    pub(crate) remarks: Vec<String>,
-    /// What PostFilter wants sent.
-    pub(crate) writes: Vec<ApiRequest>,
-    pub(crate) preemption: Option<Candidate>,
-    /// The candidates among which that plan was chosen, for extenders to choose again.
-    pub(crate) alternatives: Vec<Candidate>,
-    /// Whether a node that is held for the pod is released.
-    pub(crate) release: bool,
-    /// The plugins whose cures can change this.
-    pub(crate) rejectors: Vec<PluginId>,
-    pub(crate) tried_preemption: bool,
-}
-
-impl Refusal {
-    pub(crate) fn message(&self, node_count: usize) -> String {
-        let remarks: Vec<_> =
-            self.remarks.iter().map(String::as_str).filter(|remark| !remark.is_empty()).collect();
-        let message = self.diagnosis.message(node_count);
-        if remarks.is_empty() { message } else { format!("{message} {}", remarks.join(", ")) }
-    }
-}
-
-impl Framework {
-    /// An error is the message for the pod.
-    pub(crate) fn decide(
-        &mut self,
-        cluster: &Cluster,
-        turn: &Turn<'_>,
-    ) -> Result<Decision, String> {
-        let Turn { pod, probe, .. } = *turn;
-        let mut scope = self.plugins.pre_filter(pod, cluster, probe)?;
-        let nominated = turn
-            .nominated
-            .and_then(|name| cluster.id(name))
-            .filter(|_| scope.diagnosis.blanket.is_none());
-        // An error here is not the pod's: it comes again below if the node is still in question.
-        if let Some(node) = nominated.filter(|node| {
-            self.filters(pod, cluster, probe).passes(Overlay::without(*node, &[]), None) == Ok(true)
-        }) {
-            return Ok(Decision::Place(node));
-        }
-
-        if let Some(node) = nominated {
-            self.filters(pod, cluster, probe).diagnose_nominated(node, &mut scope);
-        }
-
-        let mut feasible = self.feasible(pod, cluster, &scope.nodes, probe)?;
-        self.sample(cluster, &scope.nodes, &mut feasible);
-        if feasible.has_several() {
-            feasible = self.best(pod, cluster, &feasible, probe)?;
-        }
-        match feasible.nth(pick(turn.random, feasible.len())) {
-            Some(node) => Ok(Decision::Place(node)),
-            None => self.refuse(cluster, turn, scope).map(Decision::Refuse),
-        }
-    }
-
-    /// Whether the node on which a pod is assumed still takes it, as far as that node alone can tell.
-    pub(crate) fn still_takes(&mut self, cluster: &Cluster, pod: &Arc<Pod>, node: NodeId) -> bool {
-        let probe = Probe::default();
-        let overlay = Some(Overlay::without(node, std::slice::from_ref(pod)));
-        let mut nodes = NodeSet::from(node);
-        self.plugins.pre_filter(pod, cluster, &probe).is_ok()
-            && self
-                .filters(pod, cluster, &probe)
-                .narrow_part(true, View { cluster, overlay }, &mut nodes)
-                .is_ok()
-            && !nodes.is_empty()
-    }
-
-    pub(super) fn filters<'a>(
-        &'a self,
-        pod: &'a Pod,
+impl<'a> Cycle<'a> {
+    pub(crate) fn begin(
+        framework: &'a mut Framework,
         cluster: &'a Cluster,
-        probe: &'a Probe,
-    ) -> Filters<'a> {
-        Filters { plugins: &self.plugins, pod, cluster, probe }
+        input: &'a CycleInput<'a>,
+    ) -> Result<Self, CycleError> {
+        if cluster.node_count() == 0 {
+            return Err(CycleError::NoNodes);
+        }
+        input.budget.charge(1)?;
+        let mut pre_filtered = PreFilterResult::run(&mut framework.plugins, cluster, input)?;
+
+        let is_allowed =
+            |node: &NodeId| input.allowed_nodes.is_none_or(|it| it.nodes.contains(*node));
+        let nominated = input.nominated.and_then(|name| cluster.id(name)).filter(is_allowed);
+        let nominated = nominated
+            .filter(|node| pre_filtered.try_nominated(*node, &framework.plugins, cluster, input));
+        Ok(Self { framework, cluster, input, pre_filtered, nominated })
     }
 
-    /// The nodes of `scope` that take the pod. No order of filters can change that set, so the
-    /// cached ones go first.
-    pub(super) fn feasible(
-        &mut self,
-        pod: &Pod,
-        cluster: &Cluster,
-        scope: &NodeSet,
-        probe: &Probe,
-    ) -> Result<NodeSet, String> {
-        if scope.is_empty() {
-            return Ok(NodeSet::new());
+    /// Whether the pod's nominated node passes the filters.
+    pub(crate) fn fits_nominated_node(&self) -> bool {
+        self.nominated.is_some()
+    }
+
+    pub(crate) fn decide(mut self) -> Result<Decision, CycleError> {
+        let (cluster, replies) = (self.cluster, self.input.replies);
+        let mut nodes = self.candidates()?;
+        if nodes.is_empty() && replies.is_none_or(|replies| replies.kept().is_empty()) {
+            return post_filter::run(self.framework, cluster, self.input, self.pre_filtered);
         }
-        let filters = Filters { plugins: &self.plugins, pod, cluster, probe };
-        let cached = self.cache.entry(&pod.shape);
-        cached.refresh(cluster, |stale| filters.narrow_part(true, cluster.view(), stale))?;
-        let mut nodes = cached.passing.clone();
-        if scope.len() < cluster.node_count() {
-            nodes.intersect(scope);
+
+        let names = || nodes.iter().map(|node| cluster.node(node).name.clone()).collect();
+        let ask = replies.filter(|_| !nodes.is_empty()).and_then(|replies| {
+            let ask_to_prioritize = || replies.ask_to_prioritize(names);
+            replies.ask_to_filter(names).or_else(|| nodes.has_several().then(ask_to_prioritize)?)
+        });
+        if let Some(ask) = ask {
+            return Ok(Decision::Ask(ask));
         }
-        filters.narrow_part(false, cluster.view(), &mut nodes)?;
-        filters.respect_nominations(&mut nodes, None)?;
+        if nodes.has_several() {
+            nodes = self.framework.best(cluster, self.input, &nodes)?;
+        }
+        let chosen = nodes.nth(pick(self.input.random, nodes.len()));
+        Ok(chosen.map_or(Decision::Outdated, Decision::Placed))
+    }
+
+    /// The nodes among which the choice is made: the nominated one alone, or else a sample of the
+    /// feasible ones, or, once extenders have rejected those, all the others.
+    fn candidates(&mut self) -> Result<NodeSet, CycleError> {
+        let (cluster, replies) = (self.cluster, self.input.replies);
+        if let Some(kept) = replies.map(Replies::kept).filter(|kept| !kept.is_empty()) {
+            let mut nodes = self.feasible()?;
+            nodes.intersect(&kept.iter().filter_map(|name| cluster.id(name)).collect());
+            return Ok(nodes);
+        }
+        let is_rejected =
+            |node| replies.is_some_and(|it| it.rejection(&cluster.node(node).name).is_some());
+        if let Some(node) = self.nominated.filter(|node| !is_rejected(*node)) {
+            return Ok(node.into());
+        }
+
+        let (mut nodes, rejected) = (self.feasible()?, replies.map_or(0, Replies::rejected_count));
+        if rejected > 0 {
+            nodes.retain(|node| !is_rejected(node));
+        }
+        if rejected <= usize::from(self.nominated.is_some()) {
+            self.framework.sample(cluster, &self.pre_filtered.nodes, &mut nodes);
+        }
         Ok(nodes)
     }
 
-    /// Honours `percentageOfNodesToScore`: keeps the nodes that a search would have found first.
-    pub(super) fn sample(&mut self, cluster: &Cluster, scope: &NodeSet, feasible: &mut NodeSet) {
-        let percent = usize::from(self.profile.percentage_of_nodes_to_score);
-        let chooses =
-            self.plugins.nth(ExtensionPoint::Score, 0).is_some() || self.extenders_choose();
-        if chooses && percent == 100 {
-            return;
+    /// The nodes that pass all filters. No order of filters can change that set, so the cached ones
+    /// go first.
+    pub(super) fn feasible(&mut self) -> Result<NodeSet, CycleError> {
+        let (cluster, scope) = (self.cluster, &self.pre_filtered.nodes);
+        let (mut nodes, scope_size) = (NodeSet::new(), scope.len());
+        self.input.budget.charge(scope_size)?;
+        if scope_size > 0 {
+            let filters = self.pre_filtered.filters(&self.framework.plugins, cluster, self.input);
+            let cached = self.framework.cache.entry(&self.input.pod.shape);
+            cached.refresh(cluster, |stale| filters.run_cached(cluster.view(), stale))?;
+            nodes = cached.passing.clone();
+            if scope_size < cluster.node_count() {
+                nodes.intersect(scope);
+            }
+            filters.run_uncached(cluster.view(), &mut nodes)?;
+            filters.respect_nominations(&mut nodes, None)?;
         }
-        let searched = scope.len();
-        let wanted = match percent {
-            _ if !chooses => 1,
-            0 => (searched * 50usize.saturating_sub(searched / 125).max(5) / 100)
-                .max(MIN_NODES_TO_SCORE),
-            percent => (searched * percent / 100).max(MIN_NODES_TO_SCORE),
-        };
-        if wanted >= searched || feasible.len() <= wanted {
-            return;
-        }
-        let order = cluster.search_order();
-        let from_start = (0..order.len()).map(|step| (self.search_start + step) % order.len());
-        let found: Vec<_> =
-            from_start.filter(|at| feasible.contains(order[*at])).take(wanted).collect();
-        self.search_start = found.last().map_or(0, |at| at + 1);
-        *feasible = found.into_iter().map(|at| order[at]).collect();
+        // As in kube-scheduler, the nominated node counts even if PreFilter named other nodes.
+        self.nominated.into_iter().for_each(|node| nodes.insert(node));
+        Ok(nodes)
     }
 
-    pub(super) fn refuse(
-        &self,
-        cluster: &Cluster,
-        turn: &Turn<'_>,
-        scope: Scope,
-    ) -> Result<Refusal, String> {
-        const POINT: ExtensionPoint = ExtensionPoint::PostFilter;
-        let Scope { mut nodes, mut diagnosis, .. } = scope;
-        let filters = self.filters(turn.pod, cluster, turn.probe);
-        filters.diagnose(&mut nodes, &mut diagnosis)?;
+    /// Whether the node on which the pod is assumed still takes it. Only the filters that read that
+    /// node alone are asked, since the others would take the pod's own reservations for obstacles.
+    pub(crate) fn still_fits(&self, assumed: &Arc<Pod>, node: NodeId) -> bool {
+        let overlay = Some(Overlay::without(node, std::slice::from_ref(assumed)));
+        let (view, mut nodes) = (View { cluster: self.cluster, overlay }, NodeSet::from(node));
+        self.filters().run_cached(view, &mut nodes).is_ok() && !nodes.is_empty()
+    }
 
-        let attempt = Attempt::new(filters, &diagnosis, turn);
-        let (mut remarks, mut preemption, mut release, mut tried_preemption) =
-            (Vec::new(), None, false, false);
-        let mut writes = Vec::new();
-        for id in self.plugins.at(POINT) {
-            tried_preemption |= *self.plugins.name(id) == *"DefaultPreemption";
-            let answer = turn.probe.time(POINT, id, || self.plugins.get(id).post_filter(&attempt));
-            let answer = answer.and_then(|answer| attempt.vet(answer));
-            match answer.unwrap_or_else(|error| PostFilter::Stop(error.to_string())) {
-                PostFilter::Pass(remark) => remarks.push(remark),
-                PostFilter::PassAndRelease(remark) => {
-                    remarks.push(remark);
-                    release = true;
-                }
-                PostFilter::PassAndWrite(remark, request) => {
-                    remarks.push(remark);
-                    writes.push(request);
-                }
-                PostFilter::Stop(remark) => {
-                    remarks = vec![remark];
-                    break;
-                }
-                PostFilter::Preempt(candidate) => {
-                    remarks.clear();
-                    preemption = Some(candidate);
-                    break;
-                }
-            }
-        }
-
-        let alternatives = attempt.alternatives.take();
-        let mut objectors = attempt.objectors.into_inner();
-        objectors.extend(diagnosis.rejections.keys().map(|rejection| rejection.plugin.clone()));
-        let rejectors = objectors.iter().filter_map(|name| self.plugins.find(name)).collect();
-        Ok(Refusal {
-            diagnosis,
-            remarks,
-            writes,
-            preemption,
-            alternatives,
-            release,
-            rejectors,
-            tried_preemption,
-        })
+    pub(super) fn filters(&self) -> Filters<'_> {
+        self.pre_filtered.filters(&self.framework.plugins, self.cluster, self.input)
     }
 }
 

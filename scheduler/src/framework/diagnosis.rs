@@ -39,7 +39,7 @@ pub(crate) struct Diagnosis {
     /// The nodes that no eviction opens.
     pub(crate) unresolvable: NodeSet,
     /// The reason of a PreFilter that rejected all nodes at once.
-    pub(crate) blanket: Option<String>,
+    pub(crate) pre_filter_message: Option<String>,
 }
 
 impl Diagnosis {
@@ -68,7 +68,7 @@ impl Diagnosis {
     }
 
     pub(crate) fn message(&self, node_count: usize) -> String {
-        match &self.blanket {
+        match &self.pre_filter_message {
             Some(reason) => format!("0/{node_count} nodes are available: {reason}."),
             None => Self::summary(
                 node_count,

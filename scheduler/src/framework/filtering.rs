@@ -5,126 +5,194 @@ use std::{collections::BTreeSet, sync::Arc};
 use berth_crds::resolved::ExtensionPoint;
 use smallvec::SmallVec;
 
-use super::{Diagnosis, PluginId, Plugins, PreFilter, Probe, Reads, Severity, Sieve};
+use super::{
+    CycleError, CycleInput, Diagnosis, PluginId, PluginSet, PluginTimer, PreFilter, Reads,
+    Severity, Sieve, timer::time,
+};
 use crate::{
     NodeId, NodeSet, Pod, Symbol, View,
+    budget::WorkBudget,
     cluster::{Cluster, Overlay},
 };
 
 /// What PreFilter leaves to the filters.
-pub(super) struct Scope {
+pub(super) struct PreFilterResult {
     pub(super) nodes: NodeSet,
     /// Why the other nodes are out.
     pub(super) diagnosis: Diagnosis,
-    /// The plugins that named the nodes to look at.
-    narrowing: Vec<Symbol>,
+    /// The filters that have something to say about the pod, in order.
+    pub(super) active: SmallVec<[PluginId; 16]>,
+    /// The plugins that named the nodes to look at, each with those nodes.
+    pub(super) narrowed_by: Vec<(Symbol, NodeSet)>,
+    /// How many of [`PluginSet::pre_filters`] have had their turn.
+    pub(super) reached: usize,
 }
 
-impl Scope {
+impl PreFilterResult {
+    pub(super) fn run(
+        plugins: &mut PluginSet,
+        cluster: &Cluster,
+        input: &CycleInput<'_>,
+    ) -> Result<Self, CycleError> {
+        let mut result = Self::new(cluster, plugins.at(ExtensionPoint::Filter).collect(), 0);
+        if let Some(allowed) = input.allowed_nodes {
+            result.narrow(allowed.plugin, allowed.nodes.clone());
+        }
+        // An unresolvable rejection ends PreFilter, as in kube-scheduler.
+        while result.reached < plugins.pre_filters().len()
+            && result.diagnosis.unresolvable.is_empty()
+        {
+            result.run_next(plugins, cluster, input)?;
+        }
+        if result.is_narrowed() {
+            result.blame_outsiders(cluster);
+        }
+        Ok(result)
+    }
+
+    pub(super) fn new(cluster: &Cluster, active: SmallVec<[PluginId; 16]>, reached: usize) -> Self {
+        let (nodes, diagnosis) = (cluster.nodes.clone(), Diagnosis::default());
+        Self { nodes, diagnosis, active, narrowed_by: Vec::new(), reached }
+    }
+
+    #[inline]
+    pub(super) fn run_next(
+        &mut self,
+        plugins: &mut PluginSet,
+        cluster: &Cluster,
+        input: &CycleInput<'_>,
+    ) -> Result<(), CycleError> {
+        const POINT: ExtensionPoint = ExtensionPoint::PreFilter;
+        let (id, is_enabled) = plugins.pre_filters()[self.reached];
+        self.reached += 1;
+        if input.allowed_nodes.is_some_and(|allowed| allowed.plugin == plugins.name(id)) {
+            return Ok(());
+        }
+        let call = || plugins.get_mut(id).pre_filter(input.pod, cluster.view());
+        let answer = time(input.timer.filter(|_| is_enabled), POINT, id, call);
+        match answer.map_err(|error| plugins.error(POINT, id, error))? {
+            PreFilter::Skip => self.active.retain(|active| *active != id),
+            PreFilter::Only(nodes) if is_enabled => self.narrow(plugins.name(id), nodes),
+            PreFilter::Reject(severity, reason) if is_enabled => {
+                self.nodes.clear();
+                self.diagnosis.reject(plugins.name(id), severity, &reason, &cluster.nodes);
+                self.diagnosis.pre_filter_message = Some(reason);
+            }
+            PreFilter::Run | PreFilter::Only(_) | PreFilter::Reject(..) => {}
+        }
+        Ok(())
+    }
+
+    fn narrow(&mut self, plugin: &Symbol, nodes: NodeSet) {
+        self.nodes.intersect(&nodes);
+        self.narrowed_by.push((plugin.clone(), nodes));
+    }
+
+    fn is_narrowed(&self) -> bool {
+        !self.narrowed_by.is_empty() && self.diagnosis.pre_filter_message.is_none()
+    }
+
     /// Says that the nodes outside the scope, bar those with a reason already, fail the narrowing
     /// plugins. Like kube-scheduler, it names with them the plugins behind those other reasons.
     fn blame_outsiders(&mut self, cluster: &Cluster) {
         let (mut outsiders, rejections) = (cluster.nodes.clone(), &self.diagnosis.rejections);
         outsiders.subtract(&self.nodes);
         rejections.values().for_each(|nodes| outsiders.subtract(nodes));
-        let plugins = self.narrowing.iter().chain(rejections.keys().map(|it| &it.plugin));
-        let names: BTreeSet<_> = plugins.map(|name| name.as_str()).collect();
-        let names = Vec::from_iter(names).join(" ");
-        let reason = format!("node(s) didn't satisfy plugin(s) [{names}]");
-        for name in &self.narrowing {
-            self.diagnosis.reject(name, Severity::Unresolvable, &reason, &outsiders);
+        let narrowing = self.narrowed_by.iter().map(|(plugin, _)| plugin);
+        let reason = not_satisfied(narrowing.chain(rejections.keys().map(|it| &it.plugin)));
+        for (plugin, _) in &self.narrowed_by {
+            self.diagnosis.reject(plugin, Severity::Unresolvable, &reason, &outsiders);
         }
     }
 
-    fn is_narrowed(&self) -> bool {
-        !self.narrowing.is_empty() && self.diagnosis.blanket.is_none()
-    }
-}
-
-/// The filters of one attempt, once PreFilter has run.
-#[derive(Clone, Copy)]
-pub(crate) struct Filters<'a> {
-    pub(super) plugins: &'a Plugins,
-    pub(super) pod: &'a Pod,
-    pub(super) cluster: &'a Cluster,
-    pub(super) probe: &'a Probe,
-}
-
-impl Plugins {
-    pub(super) fn pre_filter(
+    /// Whether the pod's nominated node takes it. That node is filtered even if PreFilter named
+    /// others, and then gives its own reason.
+    ///
+    /// An error counts as a rejection. It comes again if the node is among those that were named,
+    /// and otherwise does not matter.
+    pub(super) fn try_nominated(
         &mut self,
-        pod: &Pod,
+        node: NodeId,
+        plugins: &PluginSet,
         cluster: &Cluster,
-        probe: &Probe,
-    ) -> Result<Scope, String> {
-        const POINT: ExtensionPoint = ExtensionPoint::PreFilter;
-        let mut scope = Scope {
-            nodes: cluster.nodes.clone(),
-            diagnosis: Diagnosis::default(),
-            narrowing: Vec::new(),
-        };
-        let mut filters = std::mem::take(&mut self.active_filters);
-        filters.clear();
-        filters.extend(self.at(ExtensionPoint::Filter));
-        self.active_filters = filters;
-        self.prepared.clear();
-
-        for at in 0..self.preparers.len() {
-            let (id, decides) = self.preparers[at];
-            let mut call = || self.instances[id.0].plugin.pre_filter(pod, cluster.view());
-            let answer = if decides { probe.time(POINT, id, call) } else { call() };
-            self.prepared.push(id);
-            match answer.map_err(|error| self.failure(POINT, id, &error))? {
-                PreFilter::Skip => self.active_filters.retain(|active| *active != id),
-                PreFilter::Only(nodes) if decides => {
-                    scope.nodes.intersect(&nodes);
-                    scope.narrowing.push(self.name(id).clone());
-                }
-                PreFilter::Reject(severity, reason) if decides => {
-                    scope.nodes.clear();
-                    scope.diagnosis.reject(self.name(id), severity, &reason, &cluster.nodes);
-                    scope.diagnosis.blanket = Some(reason);
-                    if severity == Severity::Unresolvable {
-                        break;
-                    }
-                }
-                PreFilter::Run | PreFilter::Only(_) | PreFilter::Reject(..) => {}
-            }
+        input: &CycleInput<'_>,
+    ) -> bool {
+        if self.diagnosis.pre_filter_message.is_some() {
+            return false;
         }
-
-        if scope.is_narrowed() {
-            scope.blame_outsiders(cluster);
+        let mut why = self.is_narrowed().then(Diagnosis::default);
+        let filters = self.filters(plugins, cluster, input);
+        let passes = filters.passes(Overlay::without(node, &[]), why.as_mut()) == Ok(true);
+        if let Some(why) = why.filter(|_| !passes) {
+            self.diagnosis = why;
+            self.blame_outsiders(cluster);
         }
-        Ok(scope)
+        passes
+    }
+
+    pub(super) fn filters<'a>(
+        &'a self,
+        plugins: &'a PluginSet,
+        cluster: &'a Cluster,
+        input: &'a CycleInput<'a>,
+    ) -> Filters<'a> {
+        let CycleInput { pod, budget, timer, .. } = *input;
+        Filters { plugins, active: &self.active, pod, cluster, budget, timer }
     }
 }
 
-impl Filters<'_> {
-    /// Runs the filters whose results are cached, or the others, without regard to nominations.
-    pub(super) fn narrow_part(
-        self,
-        cached: bool,
+/// The reason for nodes that these plugins' PreFilter left out.
+pub(super) fn not_satisfied<'a>(plugins: impl IntoIterator<Item = &'a Symbol>) -> String {
+    let names: BTreeSet<_> = plugins.into_iter().map(|name| name.as_str()).collect();
+    format!("node(s) didn't satisfy plugin(s) [{}]", Vec::from_iter(names).join(" "))
+}
+
+/// The filters of one cycle, once PreFilter has run.
+#[derive(Clone, Copy)]
+pub(super) struct Filters<'a> {
+    pub(super) plugins: &'a PluginSet,
+    active: &'a [PluginId],
+    pod: &'a Pod,
+    cluster: &'a Cluster,
+    budget: &'a WorkBudget,
+    timer: Option<&'a PluginTimer>,
+}
+
+impl<'a> Filters<'a> {
+    /// The same cycle's filters, of which just these run.
+    pub(super) fn only(self, active: &'a [PluginId]) -> Self {
+        Self { active, ..self }
+    }
+
+    /// Runs the filters that read one node alone, without regard to nominations.
+    pub(super) fn run_cached(&self, view: View<'_>, nodes: &mut NodeSet) -> Result<(), CycleError> {
+        self.run(self.active_where(true), view, nodes, None)
+    }
+
+    /// Runs the other filters, without regard to nominations.
+    pub(super) fn run_uncached(
+        &self,
         view: View<'_>,
         nodes: &mut NodeSet,
-    ) -> Result<(), String> {
-        let is_cached = |id: &PluginId| self.plugins.get(*id).reads() != Reads::Anything;
-        let part = self.plugins.active_filters.iter().copied().filter(|id| is_cached(id) == cached);
-        self.run(part, view, nodes, None)
+    ) -> Result<(), CycleError> {
+        self.run(self.active_where(false), view, nodes, None)
+    }
+
+    fn active_where(&self, cached: bool) -> impl Iterator<Item = PluginId> {
+        let is_cached = |id: PluginId| self.plugins.get(id).reads() != Reads::Anything;
+        self.active.iter().copied().filter(move |id| is_cached(*id) == cached)
     }
 
     /// Takes out the nodes whose room is held for nominated pods.
     pub(super) fn respect_nominations(
-        self,
+        &self,
         nodes: &mut NodeSet,
         mut why: Option<&mut Diagnosis>,
-    ) -> Result<(), String> {
+    ) -> Result<(), CycleError> {
         for (node, nominated) in self.cluster.nominations() {
+            let overlay = Overlay::without(node, &[]);
             if nodes.contains(node)
-                && !self.passes_beside(
-                    nominated,
-                    Overlay::without(node, &[]),
-                    why.as_deref_mut(),
-                )?
+                && !self.passes_beside(nominated, overlay, why.as_deref_mut())?
             {
                 nodes.remove(node);
             }
@@ -132,29 +200,24 @@ impl Filters<'_> {
         Ok(())
     }
 
-    /// Lets the pod's nominated node give its own reason, even if it is outside a narrowed scope.
-    pub(super) fn diagnose_nominated(self, node: NodeId, scope: &mut Scope) {
-        if scope.is_narrowed() {
-            scope.diagnosis = Diagnosis::default();
-            // An error comes again if the node is in the scope, and otherwise does not matter.
-            let _ = self.passes(Overlay::without(node, &[]), Some(&mut scope.diagnosis));
-            scope.blame_outsiders(self.cluster);
-        }
-    }
-
     /// Runs all filters in the profile's order, and records each node's first rejection.
-    pub(super) fn diagnose(self, nodes: &mut NodeSet, why: &mut Diagnosis) -> Result<(), String> {
+    pub(super) fn diagnose(
+        &self,
+        nodes: &mut NodeSet,
+        why: &mut Diagnosis,
+    ) -> Result<(), CycleError> {
         self.respect_nominations(nodes, Some(why))?;
-        self.run_all(self.cluster.view(), nodes, Some(why))
+        self.run(self.active.iter().copied(), self.cluster.view(), nodes, Some(why))
     }
 
-    /// Whether one node takes the pod once some of its pods are gone, both with and without the pods that
-    /// are nominated to it: they may never come, so the pod cannot count on them.
+    /// Whether one node takes the pod once some of its pods are gone, both with and without the pods
+    /// that are nominated to it: they may never come, so the pod cannot count on them.
     pub(super) fn passes(
-        self,
+        &self,
         overlay: Overlay<'_>,
         mut why: Option<&mut Diagnosis>,
-    ) -> Result<bool, String> {
+    ) -> Result<bool, CycleError> {
+        self.budget.charge(WorkBudget::DRY_RUN)?;
         let nominated = self.cluster.nominated_to(&self.cluster.node(overlay.node).name);
         Ok(self.passes_beside(nominated, overlay, why.as_deref_mut())?
             && self.passes_under(overlay, why)?)
@@ -162,11 +225,11 @@ impl Filters<'_> {
 
     /// The pass with the nominated pods that do not give way to this one, if there are any.
     fn passes_beside(
-        self,
+        &self,
         nominated: &[Arc<Pod>],
         overlay: Overlay<'_>,
         why: Option<&mut Diagnosis>,
-    ) -> Result<bool, String> {
+    ) -> Result<bool, CycleError> {
         let holds_room = |other: &&Arc<Pod>| {
             other.priority() >= self.pod.priority() && other.key != self.pod.key
         };
@@ -175,43 +238,34 @@ impl Filters<'_> {
     }
 
     fn passes_under(
-        self,
+        &self,
         overlay: Overlay<'_>,
         why: Option<&mut Diagnosis>,
-    ) -> Result<bool, String> {
-        let mut nodes = NodeSet::from(overlay.node);
+    ) -> Result<bool, CycleError> {
+        let (mut nodes, overlay) = (NodeSet::from(overlay.node), Some(overlay));
+        let view = View { cluster: self.cluster, overlay };
         // A dry run makes thousands of these calls, whose timings would drown the others.
-        let untimed = Filters { probe: &Probe::default(), ..self };
-        untimed.run_all(View { cluster: self.cluster, overlay: Some(overlay) }, &mut nodes, why)?;
+        let untimed = Self { timer: None, ..*self };
+        untimed.run(self.active.iter().copied(), view, &mut nodes, why)?;
         Ok(!nodes.is_empty())
     }
 
-    fn run_all(
-        self,
-        view: View<'_>,
-        nodes: &mut NodeSet,
-        why: Option<&mut Diagnosis>,
-    ) -> Result<(), String> {
-        self.run(self.plugins.active_filters.iter().copied(), view, nodes, why)
-    }
-
-    pub(super) fn run(
-        self,
+    fn run(
+        &self,
         filters: impl Iterator<Item = PluginId>,
         view: View<'_>,
         nodes: &mut NodeSet,
         mut why: Option<&mut Diagnosis>,
-    ) -> Result<(), String> {
+    ) -> Result<(), CycleError> {
         const POINT: ExtensionPoint = ExtensionPoint::Filter;
         for id in filters {
             if nodes.is_empty() {
                 break;
             }
             let mut sieve = Sieve::new(nodes, self.plugins.name(id), why.as_deref_mut());
-            let answer = self
-                .probe
-                .time(POINT, id, || self.plugins.get(id).filter(self.pod, view, &mut sieve));
-            answer.map_err(|error| self.plugins.failure(POINT, id, &error))?;
+            let call = || self.plugins.get(id).filter(self.pod, view, &mut sieve);
+            time(self.timer, POINT, id, call)
+                .map_err(|error| self.plugins.error(POINT, id, error))?;
         }
         Ok(())
     }

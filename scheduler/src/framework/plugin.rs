@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use super::{Advice, Attempt, Change, Scores, Severity, Sieve};
+use super::{Advice, Attempt, Candidate, Change, PluginError, Scores, Severity, Sieve};
 use crate::{
-    ApiRequest, NodeSet, Outcome, Pod, Symbol, View, cluster::Cluster, preemption::Candidate,
+    ApiRequest, NodeSet, Outcome, Pod, Symbol, View,
+    cluster::{Cluster, ObjectChange},
 };
 
 /// A scheduling plugin. Each profile that enables it has an instance of its own.
@@ -21,6 +22,7 @@ pub trait Plugin {
     }
 
     /// QueueSort: pods of a higher rank go first, and equals in the order of their arrival.
+    #[doc(alias = "QueueSort")]
     fn rank(&self, pod: &Pod) -> i64 {
         0
     }
@@ -68,6 +70,9 @@ pub trait Plugin {
     }
 
     /// Reserve: sets aside what the pod needs on the chosen node.
+    ///
+    /// A planner that tries several pods together calls it for each, and then
+    /// [`unreserve`](Self::unreserve). What the two [send](Placement::send) in such a trial is dropped.
     fn reserve(&mut self, placement: &mut Placement<'_>) -> Result<(), Halt> {
         Ok(())
     }
@@ -109,6 +114,7 @@ pub trait Plugin {
 
     /// Whether this change can matter to any pod. It spares asking
     /// [`may_be_cured_by`](Self::may_be_cured_by) about each waiting pod.
+    #[doc(alias = "EventsToRegister")]
     fn heeds(&self, change: &Change<'_>) -> bool {
         true
     }
@@ -118,6 +124,7 @@ pub trait Plugin {
     ///
     /// Answer false only when certain. In particular, a node that is added must wake the pod unless
     /// this plugin rejects it.
+    #[doc(alias = "QueueingHint")]
     fn may_be_cured_by(&self, pod: &Pod, view: View<'_>, change: &Change<'_>) -> bool {
         true
     }
@@ -127,26 +134,14 @@ pub trait Plugin {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Reads {
-    /// The pod's demands (requests, priority, tolerations, affinity, ports and images, but neither
-    /// its name nor its labels), that node and the pods on it. A score must not be normalised.
+    /// The pod's demands (requests, priority, tolerations, affinity, ports and images, but not its
+    /// name, labels or annotations), that node and the pods on it. A score must not be normalised.
     /// Results are then shared between replicas, and redone only for nodes that changed.
     OneNode,
     /// As `OneNode` for the filter, while the score may depend on anything.
     OneNodeToFilter,
     /// Anything. Nothing is cached.
     Anything,
-}
-
-/// Something went wrong inside a plugin. The attempt fails, and the pod is retried after a backoff.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct PluginError(String);
-
-impl PluginError {
-    /// An error whose message the pod will show.
-    pub fn new(message: impl Into<String>) -> Self {
-        Self(message.into())
-    }
 }
 
 /// The answer of [`Plugin::pre_filter`].
@@ -194,6 +189,16 @@ pub struct Placement<'a> {
     pub(crate) pod: &'a Pod,
     pub(crate) node: &'a Symbol,
     pub(crate) cluster: &'a mut Cluster,
+    pub(crate) output: &'a mut PluginOutput,
+}
+
+/// What plugins have done through a [`Placement`] that others must learn of. A trial drops it.
+#[derive(Default)]
+pub(crate) struct PluginOutput {
+    /// The requests to send, with nobody waiting for their outcomes.
+    pub(crate) writes: Vec<ApiRequest>,
+    /// The volumes and devices that were given back.
+    pub(crate) changes: Vec<ObjectChange>,
 }
 
 impl Placement<'_> {
@@ -214,7 +219,7 @@ impl Placement<'_> {
 
     /// Sends a request with nobody waiting for its outcome, as [`Plugin::unreserve`] may need to.
     pub fn send(&mut self, request: ApiRequest) {
-        self.cluster.unsent.push_back(request);
+        self.output.writes.push(request);
     }
 }
 
@@ -248,7 +253,8 @@ pub enum Progress {
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Halt {
-    /// The pod is unschedulable, for this reason, until a change may have cured that.
+    /// The pod is unschedulable, for this reason, until [`Plugin::may_be_cured_by`] is true. If the
+    /// cluster changed while it was suspended, it is tried again after its backoff in any case.
     Rejected(String),
     /// Something went wrong.
     Failed(PluginError),

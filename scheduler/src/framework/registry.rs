@@ -29,15 +29,12 @@ pub struct ProfileError {
     pub cause: PluginError,
 }
 
-impl Default for Registry {
-    fn default() -> Self {
-        let mut registry = Self { factories: BTreeMap::new(), catalog: Catalog::default() };
-        crate::plugins::register(&mut registry);
-        registry
-    }
-}
-
 impl Registry {
+    /// One that has the code of no plugin yet.
+    pub(crate) fn empty() -> Self {
+        Self { factories: BTreeMap::new(), catalog: Catalog::default() }
+    }
+
     /// Adds a plugin that can run at `points`, in place of any other of that name.
     ///
     /// `build` makes an instance for a profile. The plugin's own arguments are in
@@ -65,11 +62,6 @@ impl Registry {
     /// The names and extension points against which a profile is validated.
     pub fn catalog(&self) -> Catalog {
         self.catalog.clone()
-    }
-
-    /// Whether every plugin of `profile` can be built, without starting a scheduler.
-    pub fn check(&self, profile: &Profile) -> Result<(), ProfileError> {
-        super::Plugins::new(self, profile).map(drop)
     }
 
     pub(super) fn build(

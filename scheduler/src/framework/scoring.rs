@@ -5,9 +5,11 @@ use multiversion::multiversion;
 use smallvec::SmallVec;
 
 use super::{
-    Framework, PluginError, PluginId, Plugins, PreScore, Probe, Reads, Scores,
-    peaks::{self, Peak},
+    CycleError, CycleInput, Framework, PluginError, PluginId, PluginSet, PluginTimer, PreScore,
+    Reads, Replies, Scores,
+    block_max::{self, BlockMax},
     scores::Form,
+    timer::time,
 };
 use crate::{
     NodeSet, Pod,
@@ -20,7 +22,7 @@ pub(super) struct Buffers {
     /// One plugin's scores.
     scores: PerNode<i32>,
     totals: PerNode<i32>,
-    peaks: Vec<Peak>,
+    maxima: Vec<BlockMax>,
 }
 
 /// A plugin that has something to say about the pod, and its weight.
@@ -31,34 +33,65 @@ type Scorer = (PluginId, i32);
 struct Subject<'a> {
     pod: &'a Pod,
     cluster: &'a Cluster,
-    probe: &'a Probe,
+    timer: Option<&'a PluginTimer>,
 }
 
 impl Framework {
     /// The nodes among `feasible` with the highest total. The pod's filters must just have run.
     pub(super) fn best(
         &mut self,
-        pod: &Pod,
         cluster: &Cluster,
+        input: &CycleInput<'_>,
         feasible: &NodeSet,
-        probe: &Probe,
-    ) -> Result<NodeSet, String> {
-        let subject = Subject { pod, cluster, probe };
+    ) -> Result<NodeSet, CycleError> {
+        match input.replies.filter(|replies| replies.has_scores()) {
+            Some(replies) => self.best_with_extenders(cluster, input, feasible, replies),
+            None => self.best_by_plugins(cluster, input, feasible),
+        }
+    }
+
+    /// Nothing bounds an extender's scores, so they stay out of the plugins' 32-bit totals.
+    fn best_with_extenders(
+        &mut self,
+        cluster: &Cluster,
+        input: &CycleInput<'_>,
+        feasible: &NodeSet,
+        replies: &Replies,
+    ) -> Result<NodeSet, CycleError> {
+        let given = |node| replies.score(&cluster.node(node).name);
+        let mut totals: Vec<_> = feasible.iter().map(given).collect();
+        for (_, scores) in self.scores_by_plugin(cluster, input, feasible)? {
+            for (total, score) in totals.iter_mut().zip(scores) {
+                *total = total.saturating_add(score.into());
+            }
+        }
+        let top = totals.iter().max();
+        let scored = feasible.iter().zip(&totals);
+        Ok(scored.filter(|(_, total)| Some(*total) == top).map(|(node, _)| node).collect())
+    }
+
+    fn best_by_plugins(
+        &mut self,
+        cluster: &Cluster,
+        &CycleInput { pod, timer, .. }: &CycleInput<'_>,
+        feasible: &NodeSet,
+    ) -> Result<NodeSet, CycleError> {
+        let subject = Subject { pod, cluster, timer };
         let scorers = self.plugins.pre_score(subject, feasible)?;
-        let (plugins, Buffers { scores, totals, peaks }) = (&self.plugins, &mut self.buffers);
+        let (plugins, Buffers { scores, totals, maxima }) = (&self.plugins, &mut self.buffers);
         let is_cached = |(id, _): &&Scorer| plugins.get(*id).reads() == Reads::OneNode;
         let cached = self.cache.entry(&pod.shape);
         [&mut *scores, &mut *totals, &mut cached.totals]
             .into_iter()
             .for_each(|array| array.grow_to(cluster.blocks));
-        cached.peaks.resize(cluster.blocks, Peak::default());
+        cached.maxima.resize(cluster.blocks, BlockMax::default());
 
         // Scorers write whole blocks, so a block with one stale node is redone for all that pass.
         let mut stale = NodeSet::new();
         for &Block { index, .. } in cached.unscored.blocks() {
             stale.insert_block(Block { index, bits: cached.passing.bits(index) });
             cached.totals.block_mut(index).fill(0);
-            cached.peaks[index] = Peak::default();
+            cached.maxima[index] = BlockMax::default();
         }
         for (id, weight) in scorers.iter().filter(is_cached).filter(|_| !stale.is_empty()) {
             let mut form = plugins.score(*id, subject, &stale, scores)?;
@@ -86,25 +119,25 @@ impl Framework {
                 }
             }
         }
-        let (totals, peaks) = if adjusted {
-            peaks.clear();
-            peaks.resize(cluster.blocks, Peak::default());
-            (&*totals, peaks)
+        let (totals, maxima) = if adjusted {
+            maxima.clear();
+            maxima.resize(cluster.blocks, BlockMax::default());
+            (&*totals, maxima)
         } else {
-            (&cached.totals, &mut cached.peaks)
+            (&cached.totals, &mut cached.maxima)
         };
         let tiered = tiered.as_ref().map(|(tiers, weight)| (&**tiers, *weight));
-        Ok(peaks::best(feasible, totals, peaks, tiered))
+        Ok(block_max::best(feasible, totals, maxima, tiered))
     }
 
     /// Each scorer's weighted scores for `nodes`, in their order, without the cache.
-    pub(crate) fn scores_by_plugin(
+    pub(super) fn scores_by_plugin(
         &mut self,
-        pod: &Pod,
         cluster: &Cluster,
+        &CycleInput { pod, timer, .. }: &CycleInput<'_>,
         nodes: &NodeSet,
-    ) -> Result<Vec<(PluginId, Vec<i32>)>, String> {
-        let subject = Subject { pod, cluster, probe: &Probe::default() };
+    ) -> Result<Vec<(PluginId, Vec<i32>)>, CycleError> {
+        let subject = Subject { pod, cluster, timer };
         let scorers = self.plugins.pre_score(subject, nodes)?;
         let scores = &mut self.buffers.scores;
         scores.grow_to(cluster.blocks);
@@ -116,25 +149,21 @@ impl Framework {
     }
 }
 
-impl Plugins {
+impl PluginSet {
     /// The scorers that do not skip the pod.
     fn pre_score(
         &mut self,
         subject: Subject<'_>,
         nodes: &NodeSet,
-    ) -> Result<SmallVec<[Scorer; 8]>, String> {
+    ) -> Result<SmallVec<[Scorer; 8]>, CycleError> {
         const POINT: ExtensionPoint = ExtensionPoint::PreScore;
         let mut active = SmallVec::new();
         for (id, weight) in
             SmallVec::<[Scorer; 12]>::from_slice(self.weighted(ExtensionPoint::Score))
         {
             let call = || self.get_mut(id).pre_score(subject.pod, subject.cluster.view(), nodes);
-            if subject
-                .probe
-                .time(POINT, id, call)
-                .map_err(|error| self.failure(POINT, id, &error))?
-                == PreScore::Run
-            {
+            let answer = time(subject.timer, POINT, id, call);
+            if answer.map_err(|error| self.error(POINT, id, error))? == PreScore::Run {
                 active.push((id, weight));
             }
         }
@@ -148,13 +177,13 @@ impl Plugins {
         subject: Subject<'_>,
         nodes: &NodeSet,
         values: &mut PerNode<i32>,
-    ) -> Result<Form, String> {
+    ) -> Result<Form, CycleError> {
         const POINT: ExtensionPoint = ExtensionPoint::Score;
         let mut scores = Scores::new(nodes, values);
-        let answer = subject.probe.time(POINT, id, || {
+        let answer = time(subject.timer, POINT, id, || {
             self.get(id).score(subject.pod, subject.cluster.view(), &mut scores)
         });
-        answer.map_err(|error| self.failure(POINT, id, &error))?;
+        answer.map_err(|error| self.error(POINT, id, error))?;
         let form = scores.finish();
         let widest = match form {
             Form::Uniform(score) => score,
@@ -162,10 +191,10 @@ impl Plugins {
             Form::Array => widest(nodes, values).cast_signed(),
         };
         if !(0..=Scores::MAX).contains(&widest) {
-            return Err(self.failure(
+            return Err(self.error(
                 POINT,
                 id,
-                &PluginError::new(format!("the score {widest} is not between 0 and 100")),
+                PluginError::new(format!("the score {widest} is not between 0 and 100")),
             ));
         }
         Ok(form)

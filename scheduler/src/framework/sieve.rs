@@ -9,6 +9,7 @@ use crate::{NodeId, NodeSet, Symbol};
 ///
 /// A filter gives a reason with each rejection. Reasons are only formatted when they are needed, so
 /// pass them as literals or with `format_args!`.
+#[doc(alias = "FeasibleNodes")]
 pub struct Sieve<'a> {
     nodes: &'a mut NodeSet,
     record: Option<Record<'a>>,

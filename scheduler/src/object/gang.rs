@@ -5,11 +5,11 @@ use std::time::Duration;
 use super::Amounts;
 use crate::Symbol;
 
-/// The terms on which a group of pods starts.
+/// The spec of a group of pods that start together.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Gang {
     /// How many members start together or not at all. At least 1.
-    pub(crate) quorum: usize,
+    pub(crate) min_member: usize,
     /// What all nodes together must have to spare before it starts.
     pub(crate) min_resources: Amounts,
     /// How long room is held for members that are slow to be bound.

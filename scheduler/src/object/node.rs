@@ -31,6 +31,22 @@ impl Node {
         &self.labels
     }
 
+    /// Its annotations, but for those whose values are longer than
+    /// [`MAX_ANNOTATION_BYTES`](crate::MAX_ANNOTATION_BYTES).
+    pub fn annotations(&self) -> &Labels {
+        &self.annotations
+    }
+
+    /// Its `spec.taints`.
+    pub fn taints(&self) -> &[Taint] {
+        &self.taints
+    }
+
+    /// Its `spec.unschedulable`: whether it is cordoned.
+    pub fn is_unschedulable(&self) -> bool {
+        self.cordoned
+    }
+
     /// What it offers to pods: millicores of `cpu`, whole units of anything else.
     pub fn allocatable(&self) -> impl Iterator<Item = (&str, i64)> {
         self.allocatable.iter().map(|(name, amount)| (name.as_str(), amount))

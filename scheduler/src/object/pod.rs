@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::{
     Decode, Labels, List, Meta, NodeAffinity, ObjectKey, PodRules, Role, Shape, SpreadConstraint,
-    Toleration,
+    Taint, Toleration,
     devices::{ClaimReference, ClaimStatus, PodClaims},
     list::or_default,
     meta::Owner,
@@ -15,7 +15,7 @@ use super::{
     shape::tagged,
     storage::{Mounts, RawMount},
 };
-use crate::{Condition, Symbol, Time, intern::Interned};
+use crate::{Symbol, Time, intern::Interned};
 
 /// What scheduling needs of a pod.
 #[derive(Clone, Debug, PartialEq)]
@@ -46,6 +46,18 @@ pub struct Pod {
     pub(crate) unscheduled: Option<Box<Condition>>,
     pub(crate) mounts: Option<Arc<Mounts>>,
     pub(crate) claims: PodClaims,
+}
+
+/// A `PodScheduled` condition whose status is false.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Condition {
+    /// `Unschedulable` or `SchedulerError`.
+    pub reason: Symbol,
+    /// Why.
+    pub message: Arc<str>,
+    /// Since when the status has been false.
+    pub last_transition: Time,
 }
 
 /// A pod's `status.phase`.
@@ -88,6 +100,22 @@ impl Pod {
     /// Its labels.
     pub fn labels(&self) -> &Labels {
         &self.labels
+    }
+
+    /// Its annotations while it is unbound, but for those whose values are longer than
+    /// [`MAX_ANNOTATION_BYTES`](crate::MAX_ANNOTATION_BYTES). A bound pod has none.
+    pub fn annotations(&self) -> &Labels {
+        &self.annotations
+    }
+
+    /// Its `spec.tolerations`.
+    pub fn tolerations(&self) -> &[Toleration] {
+        &self.shape.tolerations
+    }
+
+    /// Whether one of its tolerations matches the taint.
+    pub fn tolerates(&self, taint: &Taint) -> bool {
+        self.tolerations().iter().any(|toleration| toleration.tolerates(taint))
     }
 
     /// The scheduler that it asks for.

@@ -3,10 +3,10 @@
 use std::{sync::LazyLock, time::Duration};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{Amounts, Decode, Gang, Kind, Meta, ObjectKey};
-use crate::{ApiRequest, Symbol};
+use super::{Amounts, Decode, Gang, Meta, ObjectKey};
+use crate::Symbol;
 
 static MEMBER_LABEL: LazyLock<Symbol> = LazyLock::new(|| "scheduling.x-k8s.io/pod-group".into());
 const REQUIRED_TOPOLOGY: &str = "scheduling.berth.dev/required-topology";
@@ -47,16 +47,6 @@ pub(crate) enum GroupPhase {
     Finished,
 }
 
-impl Status {
-    /// The request that gives a PodGroup this status.
-    pub(crate) fn patch(&self, group: &ObjectKey) -> ApiRequest {
-        let (api, plural) = (Kind::PodGroup.api_version(), Kind::PodGroup.plural());
-        let ObjectKey { namespace, name } = group;
-        let path = format!("/apis/{api}/namespaces/{namespace}/{plural}/{name}/status");
-        ApiRequest::merge_patch(path, json!({"status": self}))
-    }
-}
-
 #[derive(Deserialize)]
 pub(super) struct RawPodGroup {
     metadata: Meta,
@@ -80,7 +70,7 @@ impl RawPodGroup {
     fn gang(&self) -> Result<Gang, String> {
         let timeout: u32 = self.field("scheduleTimeoutSeconds")?;
         Ok(Gang {
-            quorum: self.field::<u32>("minMember")?.max(1) as usize,
+            min_member: self.field::<u32>("minMember")?.max(1) as usize,
             min_resources: Amounts::new(&self.field("minResources")?),
             timeout: (timeout > 0).then(|| Duration::from_secs(timeout.into())),
             required_topology: self.topology(REQUIRED_TOPOLOGY),

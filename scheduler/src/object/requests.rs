@@ -8,9 +8,7 @@ use serde::{
 };
 
 use super::{
-    Amounts, CPU, List, MEMORY, Quantity,
-    resources::{Quantities, is_extended},
-    shape::Port,
+    Amounts, CPU, List, MEMORY, Quantity, is_extended, resources::Quantities, shape::Port,
 };
 use crate::Symbol;
 

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::LazyLock};
 
-use super::{List, Quantity};
+use super::{List, Quantity, is_extended};
 use crate::Symbol;
 
 pub(crate) static CPU: LazyLock<Symbol> = LazyLock::new(|| "cpu".into());
@@ -12,11 +12,6 @@ pub(crate) static EPHEMERAL_STORAGE: LazyLock<Symbol> =
 
 /// Exact quantities by resource, as an object states them.
 pub(super) type Quantities = BTreeMap<Symbol, Quantity>;
-
-/// Whether a vendor, not Kubernetes, defines this resource.
-pub(crate) fn is_extended(name: &str) -> bool {
-    name.contains('/') && !name.contains("kubernetes.io/") && !name.starts_with("requests.")
-}
 
 /// Whether this is a resource that kube-scheduler counts, other than cpu, memory and storage.
 pub(crate) fn is_scalar(name: &str) -> bool {

@@ -3,8 +3,7 @@
 use serde::Deserialize;
 
 use super::{
-    List, Node, NodeAffinity, PodTerm, Selector, SpreadConstraint, Taint, Toleration,
-    requests::Requests,
+    List, Node, NodeAffinity, PodTerm, Selector, SpreadConstraint, Toleration, requests::Requests,
 };
 use crate::{Symbol, intern::pooled};
 
@@ -28,22 +27,6 @@ pub(crate) struct Shape {
 pooled!(Shape);
 
 impl Shape {
-    pub(crate) fn tolerates(&self, taint: &Taint) -> bool {
-        self.tolerations.iter().any(|toleration| toleration.tolerates(taint))
-    }
-
-    /// This shape, with tolerations for exactly these taints added.
-    pub(crate) fn tolerating<'a>(&self, taints: impl IntoIterator<Item = &'a Taint>) -> Self {
-        let tolerations =
-            self.tolerations.iter().cloned().chain(taints.into_iter().map(Toleration::of));
-        Self { tolerations: tolerations.collect(), ..self.clone() }
-    }
-
-    /// Whether no taint of the node keeps the pod out.
-    pub(crate) fn tolerates_node(&self, node: &Node) -> bool {
-        node.taints.iter().all(|taint| !taint.is_hard() || self.tolerates(taint))
-    }
-
     /// Whether the node matches both the node selector and the required node affinity.
     pub(crate) fn selects(&self, node: &Node) -> bool {
         self.node_selector.matches(&node.labels)

@@ -6,20 +6,27 @@ use serde::Deserialize;
 
 use crate::Symbol;
 
+/// What a taint does to the pods that do not tolerate it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
-pub(crate) enum TaintEffect {
+#[non_exhaustive]
+pub enum TaintEffect {
+    /// They are not placed on the node.
     NoSchedule,
+    /// They are placed elsewhere if possible.
     PreferNoSchedule,
+    /// As `NoSchedule`, and those that run there are evicted.
     NoExecute,
-    /// In a toleration: every effect.
+    /// The empty string, which in a toleration stands for every effect.
     #[serde(rename = "")]
     Any,
+    /// An effect of a later Kubernetes.
     #[serde(other)]
     Unknown,
 }
 
+/// An entry of a node's `spec.taints`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
-pub(crate) struct Taint {
+pub struct Taint {
     pub(crate) key: Symbol,
     #[serde(default)]
     pub(crate) value: Symbol,
@@ -27,9 +34,19 @@ pub(crate) struct Taint {
 }
 
 impl Taint {
-    /// Whether it keeps pods out, rather than only discouraging them.
-    pub(crate) fn is_hard(&self) -> bool {
-        matches!(self.effect, TaintEffect::NoSchedule | TaintEffect::NoExecute)
+    /// Its key.
+    pub fn key(&self) -> &str {
+        &self.key
+    }
+
+    /// Its value, which may be empty.
+    pub fn value(&self) -> &str {
+        &self.value
+    }
+
+    /// Its effect.
+    pub fn effect(&self) -> TaintEffect {
+        self.effect
     }
 }
 
@@ -54,8 +71,9 @@ enum Comparison {
     Unknown,
 }
 
+/// An entry of a pod's `spec.tolerations`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
-pub(crate) struct Toleration {
+pub struct Toleration {
     key: Option<Symbol>,
     operator: Option<Comparison>,
     value: Option<Symbol>,
@@ -72,7 +90,13 @@ impl Toleration {
         }
     }
 
-    pub(crate) fn tolerates(&self, taint: &Taint) -> bool {
+    /// Its key. Without one it is for every key.
+    pub fn key(&self) -> Option<&str> {
+        self.key.as_deref().filter(|key| !key.is_empty())
+    }
+
+    /// Whether it matches the taint.
+    pub fn tolerates(&self, taint: &Taint) -> bool {
         self.effect.is_none_or(|effect| effect == TaintEffect::Any || effect == taint.effect)
             && self.key.as_ref().is_none_or(|key| key.is_empty() || *key == taint.key)
             && match self.operator.unwrap_or(Comparison::Equal) {

@@ -27,7 +27,7 @@ pub(crate) struct Controller {
 
 /// A PodDisruptionBudget.
 #[derive(Debug, PartialEq)]
-pub(crate) struct Budget {
+pub(crate) struct DisruptionBudget {
     pub(crate) key: ObjectKey,
     selector: Option<Selector>,
     pub(crate) disruptions_allowed: i32,
@@ -35,7 +35,7 @@ pub(crate) struct Budget {
     disrupted: List<Box<str>>,
 }
 
-impl Budget {
+impl DisruptionBudget {
     /// Whether evicting `pod`, which is in the budget's namespace, draws on it.
     pub(crate) fn covers(&self, pod: &Pod) -> bool {
         // kube-scheduler lets no selector match a pod without labels. Only the empty one differs here.
@@ -120,15 +120,15 @@ struct BudgetStatus {
 }
 
 impl Decode for RawBudget {
-    type Record = Budget;
+    type Record = DisruptionBudget;
 
     fn meta(&self) -> &Meta {
         &self.metadata
     }
 
-    fn into_record(self) -> Budget {
+    fn into_record(self) -> DisruptionBudget {
         let status = self.status.unwrap_or_default();
-        Budget {
+        DisruptionBudget {
             key: self.metadata.key(),
             selector: self.spec.and_then(|spec| spec.selector),
             disruptions_allowed: status.disruptions_allowed.unwrap_or(0),

@@ -1,12 +1,23 @@
-//! Coscheduling: turns gangs on for a profile, and keeps each member where its gang must stay.
+//! Coscheduling: turns gangs on for a profile, and keeps each member in its gang's topology domain.
 //!
-//! A plugin sees one pod at a time, so deciding for all members at once is the engine's work.
+//! A plugin sees one pod at a time, so deciding for all members at once is the gang planner's work.
 
-use crate::{Change, NodeSet, Plugin, PluginError, Pod, PreFilter, View};
+use std::collections::BTreeSet;
+
+use crate::{
+    Advice, Change, NodeSet, ObjectKey, Plugin, PluginError, Pod, PreFilter, Symbol, View,
+    text::listed,
+};
 
 pub(crate) const NAME: &str = "Coscheduling";
 
 pub(super) struct Coscheduling;
+
+/// The pod's gang, and the node label whose value all its members must share, if there is one.
+fn required_topology<'a>(pod: &'a Pod, view: View<'a>) -> Option<(&'a ObjectKey, &'a Symbol)> {
+    let gang = pod.gang.as_deref()?;
+    Some((gang, view.cluster.gang(gang)?.required_topology.as_ref()?))
+}
 
 impl Plugin for Coscheduling {
     fn rank(&self, pod: &Pod) -> i64 {
@@ -14,16 +25,22 @@ impl Plugin for Coscheduling {
     }
 
     fn pre_filter(&mut self, pod: &Pod, view: View<'_>) -> Result<PreFilter, PluginError> {
-        let (cluster, Some(gang)) = (view.cluster, pod.gang.as_deref()) else {
-            return Ok(PreFilter::Skip);
-        };
-        let allowed = cluster.gangs.fence.clone().or_else(|| {
-            let key = cluster.gang(gang)?.required_topology.as_ref()?;
-            let mut nodes = NodeSet::new();
-            cluster.homes(gang, key, view.nodes()).iter().for_each(|home| nodes.unite(home));
-            Some(nodes)
+        let Some((gang, key)) = required_topology(pod, view) else { return Ok(PreFilter::Skip) };
+        let mut nodes = NodeSet::new();
+        view.cluster.domains_for(gang, key, view.nodes()).iter().for_each(|it| nodes.unite(it));
+        Ok(PreFilter::Only(nodes))
+    }
+
+    fn advise(&self, pod: &Pod, view: View<'_>, advice: &mut Advice<'_>) {
+        let Some((gang, key)) = required_topology(pod, view) else { return };
+        let nodes = view.cluster.gangs.members(gang).placements.values();
+        let domains = nodes.filter_map(|name| view.node(view.cluster.id(name)?).labels.value(key));
+        let domains: BTreeSet<_> = domains.map(|value| format!("{key}={value}")).collect();
+        advice.note(if domains.is_empty() {
+            format!("Gang {gang} can only use nodes that have the label {key}.")
+        } else {
+            format!("Gang {gang} must stay in {}, where its other members are.", listed(domains))
         });
-        Ok(allowed.map_or(PreFilter::Skip, PreFilter::Only))
     }
 
     fn heeds(&self, change: &Change<'_>) -> bool {
@@ -38,8 +55,7 @@ impl Plugin for Coscheduling {
     }
 
     fn may_be_cured_by(&self, pod: &Pod, view: View<'_>, change: &Change<'_>) -> bool {
-        let gang = pod.gang.as_deref().and_then(|gang| view.cluster.gang(gang));
-        let is_confined = gang.is_some_and(|gang| gang.required_topology.is_some());
+        let is_confined = required_topology(pod, view).is_some();
         match change {
             Change::OwnUpdate { old } => old.gang != pod.gang,
             Change::PodRemoved { pod: other, .. } => is_confined && other.gang == pod.gang,

@@ -4,23 +4,23 @@ use berth_crds::resolved::PreemptionArgs;
 
 use crate::{
     Attempt, Change, Kind, Plugin, PluginError, PostFilter, Profile, Severity,
-    preemption::{Restraint, Search, find_candidates_under},
+    preemption::{Protection, Search, find_candidates_under},
 };
 
 pub(super) struct DefaultPreemption {
     args: PreemptionArgs,
-    restraint: Restraint,
+    protection: Protection,
 }
 
 impl DefaultPreemption {
     pub(super) fn new(profile: &Profile) -> Result<Self, PluginError> {
         let args = profile.args.preemption.clone();
-        let restraint = Restraint {
+        let protection = Protection {
             enforces_budgets: args.enforce_disruption_budgets,
             protects_daemon_sets: args.protect_daemon_sets,
             protected_labels: super::as_record("protectedPods.selector", &args.protected_labels)?,
         };
-        Ok(Self { args, restraint })
+        Ok(Self { args, protection })
     }
 
     fn search(&self, attempt: &Attempt<'_>) -> Search {
@@ -51,12 +51,12 @@ impl Plugin for DefaultPreemption {
         if awaits_victims(attempt) {
             return ineligible("a terminating pod on the nominated node");
         }
-        let survey = find_candidates_under(&self.restraint, attempt, self.search(attempt));
+        let survey = find_candidates_under(&self.protection, attempt, self.search(attempt));
         let error = survey.errors().next().cloned();
         match (survey.best(), error) {
             (Some(candidate), _) => {
                 let plan = candidate.clone();
-                attempt.alternatives.replace(survey.into_candidates().collect());
+                attempt.offer_to_extenders(survey.into_candidates().collect());
                 Ok(PostFilter::Preempt(plan))
             }
             (None, Some(error)) => Err(PluginError::new(format!("preemption: {error}"))),
@@ -66,7 +66,7 @@ impl Plugin for DefaultPreemption {
         }
     }
 
-    /// It is asked only about pods for which its restraint ruled a node out.
+    /// It is asked only about pods that could not preempt on some node because of [`Protection`].
     fn heeds(&self, change: &Change<'_>) -> bool {
         matches!(
             change,

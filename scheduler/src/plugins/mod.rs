@@ -22,7 +22,15 @@ use serde::{Serialize, de::DeserializeOwned};
 pub(crate) use self::fit::written;
 use crate::{Plugin, PluginError, Registry};
 
-pub(crate) fn register(registry: &mut Registry) {
+impl Default for Registry {
+    fn default() -> Self {
+        let mut registry = Self::empty();
+        register(&mut registry);
+        registry
+    }
+}
+
+fn register(registry: &mut Registry) {
     registry
         .provide("SchedulingGates", |_| Ok(queueing::SchedulingGates))
         .provide("PrioritySort", |_| Ok(queueing::PrioritySort))
@@ -66,7 +74,7 @@ impl Plugin for NodeName {
         Ok(crate::PreFilter::Skip)
     }
 
-    /// It rejects no node, but a gang of unlike members waits on every filter of its profile.
+    /// It rejects no node, so no change is a cure. A planner may still ask every filter for hints.
     fn heeds(&self, _: &crate::Change<'_>) -> bool {
         false
     }

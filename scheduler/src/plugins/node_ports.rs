@@ -1,10 +1,10 @@
 //! Keeps a pod off nodes on which one of its host ports is taken.
 
 use crate::{
-    Advice, Change, Plugin, PluginError, Pod, PreFilter, Reads, Severity, Sieve, View,
+    Advice, Change, Plugin, PluginError, Pod, PreFilter, Reads, Remedy, Severity, Sieve, View,
     cluster::Overlay,
-    framework::{Remedy, listed},
     object::{HostPort, Shape},
+    text::listed,
 };
 
 const TAKEN: &str = "node(s) didn't have free ports for the requested pod ports";

@@ -1,8 +1,7 @@
 //! Keeps pods off cordoned nodes, unless they tolerate the cordon.
 
 use crate::{
-    Advice, Change, Plugin, PluginError, Pod, Reads, Severity, Sieve, View,
-    framework::Remedy,
+    Advice, Change, Plugin, PluginError, Pod, Reads, Remedy, Severity, Sieve, View,
     object::{Taint, TaintEffect},
 };
 
@@ -23,7 +22,7 @@ impl Plugin for NodeUnschedulable {
     }
 
     fn filter(&self, pod: &Pod, view: View<'_>, sieve: &mut Sieve<'_>) -> Result<(), PluginError> {
-        if !pod.shape.tolerates(&self.cordon) {
+        if !pod.tolerates(&self.cordon) {
             let cordoned = &view.cluster.index.cordoned;
             sieve.narrow(Severity::Unresolvable, "node(s) were unschedulable", |nodes| {
                 nodes.subtract(cordoned)
@@ -32,7 +31,7 @@ impl Plugin for NodeUnschedulable {
         Ok(())
     }
 
-    fn advise(&self, pod: &Pod, view: View<'_>, advice: &mut Advice<'_>) {
+    fn advise(&self, _: &Pod, view: View<'_>, advice: &mut Advice<'_>) {
         let Some(first) = advice.nodes().iter().next() else { return };
         // To the filters, lifting every cordon is the same as tolerating it.
         let others = match view.cluster.index.cordoned.len() - 1 {
@@ -40,7 +39,7 @@ impl Plugin for NodeUnschedulable {
             others => format!(" and the other {others} cordoned"),
         };
         let phrase = format!("uncordoning {}{others}", view.node(first).name());
-        advice.suggest(Remedy::edit(phrase, pod.shape.tolerating([&self.cordon])));
+        advice.suggest(Remedy::tolerate(phrase, [&self.cordon]));
     }
 
     fn heeds(&self, change: &Change<'_>) -> bool {
@@ -48,6 +47,6 @@ impl Plugin for NodeUnschedulable {
     }
 
     fn may_be_cured_by(&self, pod: &Pod, _: View<'_>, change: &Change<'_>) -> bool {
-        pod.shape.tolerates(&self.cordon) || change.opens_node(|node| !node.cordoned)
+        pod.tolerates(&self.cordon) || change.opens_node(|node| !node.cordoned)
     }
 }

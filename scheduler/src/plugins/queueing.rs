@@ -1,6 +1,6 @@
 //! SchedulingGates and PrioritySort: which pods enter the queue, and in which order they leave it.
 
-use crate::{Advice, Change, Plugin, Pod, View, framework::listed};
+use crate::{Advice, Change, Plugin, Pod, View, text::listed};
 
 pub(super) struct SchedulingGates;
 

@@ -1,17 +1,39 @@
 //! Keeps pods off nodes whose taints they do not tolerate, and away from those that prefer it so.
+//!
+//! This file uses the crate's public API alone. The tests compile it into another crate, to prove
+//! that a custom plugin can do all that it does.
 
 use std::cmp::Reverse;
 
 use crate::{
-    Advice, Change, Plugin, PluginError, Pod, Reads, Scores, Severity, Sieve, View,
-    framework::{Remedy, listed, partition},
-    object::TaintEffect,
+    Advice, Change, Node, NodeSet, Plugin, PluginError, Pod, Reads, Remedy, Scores, Severity,
+    Sieve, Taint, TaintEffect, View, listed,
 };
 
 /// Grouping nodes by their taints takes time that grows with the square of this.
 const MAX_TAINTS_ADVISED_ON: usize = 256;
 
 pub(super) struct TaintToleration;
+
+fn keeps_out(taint: &Taint, pod: &Pod) -> bool {
+    matches!(taint.effect(), TaintEffect::NoSchedule | TaintEffect::NoExecute)
+        && !pod.tolerates(taint)
+}
+
+fn is_tolerated(node: &Node, pod: &Pod) -> bool {
+    !node.taints().iter().any(|taint| keeps_out(taint, pod))
+}
+
+/// Keeps the nodes that have no taint to keep a pod out.
+pub(super) fn keep_tolerated(pod: &Pod, view: View<'_>, nodes: &mut NodeSet) {
+    // Autoscalers give each node that they drain a taint of its own, so taints can outnumber nodes.
+    let taints = view.taints().len();
+    if taints > 0 && nodes.len() <= taints {
+        return nodes.retain(|node| is_tolerated(view.node(node), pod));
+    }
+    let untolerated = view.taints().filter(|(taint, _)| keeps_out(taint, pod));
+    untolerated.for_each(|(_, tainted)| nodes.subtract(tainted));
+}
 
 impl Plugin for TaintToleration {
     fn reads(&self) -> Reads {
@@ -21,14 +43,14 @@ impl Plugin for TaintToleration {
     fn filter(&self, pod: &Pod, view: View<'_>, sieve: &mut Sieve<'_>) -> Result<(), PluginError> {
         // The taint goes unnamed: whoever reads the pod may not be allowed to read nodes.
         sieve.narrow(Severity::Unresolvable, "node(s) had untolerated taint(s)", |nodes| {
-            view.keep_tolerated_by(&pod.shape, nodes);
+            keep_tolerated(pod, view, nodes);
         });
         Ok(())
     }
 
     fn score(&self, pod: &Pod, view: View<'_>, scores: &mut Scores<'_>) -> Result<(), PluginError> {
-        for (taint, nodes) in &view.cluster.index.taints {
-            if taint.effect == TaintEffect::PreferNoSchedule && !pod.shape.tolerates(taint) {
+        for (taint, nodes) in view.taints() {
+            if taint.effect() == TaintEffect::PreferNoSchedule && !pod.tolerates(taint) {
                 scores.add(nodes, 1);
             }
         }
@@ -38,22 +60,14 @@ impl Plugin for TaintToleration {
     }
 
     fn advise(&self, pod: &Pod, view: View<'_>, advice: &mut Advice<'_>) {
-        let in_the_way = view
-            .cluster
-            .index
-            .taints
-            .iter()
-            .filter(|(taint, _)| taint.is_hard() && !pod.shape.tolerates(taint));
-        let mut groups = partition(advice.nodes(), in_the_way.take(MAX_TAINTS_ADVISED_ON));
+        let in_the_way = view.taints().filter(|(taint, _)| keeps_out(taint, pod));
+        let mut groups = advice.nodes().partition(in_the_way.take(MAX_TAINTS_ADVISED_ON));
         groups.retain(|(taints, _)| !taints.is_empty());
         groups.sort_by_key(|(taints, nodes)| (taints.len(), Reverse(nodes.len())));
-        for (taints, _) in
-            groups.iter().take_while(|(taints, _)| taints.len() == groups[0].0.len()).take(3)
-        {
-            advice.suggest(Remedy::edit(
-                format!("tolerating {}", listed(taints)),
-                pod.shape.tolerating(taints.iter().copied()),
-            ));
+        let fewest = groups.iter().take_while(|(taints, _)| taints.len() == groups[0].0.len());
+        for (taints, _) in fewest.take(3) {
+            let phrase = format!("tolerating {}", listed(taints));
+            advice.suggest(Remedy::tolerate(phrase, taints.iter().copied()));
         }
     }
 
@@ -64,9 +78,9 @@ impl Plugin for TaintToleration {
     fn may_be_cured_by(&self, pod: &Pod, _: View<'_>, change: &Change<'_>) -> bool {
         match change {
             Change::OwnUpdate { old } => {
-                pod.shape.tolerations.iter().any(|it| !old.shape.tolerations.contains(it))
+                pod.tolerations().iter().any(|it| !old.tolerations().contains(it))
             }
-            _ => change.opens_node(|node| pod.shape.tolerates_node(node)),
+            _ => change.opens_node(|node| is_tolerated(node, pod)),
         }
     }
 }

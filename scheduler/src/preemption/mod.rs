@@ -3,73 +3,25 @@
 //! [`find_candidates`] changes nothing and keeps nothing. A plugin picks from its [`Survey`], or makes
 //! a [`Candidate`] of its own, and answers [`PostFilter::Preempt`](crate::PostFilter::Preempt).
 
-mod restraint;
+mod budgets;
+mod gangs;
+mod policy;
+mod protection;
 mod victims;
 
-use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
-pub(crate) use self::restraint::Restraint;
+pub(crate) use self::protection::Protection;
+use self::{
+    gangs::SpareGangs,
+    policy::{LowerPriority, VictimPolicy},
+};
+pub use crate::framework::Candidate;
 use crate::{
-    Attempt, NodeId, NodeSet, PluginError, Pod, Rejection, Time,
+    Attempt, NodeId, NodeSet, PluginError, Rejection, Time,
     cluster::lanes_where,
     framework::{Diagnosis, pick},
 };
-
-/// A node that takes the pod once some of its pods are evicted.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Candidate {
-    node: NodeId,
-    victims: Vec<Arc<Pod>>,
-    budget_violations: usize,
-    /// How many running gangs the victims' loss would leave below their quorum.
-    pub(crate) broken_gangs: usize,
-}
-
-impl Candidate {
-    /// A plan to evict `victims` from `node`. The engine tries it before it evicts anyone.
-    pub fn new(node: NodeId, victims: Vec<Arc<Pod>>) -> Self {
-        Self { node, victims, budget_violations: 0, broken_gangs: 0 }
-    }
-
-    pub(crate) fn violating(self, budget_violations: usize) -> Self {
-        Self { budget_violations, ..self }
-    }
-
-    /// The node.
-    pub fn node(&self) -> NodeId {
-        self.node
-    }
-
-    /// The pods to evict, the most important first.
-    pub fn victims(&self) -> &[Arc<Pod>] {
-        &self.victims
-    }
-
-    /// How many of the victims a disruption budget would rather keep.
-    pub fn budget_violations(&self) -> usize {
-        self.budget_violations
-    }
-
-    /// kube-scheduler's order of preference: the lower, the less harm.
-    pub(crate) fn harm(&self, now: Time) -> impl Ord + use<> {
-        let highest = self.victims.iter().map(|victim| victim.priority()).max();
-        // Shifted to be positive, or evicting more pods of negative priority would seem to be better.
-        let sum: i64 = self
-            .victims
-            .iter()
-            .map(|victim| i64::from(victim.priority()) - i64::from(i32::MIN))
-            .sum();
-        let dearest = self.victims.iter().filter(|victim| Some(victim.priority()) == highest);
-        let running_since = dearest.map(|victim| victim.started.unwrap_or(now)).min();
-        (
-            (self.budget_violations, self.broken_gangs),
-            highest,
-            sum,
-            self.victims.len(),
-            Reverse(running_since),
-        )
-    }
-}
 
 /// What preemption can do on one node.
 #[derive(Clone, Debug, PartialEq)]
@@ -119,15 +71,21 @@ pub struct Survey {
 
 /// Works out, node by node, whom the pod of `attempt` would have to evict.
 pub fn find_candidates(attempt: &Attempt<'_>, search: Search) -> Survey {
-    find_candidates_under(&Restraint::default(), attempt, search)
+    find_candidates_under(&Protection::default(), attempt, search)
 }
 
 pub(crate) fn find_candidates_under(
-    restraint: &Restraint,
+    protection: &Protection,
     attempt: &Attempt<'_>,
     search: Search,
 ) -> Survey {
-    let (cluster, priority) = (attempt.view().cluster, attempt.pod().priority());
+    let mut policies: Vec<&dyn VictimPolicy> = vec![&LowerPriority, protection];
+    if SpareGangs::applies_to(attempt) {
+        policies.push(&SpareGangs);
+    }
+    let cluster = attempt.view().cluster;
+    let limits = policies.iter().map(|policy| policy.priority_limit(attempt));
+    let priority = limits.fold(i32::MAX, i32::min);
     let mut without_victims = attempt.resolvable_nodes();
     let (mut unhelpful, mut worth_examining) = (cluster.nodes.clone(), without_victims.clone());
     unhelpful.subtract(&without_victims);
@@ -139,10 +97,11 @@ pub(crate) fn find_candidates_under(
     let start = pick(attempt.random(), worth_examining.len());
     let (mut examined, mut found, mut found_harmless) = (Vec::new(), 0, false);
     for node in worth_examining.iter().skip(start).chain(worth_examining.iter().take(start)) {
-        let status = victims::examine(attempt, node, restraint).unwrap_or_else(NodeStatus::Error);
+        let status =
+            victims::examine(attempt, node, priority, &policies).unwrap_or_else(NodeStatus::Error);
         if let NodeStatus::Candidate(candidate) = &status {
             found += 1;
-            found_harmless |= candidate.budget_violations == 0 && candidate.broken_gangs == 0;
+            found_harmless |= candidate.budget_violations() == 0 && candidate.penalty == 0;
         }
         examined.push((node, status));
         if found_harmless && found >= search.enough {

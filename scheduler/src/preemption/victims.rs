@@ -1,95 +1,85 @@
-//! Choosing the victims on one node: evict all that may be evicted, then spare as many as possible.
+//! Choosing the victims on one node: remove all that may be evicted, then spare as many as possible.
 
 use std::{cmp::Reverse, sync::Arc};
 
 use super::{
-    Candidate, NodeStatus, Restraint,
-    restraint::{BREAKS_BUDGET, NEEDS_PROTECTED_PODS},
+    Candidate, NodeStatus,
+    budgets::over_budget,
+    policy::{Eligibility, VictimPolicy},
 };
-use crate::{Attempt, NodeId, PluginError, Pod, View, object::Budget, plugins::coscheduling};
+use crate::{Attempt, NodeId, PluginError, Pod};
+
+const NEEDS_PROTECTED_PODS: &str = "node(s) could be freed only by evicting protected pods";
 
 pub(super) fn examine(
     attempt: &Attempt<'_>,
     node: NodeId,
-    restraint: &Restraint,
+    priority_limit: i32,
+    policies: &[&dyn VictimPolicy],
 ) -> Result<NodeStatus, PluginError> {
-    let view = attempt.view();
-    let minds_gangs = attempt.reached(coscheduling::NAME);
-    let is_mate = |pod: &Pod| minds_gangs && pod.gang.is_some() && pod.gang == attempt.pod().gang;
-    let lesser =
-        view.cluster.pods_below(node, attempt.pod().priority()).filter(|pod| !is_mate(pod));
-    let (exempt, mut victims): (Vec<_>, Vec<_>) =
-        lesser.cloned().partition(|pod| restraint.protects(pod));
+    let (mut victims, mut protected) = (Vec::new(), Vec::new());
+    for pod in attempt.view().cluster.pods_below(node, priority_limit) {
+        match policies.iter().map(|policy| policy.eligibility(attempt, pod)).max() {
+            None | Some(Eligibility::Evictable) => victims.push(pod.clone()),
+            Some(Eligibility::Protected) => protected.push(pod.clone()),
+            Some(Eligibility::Exempt) => {}
+        }
+    }
     let rejections = attempt.rejections_without(node, &victims)?;
     if !rejections.is_empty() {
-        let is_their_doing =
-            !exempt.is_empty() && attempt.fits_without(node, &[victims, exempt].concat())?;
-        return Ok(if is_their_doing {
+        let needs_protected =
+            !protected.is_empty() && attempt.fits_without(node, &[victims, protected].concat())?;
+        return Ok(if needs_protected {
             forbidden(attempt, NEEDS_PROTECTED_PODS)
         } else {
             NodeStatus::StillUnfit(rejections)
         });
     }
 
+    let mut candidate = reprieve(attempt, node, victims, policies)?;
+    for policy in policies {
+        match policy.review(attempt, &candidate) {
+            Ok(penalty) => candidate.penalty += penalty,
+            Err(reason) => return Ok(forbidden(attempt, reason)),
+        }
+    }
+    Ok(NodeStatus::Candidate(candidate))
+}
+
+/// Puts the victims back one by one, and keeps as victims those beside which the pod does not fit.
+fn reprieve(
+    attempt: &Attempt<'_>,
+    node: NodeId,
+    mut victims: Vec<Arc<Pod>>,
+    policies: &[&dyn VictimPolicy],
+) -> Result<Candidate, PluginError> {
     let importance =
         |pod: &Arc<Pod>| (Reverse(pod.priority()), pod.started.unwrap_or(attempt.now()));
     victims.sort_by_key(importance);
-    let protected = over_budget(view, &victims, |budget| budget.disruptions_allowed.into());
-    // Pods that a budget protects get the first chance to stay, and then those that a gang needs.
-    let mut in_turn: Vec<_> = protected.into_iter().zip(victims).collect();
-    let is_needed = |pod: &Pod| minds_gangs && view.cluster.is_needed_by_gang(pod, node);
-    in_turn.sort_by_cached_key(|(protected, pod)| (!protected, !is_needed(pod)));
-    let (protected, mut victims): (Vec<_>, Vec<_>) = in_turn.into_iter().unzip();
+    let violations = over_budget(attempt, &victims, |budget| budget.disruptions_allowed.into());
+    // Pods that a budget covers get the first chance to stay, and then those that a policy prefers.
+    let mut in_turn: Vec<_> = violations.into_iter().zip(victims).collect();
+    let is_preferred = |pod: &Pod| policies.iter().any(|it| it.spares_first(attempt, node, pod));
+    in_turn.sort_by_cached_key(|(violates, pod)| (!violates, !is_preferred(pod)));
+    let (violations, mut victims): (Vec<_>, Vec<_>) = in_turn.into_iter().unzip();
 
-    let (mut doomed, mut budget_violations) = (0, 0);
-    for protected in protected {
-        let pod = victims.remove(doomed);
+    let (mut confirmed, mut budget_violations) = (0, 0);
+    for violates in violations {
+        let pod = victims.remove(confirmed);
         if !attempt.fits_without(node, &victims)? {
-            victims.insert(doomed, pod);
-            doomed += 1;
-            budget_violations += usize::from(protected);
+            victims.insert(confirmed, pod);
+            confirmed += 1;
+            budget_violations += usize::from(violates);
         }
     }
     if victims.is_empty() {
-        return Err(PluginError::new(format!(
-            "expected at least one victim pod on node {:?}",
-            view.node(node).name
-        )));
+        let node = &attempt.view().node(node).name;
+        return Err(PluginError::new(format!("expected at least one victim pod on node {node:?}")));
     }
     victims.sort_by_key(importance);
-    if restraint.enforces_budgets {
-        // Only now is it known who goes. A pod that is leaving already has drawn its share.
-        let staying: Vec<_> =
-            victims.iter().filter(|victim| !victim.terminating).cloned().collect();
-        if over_budget(view, &staying, |budget| view.cluster.draws.allowance(budget, attempt.now()))
-            .contains(&true)
-        {
-            return Ok(forbidden(attempt, BREAKS_BUDGET));
-        }
-    }
-    let broken_gangs = if minds_gangs { view.cluster.gangs_broken_by(&victims) } else { 0 };
-    Ok(NodeStatus::Candidate(Candidate { node, victims, budget_violations, broken_gangs }))
+    Ok(Candidate::new(node, victims).violating(budget_violations))
 }
 
 fn forbidden(attempt: &Attempt<'_>, reason: &str) -> NodeStatus {
-    NodeStatus::StillUnfit(vec![attempt.object("DefaultPreemption", reason)])
-}
-
-/// For each pod, whether evicting it after those before it would overdraw a disruption budget.
-fn over_budget(view: View<'_>, pods: &[Arc<Pod>], allowance: impl Fn(&Budget) -> i64) -> Vec<bool> {
-    let mut drawn: Vec<&Budget> = Vec::new();
-    let overdraws = |pod: &Arc<Pod>| {
-        let covering =
-            view.cluster.objects.budgets_in(&pod.key.namespace).filter(|budget| budget.covers(pod));
-        covering.fold(false, |overdrawn, budget| {
-            drawn.push(budget);
-            let draws = drawn.iter().filter(|other| std::ptr::eq(**other, budget)).count();
-            overdrawn || draws as i64 > allowance(budget)
-        })
-    };
-    // A gang's members draw on the budgets together.
-    let earlier = &view.cluster.gangs.doomed;
-    let mut verdicts: Vec<_> = earlier.iter().chain(pods).map(overdraws).collect();
-    verdicts.drain(..earlier.len());
-    verdicts
+    NodeStatus::StillUnfit(vec![attempt.rejection("DefaultPreemption", reason)])
 }

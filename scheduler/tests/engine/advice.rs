@@ -1,6 +1,9 @@
 //! What the report says would let a pod in, and that doing as it says does.
 
-use berth_scheduler::Kind;
+use berth_scheduler::{
+    ExtensionPoint, Kind, NodeId, Plugin, PluginError, Pod, PreFilter, Registry, Severity, Sieve,
+    View,
+};
 use rand::{RngExt, SeedableRng, seq::IndexedRandom};
 use rand_pcg::Pcg64Mcg;
 use serde_json::Value;
@@ -375,34 +378,110 @@ fn require(mut pod: Manifest, old: &str, new: Option<(&str, &str)>) -> Manifest 
     pod
 }
 
+/// Leaves the filters only the nodes with solid-state disks, and has no filter of its own.
+struct SolidState;
+
+impl Plugin for SolidState {
+    fn pre_filter(&mut self, _: &Pod, view: View<'_>) -> Result<PreFilter, PluginError> {
+        let is_solid = |node: &NodeId| view.node(*node).labels().get("disk") == Some("ssd");
+        Ok(PreFilter::Only(view.nodes().iter().filter(is_solid).collect()))
+    }
+}
+
+/// As the last filter it rejects the nodes that passed all others, so the pod's message counts them.
+struct CountOpen;
+
+impl Plugin for CountOpen {
+    fn filter(&self, _: &Pod, _: View<'_>, sieve: &mut Sieve<'_>) -> Result<(), PluginError> {
+        sieve.reject_if(Severity::Unresolvable, "open", |_| true);
+        Ok(())
+    }
+}
+
+fn start(profile: &Manifest, objects: &[Manifest]) -> Cluster {
+    let mut registry = Registry::default();
+    registry.add("SolidState", &[ExtensionPoint::PreFilter], |_| Ok(SolidState));
+    registry.add("CountOpen", &[ExtensionPoint::Filter], |_| Ok(CountOpen));
+    Cluster::new(registry, 0).given(profile.clone(), objects.to_vec())
+}
+
+/// A profile with some filters left out and others added. The pod may join a gang that has started.
+fn some_profile(seed: u64, objects: &mut Vec<Manifest>, pod: &mut Manifest) -> Manifest {
+    let random = &mut Pcg64Mcg::seed_from_u64(!seed);
+    let mut profile = profile();
+    for filter in ["TaintToleration", "NodePorts", "InterPodAffinity", "PodTopologySpread"] {
+        if random.random_bool(0.1) {
+            profile = profile.disabling(["multiPoint", "filter"].choose(random).unwrap(), filter);
+        }
+    }
+    if random.random_bool(0.15) {
+        profile = profile.enabling("SolidState");
+    }
+    if random.random_bool(0.15) {
+        let zoned = json!({"matchExpressions": [{"key": ZONE, "operator": "Exists"}]});
+        let added = json!({"addedAffinity": {REQUIRED: {"nodeSelectorTerms": [zoned]}}});
+        profile = profile.configuring("NodeAffinity", added);
+    }
+    if random.random_bool(0.3) {
+        const MEMBER: &str = "scheduling.x-k8s.io/pod-group=g";
+        let confined = json!({"annotations": {"scheduling.berth.dev/required-topology": ZONE}});
+        objects.push(manifest::object(Kind::PodGroup, "default/g").metadata(confined));
+        objects.push(manifest::pod("first").labelled(MEMBER).on("n0"));
+        *pod = pod.clone().labelled(MEMBER);
+        profile = profile.enabling("Coscheduling");
+    }
+    profile
+}
+
 #[test]
-fn following_advice_opens_exactly_as_many_nodes_as_it_says() {
+fn following_advice_opens_as_many_nodes_to_a_real_attempt_as_it_says() {
     let (mut followed, mut pending, mut unadvised) = (0, 0, 0);
-    for seed in 0..500 {
-        let (objects, pod) = some_cluster(seed);
-        let mut cluster = given(profile(), objects.clone());
+    for seed in 0..600 {
+        let (mut objects, mut pod) = some_cluster(seed);
+        let spec = some_profile(seed, &mut objects, &mut pod);
+        let mut cluster = start(&spec, &objects);
         let said = advice(cluster.when(pod.clone()));
-        pending += cluster.report().pending_pods;
-        unadvised += cluster.report().pending_pods * u32::from(said.is_empty());
+        if spec == profile() {
+            pending += cluster.report().pending_pods;
+            unadvised += cluster.report().pending_pods * u32::from(said.is_empty());
+        }
         for (sentence, promise) in said.iter().filter_map(|line| line.split_once(" would open ")) {
             let mut objects = objects.clone();
             let changed = follow(sentence, &mut objects, pod.clone());
-            let mut cluster = given(profile(), objects);
-            let open = cluster
-                .engine
-                .explain(cluster.now, SCHEDULER, changed.decode().as_pod().unwrap())
-                .unwrap()
-                .ranking;
+            let mut counting = start(&spec.clone().enabling("CountOpen"), &objects);
+            let message = counting.when(changed.clone()).message("p").unwrap();
+            let count = promise.split(' ').next().unwrap();
             assert!(
-                promise.starts_with(&format!("{} node", open.len())),
-                "seed {seed}: {sentence} would open {promise}: {open:?}"
+                message.contains(&format!(" {count} open")),
+                "seed {seed}: {sentence} would open {promise} {message}"
             );
-            cluster.when(changed).then(Bound);
+            start(&spec, &objects).when(changed).then(Bound);
             followed += 1;
         }
     }
     assert!(
         followed > 300 && unadvised * 20 < pending,
-        "{followed} followed; {unadvised} of {pending} pods got none"
+        "{followed} followed; {unadvised} of {pending} pods got none under the default profile"
     );
+}
+
+#[test]
+fn an_explanation_agrees_with_a_real_attempt() {
+    let mut placed = 0;
+    for seed in 0..300 {
+        let (mut objects, mut pod) = some_cluster(seed);
+        let spec = some_profile(seed, &mut objects, &mut pod);
+        let (mut cluster, object) = (start(&spec, &objects), pod.decode());
+        let about = cluster.engine.explain(cluster.now, SCHEDULER, object.as_pod().unwrap());
+        let about = about.unwrap();
+        match cluster.when(pod).pod("p").node_name() {
+            Some(node) => {
+                let own = about.ranking.iter().find(|ranked| ranked.node == node);
+                assert_eq!(own.map(|it| it.total), Some(about.ranking[0].total), "seed {seed}");
+                placed += 1;
+            }
+            None => assert_eq!(about.message.as_deref(), cluster.message("p"), "seed {seed}"),
+        }
+    }
+    assert!((30..270).contains(&placed), "{placed} pods were placed");
 }

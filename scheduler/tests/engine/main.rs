@@ -3,6 +3,8 @@
 mod advice;
 mod agreement;
 mod binding;
+mod budget;
+mod custom_plugins;
 mod devices;
 mod dry_run;
 mod evaluator;
@@ -10,17 +12,23 @@ mod extenders;
 mod faults;
 mod gangs;
 mod hints;
+mod kinds;
 mod memory;
 mod placement;
 mod preemption;
 mod queue;
+mod rejections;
 mod report;
 mod resources;
 mod restraint;
 mod rules;
 mod scoring;
 mod sharing;
+mod simulation;
 #[allow(dead_code, unused_imports, reason = "no single test needs every builder")]
 mod support;
 mod topology;
 mod volumes;
+
+// For the built-in plugin that `custom_plugins` compiles into this crate, whose paths start at `crate`.
+use berth_scheduler::*;

@@ -7,10 +7,11 @@
 //! next version tells what became of it, and until then a plan stands even if its pods are gone:
 //! the write may still land.
 
-use std::{collections::VecDeque, sync::Arc};
+use std::sync::Arc;
 
 use crate::{
-    ObjectKey,
+    Kind, ObjectKey,
+    cluster::ObjectChange,
     intern::Map,
     object::devices::{Allocation, DeviceId, ResourceClaim},
 };
@@ -20,11 +21,6 @@ pub(crate) struct Ledger {
     /// How many allocations and plans have each device. Only other schedulers make that exceed 1.
     taken: Map<DeviceId, u32>,
     holds: Map<ObjectKey, Hold>,
-    /// The claims whose holds have loosened since waiting pods were last told, and whether that
-    /// freed a device.
-    news: VecDeque<(ObjectKey, bool)>,
-    /// Whether the change to a claim that waiting pods are being told of freed a device.
-    freed: bool,
 }
 
 /// An allocation that is yet to be written.
@@ -64,11 +60,6 @@ impl Ledger {
         self.holds.get(claim)?.writer.as_ref()
     }
 
-    /// Whether the change to a claim that is being announced freed a device.
-    pub(crate) fn just_freed_a_device(&self) -> bool {
-        self.freed
-    }
-
     /// Lets a pod hold a claim, with a plan if and only if that has no allocation.
     pub(crate) fn hold(&mut self, claim: &ObjectKey, pod: &ObjectKey, plan: Option<Plan>) {
         self.take(plan.as_ref().map(|plan| &plan.allocation));
@@ -77,11 +68,16 @@ impl Ledger {
         hold.plan = hold.plan.take().or(plan);
     }
 
-    pub(crate) fn let_go(&mut self, claim: &ObjectKey, pod: &ObjectKey) {
+    pub(crate) fn let_go(
+        &mut self,
+        claim: &ObjectKey,
+        pod: &ObjectKey,
+        changes: &mut Vec<ObjectChange>,
+    ) {
         let Some(hold) = self.holds.get_mut(claim) else { return };
         hold.pods.retain(|other| other != pod);
         if let Some(freed) = self.end_if_idle(claim) {
-            self.news.push_back((claim.clone(), freed));
+            changes.extend(loosened(claim.clone(), freed));
         }
     }
 
@@ -90,40 +86,38 @@ impl Ledger {
     }
 
     /// Stops waiting for the writes that were made for some pods, as they will not land.
-    pub(crate) fn forget_writes(&mut self, is_lost: impl Fn(&ObjectKey) -> bool) {
+    pub(crate) fn forget_writes(
+        &mut self,
+        is_lost: impl Fn(&ObjectKey) -> bool,
+    ) -> Vec<ObjectChange> {
         let lost = self.holds.iter_mut().filter_map(|(claim, hold)| {
             hold.writer.take_if(|pod| is_lost(pod)).map(|_| claim.clone())
         });
         let mut claims: Vec<_> = lost.collect();
         claims.sort_unstable();
-        for claim in claims {
+        let end = |claim| {
             let freed = self.end_if_idle(&claim) == Some(true);
-            self.news.push_back((claim, freed));
-        }
+            loosened(claim, freed)
+        };
+        claims.into_iter().flat_map(end).collect()
     }
 
-    /// The next claim to announce, although its object has not changed.
-    pub(crate) fn next_news(&mut self) -> Option<ObjectKey> {
-        let (claim, freed) = self.news.pop_front()?;
-        self.freed = freed;
-        Some(claim)
-    }
-
+    /// Follows a claim's new version, and returns whether that freed a device.
     pub(super) fn update(
         &mut self,
         key: &ObjectKey,
         old: Option<&Arc<ResourceClaim>>,
         new: Option<&Arc<ResourceClaim>>,
-    ) {
+    ) -> bool {
         let [before, after] = [old, new].map(|claim| claim?.allocation.as_deref());
         self.take(after);
-        self.freed = self.give_back(before);
-        let Some(hold) = self.holds.get_mut(key) else { return };
+        let mut freed = self.give_back(before);
+        let Some(hold) = self.holds.get_mut(key) else { return freed };
         hold.writer = None;
         let is_replaced = old.map(|claim| &claim.uid) != new.map(|claim| &claim.uid);
         let plan = hold.plan.take_if(|_| is_replaced || after.is_some());
-        self.freed |= self.give_back(plan.as_ref().map(|plan| &plan.allocation));
-        self.freed |= self.end_if_idle(key) == Some(true);
+        freed |= self.give_back(plan.as_ref().map(|plan| &plan.allocation));
+        freed | (self.end_if_idle(key) == Some(true))
     }
 
     /// Ends a hold that neither a pod nor a write needs, and tells whether that freed a device.
@@ -150,4 +144,10 @@ impl Ledger {
         }
         freed
     }
+}
+
+/// What waiting pods must be told when a pod or a write no longer holds a claim.
+fn loosened(claim: ObjectKey, freed_a_device: bool) -> impl Iterator<Item = ObjectChange> {
+    let freed = freed_a_device.then_some(ObjectChange::DevicesFreed);
+    [ObjectChange::Object(Kind::ResourceClaim, claim)].into_iter().chain(freed)
 }

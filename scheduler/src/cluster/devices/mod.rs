@@ -9,7 +9,7 @@ pub(crate) use self::{
     ledger::{Ledger, Plan},
     stock::{Shelf, Stock},
 };
-use super::{Objects, View};
+use super::{ObjectChange, Objects, View};
 use crate::{
     Kind, Symbol,
     object::{
@@ -26,13 +26,20 @@ pub(crate) struct Devices {
 
 impl Devices {
     /// Follows a record that has been added, changed or dropped.
-    pub(super) fn update(&mut self, old: Option<&Record>, new: Option<&Record>) {
+    pub(super) fn update(
+        &mut self,
+        old: Option<&Record>,
+        new: Option<&Record>,
+        changes: &mut Vec<ObjectChange>,
+    ) {
         match new.or(old) {
-            Some(Record::ResourceSlice(_)) if old != new => {
+            Some(Record::ResourceSlice(_)) => {
                 self.stock.update(old.and_then(as_slice), new.and_then(as_slice))
             }
-            Some(Record::ResourceClaim(claim)) if old != new => {
-                self.ledger.update(&claim.key, old.and_then(as_claim), new.and_then(as_claim))
+            Some(Record::ResourceClaim(claim)) => {
+                let freed =
+                    self.ledger.update(&claim.key, old.and_then(as_claim), new.and_then(as_claim));
+                changes.extend(freed.then_some(ObjectChange::DevicesFreed));
             }
             _ => {}
         }

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::{Referrer, Storage};
 use crate::{
     Kind, NodeId, ObjectKey, Symbol, View,
-    cluster::Cluster,
+    cluster::{Cluster, ObjectChange},
     intern::Map,
     object::{
         Record,
@@ -144,6 +144,7 @@ impl Cluster {
         key: &ObjectKey,
         old: Option<&Record>,
         new: Option<&Record>,
+        changes: &mut Vec<ObjectChange>,
     ) {
         use Record::{PersistentVolume, PersistentVolumeClaim};
         let same_disk = match old.zip(new) {
@@ -177,7 +178,7 @@ impl Cluster {
         for node in indirect {
             let name = Arc::from(self.node(node).name());
             let key = ObjectKey { namespace: self.storage.no_namespace.clone(), name };
-            self.storage.news.push_back((Kind::CSINode, key));
+            changes.push(ObjectChange::Object(Kind::CSINode, key));
         }
     }
 }

@@ -10,15 +10,10 @@
 mod attached;
 mod groups;
 
-use std::{
-    cell::OnceCell,
-    collections::{BTreeMap, VecDeque},
-    hash::Hash,
-    sync::Arc,
-};
+use std::{cell::OnceCell, collections::BTreeMap, hash::Hash, sync::Arc};
 
 use self::{attached::Attached, groups::Groups};
-use super::{Cluster, NodeCounts, NodeId};
+use super::{Cluster, NodeCounts, NodeId, ObjectChange};
 use crate::{
     Kind, ObjectKey, Symbol,
     intern::Map,
@@ -50,8 +45,6 @@ pub(crate) struct Storage {
     referrers: Groups<Arc<str>, Referrer>,
     /// By node. An entry is dropped when anything changes that it was worked out from.
     attached: Vec<OnceCell<Attached>>,
-    /// Objects that are as they were, but now mean something else to a waiting pod.
-    news: VecDeque<(Kind, ObjectKey)>,
     /// The namespace of cluster-scoped objects.
     no_namespace: Symbol,
 }
@@ -125,10 +118,8 @@ impl Cluster {
         key: &ObjectKey,
         old: Option<&Record>,
         new: Option<&Record>,
+        changes: &mut Vec<ObjectChange>,
     ) {
-        if old == new {
-            return;
-        }
         for (record, member) in [(old, false), (new, true)] {
             record.into_iter().for_each(|record| self.storage.index(record, member));
         }
@@ -136,9 +127,9 @@ impl Cluster {
             && let Some(claim) = &old.claim
         {
             // The volume may have been all that the claim could have.
-            self.storage.news.push_back((Kind::PersistentVolumeClaim, claim.key.clone()));
+            changes.push(ObjectChange::Object(Kind::PersistentVolumeClaim, claim.key.clone()));
         }
-        self.forget_attached_after(key, old, new);
+        self.forget_attached_after(key, old, new, changes);
     }
 }
 
@@ -192,12 +183,12 @@ impl Storage {
     }
 
     /// Ends a promise, whether it was kept or not.
-    pub(crate) fn release(&mut self, promise: &Promise) {
+    pub(crate) fn release(&mut self, promise: &Promise, changes: &mut Vec<ObjectChange>) {
         self.set_promise(promise, false);
-        self.news.push_back((Kind::PersistentVolumeClaim, promise.claim.clone()));
+        changes.push(ObjectChange::Object(Kind::PersistentVolumeClaim, promise.claim.clone()));
         if let Supply::Volume(name) = &promise.supply {
             let key = ObjectKey { namespace: self.no_namespace.clone(), name: name.clone() };
-            self.news.push_back((Kind::PersistentVolume, key));
+            changes.push(ObjectChange::Object(Kind::PersistentVolume, key));
         }
     }
 
@@ -206,11 +197,6 @@ impl Storage {
         if let Supply::Volume(name) = &promise.supply {
             self.promised_volumes.set(name, (), stands);
         }
-    }
-
-    /// The next object that waiting pods should be told of as if it had changed.
-    pub(crate) fn take_news(&mut self) -> Option<(Kind, ObjectKey)> {
-        self.news.pop_front()
     }
 
     pub(super) fn count(&mut self, node: NodeId, mounts: &Mounts, sign: i32) {

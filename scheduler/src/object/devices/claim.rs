@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize, de::IgnoredAny};
 
 use super::{Config, DeviceId, DeviceSelector, QualifiedName, Unknown};
 use crate::{
-    Kind, Object, ObjectKey, Pod, Symbol,
-    object::{Decode, List, Meta, NodeSelector, Record, list::or_default},
+    ObjectKey, Pod, Symbol,
+    object::{Decode, List, Meta, NodeSelector, list::or_default},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -104,15 +104,6 @@ impl Request {
 impl ResourceClaim {
     pub(crate) fn is_reserved_for(&self, pod: &Pod) -> bool {
         self.reserved_for.iter().any(|consumer| consumer.is(pod))
-    }
-
-    pub(crate) fn into_object(self) -> Object {
-        Object {
-            kind: Kind::ResourceClaim,
-            resource_version: String::new(),
-            key: self.key.clone(),
-            record: Record::ResourceClaim(Arc::new(self)),
-        }
     }
 }
 

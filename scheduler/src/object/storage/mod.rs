@@ -12,8 +12,6 @@ mod disk;
 mod mounts;
 mod volume;
 
-use std::sync::Arc;
-
 pub(crate) use self::{
     claim::{Claim, RawClaim},
     csi::{
@@ -24,8 +22,8 @@ pub(crate) use self::{
     mounts::{ClaimUse, Mounts, RawMount},
     volume::{ClaimRef, RawVolume, Volume, ZONE_LABELS},
 };
-use super::{Kind, Meta, Object, Record};
-use crate::{ObjectKey, Symbol};
+use super::Meta;
+use crate::Symbol;
 
 /// On a claim, the node for which its volume is to be provisioned.
 pub(crate) const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
@@ -46,28 +44,6 @@ impl Flavour {
             class: annotated.map_or(class, Symbol::from),
             is_block: mode == "Block",
             attributes_class,
-        }
-    }
-}
-
-impl From<Claim> for Object {
-    fn from(claim: Claim) -> Self {
-        Self {
-            kind: Kind::PersistentVolumeClaim,
-            resource_version: claim.version.to_string(),
-            key: claim.key.clone(),
-            record: Record::PersistentVolumeClaim(Arc::new(claim)),
-        }
-    }
-}
-
-impl From<Volume> for Object {
-    fn from(volume: Volume) -> Self {
-        Self {
-            kind: Kind::PersistentVolume,
-            resource_version: volume.version.to_string(),
-            key: ObjectKey::new("", &volume.name),
-            record: Record::PersistentVolume(Arc::new(volume)),
         }
     }
 }

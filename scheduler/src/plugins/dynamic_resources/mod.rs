@@ -29,9 +29,9 @@ use crate::{
     Advice, Attempt, Change, Halt, Kind, NodeId, NodeSet, Placement, Plugin, PluginError, Pod,
     PostFilter, PreFilter, Profile, Progress, Resumed, Severity, Sieve, Symbol, View,
     cluster::Plan,
-    framework::counted,
     intern::Map,
     object::devices::{Amount, ResourceClaim},
+    text::counted,
 };
 
 const NAME: &str = "DynamicResources";
@@ -281,16 +281,16 @@ impl Plugin for DynamicResources {
                 matches!(kind, Kind::DeviceClass | Kind::ResourceClaim | Kind::ResourceSlice)
             }
             Change::NodeUpdated { old, new, .. } => old.labels != new.labels,
+            Change::DevicesFreed => true,
             _ => change.is_of_node_or_self(),
         }
     }
 
-    fn may_be_cured_by(&self, pod: &Pod, view: View<'_>, change: &Change<'_>) -> bool {
+    fn may_be_cured_by(&self, pod: &Pod, _: View<'_>, change: &Change<'_>) -> bool {
         match change {
             Change::Object { kind: Kind::ResourceClaim, key } => {
                 let is_named = || pod.claims.iter().any(|claim| claim.name() == Some(&key.name));
-                view.devices().ledger.just_freed_a_device()
-                    || key.namespace == pod.key.namespace && is_named()
+                key.namespace == pod.key.namespace && is_named()
             }
             Change::OwnUpdate { old } => old.claims != pod.claims,
             _ => true,

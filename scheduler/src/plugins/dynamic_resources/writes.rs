@@ -51,7 +51,9 @@ pub(super) fn advance(
     }
 
     let Some(claim) = claims.into_iter().find(|claim| !claim.is_reserved_for(pod)) else {
-        keys_of(pod).for_each(|key| placement.cluster.devices.ledger.let_go(&key, &pod.key));
+        keys_of(pod).for_each(|key| {
+            placement.cluster.devices.ledger.let_go(&key, &pod.key, &mut placement.output.changes)
+        });
         return Ok(Progress::Done);
     };
     let key = claim.key.clone();
@@ -105,7 +107,7 @@ pub(super) fn withdraw(placement: &mut Placement<'_>) {
                 ..ApiRequest::merge_patch(path(&key) + "/status", body)
             });
         }
-        placement.cluster.devices.ledger.let_go(&key, &pod.key);
+        placement.cluster.devices.ledger.let_go(&key, &pod.key, &mut placement.output.changes);
     }
 }
 

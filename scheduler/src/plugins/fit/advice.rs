@@ -2,9 +2,9 @@
 
 use super::Fit;
 use crate::{
-    Advice, NodeId, Pod, Symbol, View,
-    framework::{Remedy, counted, listed},
-    object::{CPU, Shape, is_extended},
+    Advice, NodeId, Pod, Remedy, Symbol, View,
+    object::{CPU, is_extended},
+    text::{counted, listed},
 };
 
 const MIB: i64 = 1 << 20;
@@ -59,10 +59,10 @@ impl Fit {
         }
 
         for (resource, asked) in self.checked(pod) {
-            if view.cluster.room.column(resource).is_none() {
+            if view.cluster.resources.column(resource).is_none() {
                 let offered = view
                     .cluster
-                    .room
+                    .resources
                     .resources()
                     .filter(|other| strsim::osa_distance(other, resource) <= 3);
                 let nearest =
@@ -113,14 +113,6 @@ impl Fit {
             .iter()
             .map(|(resource, amount)| format!("{resource}={}", written(resource, *amount)));
         let phrase = format!("requesting at most {}", listed(phrases));
-        let mut shape = Shape::clone(&pod.shape);
-        shape.requests.actual = shape
-            .requests
-            .actual
-            .iter()
-            .map(|(name, amount)| (name.clone(), amount))
-            .chain(cuts)
-            .collect();
-        advice.suggest(Remedy::recreate(phrase, shape));
+        advice.suggest(Remedy::request(phrase, cuts));
     }
 }

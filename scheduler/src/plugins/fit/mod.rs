@@ -79,7 +79,7 @@ impl Plugin for Fit {
     }
 
     fn filter(&self, pod: &Pod, view: View<'_>, sieve: &mut Sieve<'_>) -> Result<(), PluginError> {
-        let room = &view.cluster.room;
+        let room = &view.cluster.resources;
         sieve.narrow_also(Severity::Resolvable, "Too many pods", |nodes| match view.overlay {
             Some(_) => nodes.retain(|node| view.free_pod_slots(node) > 0),
             None => keep_at_least(&room.pods.free, 1, nodes),

@@ -55,7 +55,7 @@ pub(in crate::plugins) fn scored_column<'a>(
 ) -> Option<(&'a Column, f64)> {
     let request = requests.get(resource);
     let counts = request > 0 || [&*CPU, &*MEMORY, &*EPHEMERAL_STORAGE].contains(&resource);
-    Some((view.cluster.room.column(resource).filter(|_| counts)?, request as f64))
+    Some((view.cluster.resources.column(resource).filter(|_| counts)?, request as f64))
 }
 
 pub(super) struct Term<'a> {

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::{InterPodAffinity, is_shunned_by, shuns, terms};
 use crate::{
-    Advice, NodeId, Pod, Symbol, View,
-    framework::{Remedy, counted, listed},
+    Advice, NodeId, Pod, Remedy, Symbol, View,
     object::{Role, Shape},
+    text::{counted, listed},
 };
 
 /// Naming more pods than this helps nobody, and finding them all could take long.

@@ -1,4 +1,4 @@
-//! Draws pods to the topology domains of some pods, and keeps them out of those of others.
+//! PendingDisruptions pods to the topology domains of some pods, and keeps them out of those of others.
 //!
 //! Rules hold both ways: the pod's terms are matched against the placed pods, and theirs against it.
 
@@ -150,7 +150,7 @@ impl InterPodAffinity {
 
 impl Plugin for InterPodAffinity {
     fn pre_filter(&mut self, pod: &Pod, view: View<'_>) -> Result<PreFilter, PluginError> {
-        let (census, objects) = (&view.cluster.census, &view.cluster.objects);
+        let (counts, objects) = (&view.cluster.selector_counts, &view.cluster.objects);
         [&mut self.partners, &mut self.shunned, &mut self.shunning]
             .into_iter()
             .for_each(Vec::clear);
@@ -159,17 +159,17 @@ impl Plugin for InterPodAffinity {
             self.partners.extend(
                 terms(pod, Role::Attracts).map(|term| DomainCounts::new(view, &term.topology_key)),
             );
-            census.count(&query, objects, |pods| {
+            counts.count(&query, objects, |pods| {
                 self.partners.iter_mut().for_each(|it| it.add(pods, 1))
             });
             self.partner_total = self.partners.iter().flat_map(|partners| &partners.counts).sum();
         }
         for term in terms(pod, Role::Repels) {
             let shunned = DomainCounts::among(&mut self.shunned, view, &term.topology_key);
-            census.count(&query(term), objects, |pods| shunned.add(pods, 1));
+            counts.count(&query(term), objects, |pods| shunned.add(pods, 1));
         }
         for (term, holders) in
-            census.terms_about(pod, objects).filter(|(term, _)| term.role == Role::Repels)
+            counts.terms_about(pod, objects).filter(|(term, _)| term.role == Role::Repels)
         {
             let shunning = DomainCounts::among(&mut self.shunning, view, &term.topology_key);
             shunning.add(holders, 1);
@@ -219,18 +219,18 @@ impl Plugin for InterPodAffinity {
         view: View<'_>,
         _: &NodeSet,
     ) -> Result<PreScore, PluginError> {
-        let (census, objects) = (&view.cluster.census, &view.cluster.objects);
+        let (counts, objects) = (&view.cluster.selector_counts, &view.cluster.objects);
         self.weights.clear();
         for term in &pod.shape.pod_terms {
             if let Role::Prefers(weight) = term.role {
                 let weights = DomainCounts::among(&mut self.weights, view, &term.topology_key);
-                census.count(&query(term), objects, |pods| weights.add(pods, weight));
+                counts.count(&query(term), objects, |pods| weights.add(pods, weight));
             }
         }
         if self.weights.is_empty() && self.ignores_preferences_of_others {
             return Ok(PreScore::Skip);
         }
-        for (term, holders) in census.terms_about(pod, objects) {
+        for (term, holders) in counts.terms_about(pod, objects) {
             let weight = match term.role {
                 Role::Prefers(weight) => weight,
                 Role::Attracts => self.hard_affinity_weight,
@@ -260,6 +260,7 @@ impl Plugin for InterPodAffinity {
             Change::NodeUpdated { old, new, .. } => old.labels != new.labels,
             Change::PodUpdated { old, new, .. } => old.labels != new.labels,
             Change::Object { kind, .. } => *kind == Kind::Namespace,
+            Change::DevicesFreed => false,
             _ => true,
         }
     }

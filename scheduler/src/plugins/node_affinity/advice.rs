@@ -1,9 +1,9 @@
 //! Which requirements keep a pod off the nodes that come closest, and what may have been meant.
 
 use crate::{
-    Advice, Node, NodeSet, Pod, View,
-    framework::{Remedy, counted, listed},
+    Advice, Node, NodeSet, Pod, Remedy, View,
     object::{NodeSelector, NodeTerm, Operator, Requirement, Shape},
+    text::{counted, listed},
 };
 
 pub(super) fn advise(

@@ -12,7 +12,7 @@ use self::rule::{Rule, Verdicts};
 use crate::{
     Advice, Change, NodeSet, Plugin, PluginError, Pod, PreFilter, PreScore, Profile, Scores,
     Severity, Sieve, View,
-    framework::{counted, listed},
+    text::{counted, listed},
 };
 
 pub(super) struct Rules {
@@ -134,7 +134,7 @@ impl Plugin for Rules {
             Change::PodAdded { .. } | Change::PodUpdated { .. } | Change::PodRemoved { .. } => {
                 self.rules.iter().any(Rule::reads_pods)
             }
-            Change::NodeRemoved { .. } | Change::Object { .. } => false,
+            Change::NodeRemoved { .. } | Change::Object { .. } | Change::DevicesFreed => false,
         }
     }
 
@@ -148,7 +148,9 @@ impl Plugin for Rules {
             | Change::PodAdded { node, .. }
             | Change::PodUpdated { node, .. }
             | Change::PodRemoved { node, .. } => node,
-            Change::NodeRemoved { .. } | Change::Object { .. } => return false,
+            Change::NodeRemoved { .. } | Change::Object { .. } | Change::DevicesFreed => {
+                return false;
+            }
         };
         let could_preempt = view.cluster.lowest_priority[node] < pod.priority();
         self.rules

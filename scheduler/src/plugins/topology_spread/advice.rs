@@ -2,10 +2,10 @@
 
 use super::Limit;
 use crate::{
-    Advice, NodeId, Pod,
+    Advice, NodeId, Pod, Remedy,
     cluster::Domains,
-    framework::{Remedy, counted, listed},
     object::{Shape, SpreadConstraint},
+    text::{counted, listed},
 };
 
 impl Limit {

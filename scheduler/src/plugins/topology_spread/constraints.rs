@@ -9,6 +9,7 @@ use crate::{
     intern::Interned,
     object::{PodMatcher, Requirement, Selector, SpreadConstraint},
     plugins::as_record,
+    plugins::taint_toleration::keep_tolerated,
 };
 
 pub(super) const HOSTNAME: &str = "kubernetes.io/hostname";
@@ -120,7 +121,7 @@ impl Rule {
             view.keep_selected_by(&pod.shape, &mut nodes);
         }
         if self.constraint.honors_taints() {
-            view.keep_tolerated_by(&pod.shape, &mut nodes);
+            keep_tolerated(pod, view, &mut nodes);
         }
         nodes
     }
@@ -129,7 +130,7 @@ impl Rule {
     pub(super) fn count(&self, view: View<'_>, read: impl FnOnce(&NodeCounts)) {
         if self.pods.selector.as_ref().is_some_and(|selector| !selector.is_empty()) {
             let query = Query { matchers: smallvec![self.pods.clone()], counts_terminating: false };
-            view.cluster.census.count(&query, &view.cluster.objects, read);
+            view.cluster.selector_counts.count(&query, &view.cluster.objects, read);
         }
     }
 }

@@ -164,6 +164,7 @@ impl Plugin for TopologySpread {
                         | Kind::ReplicationController
                 )
             }
+            Change::DevicesFreed => false,
             _ => true,
         }
     }
@@ -187,6 +188,7 @@ impl Plugin for TopologySpread {
                 pod.shape.spread.is_empty() && key.namespace == pod.key.namespace
             }
             Change::OwnUpdate { old } => !old.schedules_like(pod),
+            Change::DevicesFreed => false,
         }
     }
 }

@@ -7,11 +7,11 @@ use super::{
 };
 use crate::{
     Advice, NodeSet, Pod, View,
-    framework::{counted, listed},
     object::{
         NodeSelector,
         storage::{Claim, ClaimUse, Class},
     },
+    text::{counted, listed},
 };
 
 pub(super) fn on_claims(pod: &Pod, view: View<'_>, advice: &mut Advice<'_>) {

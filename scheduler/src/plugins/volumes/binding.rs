@@ -106,7 +106,9 @@ impl Plugin for VolumeBinding {
 
     fn unreserve(&mut self, placement: &mut Placement<'_>) {
         if let Some(handover) = self.handovers.remove(&placement.pod.key) {
-            handover.promises().for_each(|promise| placement.cluster.storage.release(promise));
+            handover.promises().for_each(|promise| {
+                placement.cluster.storage.release(promise, &mut placement.output.changes)
+            });
         }
     }
 

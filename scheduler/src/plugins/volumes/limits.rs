@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{check_owner, not_found, uses};
 use crate::{
     Advice, Change, Kind, NodeSet, Plugin, PluginError, Pod, PreFilter, Severity, Sieve, View,
-    framework::counted, object::storage::Disk,
+    object::storage::Disk, text::counted,
 };
 
 #[derive(Default)]

@@ -2,8 +2,8 @@
 
 use super::{not_found, uses};
 use crate::{
-    Advice, Change, Kind, NodeSet, Plugin, PluginError, Pod, PreFilter, Severity, Sieve, View,
-    framework::Remedy, object::storage::ClaimUse,
+    Advice, Change, Kind, NodeSet, Plugin, PluginError, Pod, PreFilter, Remedy, Severity, Sieve,
+    View, object::storage::ClaimUse,
 };
 
 const DISK_TAKEN: &str = "node(s) had no available disk";

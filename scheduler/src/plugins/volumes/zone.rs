@@ -3,11 +3,11 @@
 use super::{not_found, uses};
 use crate::{
     Advice, Change, NodeSet, Plugin, PluginError, Pod, PreFilter, Severity, Sieve, Symbol, View,
-    framework::listed,
     object::{
         List, Operator, Requirement,
         storage::{ClaimUse, Volume, ZONE_LABELS},
     },
+    text::listed,
 };
 
 #[derive(Default)]

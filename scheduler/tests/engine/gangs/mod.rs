@@ -1,5 +1,6 @@
 //! Pods that start together or not at all.
 
+mod explain;
 mod faults;
 mod histories;
 mod placement;

@@ -79,6 +79,10 @@ impl Cluster {
     pub(crate) fn new(registry: Registry, seed: u64) -> Self {
         let mut options = Options::default();
         options.seed = seed;
+        Self::with_options(registry, options)
+    }
+
+    pub(crate) fn with_options(registry: Registry, options: Options) -> Self {
         Self {
             engine: Engine::new(registry.clone(), options),
             server: Server::default(),

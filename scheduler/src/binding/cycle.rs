@@ -1,0 +1,96 @@
+//! One pod between its chosen node and its binding.
+
+use std::{sync::Arc, time::Duration};
+
+use berth_crds::resolved::ExtensionPoint;
+
+use crate::{
+    Placement, Pod, Symbol, Ticket, Time,
+    framework::{PluginOutput, PluginSet},
+    state::State,
+};
+
+pub(super) struct BindingCycle {
+    /// As it was when its node was chosen.
+    pub(super) pod: Arc<Pod>,
+    pub(super) node: Symbol,
+    pub(super) stage: Stage,
+    /// When the current plugin's wait ends, if it has asked to wait.
+    pub(super) deadline: Option<Time>,
+    /// The request whose answer it awaits.
+    pub(super) ticket: Option<Ticket>,
+    /// Whether the cluster may have changed since the node was last checked.
+    pub(super) was_suspended: bool,
+    /// The revision of decisions at its start.
+    pub(super) since: u64,
+    pub(super) began: Time,
+    pub(super) decided_in: Duration,
+    /// The pod's attempts so far, and when it was first queued.
+    pub(super) history: (u32, Time),
+}
+
+#[derive(Clone, PartialEq)]
+pub(super) enum Stage {
+    /// At Permit or PreBind, with the plugin at this place there.
+    Plugin(ExtensionPoint, usize),
+    /// Past PreBind, and held until the pods that must be bound with it are.
+    Barrier,
+    Bind(Binder),
+}
+
+#[derive(Clone, PartialEq)]
+pub(super) enum Binder {
+    Default,
+    Plugin(Symbol),
+    Extender { ignorable: bool },
+}
+
+impl BindingCycle {
+    pub(super) fn new(pod: &Arc<Pod>, node: Symbol, decided_in: Duration, state: &State) -> Self {
+        let entry = state.schedulers.entry(pod);
+        Self {
+            pod: pod.clone(),
+            node,
+            stage: Stage::Plugin(ExtensionPoint::Permit, 0),
+            deadline: None,
+            ticket: None,
+            was_suspended: false,
+            since: state.revisions.decisions,
+            began: state.now,
+            decided_in,
+            history: entry.map_or((1, state.now), |entry| (entry.attempts, entry.arrived)),
+        }
+    }
+
+    /// Whether its binding has been sent, and so can no longer be called off.
+    pub(super) fn is_binding(&self) -> bool {
+        matches!(self.stage, Stage::Bind(_))
+    }
+
+    /// How long the whole attempt has taken.
+    pub(super) fn took(&self, now: Time) -> Duration {
+        self.decided_in + now.since(self.began)
+    }
+
+    /// Lets the plugins of the pod's profile act on its placement, and publishes what they did.
+    pub(super) fn with_plugins<T>(
+        &self,
+        state: &mut State,
+        call: impl FnOnce(&mut PluginSet, &mut Placement<'_>) -> T,
+    ) -> Option<T> {
+        let plugins = &mut state.schedulers.of_mut(&self.pod)?.framework.plugins;
+        let (cluster, mut output) = (&mut state.cluster, PluginOutput::default());
+        let placement =
+            &mut Placement { pod: &self.pod, node: &self.node, cluster, output: &mut output };
+        let answer = call(plugins, placement);
+        state.publish(output);
+        Some(answer)
+    }
+
+    /// Gives back all that the pod was given, and returns its latest version.
+    pub(super) fn undo(&self, state: &mut State) -> Option<Arc<Pod>> {
+        self.with_plugins(state, PluginSet::unreserve);
+        state.remove_from_node(&self.pod.key);
+        state.pods.latest(&self.pod.key).cloned()
+    }
+}

@@ -1,0 +1,379 @@
+//! Takes assumed pods through Permit, PreBind and Bind, or gives their room back.
+//!
+//! ```text
+//! start ─► Permit ─► PreBind ─► barrier ─► Bind ─► finish
+//!            └──────────┴──────────┴────────┴────► fail: Unreserve, and back to the queue
+//! ```
+//!
+//! An assumed pod counts on its node, so that later decisions see it. A plugin can suspend its cycle,
+//! and other pods are tried meanwhile. It stays assumed until the watch shows it bound or gone, or its
+//! cycle fails.
+
+mod cycle;
+mod gang_barrier;
+mod plugins;
+
+use std::{sync::Arc, time::Duration};
+
+use berth_crds::resolved::ExtensionPoint;
+
+use self::{
+    cycle::{Binder, BindingCycle, Stage},
+    gang_barrier::{GangBarrier, Ruling},
+    plugins::Run,
+};
+use crate::{
+    Effect, Nomination, Note, ObjectKey, Outcome, Pod, Rejection, Resumed, Symbol, Ticket, Time,
+    budget::WorkBudget,
+    framework::{Cycle, CycleInput, Halted, PluginSet},
+    intern::Map,
+    io::Purpose,
+    metrics::AttemptResult,
+    queue::{Cause, Failure, Hints, Retry},
+    state::State,
+};
+
+#[derive(Default)]
+pub(crate) struct Binding {
+    cycles: Map<ObjectKey, BindingCycle>,
+    barrier: GangBarrier,
+    /// For each node, the pod that was last assumed there, and when.
+    last_assumed: Map<Symbol, (ObjectKey, Time)>,
+}
+
+/// Questions.
+impl Binding {
+    pub(crate) fn has(&self, pod: &ObjectKey) -> bool {
+        self.cycles.contains_key(pod)
+    }
+
+    /// Whether the pod's binding has been sent.
+    pub(crate) fn is_binding(&self, pod: &ObjectKey) -> bool {
+        self.cycles.get(pod).is_some_and(BindingCycle::is_binding)
+    }
+
+    pub(crate) fn waits_at_permit(&self, pod: &ObjectKey) -> bool {
+        let stage = self.cycles.get(pod).map(|cycle| &cycle.stage);
+        matches!(stage, Some(Stage::Plugin(ExtensionPoint::Permit, _)))
+    }
+
+    pub(crate) fn last_assumed_on(&self, node: &Symbol) -> Option<&(ObjectKey, Time)> {
+        self.last_assumed.get(node)
+    }
+
+    /// When pods stop waiting at the barrier. Those that wait for a plugin are in the [`State`].
+    pub(crate) fn deadlines(&self) -> impl Iterator<Item = Time> {
+        self.barrier.deadlines()
+    }
+}
+
+/// What starts, resumes or ends a cycle.
+impl Binding {
+    /// Starts the cycle of a pod that has been assumed and reserved for.
+    pub(crate) fn start(
+        &mut self,
+        pod: &Arc<Pod>,
+        node: Symbol,
+        took: Duration,
+        state: &mut State,
+    ) {
+        self.last_assumed.insert(node.clone(), (pod.key.clone(), state.now));
+        self.barrier.expect(pod, state);
+        self.resume(BindingCycle::new(pod, node, took, state), Resumed::Start, state);
+    }
+
+    pub(crate) fn plugin_answered(
+        &mut self,
+        ticket: Ticket,
+        pod: &ObjectKey,
+        outcome: Outcome,
+        state: &mut State,
+    ) {
+        // Devices stay taken while their allocation may still land, even if the cycle has ended.
+        if matches!(outcome, Outcome::Gone | Outcome::Failed(_)) {
+            let changes = state.cluster.devices.ledger.forget_writes(|writer| writer == pod);
+            state.announce_objects(changes);
+        }
+        if let Some(cycle) = self.take_awaiting(pod, ticket) {
+            self.resume(cycle, Resumed::Answered(outcome), state);
+        }
+    }
+
+    pub(crate) fn bind_answered(
+        &mut self,
+        ticket: Ticket,
+        pod: &Arc<Pod>,
+        node: &Symbol,
+        outcome: Outcome,
+        state: &mut State,
+    ) {
+        if outcome == Outcome::Done {
+            let message = format!("Successfully assigned {} to {node}", pod.key);
+            state.outbox.record(Note::normal(pod, "Scheduled", "Binding", message));
+        }
+        // The watch is often faster than the answer, and has then ended the cycle.
+        let Some(mut cycle) = self.take_awaiting(&pod.key, ticket) else { return };
+        let cause = match outcome {
+            Outcome::Done => {
+                finish(&cycle, state);
+                return state.dequeue(pod, Some(node));
+            }
+            Outcome::Gone if matches!(cycle.stage, Stage::Bind(Binder::Plugin(_))) => {
+                "not found".into()
+            }
+            // The room stays taken until the watch tells what became of the pod.
+            Outcome::Gone => return self.put(cycle),
+            Outcome::Conflict => "conflict".into(),
+            Outcome::Failed(cause) => cause,
+        };
+        let message = match &cycle.stage {
+            Stage::Bind(Binder::Extender { ignorable: true })
+                if state.schedulers.entry(pod).is_some() =>
+            {
+                cycle.was_suspended = true;
+                return self.bind(cycle, state);
+            }
+            Stage::Bind(Binder::Extender { .. }) => cause,
+            Stage::Bind(Binder::Plugin(name)) => format!("running Bind plugin {name:?}: {cause}"),
+            _ => format!("running Bind plugin \"DefaultBinder\": {cause}"),
+        };
+        let nomination = self.barrier.nomination_after_failed_binding(pod, node, state);
+        fail(&cycle, Failure { nomination, ..Failure::error(message) }, state);
+    }
+
+    /// Ends a pod's cycle, if it has one, because the pod is seen on `node` or is gone.
+    pub(crate) fn end(&mut self, pod: &ObjectKey, node: Option<&Symbol>, state: &mut State) {
+        match self.take(pod, state) {
+            Some(cycle) if cycle.is_binding() && node == Some(&cycle.node) => finish(&cycle, state),
+            Some(cycle) => _ = cycle.with_plugins(state, PluginSet::unreserve),
+            None => {}
+        }
+    }
+
+    /// Rejects a pod that waits at Permit, in favour of a preemptor.
+    pub(crate) fn preempt(&mut self, pod: &ObjectKey, state: &mut State) {
+        let Some(cycle) = self.take(pod, state) else { return };
+        let plugins = state.schedulers.of(&cycle.pod).map(|scheduler| &scheduler.framework.plugins);
+        let plugin = match (plugins, &cycle.stage) {
+            (Some(it), Stage::Plugin(point, place)) => it.nth(*point, *place).map(|id| it.name(id)),
+            _ => None,
+        };
+        let rejection =
+            Rejection { plugin: plugin.cloned().unwrap_or_default(), reason: "preempted".into() };
+        // That plugin did not reject the pod, so its hints say nothing about when to try again.
+        fail(&cycle, rejected(rejection, Retry::AfterBackoff, state), state);
+    }
+
+    /// Resumes the cycles whose waits are over.
+    pub(crate) fn run_timers(&mut self, state: &mut State) {
+        while let Some(pod) = state.waiting_pods.pop_expired(state.now) {
+            if let Some(cycle) = self.cycles.remove(&pod) {
+                self.resume(cycle, Resumed::TimedOut, state);
+            }
+        }
+        self.settle(state);
+    }
+
+    /// Resumes the cycles for which a hint has come, and rules on those at the barrier. Each can
+    /// free room, and so bring the next hint.
+    pub(crate) fn settle(&mut self, state: &mut State) {
+        self.barrier.forget_mended(state);
+        loop {
+            while let Some(pod) = state.waiting_pods.pop_woken() {
+                let Some(cycle) = self.cycles.remove(&pod) else { continue };
+                if state.cluster.id(&cycle.node).is_some() {
+                    self.resume(cycle, Resumed::Changed, state);
+                } else {
+                    fail(
+                        &cycle,
+                        Failure::error(format!("node {:?} was deleted", cycle.node)),
+                        state,
+                    );
+                }
+            }
+            let open = self.barrier.open();
+            if open.iter().filter(|group| self.apply_ruling(group, state)).count() == 0 {
+                break;
+            }
+        }
+    }
+
+    /// Calls off the cycles of a profile whose plugins are about to go, unless they are binding.
+    pub(crate) fn cancel_profile(&mut self, name: &Symbol, state: &mut State) {
+        let is_wanted =
+            |it: &BindingCycle| it.pod.shape.scheduler_name == *name && !it.is_binding();
+        for key in self.pods_where(is_wanted) {
+            if let Some(pod) = self.take(&key, state).and_then(|cycle| cycle.undo(state)) {
+                state.activate(&pod);
+            }
+        }
+    }
+
+    /// Calls off every cycle. No more writes go out, and no answer will be heard.
+    pub(crate) fn stand_by(&mut self, state: &mut State) {
+        for key in self.pods_where(|_| true) {
+            self.take(&key, state).and_then(|cycle| cycle.undo(state));
+        }
+        self.barrier = GangBarrier::default();
+        let changes = state.cluster.devices.ledger.forget_writes(|_| true);
+        state.announce_objects(changes);
+    }
+
+    pub(crate) fn forget_node(&mut self, node: &Symbol) {
+        self.last_assumed.remove(node);
+    }
+}
+
+/// The stages.
+impl Binding {
+    fn resume(&mut self, mut cycle: BindingCycle, resumed: Resumed, state: &mut State) {
+        let has_changed = cycle.since != state.revisions.decisions
+            || state
+                .pods
+                .latest(&cycle.pod.key)
+                .is_none_or(|latest| !Arc::ptr_eq(latest, &cycle.pod));
+        match plugins::run(&mut cycle, resumed, state) {
+            Run::Suspended => self.put(cycle),
+            Run::Passed if self.barrier.holds(&cycle.pod, state) => {
+                self.put(BindingCycle { stage: Stage::Barrier, ..cycle });
+            }
+            Run::Passed => self.bind(cycle, state),
+            Run::Halted(Halted::Failed(error)) => fail(&cycle, error.into(), state),
+            // A cure may have come while the pod was not in its queue to hear of it.
+            Run::Halted(Halted::Rejected(rejection)) if has_changed => {
+                fail(&cycle, rejected(rejection, Retry::AfterBackoff, state), state);
+            }
+            // Each such pod frees its room as it fails, which a hint may take for a cure. Without
+            // the full backoff, two of them would wake each other without pause.
+            Run::Halted(Halted::Rejected(rejection)) => {
+                let plugins = vec![rejection.plugin.clone()];
+                let hints = Hints { plugins, full_backoff: true, ..Hints::default() };
+                fail(&cycle, rejected(rejection, Retry::OnHint(hints), state), state);
+            }
+        }
+    }
+
+    /// Returns whether any cycle failed, which may have freed room.
+    fn apply_ruling(&mut self, group: &ObjectKey, state: &mut State) -> bool {
+        match self.barrier.rule(group, self.cycles.values(), state) {
+            Ruling::Hold(held) => {
+                for pod in held {
+                    self.cycles.entry(pod).and_modify(|cycle| cycle.was_suspended = true);
+                }
+                false
+            }
+            Ruling::Release(held) => {
+                // All nodes are checked before any pod is bound.
+                for pod in &held {
+                    let Some(cycle) = self.cycles.remove(pod) else { continue };
+                    let Some(cycle) = recheck(cycle, state) else { return true };
+                    self.put(cycle);
+                }
+                self.barrier.close(group);
+                for pod in &held {
+                    self.cycles.remove(pod).into_iter().for_each(|cycle| self.bind(cycle, state));
+                }
+                false
+            }
+            Ruling::Fail(pods, failure) => {
+                self.barrier.close(group);
+                for pod in &pods {
+                    self.take(pod, state).inspect(|cycle| fail(cycle, failure.clone(), state));
+                }
+                true
+            }
+        }
+    }
+
+    fn bind(&mut self, cycle: BindingCycle, state: &mut State) {
+        let Some(mut cycle) = recheck(cycle, state) else { return };
+        let (pod, node) = (cycle.pod.clone(), cycle.node.clone());
+        let Some(framework) = state.schedulers.of(&pod).map(|it| &it.framework) else { return };
+        let (purpose, plugins) =
+            (Purpose::Bind { pod: pod.clone(), node: node.clone() }, &framework.plugins);
+        let by_plugin = |id| Some((plugins.name(id).clone(), plugins.get(id).bind(&pod, &node)?));
+
+        // An extender gets one try, after which it is the plugins' turn.
+        let extender = framework.binder_for(&pod).filter(|_| !cycle.is_binding()).cloned();
+        let (binder, ticket) = if let Some(extender) = extender {
+            let binder = Binder::Extender { ignorable: extender.ignorable };
+            let effect = |ticket| Effect::BindThrough { ticket, pod, node, extender };
+            (binder, state.outbox.request(purpose, effect))
+        } else if let Some((name, request)) = plugins.at(ExtensionPoint::Bind).find_map(by_plugin) {
+            (Binder::Plugin(name), state.outbox.write(purpose, request))
+        } else {
+            (
+                Binder::Default,
+                state.outbox.request(purpose, |ticket| Effect::Bind { ticket, pod, node }),
+            )
+        };
+        (cycle.stage, cycle.ticket) = (Stage::Bind(binder), Some(ticket));
+        self.put(cycle);
+    }
+
+    fn put(&mut self, cycle: BindingCycle) {
+        self.cycles.insert(cycle.pod.key.clone(), cycle);
+    }
+
+    fn take(&mut self, pod: &ObjectKey, state: &mut State) -> Option<BindingCycle> {
+        self.cycles.remove(pod).inspect(|_| state.waiting_pods.remove(pod))
+    }
+
+    /// The cycle of a pod if it awaits this ticket, rather than being that of a later attempt.
+    fn take_awaiting(&mut self, pod: &ObjectKey, ticket: Ticket) -> Option<BindingCycle> {
+        self.cycles.get(pod).filter(|cycle| cycle.ticket == Some(ticket))?;
+        self.cycles.remove(pod).map(|cycle| BindingCycle { ticket: None, ..cycle })
+    }
+
+    /// Sorted, so that what is done to them does not depend on a map's order.
+    fn pods_where(&self, is_wanted: impl Fn(&BindingCycle) -> bool) -> Vec<ObjectKey> {
+        let cycles = self.cycles.values().filter(|cycle| is_wanted(cycle));
+        let mut pods: Vec<_> = cycles.map(|cycle| cycle.pod.key.clone()).collect();
+        pods.sort_unstable();
+        pods
+    }
+}
+
+/// Lets a cycle go on, unless its node stopped taking the pod while it was suspended.
+fn recheck(cycle: BindingCycle, state: &mut State) -> Option<BindingCycle> {
+    if !cycle.was_suspended || still_fits(&cycle, state) == Some(true) {
+        return Some(BindingCycle { was_suspended: false, ..cycle });
+    }
+    fail(&cycle, Failure::error(format!("node {:?} no longer takes the pod", cycle.node)), state);
+    None
+}
+
+fn still_fits(cycle: &BindingCycle, state: &mut State) -> Option<bool> {
+    let (pod, node) = (state.pods.latest(&cycle.pod.key)?, state.cluster.id(&cycle.node)?);
+    let (framework, budget) =
+        (&mut state.schedulers.of_mut(pod)?.framework, WorkBudget::new(u64::MAX));
+    let input = CycleInput::new(pod, state.now, &budget);
+    Some(Cycle::begin(framework, &state.cluster, &input).ok()?.still_fits(pod, node))
+}
+
+fn rejected(rejection: Rejection, retry: Retry, state: &State) -> Failure {
+    let cause = Cause::on_chosen_node(rejection, state.cluster.node_count());
+    Failure { cause, retry, nomination: Nomination::Clear }
+}
+
+fn finish(cycle: &BindingCycle, state: &mut State) {
+    let (attempts, arrived) = cycle.history;
+    state.metrics.observe_scheduled(attempts, state.now.since(arrived));
+    if let Some(scheduler) = state.schedulers.of(&cycle.pod) {
+        scheduler.metrics.observe_attempt(AttemptResult::Scheduled, cycle.took(state.now));
+    }
+    cycle.with_plugins(state, PluginSet::post_bind);
+}
+
+/// Gives back all that a cycle holds, and reports its failure.
+fn fail(cycle: &BindingCycle, failure: Failure, state: &mut State) {
+    let Some(pod) = cycle.undo(state) else { return };
+    if state.schedulers.entry(&pod).is_none() {
+        // Its profile was stopped meanwhile, and may have been started again.
+        state.enqueue(&pod);
+    } else if pod.terminating {
+        state.dequeue(&pod, None);
+    } else {
+        state.fail(&pod, failure, cycle.took(state.now));
+    }
+}

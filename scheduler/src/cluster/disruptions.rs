@@ -1,0 +1,41 @@
+//! Evictions that disruption budgets do not show yet.
+//!
+//! A budget's status follows an eviction only once its controller has seen the victim go. Until then
+//! a second preemptor would spend the same allowance again.
+
+use std::time::Duration;
+
+use super::Objects;
+use crate::{ObjectKey, Pod, Time, object::DisruptionBudget};
+
+/// A victim that was not healthy never lowers its budget. The eviction API waits as long for one.
+const LIFETIME: Duration = Duration::from_secs(120);
+
+/// Each with its budget, the oldest first.
+#[derive(Default)]
+pub(crate) struct PendingDisruptions(Vec<(ObjectKey, Time)>);
+
+impl PendingDisruptions {
+    pub(crate) fn record(&mut self, victim: &Pod, objects: &Objects, now: Time) {
+        self.0.retain(|(_, when)| now.since(*when) < LIFETIME);
+        let covering =
+            objects.budgets_in(&victim.key.namespace).filter(|budget| budget.covers(victim));
+        self.0.extend(covering.map(|budget| (budget.key.clone(), now)));
+    }
+
+    /// Forgets as many as a budget's allowance has fallen by.
+    pub(super) fn settle(&mut self, old: &DisruptionBudget, new: &DisruptionBudget) {
+        let mut shown = i64::from(old.disruptions_allowed) - i64::from(new.disruptions_allowed);
+        self.0.retain(|(budget, _)| {
+            shown -= i64::from(*budget == new.key);
+            *budget != new.key || shown < 0
+        });
+    }
+
+    /// How many more of its pods a budget can lose.
+    pub(crate) fn allowance(&self, budget: &DisruptionBudget, now: Time) -> i64 {
+        let open =
+            self.0.iter().filter(|(key, when)| *key == budget.key && now.since(*when) < LIFETIME);
+        i64::from(budget.disruptions_allowed) - open.count() as i64
+    }
+}

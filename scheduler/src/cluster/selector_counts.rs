@@ -1,0 +1,195 @@
+//! How many pods that match a selector each node has, kept up to date as pods come and go.
+//!
+//! Three tables hold counts per node:
+//!
+//! - **Groups** are the placed pods, by namespace and labels.
+//! - **Tallies** answer the queries that pending pods have asked. A new one is summed from the groups
+//!   that have one of its labels, and from then on follows each pod that is placed or removed.
+//! - **Terms** are the affinity terms of placed pods, to be matched against a pending pod.
+//!
+//! Tallies and terms are filed under a label that their selector requires, so a pod meets only
+//! those that may match it. Counting by node, not by topology domain, means that one tally serves
+//! every topology key and node inclusion policy, and that relabelling a node invalidates nothing.
+
+use std::{cell::RefCell, iter};
+
+use smallvec::{SmallVec, smallvec};
+
+use super::{
+    NodeCounts, NodeId, Objects,
+    tagged::{Tag, Tagged, Tags},
+};
+use crate::{
+    Labels, Pod, Symbol,
+    intern::{Interned, hash_of},
+    object::{Operator, PodMatcher, PodTerm},
+};
+
+/// Past this many tallies all are dropped, to be summed again when they are next asked for.
+const MAX_TALLIES: usize = 2048;
+/// The tag of selectors that require no particular label.
+const UNFILED: Tag = 0;
+
+/// The placed pods that a pending pod's rule is about.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Query {
+    /// All of them must match.
+    pub(crate) matchers: SmallVec<[Interned<PodMatcher>; 1]>,
+    pub(crate) counts_terminating: bool,
+}
+
+impl Query {
+    pub(crate) fn matches(&self, pod: &Pod, objects: &Objects) -> bool {
+        self.matches_group(&Group::of(pod), objects)
+    }
+
+    fn matches_group(&self, group: &Group, objects: &Objects) -> bool {
+        // kube-scheduler also tries a pending pod's namespace selector on a namespace without labels,
+        // so one made of NotIn and DoesNotExist alone reaches every namespace.
+        let accepts = |selector: &crate::object::Selector| {
+            selector.requirements().iter().all(|requirement| requirement.accepts(None))
+                || objects.namespace_matches(&group.namespace, selector)
+        };
+        (self.counts_terminating || !group.terminating)
+            && self
+                .matchers
+                .iter()
+                .all(|matcher| matcher.matches(&group.namespace, &group.labels, accepts))
+    }
+
+    /// Sets of tags, of each of which a matching pod has one.
+    fn filings(&self) -> impl Iterator<Item = Tags> {
+        self.matchers.iter().flat_map(|matcher| filings(matcher))
+    }
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Group {
+    namespace: Symbol,
+    labels: Labels,
+    terminating: bool,
+}
+
+impl Group {
+    fn of(pod: &Pod) -> Self {
+        Self {
+            namespace: pod.key.namespace.clone(),
+            labels: pod.labels.clone(),
+            terminating: pod.terminating,
+        }
+    }
+}
+
+fn tags_of(pod: &Pod) -> impl Iterator<Item = Tag> {
+    pod.labels.iter().map(|label| hash_of(&label)).chain([hash_of(&pod.key.namespace)])
+}
+
+fn filings(matcher: &PodMatcher) -> impl Iterator<Item = Tags> {
+    let requirements = matcher.selector.iter().flat_map(|selector| selector.requirements());
+    let by_label = requirements.filter(|requirement| requirement.operator == Operator::In).map(
+        |requirement| {
+            requirement.values.iter().map(|value| hash_of(&(&requirement.key, value))).collect()
+        },
+    );
+    by_label.chain(
+        matcher
+            .namespace_selector
+            .is_none()
+            .then(|| matcher.namespaces.iter().map(hash_of).collect()),
+    )
+}
+
+#[derive(Default)]
+pub(crate) struct SelectorCounts {
+    groups: Tagged<Group>,
+    tallies: RefCell<Tagged<Query>>,
+    terms: Tagged<PodTerm>,
+}
+
+impl SelectorCounts {
+    /// Shows `read` how many matching pods each node has.
+    pub(crate) fn count(&self, query: &Query, objects: &Objects, read: impl FnOnce(&NodeCounts)) {
+        let mut tallies = self.tallies.borrow_mut();
+        let id = tallies.find(query).unwrap_or_else(|| {
+            if tallies.entries.len() >= MAX_TALLIES {
+                *tallies = Tagged::default();
+            }
+            let tags = self.groups.rarest(query.filings());
+            let candidates = match &tags {
+                Some(tags) => self.groups.with_any(tags.iter().copied()),
+                None => self.groups.entries.iter().map(|(id, _)| id).collect(),
+            };
+            let groups = candidates.into_iter().map(|id| &self.groups.entries[id]);
+            let matching = groups.filter(|group| query.matches_group(&group.key, objects));
+            let counts = matching.flat_map(|group| group.counts.iter()).collect();
+            tallies.insert(query.clone(), tags.unwrap_or(smallvec![UNFILED]), counts)
+        });
+        read(&tallies.entries[id].counts);
+    }
+
+    /// The terms of placed pods that match `pod`, each with the number of its holders on each node.
+    pub(crate) fn terms_about(
+        &self,
+        pod: &Pod,
+        objects: &Objects,
+    ) -> impl Iterator<Item = (&PodTerm, &NodeCounts)> {
+        let filed = (!self.terms.entries.is_empty())
+            .then(|| self.terms.with_any(tags_of(pod).chain([UNFILED])));
+        let terms = filed.into_iter().flatten().map(|id| &self.terms.entries[id]);
+        terms
+            .filter(|term| objects.term_matches(&term.key, pod))
+            .map(|term| (&term.key, &term.counts))
+    }
+
+    /// Adds a pod to a node, or with a `sign` of -1 takes it off.
+    pub(super) fn count_pod(&mut self, node: NodeId, pod: &Pod, sign: i32, objects: &Objects) {
+        let group = Group::of(pod);
+        let tallies = self.tallies.get_mut();
+        if !tallies.entries.is_empty() {
+            for id in tallies.with_any(iter::once(UNFILED).chain(tags_of(pod))) {
+                let tally = &mut tallies.entries[id];
+                if tally.key.matches_group(&group, objects) {
+                    tally.counts.add(node, sign);
+                }
+            }
+        }
+        adjust(&mut self.groups, &group, node, sign, |_| tags_of(pod).collect());
+        for term in &pod.shape.pod_terms {
+            let tags =
+                |terms: &Tagged<_>| terms.rarest(filings(&term.pods)).unwrap_or(smallvec![UNFILED]);
+            adjust(&mut self.terms, term, node, sign, tags);
+        }
+    }
+
+    /// A namespace's labels changed, and with them what namespace selectors match.
+    pub(super) fn forget_namespace_selections(&mut self) {
+        let tallies = self.tallies.get_mut();
+        let selects = |query: &Query| {
+            query.matchers.iter().any(|matcher| matcher.namespace_selector.is_some())
+        };
+        let stale: Vec<_> = tallies
+            .entries
+            .iter()
+            .filter(|(_, tally)| selects(&tally.key))
+            .map(|(id, _)| id)
+            .collect();
+        stale.into_iter().for_each(|id| tallies.remove(id));
+    }
+}
+
+/// Changes a count in a table whose entries last only while they count something.
+fn adjust<K: Clone + Eq + std::hash::Hash>(
+    table: &mut Tagged<K>,
+    key: &K,
+    node: NodeId,
+    change: i32,
+    tags: impl FnOnce(&Tagged<K>) -> Tags,
+) {
+    let id = table
+        .find(key)
+        .unwrap_or_else(|| table.insert(key.clone(), tags(table), NodeCounts::default()));
+    table.entries[id].counts.add(node, change);
+    if table.entries[id].counts.is_empty() {
+        table.remove(id);
+    }
+}

@@ -1,0 +1,113 @@
+//! Carries out a plan. No decision takes effect in any other way.
+
+use std::{sync::Arc, time::Duration};
+
+use crate::{
+    NodeId, Nomination, Pod,
+    binding::Binding,
+    budget::WorkBudget,
+    evictions::Evictions,
+    extenders::Extenders,
+    io::Purpose,
+    planner::{Move, Obstacle, Plan, Trial, Unit, failure_of},
+    queue::{Failure, Hints, PodState},
+    state::State,
+};
+
+/// `took` is the time that the attempt has taken so far.
+pub(crate) fn commit(
+    mut plan: Plan,
+    took: Duration,
+    state: &mut State,
+    binding: &mut Binding,
+    evictions: &mut Evictions,
+    extenders: &mut Extenders,
+) {
+    if !plan.placements.is_empty()
+        && let Err(obstacle) = assume(&plan.placements, plan.unit.as_ref(), state)
+    {
+        plan = Plan { failures: failures_after(obstacle, plan, state), ..Plan::default() };
+    }
+    let Plan { placements, failures, preemptions, calls, moves, writes, .. } = plan;
+
+    // The plan's pods leave their queues first, so that none of its changes wakes them.
+    for pod in placements.iter().map(|(pod, _)| pod).chain(failures.iter().map(|(pod, _)| pod)) {
+        if let Some(scheduler) = state.schedulers.count_turn(pod) {
+            scheduler.queue.count_attempt(&pod.key);
+        }
+    }
+    for (pod, node) in &placements {
+        let node = state.cluster.node(*node).name.clone();
+        state.end_nomination(pod, Some(&node));
+        state.note_placed(pod, &node);
+    }
+    for (pod, failure) in &failures {
+        match &failure.nomination {
+            Nomination::Set(node) => state.nominate(pod, Some(node)),
+            Nomination::Clear => state.nominate(pod, None),
+            Nomination::Keep => {}
+        }
+    }
+
+    writes.into_iter().for_each(|request| _ = state.outbox.write(Purpose::Unawaited, request));
+    failures.into_iter().for_each(|(pod, failure)| state.fail(&pod, failure, took));
+    state.metrics.preemption_attempts.inc_by(plan.preemption_attempts);
+    for (pod, candidate) in &preemptions {
+        evictions.start(pod, candidate, binding, state);
+    }
+    for (pod, replies, ask) in calls {
+        if let Some(scheduler) = state.schedulers.count_turn(&pod) {
+            scheduler.queue.move_to(&pod.key, PodState::InFlight);
+        }
+        extenders.call(&pod, replies, ask, took, state);
+    }
+    for (pod, to) in moves {
+        match (to, state.schedulers.of_mut(&pod)) {
+            (Move::Activate, _) => state.activate(&pod),
+            (Move::Wake(event), _) => state.wake(&pod, event),
+            (Move::To(to), Some(scheduler)) => scheduler.queue.move_to(&pod.key, to),
+            (Move::To(_), None) => {}
+        }
+    }
+    for (pod, node) in &placements {
+        binding.start(pod, state.cluster.node(*node).name.clone(), took, state);
+    }
+}
+
+/// Counts all pods on their nodes and runs Reserve for them, or else leaves the cluster as it was.
+fn assume(
+    placements: &[(Arc<Pod>, NodeId)],
+    unit: Option<&Unit>,
+    state: &mut State,
+) -> Result<(), Obstacle> {
+    // The search is over, and this is one dry run for each pod.
+    let budget = WorkBudget::new(u64::MAX);
+    let mut trial = Trial::begin(&mut state.cluster, &mut state.schedulers, state.now, &budget);
+    trial.withdraw_nominations(unit.iter().flat_map(|unit| &unit.pods));
+    let assumed = placements.iter().try_for_each(|(pod, node)| {
+        unit.map_or(Ok(()), |unit| trial.confirm(pod, *node, &unit.plugin))?;
+        trial.assume(pod, *node)
+    });
+    let output = if assumed.is_ok() { trial.commit() } else { trial.abort() };
+    state.publish(output);
+    assumed
+}
+
+/// What the pods of a plan are told if one of them could not be assumed.
+fn failures_after(obstacle: Obstacle, plan: Plan, state: &State) -> Vec<(Arc<Pod>, Failure)> {
+    let plugins = plan.unit.iter().map(|unit| unit.plugin.clone()).collect();
+    let mut failure = match obstacle {
+        Obstacle::Unschedulable(mut error) => {
+            failure_of(&mut error, Hints { plugins, ..Hints::default() }, &state.cluster)
+        }
+        Obstacle::Error(error) => Failure::error(error),
+    };
+    let pods = match plan.unit {
+        Some(Unit { name, pods, .. }) => {
+            failure.cause.message = format!("{name}: {}", failure.cause.message).into();
+            pods
+        }
+        None => plan.placements.into_iter().map(|(pod, _)| pod).collect(),
+    };
+    pods.into_iter().map(|pod| (pod, failure.clone())).collect()
+}

@@ -1,0 +1,63 @@
+//! The gauges among the metrics. They are read off the queues when asked for, so they cannot drift.
+
+use prometheus_client::{
+    metrics::{family::Family, gauge::Gauge},
+    registry::Registry,
+};
+
+use crate::{
+    Symbol,
+    extenders::Extenders,
+    intern::Map,
+    metrics::{Labels, labels, registered},
+    queue::Queue,
+    state::State,
+};
+
+const QUEUES: [&str; 4] = ["active", "backoff", "unschedulable", "gated"];
+
+pub(crate) fn gauges(state: &State, extenders: &Extenders) -> Registry {
+    let mut registry = Registry::default();
+    let mut gauge =
+        |name, help| registered(&mut registry, name, help, Family::<Labels, Gauge>::default());
+    let pending = gauge("scheduler_pending_pods", "Pending pods, by queue");
+    let rejected =
+        gauge("scheduler_unschedulable_pods", "Waiting pods, by each plugin that rejected them");
+    let cached = gauge("scheduler_cache_size", "Nodes and placed pods that are known");
+    let by_profile = gauge("berth_pending_pods", "Pending pods, by profile and queue");
+
+    for queue in QUEUES {
+        let total = pending.get_or_create_owned(&labels([("queue", queue)]));
+        for (profile, scheduler) in state.schedulers.iter() {
+            let entries = scheduler.queue.entries().filter(|it| it.state().queue() == Some(queue));
+            let in_line = if queue == "active" { extenders.in_line(profile) } else { 0 };
+            let pods = (entries.count() + in_line) as i64;
+            total.inc_by(pods);
+            by_profile.get_or_create(&labels([("profile", profile), ("queue", queue)])).set(pods);
+        }
+    }
+    for (profile, scheduler) in state.schedulers.iter() {
+        for (plugin, pods) in pods_by_rejector(&scheduler.queue) {
+            rejected.get_or_create(&labels([("plugin", plugin), ("profile", profile)])).set(pods);
+        }
+    }
+    let placed = || state.pods.iter().filter(|known| known.node.is_some());
+    let assumed = placed().filter(|known| known.pod.node_name.is_none()).count();
+    let nodes = state.cluster.node_count();
+    for (kind, size) in [("nodes", nodes), ("pods", placed().count()), ("assumed_pods", assumed)] {
+        cached.get_or_create(&labels([("type", kind)])).set(size as i64);
+    }
+    registry
+}
+
+fn pods_by_rejector(queue: &Queue) -> Map<&Symbol, i64> {
+    let mut counts = Map::default();
+    let queued = queue.entries().filter(|entry| entry.state().queue().is_some());
+    for cause in queued.filter_map(|entry| entry.cause.as_ref()) {
+        let by_plugin = cause.rejections.chunk_by(|first, second| first.plugin == second.plugin);
+        for plugin in by_plugin.map(|same| &same[0].plugin).filter(|plugin| !plugin.is_empty()) {
+            *counts.entry(plugin).or_default() += 1;
+        }
+    }
+    counts
+}

@@ -1,0 +1,108 @@
+//! Evicts a preemptor's victims, and keeps it waiting until they are leaving.
+
+use std::sync::Arc;
+
+use crate::{
+    Effect, Nomination, Note, ObjectKey, Outcome, Pod, Symbol, binding::Binding, intern::Map,
+    io::Purpose, preemption::Candidate, queue::PodState, state::State,
+};
+
+/// The name under which metrics count a pod that is woken here.
+const WAKE_EVENT: &str = "AssignedPodDelete";
+
+#[derive(Default)]
+pub(crate) struct Evictions {
+    /// For each victim that is not yet seen to be leaving, the pods that wait for that.
+    preemptors: Map<ObjectKey, Vec<Arc<Pod>>>,
+}
+
+impl Evictions {
+    /// Evicts the victims of a pod that has just been marked unschedulable and nominated.
+    pub(crate) fn start(
+        &mut self,
+        pod: &Arc<Pod>,
+        candidate: &Candidate,
+        binding: &mut Binding,
+        state: &mut State,
+    ) {
+        let node = state.cluster.node(candidate.node()).name.clone();
+        state.metrics.preemption_victims.observe(candidate.victims().len() as f64);
+        clear_lower_nominations(pod, &node, state);
+
+        let (waiting, mut running): (Vec<_>, Vec<_>) =
+            candidate.victims().iter().partition(|victim| binding.waits_at_permit(&victim.key));
+        running.retain(|victim| !(victim.terminating && victim.preempted));
+        if let Some(entry) = state.schedulers.entry_mut(pod) {
+            entry.awaited_victims = running.len();
+            entry.preemption_backoff.count_preemption(state.now);
+        }
+        for victim in running {
+            state.cluster.disruptions.record(victim, &state.cluster.objects, state.now);
+            self.preemptors.entry(victim.key.clone()).or_default().push(pod.clone());
+            let purpose = Purpose::Evict { victim: victim.key.clone(), preemptor: pod.clone() };
+            let (victim, preemptor, node) = (victim.clone(), pod.clone(), node.clone());
+            state.outbox.request(purpose, |ticket| Effect::Evict {
+                ticket,
+                victim,
+                preemptor,
+                node,
+            });
+        }
+        // These are not bound yet, so they need not be deleted.
+        for victim in waiting {
+            let message = format!("Preempted by pod {} on node {node}", pod.uid);
+            let note = Note::normal(victim, "Preempted", "Preempting", message);
+            state.outbox.record(Note { profile: pod.shape.scheduler_name.clone(), ..note });
+            binding.preempt(&victim.key, state);
+        }
+    }
+
+    /// Success needs no action: the watch will show the victim leaving.
+    pub(crate) fn answered(
+        &mut self,
+        victim: &ObjectKey,
+        preemptor: &Pod,
+        outcome: &Outcome,
+        state: &mut State,
+    ) {
+        if matches!(outcome, Outcome::Done | Outcome::Gone) {
+            return;
+        }
+        if let Some(mut waiting) = self.preemptors.remove(victim) {
+            waiting.retain(|pod| pod.key != preemptor.key);
+            self.preemptors.extend((!waiting.is_empty()).then(|| (victim.clone(), waiting)));
+        }
+        if state.schedulers.entry(preemptor).is_none_or(|entry| entry.awaited_victims == 0) {
+            return;
+        }
+        let Some(scheduler) = state.schedulers.of_mut(preemptor) else { return };
+        scheduler.queue.count_failure(&preemptor.key, state.now, false);
+        let Some(entry) = scheduler.queue.get_mut(&preemptor.key) else { return };
+        entry.awaited_victims = 0;
+        let backoff = PodState::FullBackoff { until: entry.backoff_ends() };
+        scheduler.move_to(&preemptor.key, backoff, "ForceActivate");
+    }
+
+    /// A pod is gone, or is terminating as a victim.
+    pub(crate) fn note_leaving(&mut self, victim: &ObjectKey, state: &mut State) {
+        for preemptor in self.preemptors.remove(victim).unwrap_or_default() {
+            let entry = state.schedulers.entry_mut(&preemptor);
+            let Some(entry) = entry.filter(|entry| entry.awaited_victims > 0) else { continue };
+            entry.awaited_victims -= 1;
+            if entry.woken_meanwhile {
+                state.wake(&preemptor, WAKE_EVENT);
+            }
+        }
+    }
+}
+
+/// Pods of lower priority that counted on the node may no longer fit there, and must look again.
+fn clear_lower_nominations(preemptor: &Pod, node: &Symbol, state: &mut State) {
+    let nominated = state.cluster.nominated_to(node).iter();
+    let lower = nominated.filter(|other| other.priority() < preemptor.priority());
+    for pod in lower.cloned().collect::<Vec<_>>() {
+        let nomination = state.renominate(&pod, Nomination::Clear);
+        state.outbox.push(Effect::SetStatus { pod: pod.clone(), condition: None, nomination });
+        state.wake(&pod, WAKE_EVENT);
+    }
+}

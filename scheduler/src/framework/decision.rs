@@ -1,0 +1,45 @@
+//! What a scheduling cycle gives.
+
+use super::{Ask, Candidate, Diagnosis, Rejection, Severity};
+use crate::{ApiRequest, NodeId, Symbol};
+
+pub(crate) enum Decision {
+    Placed(NodeId),
+    Unschedulable(Box<FitError>),
+    /// An extender must be asked first. The cycle is run again once its reply is recorded.
+    Ask(Ask),
+    /// The nodes that extenders accepted no longer take the pod. They may have rejected others only
+    /// in favour of those, so the attempt must start over.
+    Outdated,
+}
+
+/// No node takes the pod as things are.
+#[derive(Default)]
+pub(crate) struct FitError {
+    pub(crate) diagnosis: Diagnosis,
+    /// What PostFilter adds to the message.
+    pub(crate) remarks: Vec<String>,
+    /// What PostFilter wants sent.
+    pub(crate) writes: Vec<ApiRequest>,
+    pub(crate) preemption: Option<Candidate>,
+    pub(crate) clears_nomination: bool,
+    /// The plugins whose queueing hints can wake the pod, sorted.
+    pub(crate) rejectors: Vec<Symbol>,
+    pub(crate) tried_preemption: bool,
+}
+
+impl FitError {
+    /// A plugin has rejected the node that was chosen.
+    pub(crate) fn at_reserve(Rejection { plugin, reason }: Rejection, node: NodeId) -> Self {
+        let mut diagnosis = Diagnosis::default();
+        diagnosis.reject(&plugin, Severity::Unresolvable, reason, &node.into());
+        Self { diagnosis, clears_nomination: true, rejectors: vec![plugin], ..Self::default() }
+    }
+
+    pub(crate) fn message(&self, node_count: usize) -> String {
+        let remarks: Vec<_> =
+            self.remarks.iter().map(String::as_str).filter(|remark| !remark.is_empty()).collect();
+        let message = self.diagnosis.message(node_count);
+        if remarks.is_empty() { message } else { format!("{message} {}", remarks.join(", ")) }
+    }
+}

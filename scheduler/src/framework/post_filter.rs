@@ -1,0 +1,171 @@
+//! The end of a cycle in which no node took the pod: the reasons, PostFilter, and what extenders say
+//! of a preemption.
+
+use std::sync::Arc;
+
+use berth_crds::resolved::ExtensionPoint;
+
+use super::{
+    Ask, Attempt, Candidate, CycleError, CycleInput, Decision, Diagnosis, FitError, Framework,
+    PluginError, PostFilter, Replies,
+    attempt::{Findings, Handle},
+    filtering::{Filters, PreFilterResult},
+    timer::time,
+};
+use crate::{
+    Pod, Symbol,
+    cluster::{Cluster, Overlay},
+    extender::Plan,
+};
+
+/// The plugin to which kube-scheduler puts down an extender's rejections.
+const EXTENDER: &str = "Extender";
+
+pub(super) fn run(
+    framework: &Framework,
+    cluster: &Cluster,
+    input: &CycleInput<'_>,
+    mut pre_filtered: PreFilterResult,
+) -> Result<Decision, CycleError> {
+    let mut nodes = std::mem::take(&mut pre_filtered.nodes);
+    let mut diagnosis = std::mem::take(&mut pre_filtered.diagnosis);
+    if let Some(replies) = input.replies.filter(|replies| replies.rejected_count() > 0) {
+        let plugin = Symbol::from(EXTENDER);
+        nodes.retain(|node| {
+            let rejection = replies.rejection(&cluster.node(node).name);
+            if let Some((severity, reason)) = rejection {
+                diagnosis.reject(&plugin, *severity, reason, &node.into());
+            }
+            rejection.is_none()
+        });
+    }
+    let filters = pre_filtered.filters(&framework.plugins, cluster, input);
+    filters.diagnose(&mut nodes, &mut diagnosis)?;
+
+    let attempt = Attempt {
+        pod: input.pod,
+        cluster,
+        profile: &framework.profile,
+        nominated: input.nominated,
+        earlier_victims: input.earlier_victims,
+        now: input.now,
+        random: input.random,
+        diagnosis: &diagnosis,
+        handle: &CycleHandle { filters, reached: pre_filtered.reached },
+        findings: Default::default(),
+    };
+    let mut error = run_plugins(framework, input, &attempt);
+    let Findings { mut rejectors, alternatives } = attempt.findings.take();
+    let ask = input.replies.and_then(|it| review(&attempt, it, &alternatives, &mut error));
+    // A dry run that was cut short must not pass for one that found nothing.
+    input.budget.check()?;
+    if let Some(ask) = ask {
+        return Ok(Decision::Ask(ask));
+    }
+    rejectors.extend(diagnosis.rejections.keys().map(|rejection| rejection.plugin.clone()));
+    let rejectors = rejectors.into_iter().collect();
+    Ok(Decision::Unschedulable(Box::new(FitError { diagnosis, rejectors, ..error })))
+}
+
+fn run_plugins(framework: &Framework, input: &CycleInput<'_>, attempt: &Attempt<'_>) -> FitError {
+    const POINT: ExtensionPoint = ExtensionPoint::PostFilter;
+    let (plugins, mut error) = (&framework.plugins, FitError::default());
+    for id in plugins.at(POINT) {
+        error.tried_preemption |= *plugins.name(id) == *"DefaultPreemption";
+        let answer = time(input.timer, POINT, id, || plugins.get(id).post_filter(attempt));
+        let answer = answer.and_then(|answer| verified(attempt, answer));
+        match answer.unwrap_or_else(|error| PostFilter::Stop(error.to_string())) {
+            PostFilter::Pass(remark) => error.remarks.push(remark),
+            PostFilter::PassAndRelease(remark) => {
+                error.remarks.push(remark);
+                error.clears_nomination = true;
+            }
+            PostFilter::PassAndWrite(remark, request) => {
+                error.remarks.push(remark);
+                error.writes.push(request);
+            }
+            PostFilter::Stop(remark) => return FitError { remarks: vec![remark], ..error },
+            PostFilter::Preempt(candidate) => {
+                return FitError { remarks: Vec::new(), preemption: Some(candidate), ..error };
+            }
+        }
+    }
+    error
+}
+
+/// Lets a preemption through only if its victims are on its node and evicting them makes room.
+fn verified(attempt: &Attempt<'_>, answer: PostFilter) -> Result<PostFilter, PluginError> {
+    if let PostFilter::Preempt(candidate) = &answer {
+        let (view, node, victims) = (attempt.view(), candidate.node(), candidate.victims());
+        let is_victim = |pod: &&Arc<Pod>| victims.iter().any(|victim| Arc::ptr_eq(victim, pod));
+        let are_there = view.nodes().contains(node)
+            && view.pods_on(node).filter(is_victim).count() == victims.len();
+        if !are_there || victims.is_empty() || !attempt.fits_without(node, victims)? {
+            let message = "preemption: evicting the chosen victims would not make room";
+            return Err(PluginError::new(message));
+        }
+    }
+    Ok(answer)
+}
+
+/// Puts the best preemption that extenders allow in place of PostFilter's, or returns what to ask.
+fn review(
+    attempt: &Attempt<'_>,
+    replies: &Replies,
+    alternatives: &[Candidate],
+    error: &mut FitError,
+) -> Option<Ask> {
+    let chosen = error.preemption.as_ref()?;
+    let offer = |candidate: &Candidate| Plan {
+        node: attempt.cluster.node(candidate.node()).name.clone(),
+        victims: candidate.victims().to_vec(),
+        budget_violations: candidate.budget_violations(),
+    };
+    let others = alternatives.iter().filter(|other| other.node() != chosen.node());
+    let offers = || std::iter::once(chosen).chain(others).map(offer).collect();
+    if let Some(ask) = replies.ask_to_preempt(offers) {
+        return Some(ask);
+    }
+
+    let allowed = replies.preemptions()?;
+    let sound = allowed.iter().flatten().filter_map(|plan| still_works(attempt, plan));
+    error.preemption = sound.min_by_key(|candidate| candidate.harm(attempt.now()));
+    if error.preemption.is_none() {
+        error.remarks = vec![match allowed {
+            Ok(_) => "preemption: no candidate node for preemption".into(),
+            Err(cause) => format!("preemption: {cause}"),
+        }];
+    }
+    None
+}
+
+/// An extender may have spared a victim that must go, and the node may have changed meanwhile.
+fn still_works(attempt: &Attempt<'_>, plan: &Plan) -> Option<Candidate> {
+    let node = attempt.cluster.id(&plan.node)?;
+    let as_it_is = |victim: &Arc<Pod>| {
+        attempt.view().pods_on(node).find(|pod| pod.key == victim.key && pod.uid == victim.uid)
+    };
+    let victims: Vec<_> = plan.victims.iter().filter_map(as_it_is).cloned().collect();
+    (!victims.is_empty() && attempt.fits_without(node, &victims) == Ok(true))
+        .then(|| Candidate::new(node, victims).violating(plan.budget_violations))
+}
+
+struct CycleHandle<'a> {
+    filters: Filters<'a>,
+    reached: usize,
+}
+
+impl Handle for CycleHandle<'_> {
+    fn passes(
+        &self,
+        overlay: Overlay<'_>,
+        why: Option<&mut Diagnosis>,
+    ) -> Result<bool, CycleError> {
+        self.filters.passes(overlay, why)
+    }
+
+    fn reached(&self, plugin: &str) -> bool {
+        let plugins = self.filters.plugins;
+        plugins.pre_filters()[..self.reached].iter().any(|(id, _)| *plugins.name(*id) == *plugin)
+    }
+}

@@ -1,0 +1,151 @@
+//! What goes into the engine, and what comes out.
+
+pub mod extender;
+mod outbox;
+
+use std::sync::Arc;
+
+use self::extender::{Call, Extender, Reply};
+pub(crate) use self::outbox::{Outbox, Purpose};
+use crate::{Condition, Kind, Object, Pod, Symbol};
+
+/// Something that happened.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Input {
+    /// An object was listed, added or updated.
+    Applied(Object),
+    /// An object was deleted.
+    Deleted(Object),
+    /// All objects of a kind are about to be applied.
+    ListStarted(Kind),
+    /// They have been. Those that were not among them are gone.
+    ListFinished(Kind),
+    /// An effect was carried out, or could not be.
+    Answered(Ticket, Outcome),
+    /// An extender has replied to [`Effect::Consult`], or has failed to for this reason.
+    Replied(Ticket, Result<Reply, String>),
+}
+
+/// Ties an [`Outcome`] to its [`Effect`]. The answer to an attempt that has ended is ignored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Ticket(u64);
+
+/// How a write ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Outcome {
+    /// It took effect.
+    Done,
+    /// Its object is deleted or replaced or, for a binding, bound elsewhere. The watch will tell.
+    Gone,
+    /// Its object has changed since it was read. Only for [`Effect::Write`].
+    Conflict,
+    /// It did not take effect, for this reason. For a binding, this must be certain: the room is
+    /// given to other pods.
+    Failed(String),
+}
+
+/// Something that the engine wants done.
+#[derive(Debug)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "the variants' comments cover their fields")]
+pub enum Effect {
+    /// Bind a pod to a node, and answer.
+    Bind { ticket: Ticket, pod: Arc<Pod>, node: Symbol },
+    /// Patch a pending pod's status. A later patch for the same pod may be merged with this one.
+    SetStatus { pod: Arc<Pod>, condition: Option<Condition>, nomination: Nomination },
+    /// Mark a pod on `node` as preempted, delete it, record that in an Event, and answer.
+    Evict { ticket: Ticket, victim: Arc<Pod>, preemptor: Arc<Pod>, node: Symbol },
+    /// Record an Event.
+    Record(Note),
+    /// Send a plugin's request to the API server, and answer.
+    Write { ticket: Ticket, request: ApiRequest },
+    /// Ask an extender, and answer with [`Input::Replied`].
+    Consult { ticket: Ticket, call: Call },
+    /// Have an extender bind a pod to a node, and answer as for [`Effect::Bind`].
+    BindThrough { ticket: Ticket, pod: Arc<Pod>, node: Symbol, extender: Arc<Extender> },
+}
+
+/// What becomes of a pod's `status.nominatedNodeName`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Nomination {
+    /// It stays as it is.
+    Keep,
+    /// It names this node.
+    Set(Symbol),
+    /// It is removed.
+    Clear,
+}
+
+/// An Event about a pod.
+#[derive(Clone, Debug)]
+#[doc(alias = "Event")]
+#[non_exhaustive]
+pub struct Note {
+    /// The pod.
+    pub regarding: Arc<Pod>,
+    /// The scheduler name of the profile that reports it.
+    pub profile: Symbol,
+    /// Whether its type is `Warning`, not `Normal`.
+    pub warning: bool,
+    /// Such as `Scheduled`.
+    pub reason: &'static str,
+    /// Such as `Binding`.
+    pub action: &'static str,
+    /// The text, which may be longer than an Event can hold.
+    pub message: Arc<str>,
+}
+
+impl Note {
+    pub(crate) fn normal(
+        pod: &Arc<Pod>,
+        reason: &'static str,
+        action: &'static str,
+        message: impl Into<Arc<str>>,
+    ) -> Self {
+        let profile = pod.shape.scheduler_name.clone();
+        Self {
+            regarding: pod.clone(),
+            profile,
+            warning: false,
+            reason,
+            action,
+            message: message.into(),
+        }
+    }
+
+    pub(crate) fn warning(
+        pod: &Arc<Pod>,
+        reason: &'static str,
+        message: impl Into<Arc<str>>,
+    ) -> Self {
+        Self { warning: true, ..Self::normal(pod, reason, "Scheduling", message) }
+    }
+}
+
+/// A write to the API server.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct ApiRequest {
+    /// `POST` or `PATCH`.
+    pub method: &'static str,
+    /// From the server's root, such as `/api/v1/persistentvolumes/data`.
+    pub path: String,
+    /// The body's media type.
+    pub content_type: &'static str,
+    /// The body.
+    pub body: serde_json::Value,
+}
+
+impl ApiRequest {
+    /// Creates an object or a subresource.
+    pub fn create(path: String, body: serde_json::Value) -> Self {
+        Self { method: "POST", path, content_type: "application/json", body }
+    }
+
+    /// A JSON merge patch. With a `metadata.resourceVersion` it applies only to that version.
+    pub fn merge_patch(path: String, body: serde_json::Value) -> Self {
+        Self { method: "PATCH", path, content_type: "application/merge-patch+json", body }
+    }
+}

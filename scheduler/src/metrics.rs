@@ -1,0 +1,248 @@
+//! Metrics under kube-scheduler's names, so that its dashboards and alerts go on working.
+
+use std::time::Duration;
+
+use prometheus_client::{
+    encoding::prometheus_text,
+    metrics::{
+        counter::Counter,
+        family::Family,
+        histogram::{Histogram, exponential_buckets},
+    },
+    registry::{Metric, Registry},
+};
+
+use crate::{
+    Symbol,
+    framework::{Framework, Timing},
+    intern::Map,
+};
+
+pub(crate) type Labels = Vec<(&'static str, String)>;
+type Histograms = Family<Labels, Histogram, fn() -> Histogram>;
+type Incoming = Family<[(&'static str, &'static str); 2], Counter>;
+
+/// From this many attempts on, pods share a series.
+const MANY_ATTEMPTS: u32 = 15;
+
+pub(crate) fn labels<const N: usize>(pairs: [(&'static str, &str); N]) -> Labels {
+    pairs.into_iter().map(|(name, value)| (name, value.to_owned())).collect()
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum AttemptResult {
+    Scheduled,
+    Unschedulable,
+    Error,
+}
+
+impl AttemptResult {
+    const NAMES: [&str; 3] = ["scheduled", "unschedulable", "error"];
+}
+
+pub(crate) struct Metrics {
+    registry: Registry,
+    attempts: Family<Labels, Counter>,
+    attempt_duration: Histograms,
+    algorithm_duration: Histogram,
+    point_duration: Histograms,
+    /// The series of `point_duration`, to be removed with their profile.
+    point_series: Map<Labels, ()>,
+    plugin_duration: Histograms,
+    pod_attempts: Histogram,
+    pod_duration: Histograms,
+    incoming: Incoming,
+    pub(crate) preemption_attempts: Counter,
+    pub(crate) preemption_victims: Histogram,
+    pub(crate) overfilled_nodes: Counter,
+}
+
+/// One profile's series, held so that counting needs no lookup.
+pub(crate) struct ProfileMetrics {
+    by_result: [(Counter, Histogram); 3],
+    incoming: Incoming,
+}
+
+pub(crate) fn registered<M: Metric + Clone>(
+    registry: &mut Registry,
+    name: &str,
+    help: &str,
+    metric: M,
+) -> M {
+    registry.register(name, help, metric.clone());
+    metric
+}
+
+fn histogram(first: f64, factor: f64, count: u16) -> Histogram {
+    Histogram::new(exponential_buckets(first, factor, count))
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        let mut registry = Registry::default();
+        let overfilled_nodes = registered(
+            &mut registry,
+            "berth_overfilled_nodes",
+            "Nodes overfilled in a race with another scheduler",
+            Counter::default(),
+        );
+        let r = registry.sub_registry_with_prefix("scheduler");
+        let family = |new: fn() -> Histogram| Histograms::new_with_constructor(new);
+        Self {
+            attempts: registered(
+                r,
+                "schedule_attempts",
+                "Attempts to place a pod, by result",
+                Family::default(),
+            ),
+            attempt_duration: registered(
+                r,
+                "scheduling_attempt_duration_seconds",
+                "Time to decide and bind",
+                family(|| histogram(0.001, 2.0, 15)),
+            ),
+            algorithm_duration: registered(
+                r,
+                "scheduling_algorithm_duration_seconds",
+                "Time to decide",
+                histogram(0.001, 2.0, 15),
+            ),
+            point_duration: registered(
+                r,
+                "framework_extension_point_duration_seconds",
+                "Time in all plugins of an extension point, sampled",
+                family(|| histogram(0.0001, 2.0, 12)),
+            ),
+            plugin_duration: registered(
+                r,
+                "plugin_execution_duration_seconds",
+                "Time in one plugin for all nodes, sampled",
+                family(|| histogram(0.00001, 1.5, 20)),
+            ),
+            pod_attempts: registered(
+                r,
+                "pod_scheduling_attempts",
+                "Attempts that it took to place a pod",
+                histogram(1.0, 2.0, 5),
+            ),
+            pod_duration: registered(
+                r,
+                "pod_scheduling_sli_duration_seconds",
+                "Time from a pod's first queueing to its binding",
+                family(|| histogram(0.01, 2.0, 20)),
+            ),
+            incoming: registered(
+                r,
+                "queue_incoming_pods",
+                "Pods that entered a queue, by cause",
+                Family::default(),
+            ),
+            preemption_attempts: registered(
+                r,
+                "preemption_attempts",
+                "Times that preemption was considered",
+                Counter::default(),
+            ),
+            preemption_victims: registered(
+                r,
+                "preemption_victims",
+                "Victims of each preemption",
+                histogram(1.0, 2.0, 7),
+            ),
+            overfilled_nodes,
+            point_series: Map::default(),
+            registry,
+        }
+    }
+}
+
+impl Metrics {
+    /// Appends these metrics and `gauges` in Prometheus's text format.
+    pub(crate) fn encode(&self, gauges: &Registry, text: &mut String) {
+        for registry in [&self.registry, gauges] {
+            // Writing to a string cannot fail.
+            let _ = prometheus_text::encode(text, registry);
+        }
+    }
+
+    pub(crate) fn for_profile(&self, profile: &Symbol) -> ProfileMetrics {
+        let by_result = AttemptResult::NAMES.map(|result| {
+            let series = labels([("profile", profile), ("result", result)]);
+            (
+                self.attempts.get_or_create_owned(&series),
+                self.attempt_duration.get_or_create_owned(&series),
+            )
+        });
+        ProfileMetrics { by_result, incoming: self.incoming.clone() }
+    }
+
+    pub(crate) fn forget_profile(&mut self, profile: &Symbol) {
+        for series in
+            AttemptResult::NAMES.map(|result| labels([("profile", profile), ("result", result)]))
+        {
+            self.attempts.remove(&series);
+            self.attempt_duration.remove(&series);
+        }
+        let label = ("profile", profile.to_string());
+        self.point_series
+            .retain(|series, ()| !(series.contains(&label) && self.point_duration.remove(series)));
+    }
+
+    pub(crate) fn observe_decision(
+        &mut self,
+        took: Duration,
+        timings: &[Timing],
+        framework: &Framework,
+    ) {
+        self.algorithm_duration.observe(took.as_secs_f64());
+        for calls in timings.chunk_by(|first, second| first.point == second.point) {
+            let point = format!("{:?}", calls[0].point);
+            for Timing { plugin, status, took, .. } in calls {
+                let series = labels([
+                    ("extension_point", &point),
+                    ("plugin", framework.plugins.name(*plugin)),
+                    ("status", status),
+                ]);
+                self.plugin_duration.get_or_create(&series).observe(took.as_secs_f64());
+            }
+            let status = calls
+                .iter()
+                .map(|call| call.status)
+                .rfind(|status| *status != "Skip")
+                .unwrap_or("Success");
+            let series = labels([
+                ("extension_point", &point),
+                ("profile", &framework.profile.scheduler_name),
+                ("status", status),
+            ]);
+            self.point_duration
+                .get_or_create(&series)
+                .observe(calls.iter().map(|call| call.took.as_secs_f64()).sum());
+            self.point_series.insert(series, ());
+        }
+    }
+
+    pub(crate) fn observe_scheduled(&self, attempts: u32, waited: Duration) {
+        self.pod_attempts.observe(attempts.into());
+        let attempts = if attempts < MANY_ATTEMPTS {
+            attempts.to_string()
+        } else {
+            format!("{MANY_ATTEMPTS}+")
+        };
+        self.pod_duration
+            .get_or_create(&vec![("attempts", attempts)])
+            .observe(waited.as_secs_f64());
+    }
+}
+
+impl ProfileMetrics {
+    pub(crate) fn observe_attempt(&self, result: AttemptResult, took: Duration) {
+        let (attempts, duration) = &self.by_result[result as usize];
+        attempts.inc();
+        duration.observe(took.as_secs_f64());
+    }
+
+    pub(crate) fn count_incoming(&self, queue: &'static str, event: &'static str) {
+        self.incoming.get_or_create(&[("event", event), ("queue", queue)]).inc();
+    }
+}

@@ -1,0 +1,46 @@
+//! What the engine asks of a planner.
+
+use super::{Context, Plan, Turn};
+use crate::{Input, ObjectKey, Outcome, Pod, Symbol, Time, framework::Candidate, state::State};
+
+/// Decides for one pod or for several, on the one scheduling cycle. Only [`Self::plan`] is required.
+/// The other methods are for a planner that follows objects or keeps time.
+#[expect(unused_variables, reason = "the names document the methods")]
+pub(crate) trait Planner {
+    /// Takes a turn, or with `None` leaves it to the next planner.
+    fn plan(&mut self, turn: &mut Turn, context: &mut Context<'_>) -> Option<Plan>;
+
+    /// What a turn of the pod would come to, if this planner has a part in that.
+    fn explain(&self, pod: &Pod, context: &mut Context<'_>) -> Option<Outlook> {
+        None
+    }
+
+    /// Sees an input just before it takes effect.
+    fn observe(&mut self, input: &Input, state: &mut State) {}
+
+    /// A profile has been started, edited or stopped, and its suspended attempts called off.
+    fn profile_changed(&mut self, name: &Symbol, state: &State) {}
+
+    /// The write of an object's status has been answered.
+    fn status_written(&mut self, object: &ObjectKey, outcome: &Outcome, now: Time) {}
+
+    /// Does what is due before the next turn, such as waking pods and writing statuses.
+    fn run_timers(&mut self, state: &mut State) {}
+
+    fn next_timer(&self) -> Option<Time> {
+        None
+    }
+
+    /// Forgets what has not been confirmed, because another process may now be deciding.
+    fn stand_by(&mut self, state: &State) {}
+}
+
+/// How a pod's [`Unit`](super::Unit) stands, in a sentence.
+pub(crate) enum Outlook {
+    /// The pod is decided by itself all the same.
+    Alone(String),
+    /// The unit would start.
+    Starts(String),
+    /// It would not, or only after evictions, of which these are for this pod.
+    Waits(String, Option<Candidate>),
+}

@@ -1,0 +1,107 @@
+//! Which pods are scheduled as members of a gang, and in which order they are placed.
+
+use std::{cmp::Reverse, rc::Rc, sync::Arc, time::Duration};
+
+use berth_crds::resolved::GangArgs;
+
+use crate::{
+    ObjectKey, Pod, Symbol,
+    cluster::Cluster,
+    framework::Replies,
+    object::{CPU, Gang, MEMORY, is_extended},
+    plugins::coscheduling,
+    queue::{Entry, PodState},
+    state::Schedulers,
+    text::counted,
+};
+
+const MAX_TIMEOUT: Duration = Duration::from_secs(15 * 60);
+
+/// A pod to place.
+#[derive(Clone)]
+pub(super) struct Member {
+    pub(super) pod: Arc<Pod>,
+    /// The node to try first.
+    pub(super) nominated: Option<Symbol>,
+    /// The nodes that extenders are known to reject.
+    pub(super) rejections: Option<Rc<Replies>>,
+}
+
+/// What is asked of a search.
+#[derive(Clone, Copy)]
+pub(super) struct Request<'a> {
+    pub(super) gang: &'a ObjectKey,
+    pub(super) spec: &'a Gang,
+    pub(super) members: &'a [Member],
+    /// How many of them must be placed.
+    pub(super) needed: usize,
+}
+
+/// Coscheduling's arguments, if the pod's profile runs here and schedules gangs.
+pub(super) fn gang_args(pod: &Pod, schedulers: &Schedulers) -> Option<GangArgs> {
+    schedulers.of(pod)?.framework.profile.gangs()
+}
+
+/// The gang as a member of which a pod is scheduled, and how long that may hold room unbound.
+pub(crate) fn gang_timeout<'p>(
+    pod: &'p Pod,
+    cluster: &Cluster,
+    schedulers: &Schedulers,
+) -> Option<(&'p ObjectKey, Duration)> {
+    let (gang, args) = (pod.gang.as_deref()?, gang_args(pod, schedulers)?);
+    let own = cluster.gang(gang).and_then(|spec| spec.timeout);
+    Some((gang, own.unwrap_or(args.timeout).min(MAX_TIMEOUT)))
+}
+
+/// The members that wait in the queue of a profile that schedules gangs, and are not gated.
+pub(super) fn pending<'a>(
+    gang: &ObjectKey,
+    cluster: &'a Cluster,
+    schedulers: &'a Schedulers,
+) -> impl Iterator<Item = &'a Entry> + use<'a> {
+    let pods = cluster.gangs.members(gang).pods.values();
+    let entries = pods.filter_map(|pod| gang_args(pod, schedulers).and(schedulers.entry(pod)));
+    entries.filter(|entry| !matches!(entry.state(), PodState::InFlight | PodState::Gated(_)))
+}
+
+/// Whether a member is unschedulable for its gang's sake, and not only for its own.
+pub(super) fn waits_for_gang(entry: &Entry, schedulers: &Schedulers) -> bool {
+    let plugins = schedulers.of(&entry.pod).map(|scheduler| &scheduler.framework.plugins);
+    let plugin = plugins.and_then(|plugins| plugins.find(coscheduling::NAME));
+    entry.state().wait().zip(plugin).is_some_and(|(wait, id)| wait.plugins.contains(&id))
+}
+
+/// A gang's spec and how many members it needs placed, or why there is nothing to try yet.
+pub(super) fn check_ready(
+    gang: &ObjectKey,
+    cluster: &Cluster,
+    schedulers: &Schedulers,
+) -> Result<(Gang, usize), String> {
+    let group = cluster.pod_group(gang).ok_or("PodGroup not found.")?;
+    let spec = group.gang.as_ref().map_err(|flaw| format!("its PodGroup is invalid: {flaw}."))?;
+    let needed = cluster.missing_members(gang).unwrap_or_default();
+    if pending(gang, cluster, schedulers).take(needed).count() < needed {
+        // With the number that it has, each new member would have all statuses written again.
+        let min_member = counted(spec.min_member, "member");
+        return Err(format!("waiting until it has {min_member} that can be scheduled."));
+    }
+    Ok((spec.clone(), needed))
+}
+
+/// The most important first, then the largest. Among equals, those for which room is held go first,
+/// and then the queue's order holds.
+pub(super) fn in_placement_order<'a>(entries: impl Iterator<Item = &'a Entry>) -> Vec<&'a Entry> {
+    let mut entries: Vec<_> = entries.collect();
+    entries.sort_by_cached_key(|entry| {
+        let requests = &entry.pod.shape.requests.actual;
+        let devices = requests.iter().filter(|(name, _)| is_extended(name)).map(|(_, it)| it).max();
+        let size = (devices, requests.get(&CPU), requests.get(&MEMORY));
+        (Reverse((entry.pod.priority(), size)), entry.nominated.is_none(), entry.stamp())
+    });
+    entries
+}
+
+pub(super) fn are_alike(members: &[Member]) -> bool {
+    let are_alike = |one: &Pod, other: &Pod| one.shape == other.shape && one.mounts == other.mounts;
+    members.windows(2).all(|pair| are_alike(&pair[0].pod, &pair[1].pod))
+}

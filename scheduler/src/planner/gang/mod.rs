@@ -1,0 +1,126 @@
+//! The planner for gangs: pods that start together or not at all.
+//!
+//! Members wait in their queues like any pod. While a gang has fewer than `minMember` on nodes, the
+//! turn of one member is the turn of all:
+//!
+//! ```text
+//! a member's turn ─► trials, each rolled back ─┬─► enough fit ──────────► place all
+//!                                              ├─► they fit if victims go ► nominate all, evict
+//!                                              └─► too few fit ─────────► all wait, holding nothing
+//! ```
+//!
+//! Further members are then scheduled one by one.
+//!
+//! | File | Its part |
+//! |---|---|
+//! | `members` | Which pods are planned together, and in which order. |
+//! | `layout`, `search` | Place them in one way, and choose among the ways. |
+//! | `screening` | Asks extenders about them. |
+//! | `turn`, `explain` | Make a plan, or a sentence, of what the search finds. |
+//! | `shortfall` | Says what a gang lacks. |
+//! | `groups`, `status` | Follow PodGroups and members, and keep the PodGroup's status. |
+
+mod explain;
+mod groups;
+mod layout;
+mod members;
+mod screening;
+mod search;
+mod shortfall;
+mod status;
+mod turn;
+
+pub(crate) use self::members::gang_timeout;
+use self::{groups::Groups, turn::GangTurn};
+use super::{
+    contract::{Outlook, Planner},
+    plan::Plan,
+    turn::{Context, Turn},
+};
+use crate::{Input, ObjectKey, Outcome, Pod, Symbol, Time, queue::PodState, state::State};
+
+#[derive(Default)]
+pub(super) struct GangPlanner {
+    groups: Groups,
+}
+
+impl Planner for GangPlanner {
+    fn plan(&mut self, turn: &mut Turn, context: &mut Context<'_>) -> Option<Plan> {
+        let (pod, groups) = (&turn.pod, &mut self.groups);
+        let (gang, _) = gang_timeout(pod, context.cluster, context.schedulers)?;
+        if turn.resumed.is_some() {
+            let resumed = turn.resumed.take_if(|_| groups.screenings.is_asking_about(&pod.key))?;
+            let plan = groups.screenings.resume(pod, *resumed, context)?;
+            if !plan.failures.is_empty() {
+                // The gang may have enough members without this one.
+                groups.wake_later(gang);
+                groups.statuses.mark_stale(gang);
+            }
+            return Some(plan);
+        }
+        let has_nodes = context.cluster.node_count() > 0;
+        let plan = has_nodes.then(|| GangTurn { gang, pod, groups, context }.plan()).flatten();
+        if plan.is_none() {
+            groups.screenings.forget(&pod.key);
+        }
+        plan
+    }
+
+    fn explain(&self, pod: &Pod, context: &mut Context<'_>) -> Option<Outlook> {
+        let (gang, _) = gang_timeout(pod, context.cluster, context.schedulers)?;
+        Some(explain::outlook(gang, pod, &self.groups.screenings, context))
+    }
+
+    fn observe(&mut self, input: &Input, state: &mut State) {
+        self.groups.observe(input, state);
+    }
+
+    fn profile_changed(&mut self, name: &Symbol, state: &State) {
+        self.groups.screenings.forget_profile(name);
+        for gang in self.groups.statuses.gangs() {
+            self.groups.note_change(&gang, false, state);
+        }
+    }
+
+    fn status_written(&mut self, gang: &ObjectKey, outcome: &Outcome, now: Time) {
+        self.groups.statuses.answered(gang, outcome, now);
+    }
+
+    fn run_timers(&mut self, state: &mut State) {
+        self.groups.wake_changed(state);
+        while let Some(gang) = self.groups.statuses.pop_due(state.now) {
+            promote_if_partly_placed(&gang, state);
+            self.groups.statuses.update(&gang, state);
+        }
+    }
+
+    fn next_timer(&self) -> Option<Time> {
+        self.groups.statuses.next_timer()
+    }
+
+    fn stand_by(&mut self, state: &State) {
+        self.groups.screenings = Default::default();
+        self.groups.backoffs.clear();
+        // Another process may write from now on, so each status is again what its PodGroup shows.
+        for gang in self.groups.statuses.gangs() {
+            self.groups.statuses.reset(&gang, true);
+            self.groups.note_change(&gang, false, state);
+        }
+    }
+}
+
+/// Lets the rest of a gang that a restart left partly bound go before other pods of their rank.
+fn promote_if_partly_placed(gang: &ObjectKey, state: &mut State) {
+    let State { cluster, schedulers, .. } = state;
+    if cluster.gangs.members(gang).placements.is_empty() || cluster.missing_members(gang) == Some(0)
+    {
+        return;
+    }
+    let active = members::pending(gang, cluster, schedulers)
+        .find(|entry| matches!(entry.state(), PodState::Active { .. }));
+    let Some(pod) = active.map(|entry| entry.pod.clone()) else { return };
+    if let Some(scheduler) = schedulers.of_mut(&pod) {
+        let rank = scheduler.framework.plugins.rank(&pod).saturating_add(1);
+        scheduler.queue.move_to(&pod.key, PodState::Active { rank });
+    }
+}

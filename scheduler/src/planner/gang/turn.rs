@@ -1,0 +1,261 @@
+//! Turns what the search finds for a gang into a plan.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use berth_crds::resolved::ExtensionPoint;
+use rand::Rng;
+
+use super::{
+    groups::{Groups, WAKE_EVENT},
+    layout::Layout,
+    members::{
+        Member, Request, are_alike, check_ready, gang_args, in_placement_order, pending,
+        waits_for_gang,
+    },
+    search::{GangFit, search},
+    shortfall,
+};
+use crate::{
+    Nomination, ObjectKey, Pod, Severity, Symbol, Time,
+    framework::Diagnosis,
+    planner::{
+        plan::{Move, Plan, Unit},
+        turn::Context,
+    },
+    plugins::coscheduling,
+    queue::{Cause, Entry, ExtenderHint, Failure, Hints, PodState, Retry, Wait},
+};
+
+/// One turn of a gang, which one of its members has brought.
+pub(super) struct GangTurn<'a, 'c> {
+    pub(super) gang: &'a ObjectKey,
+    pub(super) pod: &'a Arc<Pod>,
+    pub(super) groups: &'a mut Groups,
+    pub(super) context: &'a mut Context<'c>,
+}
+
+/// Why a gang's members stay pending.
+struct Unschedulable {
+    message: String,
+    diagnosis: Diagnosis,
+    /// The plugins, besides Coscheduling, whose hints can change that.
+    rejectors: Vec<Symbol>,
+    deadline: Option<Time>,
+}
+
+impl GangTurn<'_, '_> {
+    /// `None` leaves the pod to be tried by itself.
+    pub(super) fn plan(mut self) -> Option<Plan> {
+        let (gang, cluster) = (self.gang, &*self.context.cluster);
+        if cluster.missing_members(gang) == Some(0) {
+            return self.join_started_gang();
+        }
+        if self.groups.screenings.is_asking_about_any(cluster.gangs.members(gang)) {
+            // The last member to be asked about brings the gang's next turn.
+            return Some(self.wait_for_gang());
+        }
+        self.groups.statuses.mark_stale(gang);
+        let (spec, needed) = match check_ready(gang, cluster, self.context.schedulers) {
+            Ok(ready) => ready,
+            Err(why) => return Some(self.wait_for_members(&why)),
+        };
+        Some(self.postpone(needed).unwrap_or_else(|| {
+            let members = self.members(|entry| entry.state().full_backoff_until().is_none());
+            self.decide(Request { gang, spec: &spec, members: &members, needed })
+        }))
+    }
+
+    fn pending(&self) -> impl Iterator<Item = &Entry> {
+        pending(self.gang, self.context.cluster, self.context.schedulers)
+    }
+
+    fn members(&self, is_wanted: impl Fn(&Entry) -> bool) -> Vec<Member> {
+        let entries = in_placement_order(self.pending().filter(|entry| is_wanted(entry)));
+        entries.into_iter().map(|entry| self.groups.screenings.member(entry)).collect()
+    }
+
+    /// Places a further member beside the others, if the gang prefers that and it fits.
+    fn join_started_gang(&mut self) -> Option<Plan> {
+        let spec = self.context.cluster.gang(self.gang)?;
+        let spec = spec.preferred_topology.is_some().then(|| spec.clone())?;
+        let members = &[self.groups.screenings.member(self.context.schedulers.entry(self.pod)?)];
+        let request = Request { gang: self.gang, spec: &spec, members, needed: 1 };
+        match search(request, self.context.random.next_u64(), self.context) {
+            GangFit::Now(layout) => Some(self.start(members, &layout)),
+            _ => None,
+        }
+    }
+
+    /// Has the pod wait, without a word, until its gang wakes it.
+    fn wait_for_gang(&self) -> Plan {
+        let scheduler = self.context.schedulers.of(self.pod);
+        let plugin = scheduler.and_then(|it| it.framework.plugins.find(coscheduling::NAME));
+        let wait = Wait::for_hints(plugin, self.context.now);
+        Plan::move_pod(self.pod, Move::To(PodState::Unschedulable(wait)))
+    }
+
+    fn wait_for_members(&mut self, why: &str) -> Plan {
+        let unschedulable = self.unschedulable(why, "is incomplete");
+        let is_told = |entry: &Entry| {
+            entry.pod.key != self.pod.key
+                && entry.nominated.is_none()
+                && entry.cause.as_ref().is_some_and(|it| *it.message == unschedulable.message)
+        };
+        let members = self.members(|entry| !is_told(entry));
+        self.reject(&members, unschedulable, None)
+    }
+
+    /// The plan to send the pod back to its queue, if its gang must not be tried yet.
+    fn postpone(&self, needed: usize) -> Option<Plan> {
+        if let Some(preemptor) = self.pending().find(|entry| entry.awaited_victims > 0) {
+            // The gang would choose victims again. That member brings the next turn once its own
+            // are leaving.
+            let mut plan = self.wait_for_gang();
+            plan.moves.push((preemptor.pod.clone(), Move::Wake(WAKE_EVENT)));
+            return Some(plan);
+        }
+        let mut backoffs: Vec<_> =
+            self.pending().map(|it| it.state().full_backoff_until()).collect();
+        backoffs.sort_unstable();
+        let enough_are_due = backoffs.get(needed - 1).copied().flatten();
+        let until = enough_are_due.max(self.groups.backoffs.get(self.gang).copied());
+        let until = until.filter(|until| *until > self.context.now)?;
+        Some(Plan::move_pod(self.pod, Move::To(PodState::FullBackoff { until })))
+    }
+
+    fn decide(&mut self, request: Request<'_>) -> Plan {
+        let (gang, members) = (self.gang, request.members);
+        let (unschedulable, mut writes) =
+            match search(request, self.context.random.next_u64(), self.context) {
+                GangFit::Now(layout) => return self.start(members, &layout),
+                GangFit::AfterEvictions(layout) => return self.preempt(request, layout),
+                GangFit::Error(error) => return self.fail(members, &error),
+                GangFit::TooFew(layout) => (
+                    self.too_few(request, &layout),
+                    layout.fit_errors().flat_map(|error| error.writes.clone()).collect(),
+                ),
+                GangFit::LacksMinResources(why) => {
+                    (self.unschedulable(&why, "lacks its minResources"), Vec::new())
+                }
+            };
+        writes.dedup();
+        if unschedulable.rejectors.is_empty() {
+            self.groups.short_of_room.insert(gang.clone(), self.context.revisions.room);
+        }
+        let args = members.iter().filter_map(|it| gang_args(&it.pod, self.context.schedulers));
+        let backoff = args.map(|args| args.backoff).max().unwrap_or_default();
+        self.groups.backoffs.insert(gang.clone(), self.context.now + backoff);
+        Plan { writes, ..self.reject(members, unschedulable, None) }
+    }
+
+    fn start(&mut self, members: &[Member], layout: &Layout) -> Plan {
+        if let Some(calls) = self.groups.screenings.start(layout, self.context) {
+            return calls;
+        }
+        layout.placements.iter().for_each(|it| self.groups.screenings.forget(&it.pod.key));
+        // The members that are left over are now tried one by one. Waking a placed one does nothing.
+        let waiting = self.pending().filter(|it| waits_for_gang(it, self.context.schedulers));
+        Plan {
+            placements: layout.placements.iter().map(|it| (it.pod.clone(), it.node)).collect(),
+            unit: Some(Unit {
+                name: format!("gang {}", self.gang),
+                plugin: coscheduling::NAME.into(),
+                pods: members.iter().map(|member| member.pod.clone()).collect(),
+            }),
+            moves: waiting.map(|entry| (entry.pod.clone(), Move::Wake(WAKE_EVENT))).collect(),
+            ..Plan::default()
+        }
+    }
+
+    /// Nominates each placed member to its node, and evicts whoever is in the way.
+    fn preempt(&mut self, request: Request<'_>, layout: Layout) -> Plan {
+        let why = shortfall::awaiting_victims(request);
+        let mut unschedulable = self.unschedulable(&why, "awaits its victims");
+        unschedulable.rejectors = self.filters_of(request.members);
+        let pauses = self.pending().filter_map(|it| it.preemption_backoff.pause(self.context.now));
+        let pause = pauses.max_by_key(|(_, until)| *until).filter(|_| layout.evicts());
+        if let Some((node, until)) = pause {
+            unschedulable.deadline = Some(until);
+            unschedulable.message = format!(
+                "gang {}: preemption is paused, because another scheduler filled the room that was \
+                 freed on node {node}.",
+                self.gang
+            );
+        }
+        let is_paused = pause.is_some();
+        let plan = self.reject(request.members, unschedulable, Some(&layout));
+        let placements = layout.placements.into_iter().filter(|_| !is_paused);
+        let preemptions: Vec<_> =
+            placements.filter_map(|it| Some((it.pod, it.preemption?))).collect();
+        Plan { preemption_attempts: preemptions.len() as u64, preemptions, ..plan }
+    }
+
+    fn unschedulable(&self, why: &str, in_short: &str) -> Unschedulable {
+        let (gang, mut diagnosis) = (self.gang, Diagnosis::default());
+        let (plugin, reason) = (coscheduling::NAME.into(), format!("gang {gang} {in_short}"));
+        diagnosis.reject(&plugin, Severity::Unresolvable, reason, &self.context.cluster.nodes);
+        let message = format!("gang {gang}: {why}");
+        Unschedulable { message, diagnosis, rejectors: Vec::new(), deadline: None }
+    }
+
+    fn too_few(&self, request: Request<'_>, layout: &Layout) -> Unschedulable {
+        let why = shortfall::in_nodes(self.context.cluster, request, layout);
+        let mut unschedulable = self.unschedulable(&why, "does not fit");
+        if let Some(error) = layout.fit_errors().next_back() {
+            unschedulable.diagnosis.rejections.extend(error.diagnosis.rejections.clone());
+        }
+        // A change that lets one member go elsewhere can free its node for an unlike one. And the
+        // rejectors in one domain say nothing of the other domains. So then every filter is asked.
+        let rejectors = &mut unschedulable.rejectors;
+        if !are_alike(request.members) || request.spec.has_topology() {
+            *rejectors = self.filters_of(request.members);
+        }
+        rejectors.extend(layout.fit_errors().flat_map(|error| error.rejectors.iter().cloned()));
+        rejectors.sort_unstable();
+        rejectors.dedup();
+        unschedulable
+    }
+
+    /// The names of the filters of the members' profiles.
+    fn filters_of(&self, members: &[Member]) -> Vec<Symbol> {
+        let has_members =
+            |name: &Symbol| members.iter().any(|it| it.pod.shape.scheduler_name == *name);
+        let schedulers = self.context.schedulers.iter().filter(|(name, _)| has_members(name));
+        let plugins = schedulers.map(|(_, scheduler)| &scheduler.framework.plugins);
+        plugins.flat_map(|it| it.at(ExtensionPoint::Filter).map(|id| it.name(id).clone())).collect()
+    }
+
+    /// Marks members as unschedulable. They are nominated to their nodes in `held`, or to none.
+    fn reject(&mut self, members: &[Member], why: Unschedulable, held: Option<&Layout>) -> Plan {
+        let placements = held.iter().flat_map(|layout| &layout.placements);
+        let placements: BTreeMap<_, _> = placements.map(|it| (&it.pod.key, it)).collect();
+        let cause = Cause::of(&why.diagnosis, why.message.into());
+        let mut hints =
+            Hints { plugins: why.rejectors, deadline: why.deadline, ..Hints::default() };
+        hints.plugins.push(coscheduling::NAME.into());
+
+        let failure = |Member { pod, .. }: &Member| {
+            let placement = placements.get(&pod.key);
+            let mut extenders = self.groups.screenings.finish(&pod.key, self.context);
+            if placement.is_some_and(|placement| placement.preemption.is_some()) {
+                // Its victims' leaving wakes it. Tried before that, it would choose more.
+                extenders = ExtenderHint::None;
+            }
+            let node = placement.map(|it| self.context.cluster.node(it.node).name.clone());
+            let failure = Failure {
+                cause: cause.clone(),
+                retry: Retry::OnHint(Hints { extenders, ..hints.clone() }),
+                nomination: node.map_or(Nomination::Clear, Nomination::Set),
+            };
+            (pod.clone(), failure)
+        };
+        Plan { failures: members.iter().map(failure).collect(), ..Plan::default() }
+    }
+
+    fn fail(&mut self, members: &[Member], error: &str) -> Plan {
+        members.iter().for_each(|member| self.groups.screenings.forget(&member.pod.key));
+        let failure = Failure::error(format_args!("gang {}: {error}", self.gang));
+        let failures = members.iter().map(|it| (it.pod.clone(), failure.clone())).collect();
+        Plan { failures, ..Plan::default() }
+    }
+}

@@ -1,0 +1,22 @@
+//! Planners decide what a pod's turn comes to, and give that as a [`Plan`].
+//!
+//! A planner runs the scheduling cycle, once or in [`Trial`]s, and leaves the cluster and the queues
+//! as it found them. Only the commit of its plan changes them.
+
+mod contract;
+mod gang;
+mod plan;
+mod planners;
+mod pod;
+mod trial;
+mod turn;
+
+pub(crate) use self::{
+    contract::{Outlook, Planner},
+    gang::gang_timeout,
+    plan::{Move, Plan, Unit},
+    planners::Planners,
+    pod::failure_of,
+    trial::{Obstacle, Trial},
+    turn::{Context, Resumption, Turn},
+};

@@ -1,0 +1,61 @@
+//! What a planner decides in one turn. It takes effect only when it is committed.
+
+use std::sync::Arc;
+
+use crate::{
+    ApiRequest, NodeId, Pod, Symbol,
+    framework::{Ask, Candidate, Replies},
+    queue::{Failure, PodState},
+};
+
+#[derive(Default)]
+pub(crate) struct Plan {
+    /// The pods to assume and bind. Either all get their nodes or none does.
+    pub(crate) placements: Vec<(Arc<Pod>, NodeId)>,
+    /// Set unless the one placement comes straight from the latest cycle.
+    pub(crate) unit: Option<Unit>,
+    /// The pods that stay pending, each with its nomination.
+    pub(crate) failures: Vec<(Arc<Pod>, Failure)>,
+    /// The victims to evict for some of those.
+    pub(crate) preemptions: Vec<(Arc<Pod>, Candidate)>,
+    /// For how many pods preemption was considered.
+    pub(crate) preemption_attempts: u64,
+    /// The attempts that are suspended until an extender replies.
+    pub(crate) calls: Vec<(Arc<Pod>, Replies, Ask)>,
+    /// The pods that move within their queues, without an attempt being counted or reported.
+    pub(crate) moves: Vec<(Arc<Pod>, Move)>,
+    /// The requests to send, with nobody waiting for their outcomes.
+    pub(crate) writes: Vec<ApiRequest>,
+}
+
+/// Pods that were planned together, in trials that have been rolled back.
+pub(crate) struct Unit {
+    /// As messages call it, such as `gang ml/train`.
+    pub(crate) name: String,
+    /// The plugin that stands for the planner in messages and hints.
+    pub(crate) plugin: Symbol,
+    /// Their nominations do not keep them from each other. If a placement fails, all of them do.
+    pub(crate) pods: Vec<Arc<Pod>>,
+}
+
+pub(crate) enum Move {
+    /// It is tried again at once.
+    Activate,
+    /// As after a hint, counted under the name of this event.
+    Wake(&'static str),
+    To(PodState),
+}
+
+impl Plan {
+    pub(super) fn fail(pod: &Arc<Pod>, failure: impl Into<Failure>) -> Self {
+        Self { failures: vec![(pod.clone(), failure.into())], ..Self::default() }
+    }
+
+    pub(super) fn call(pod: &Arc<Pod>, replies: Replies, ask: Ask) -> Self {
+        Self { calls: vec![(pod.clone(), replies, ask)], ..Self::default() }
+    }
+
+    pub(super) fn move_pod(pod: &Arc<Pod>, to: Move) -> Self {
+        Self { moves: vec![(pod.clone(), to)], ..Self::default() }
+    }
+}

@@ -1,0 +1,78 @@
+//! Offers a turn to the planners, within its budget of work, and times it.
+
+use std::time::Duration;
+
+use rand::SeedableRng;
+use rand_pcg::Pcg64Mcg;
+
+use super::{Context, Outlook, Plan, Planner, Turn, gang::GangPlanner, pod::PodPlanner};
+use crate::{Pod, budget::WorkBudget, framework::PluginTimer, state::State};
+
+/// Single plugins are timed in one turn of this many.
+const TIMED_EVERY: u64 = 10;
+
+pub(crate) struct Planners {
+    /// In the order in which they are offered a turn. The last takes any.
+    all: Vec<Box<dyn Planner>>,
+    random: Pcg64Mcg,
+    stopwatch: Option<fn() -> Duration>,
+    steps_per_turn: u64,
+    turns: u64,
+}
+
+impl Planners {
+    pub(crate) fn new(seed: u64, stopwatch: Option<fn() -> Duration>, steps_per_turn: u64) -> Self {
+        let all: Vec<Box<dyn Planner>> =
+            vec![Box::new(GangPlanner::default()), Box::new(PodPlanner)];
+        Self { all, random: Pcg64Mcg::seed_from_u64(seed), stopwatch, steps_per_turn, turns: 0 }
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &dyn Planner> {
+        self.all.iter().map(|planner| &**planner)
+    }
+
+    pub(crate) fn each(&mut self, mut visit: impl FnMut(&mut dyn Planner)) {
+        self.all.iter_mut().for_each(|planner| visit(&mut **planner));
+    }
+
+    pub(crate) fn budget(&self) -> WorkBudget {
+        WorkBudget::new(self.steps_per_turn)
+    }
+
+    /// The plan of the first planner that takes the turn. The time for it is added to the turn's.
+    pub(crate) fn plan(&mut self, turn: &mut Turn, state: &mut State) -> Plan {
+        let timer = self.stopwatch.filter(|_| self.turns.is_multiple_of(TIMED_EVERY));
+        let (timer, budget) = (timer.map(PluginTimer::new), self.budget());
+        self.turns += 1;
+
+        let read_stopwatch = || self.stopwatch.map(|read| read()).unwrap_or_default();
+        let began = read_stopwatch();
+        let context = &mut context(state, &mut self.random, &budget, timer.as_ref());
+        let plan = self.all.iter_mut().find_map(|planner| planner.plan(turn, context));
+        let plan = plan.unwrap_or_default();
+        turn.took += read_stopwatch().saturating_sub(began);
+
+        let is_decided = !plan.placements.is_empty() || !plan.failures.is_empty();
+        if let Some(scheduler) = state.schedulers.of(&turn.pod).filter(|_| is_decided) {
+            let timings = timer.map(PluginTimer::into_timings).unwrap_or_default();
+            state.metrics.observe_decision(turn.took, &timings, &scheduler.framework);
+        }
+        plan
+    }
+
+    /// What a planner has to add to the pod's own cycle. It draws no random number of the engine's.
+    pub(crate) fn explain(&self, pod: &Pod, state: &mut State) -> Option<Outlook> {
+        let (mut random, budget) = (self.random.clone(), self.budget());
+        let context = &mut context(state, &mut random, &budget, None);
+        self.iter().find_map(|planner| planner.explain(pod, context))
+    }
+}
+
+fn context<'a>(
+    State { cluster, schedulers, revisions, now, .. }: &'a mut State,
+    random: &'a mut Pcg64Mcg,
+    budget: &'a WorkBudget,
+    timer: Option<&'a PluginTimer>,
+) -> Context<'a> {
+    Context { cluster, schedulers, revisions: *revisions, now: *now, random, budget, timer }
+}

@@ -1,0 +1,93 @@
+//! The planner for one pod, which does as kube-scheduler does: one cycle, and perhaps a preemption.
+
+use std::sync::Arc;
+
+use rand::Rng;
+
+use super::{Context, Move, Plan, Planner, Resumption, Turn};
+use crate::{
+    Nomination, Pod,
+    cluster::Cluster,
+    framework::{Cycle, CycleInput, Decision, FitError, Replies},
+    queue::{Cause, ExtenderHint, Failure, Hints, Retry},
+};
+
+pub(super) struct PodPlanner;
+
+impl Planner for PodPlanner {
+    fn plan(&mut self, turn: &mut Turn, context: &mut Context<'_>) -> Option<Plan> {
+        let (pod, cluster) = (&turn.pod, &*context.cluster);
+        let scheduler = context.schedulers.of_mut(pod)?;
+        let entry = scheduler.queue.get(&pod.key)?;
+        let (replies, has_changed) = match turn.resumed.take().map(|resumed| *resumed) {
+            None => (scheduler.framework.extenders_for(pod), false),
+            Some(Resumption { replies: Ok(replies), has_changed }) => (replies, has_changed),
+            Some(Resumption { replies: Err(error), .. }) => {
+                return Some(Plan::fail(pod, Failure::error(error)));
+            }
+        };
+        let input = CycleInput {
+            nominated: entry.nominated.as_ref(),
+            replies: Some(&replies).filter(|replies| !replies.extenders().is_empty()),
+            random: context.random.next_u64(),
+            timer: context.timer,
+            ..CycleInput::new(pod, context.now, context.budget)
+        };
+        let cycle = Cycle::begin(&mut scheduler.framework, cluster, &input);
+
+        Some(match cycle.and_then(Cycle::decide) {
+            Ok(Decision::Placed(node)) => {
+                Plan { placements: vec![(pod.clone(), node)], ..Plan::default() }
+            }
+            Ok(Decision::Unschedulable(mut error)) => {
+                let extenders = extender_hint(&replies, &error, has_changed);
+                let mut hints = Hints { extenders, ..Hints::default() };
+                if let Some((node, until)) = entry.preemption_backoff.pause(context.now)
+                    && error.preemption.take().is_some()
+                {
+                    error.remarks = vec![format!(
+                        "preemption: paused, because another scheduler filled the room that was \
+                         freed on node {node}."
+                    )];
+                    hints.deadline = Some(until);
+                }
+                unschedulable(pod, *error, hints, cluster)
+            }
+            Ok(Decision::Ask(ask)) => Plan::call(pod, replies, ask),
+            Ok(Decision::Outdated) => Plan::move_pod(pod, Move::Activate),
+            Err(error) => Plan::fail(pod, error),
+        })
+    }
+}
+
+fn extender_hint(replies: &Replies, error: &FitError, has_changed: bool) -> ExtenderHint {
+    if !replies.stood_in_the_way() || error.preemption.is_some() {
+        ExtenderHint::None
+    } else if has_changed || matches!(replies.preemptions(), Some(Err(_))) {
+        ExtenderHint::Changed
+    } else {
+        ExtenderHint::NextChange
+    }
+}
+
+fn unschedulable(pod: &Arc<Pod>, mut error: FitError, hints: Hints, cluster: &Cluster) -> Plan {
+    let failure = failure_of(&mut error, hints, cluster);
+    Plan {
+        preemptions: Vec::from_iter(error.preemption.map(|candidate| (pod.clone(), candidate))),
+        preemption_attempts: error.tried_preemption.into(),
+        writes: error.writes,
+        ..Plan::fail(pod, failure)
+    }
+}
+
+/// What a pod that no node takes is told, and what wakes it beside `hints`.
+pub(crate) fn failure_of(error: &mut FitError, mut hints: Hints, cluster: &Cluster) -> Failure {
+    hints.plugins.append(&mut error.rejectors);
+    let nomination = match &error.preemption {
+        Some(candidate) => Nomination::Set(cluster.node(candidate.node()).name.clone()),
+        None if error.clears_nomination => Nomination::Clear,
+        None => Nomination::Keep,
+    };
+    let cause = Cause::of(&error.diagnosis, error.message(cluster.node_count()).into());
+    Failure { cause, retry: Retry::OnHint(hints), nomination }
+}

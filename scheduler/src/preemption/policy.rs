@@ -1,0 +1,47 @@
+//! Who may be a victim.
+//!
+//! The dry run knows only how to find the fewest pods that must go. Each rule about who may go is a
+//! policy, and a preemption must satisfy all that apply.
+
+use crate::{Attempt, NodeId, Pod, preemption::Candidate};
+
+#[expect(unused_variables, reason = "the names document the methods")]
+pub(super) trait VictimPolicy {
+    /// Only pods of a lower priority than this are looked at.
+    fn priority_limit(&self, attempt: &Attempt<'_>) -> i32 {
+        i32::MAX
+    }
+
+    fn eligibility(&self, attempt: &Attempt<'_>, pod: &Pod) -> Eligibility {
+        Eligibility::Evictable
+    }
+
+    /// Whether a pod gets its chance to stay before others of any priority do.
+    fn spares_first(&self, attempt: &Attempt<'_>, node: NodeId, pod: &Pod) -> bool {
+        false
+    }
+
+    /// Judges the final victims: gives a penalty, or the reason for which they must not be evicted.
+    fn review(&self, attempt: &Attempt<'_>, candidate: &Candidate) -> Result<usize, &'static str> {
+        Ok(0)
+    }
+}
+
+/// Where policies differ, the greatest counts.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Eligibility {
+    Evictable,
+    /// It stays, and the pod's message says so if that is all that keeps it off the node.
+    Protected,
+    /// It stays, as a pod of higher priority does.
+    Exempt,
+}
+
+/// kube-scheduler's rule.
+pub(super) struct LowerPriority;
+
+impl VictimPolicy for LowerPriority {
+    fn priority_limit(&self, attempt: &Attempt<'_>) -> i32 {
+        attempt.pod().priority()
+    }
+}

@@ -1,0 +1,50 @@
+//! A clock that stands still while pods can be tried, and then jumps to the engine's next timer.
+//!
+//! Some pods are retried for ever, so the timers never run out. Time therefore passes in rounds, each
+//! until every backoff and wait is over that was under way when it began. After a few rounds in which
+//! no pod is bound, it stops.
+
+use std::time::Duration;
+
+use crate::{Engine, Time};
+
+/// Later than any pod can have started, so that a pod placed here is the youngest.
+const START: Duration = Duration::from_secs(200 * 365 * 24 * 3600);
+/// Enough for one pod to back off, wait at Permit and wait at PreBind, with one to spare.
+const MAX_IDLE_ROUNDS: u32 = 4;
+
+pub(super) struct Clock {
+    now: Time,
+    end_of_round: Time,
+    idle_rounds: u32,
+}
+
+impl Clock {
+    pub(super) fn new() -> Self {
+        let now = Time::from_unix(START);
+        Self { now, end_of_round: now, idle_rounds: 0 }
+    }
+
+    pub(super) fn now(&self) -> Time {
+        self.now
+    }
+
+    /// A pod was bound or an object added, so waiting may help again.
+    pub(super) fn note_progress(&mut self) {
+        self.idle_rounds = 0;
+    }
+
+    /// Moves on to the next timer of an engine that has nothing to try. Returns whether it did.
+    pub(super) fn jump(&mut self, engine: &Engine) -> bool {
+        let Some(next) = engine.next_wakeup().filter(|next| *next > self.now) else { return false };
+        if next > self.end_of_round {
+            let Some(end) = engine.last_deadline().filter(|_| self.idle_rounds < MAX_IDLE_ROUNDS)
+            else {
+                return false;
+            };
+            (self.end_of_round, self.idle_rounds) = (end, self.idle_rounds + 1);
+        }
+        self.now = next;
+        true
+    }
+}

@@ -1,0 +1,163 @@
+//! Drives the engine from memory: a stand-in for an API server on which every write succeeds at
+//! once, and a clock that jumps to the engine's next timer.
+
+mod claims;
+mod clock;
+mod volumes;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use self::clock::Clock;
+use crate::{
+    Effect, Engine, Input, Object, ObjectKey, Options, Outcome, Pod, Profile, ProfileError,
+    Registry, Report, Symbol, Ticket, View, intern::Interned, io::Purpose, object::Shape,
+};
+
+/// What one profile would do with a cluster. The same objects and seed give the same answer.
+pub struct Simulation {
+    engine: Engine,
+    scheduler_name: Symbol,
+    clock: Clock,
+    placed: BTreeMap<ObjectKey, Arc<Pod>>,
+    pending: BTreeMap<ObjectKey, (Arc<Pod>, Option<Arc<str>>)>,
+    evicted: Vec<(Arc<Pod>, Arc<Pod>)>,
+}
+
+impl Simulation {
+    /// A cluster without objects. The profile's extenders are left out.
+    pub fn new(registry: Registry, profile: &Profile, seed: u64) -> Result<Self, ProfileError> {
+        let mut engine = Engine::new(registry, Options { seed, ..Options::default() });
+        let clock = Clock::new();
+        let mut profile = profile.clone();
+        profile.extenders.clear();
+        engine.set_profile(clock.now(), &profile)?;
+        let scheduler_name = profile.scheduler_name.as_str().into();
+        Ok(Self {
+            engine,
+            scheduler_name,
+            clock,
+            placed: BTreeMap::new(),
+            pending: BTreeMap::new(),
+            evicted: Vec::new(),
+        })
+    }
+
+    /// Adds an object. The profile takes an unbound pod whatever scheduler it names.
+    pub fn add(&mut self, object: Object) {
+        self.clock.note_progress();
+        match object.as_pod() {
+            Some(pod) if pod.node_name.is_none() => self.add_unbound(object),
+            _ => self.apply(object),
+        }
+    }
+
+    /// As [`Self::add`], but a pod is taken off its node, to be placed afresh.
+    pub fn add_unbound(&mut self, object: Object) {
+        let Some(pod) = object.as_pod() else { return self.add(object) };
+        if pod.finished || pod.terminating {
+            return;
+        }
+        let shape = Interned::new(Shape {
+            scheduler_name: self.scheduler_name.clone(),
+            ..Shape::clone(&pod.shape)
+        });
+        let pod = Arc::new(Pod {
+            shape,
+            node_name: None,
+            nominated_node: None,
+            unscheduled: None,
+            ..Pod::clone(pod)
+        });
+        // A gated pod is never tried, so no status will say why it waits.
+        let gates: Vec<_> = pod.shape.gates.iter().map(Symbol::as_str).collect();
+        let gated = || format!("waiting for scheduling gates: [{}]", gates.join(" ")).into();
+        self.pending.insert(pod.key.clone(), (pod.clone(), (!gates.is_empty()).then(gated)));
+        self.clock.note_progress();
+        self.apply(Object::of_pod(pod));
+    }
+
+    /// Tries one pod. When none can be tried, time jumps past backoffs and timeouts. Returns false
+    /// once that has stopped helping.
+    pub fn step(&mut self) -> bool {
+        loop {
+            let (tried, mut has_answered) = (self.engine.step(self.clock.now()), false);
+            while let Some(effect) = self.engine.poll_effect() {
+                has_answered |= self.carry_out(effect);
+            }
+            if tried || !has_answered && !self.clock.jump(&self.engine) {
+                return tried;
+            }
+        }
+    }
+
+    /// Returns whether the engine was given an answer, which may let it try more pods.
+    fn carry_out(&mut self, effect: Effect) -> bool {
+        let (ticket, seen) = match effect {
+            Effect::Bind { ticket, .. } => (ticket, self.bind(ticket)),
+            Effect::Evict { ticket, victim, preemptor, .. } => {
+                self.placed.remove(&victim.key);
+                self.evicted.push((victim.clone(), preemptor));
+                (ticket, Some(Input::Deleted(Object::of_pod(victim))))
+            }
+            Effect::Write { ticket, request } => {
+                let bound = volumes::bind(&request, self.engine.view());
+                bound.into_iter().flatten().for_each(|object| self.apply(object));
+                let claim = claims::write(&request, self.view()).map(Input::Applied);
+                // The request may also be a custom Bind plugin's way of binding a pod.
+                (ticket, claim.or_else(|| self.bind(ticket)))
+            }
+            Effect::SetStatus { pod, condition: Some(condition), .. } => {
+                self.pending
+                    .entry(pod.key.clone())
+                    .and_modify(|(_, message)| *message = Some(condition.message));
+                return false;
+            }
+            Effect::SetStatus { .. } | Effect::Record(_) => return false,
+            // The profile has no extenders.
+            Effect::Consult { .. } | Effect::BindThrough { .. } => return false,
+        };
+        for input in [Input::Answered(ticket, Outcome::Done)].into_iter().chain(seen) {
+            self.engine.handle(self.clock.now(), input);
+        }
+        true
+    }
+
+    /// Binds the pod that a ticket was issued to bind, if any, and gives the watch's event for that.
+    fn bind(&mut self, ticket: Ticket) -> Option<Input> {
+        let Purpose::Bind { pod, node } = self.engine.purpose(ticket)? else { return None };
+        let bound = Arc::new(Pod { node_name: Some(node.clone()), ..Pod::clone(pod) });
+        self.pending.remove(&bound.key);
+        self.placed.insert(bound.key.clone(), bound.clone());
+        self.clock.note_progress();
+        Some(Input::Applied(Object::of_pod(bound)))
+    }
+
+    fn apply(&mut self, object: Object) {
+        self.engine.handle(self.clock.now(), Input::Applied(object));
+    }
+
+    /// The pods that were placed, each with its [`Pod::node_name`], in the order of their keys.
+    pub fn placed(&self) -> impl ExactSizeIterator<Item = &Arc<Pod>> {
+        self.placed.values()
+    }
+
+    /// The pods that were not, in the order of their keys, each with its message if it was tried.
+    pub fn pending(&self) -> impl ExactSizeIterator<Item = (&Arc<Pod>, Option<&str>)> {
+        self.pending.values().map(|(pod, message)| (pod, message.as_deref()))
+    }
+
+    /// Each victim, with the pod that it made room for.
+    pub fn evicted(&self) -> &[(Arc<Pod>, Arc<Pod>)] {
+        &self.evicted
+    }
+
+    /// The pending pods by cause, as the profile's status would show them.
+    pub fn report(&mut self) -> Report {
+        self.engine.report(self.clock.now(), &self.scheduler_name)
+    }
+
+    /// The cluster as it now is.
+    pub fn view(&self) -> View<'_> {
+        self.engine.view()
+    }
+}
