@@ -179,16 +179,12 @@ fn kind_of(manifest: &Manifest, warnings: &mut Warnings) -> Result<Option<&'stat
         Some((_, kind)) if kind != manifest.kind() => {
             Err(manifest.place.message_at(&field("kind"), format_args!("must be {kind}")))
         }
-        Some((_, kind)) if kinds().any(|read| read == (manifest.api_version(), kind)) => {
-            Ok(Some(kind))
-        }
-        Some((api_version, kind)) => {
-            let text = match kinds().filter(|(_, other)| *other == kind).count() {
-                1 => format!("must be {api_version}, the only version of {kind} that berth reads"),
-                _ => format!("must be {api_version}: berth does not read this version of {kind}"),
-            };
+        Some((api_version, kind)) if api_version != manifest.api_version() => {
+            let text =
+                format!("must be {api_version}, the only version of {kind} that berth reads");
             Err(manifest.place.message_at(&field("apiVersion"), text))
         }
+        Some((_, kind)) => Ok(Some(kind)),
         None => {
             warn_if_missed(manifest, warnings);
             Ok(None)
@@ -225,8 +221,7 @@ fn warn_if_missed(manifest: &Manifest, warnings: &mut Warnings) {
 
 /// The `apiVersion` and `kind` of all that is read.
 fn kinds() -> impl Iterator<Item = (&'static str, &'static str)> {
-    let versions = Kind::ALL.iter().flat_map(|kind| kind.versions());
-    versions.map(|version| (version.api_version(), version.kind().name())).chain(OTHER_KINDS)
+    Kind::ALL.iter().map(|kind| (kind.api_version(), kind.name())).chain(OTHER_KINDS)
 }
 
 pub(super) fn field_path(path: &serde_path_to_error::Path) -> FieldPath {

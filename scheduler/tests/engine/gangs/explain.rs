@@ -36,3 +36,24 @@ fn advice_promises_no_node_outside_the_gangs_domain() {
     let note = "Gang default/g must stay in rack=1, where its other members are.";
     assert!(advice.iter().any(|line| line == note), "{advice:#?}");
 }
+
+#[test]
+fn explanations_and_trials_that_are_rolled_back_do_not_change_who_is_evicted() {
+    let victims_after = |look: fn(&mut Cluster)| {
+        let equals = ["a", "b"].map(|name| pod(name).requesting("cpu=2").on("n0"));
+        let mut cluster = given(gangs(), nodes(1).chain(equals));
+        look(&mut cluster);
+        cluster.when(pod("urgent").priority(9).requesting("cpu=2")).then(Bound);
+        cluster.server.evicted
+    };
+    let looks: [fn(&mut Cluster); 2] = [
+        |it| _ = it.engine.explain(it.now, SCHEDULER, it.pod("a").decode().as_pod().unwrap()),
+        |it| {
+            let too_large = |pod: Manifest| pod.priority(5).requesting("cpu=2");
+            it.apply(gang_with("g", 3, too_large)).expect("g0", Pending("2 of 3 fit"));
+        },
+    ];
+    for look in looks {
+        assert_eq!(victims_after(look), victims_after(|_| ()));
+    }
+}
