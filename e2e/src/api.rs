@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
 use crate::Object;
-use crate::wait::PATIENCE;
+use crate::wait::TIMEOUT;
 
 const JSON: &str = "application/json";
 const MERGE_PATCH: &str = "application/merge-patch+json";
@@ -82,6 +82,11 @@ impl Api {
                 self.create_with_status(object).await.map(drop)
             }),
         )
+    }
+
+    /// The object as it would be stored if it were created now.
+    pub fn dry_run(&self, object: &Object) -> Result<Object> {
+        self.request(Method::POST, &format!("{}?dryRun=All", object.collection()), Some(object))
     }
 
     /// Does what `kubectl apply --server-side --force-conflicts` does.
@@ -170,7 +175,7 @@ impl Api {
             .header(CONTENT_TYPE, content_type)
             .body(body)?;
         let answer = async {
-            anyhow::Ok(tokio::time::timeout(PATIENCE, self.client.request_text(request)).await??)
+            anyhow::Ok(tokio::time::timeout(TIMEOUT, self.client.request_text(request)).await??)
         };
         answer.await.with_context(|| format!("{method} {path}"))
     }

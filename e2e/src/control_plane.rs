@@ -2,19 +2,20 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use http::Method;
 use rcgen::KeyPair;
 use ring::rand::SystemRandom;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::manifests::{self, NAMESPACE, SERVICE_ACCOUNT};
-use crate::objects::{PRIORITIES, PROFILES, priority_class};
+use crate::objects::{PROFILES, object, pod, priority_classes};
 use crate::programs::Program;
 use crate::sandbox::isolate;
-use crate::{Api, Process, Sandbox, free_port, wait};
+use crate::{Api, Port, Process, Sandbox, wait};
 
 const STARTUP: Duration = Duration::from_secs(180);
 
@@ -29,10 +30,11 @@ pub struct ControlPlane {
     apiserver_command: Command,
     etcd: Process,
     sandbox: Sandbox,
+    _ports: [Port; 3],
 }
 
 impl ControlPlane {
-    /// Starts this release of Kubernetes, with a PriorityClass for each of [`PRIORITIES`].
+    /// Starts this release of Kubernetes, with the PriorityClasses that pods can be given.
     pub fn start(version: &str) -> Result<Self> {
         let sandbox = Sandbox::new()?;
         let token = hex::encode(
@@ -43,8 +45,8 @@ impl ControlPlane {
         );
         let certificate = write_credentials(&sandbox, &token)?;
 
-        let (clients, peers, port) =
-            (loopback("http", free_port()?), loopback("http", free_port()?), free_port()?);
+        let ports = [Port::reserve()?, Port::reserve()?, Port::reserve()?];
+        let (clients, peers, port) = (ports[0].url("http"), ports[1].url("http"), &ports[2]);
         let etcd = sandbox.spawn(
             "etcd",
             Command::new(Program::Etcd.locate(version)?)
@@ -72,7 +74,7 @@ impl ControlPlane {
             // These wait for a controller or a kubelet.
             .arg("--disable-admission-plugins=ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection");
 
-        let url = loopback("https", port);
+        let url = port.url("https");
         let mut plane = Self {
             version: version.to_owned(),
             api: Api::new(&url, &certificate, Some(&token))?,
@@ -83,9 +85,10 @@ impl ControlPlane {
             apiserver_command,
             etcd: etcd.quiet(),
             sandbox,
+            _ports: ports,
         };
         plane.wait_ready()?;
-        plane.api.create_all(&PRIORITIES.map(priority_class))?;
+        plane.create_priority_classes()?;
         Ok(plane)
     }
 
@@ -94,6 +97,11 @@ impl ControlPlane {
         for object in manifests::prerequisites()? {
             self.api.apply(&object)?;
         }
+        // The authorizer reads roles from a cache. These need the ClusterRole and the Role.
+        self.wait_authorized(json!({"verb": "list", "resource": "pods"}))?;
+        self.wait_authorized(json!({
+            "verb": "create", "group": "coordination.k8s.io", "resource": "leases", "namespace": NAMESPACE,
+        }))?;
         wait::until("the CRD is served", || Ok(self.api.text(PROFILES).ok().map(drop)))
     }
 
@@ -125,12 +133,12 @@ impl ControlPlane {
     /// A kubectl command, as the administrator.
     pub fn kubectl(&self) -> Result<Command> {
         let mut kubectl = Command::new(Program::Kubectl.locate(&self.version)?);
-        self.aim(&mut kubectl);
+        self.configure(&mut kubectl);
         Ok(kubectl)
     }
 
     /// Points a program that reads `KUBECONFIG` at this control plane, as the administrator.
-    pub fn aim<'a>(&self, command: &'a mut Command) -> &'a mut Command {
+    pub fn configure<'a>(&self, command: &'a mut Command) -> &'a mut Command {
         isolate(command)
             .env("KUBECONFIG", &self.kubeconfig)
             .env("KUBECACHEDIR", self.sandbox.path("discovery"))
@@ -150,10 +158,11 @@ impl ControlPlane {
 
     /// A kubeconfig of the operator's ServiceAccount. `server` is [`Self::url`], or a proxy before it.
     pub fn operator_kubeconfig(&self, server: &str) -> Result<PathBuf> {
+        static SERIAL: AtomicU32 = AtomicU32::new(0);
         let token = self.operator_token()?;
         write_kubeconfig(
             &self.sandbox,
-            &format!("operator-{}", free_port()?),
+            &format!("operator-{}", SERIAL.fetch_add(1, Ordering::Relaxed)),
             server,
             &token,
             NAMESPACE,
@@ -177,6 +186,25 @@ impl ControlPlane {
         Api::new(url, &self.certificate, None)
     }
 
+    /// Admission reads them from a cache, and refuses a pod whose class has not arrived there.
+    fn create_priority_classes(&self) -> Result<()> {
+        for class in priority_classes() {
+            self.api.create(&class)?;
+            let probe = pod("probe").spec(json!({"priorityClassName": class.name()}));
+            wait::until("admission knows the PriorityClass", || Ok(self.api.dry_run(&probe).ok()))?;
+        }
+        Ok(())
+    }
+
+    fn wait_authorized(&self, request: Value) -> Result<()> {
+        let user = format!("system:serviceaccount:{NAMESPACE}:{SERVICE_ACCOUNT}");
+        let review = object("authorization.k8s.io/v1", "SubjectAccessReview", "")
+            .spec(json!({"user": user, "resourceAttributes": request}));
+        wait::until(&format!("the operator is allowed {request}"), || {
+            Ok((self.api.create(&review)?["status"]["allowed"] == true).then_some(()))
+        })
+    }
+
     fn wait_ready(&mut self) -> Result<()> {
         wait::within(STARTUP, "kube-apiserver is ready", || {
             self.etcd.ensure_running()?;
@@ -187,10 +215,6 @@ impl ControlPlane {
                 .then_some(()))
         })
     }
-}
-
-pub(crate) fn loopback(scheme: &str, port: u16) -> String {
-    format!("{scheme}://127.0.0.1:{port}")
 }
 
 /// Writes the files that kube-apiserver's flags name, and returns the serving certificate in DER.

@@ -74,9 +74,19 @@ pub fn budget(name: &str, allowed: u32) -> Object {
         .status(json!({"disruptionsAllowed": allowed, "observedGeneration": 1}))
 }
 
-pub(crate) fn priority_class(value: i32) -> Object {
-    object("scheduling.k8s.io/v1", "PriorityClass", &format!("priority-{value}"))
-        .with(json!({"value": value}))
+/// Two classes for each of [`PRIORITIES`]: one whose pods may preempt, and one whose pods may not.
+pub(crate) fn priority_classes() -> Vec<Object> {
+    let class = |name: String, value, policy| {
+        object("scheduling.k8s.io/v1", "PriorityClass", &name)
+            .with(json!({"value": value, "preemptionPolicy": policy}))
+    };
+    let both = |value| {
+        [
+            class(format!("priority-{value}"), value, "PreemptLowerPriority"),
+            class(format!("non-preempting-{value}"), value, "Never"),
+        ]
+    };
+    PRIORITIES.into_iter().flat_map(both).collect()
 }
 
 /// Any Kubernetes object. It is namespaced if it names a namespace.
@@ -154,7 +164,12 @@ impl Object {
 
     /// Gives a pod one of [`PRIORITIES`], or 0.
     pub fn priority(self, value: i32) -> Self {
-        self.spec(json!({"priorityClassName": (value != 0).then(|| priority_class(value).name().to_owned())}))
+        self.spec(json!({"priorityClassName": (value != 0).then(|| format!("priority-{value}"))}))
+    }
+
+    /// Gives a pod one of [`PRIORITIES`], with `preemptionPolicy: Never`.
+    pub fn non_preempting(self, priority: i32) -> Self {
+        self.spec(json!({"priorityClassName": format!("non-preempting-{priority}")}))
     }
 
     /// Names a pod's scheduler.
@@ -201,6 +216,11 @@ impl Object {
     /// The condition of this type.
     pub fn condition(&self, kind: &str) -> Option<&Value> {
         self["status"]["conditions"].as_array()?.iter().find(|condition| condition["type"] == kind)
+    }
+
+    /// Whether a pod shows the result of an attempt to schedule it: a node, a refusal or an error.
+    pub fn was_attempted(&self) -> bool {
+        self.condition("PodScheduled").is_some_and(|it| it["reason"] != "SchedulingGated")
     }
 
     /// Why a scheduler found no node for a pod.

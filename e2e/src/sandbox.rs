@@ -1,28 +1,26 @@
 //! Processes and files that cannot outlive the process that made them.
 //!
-//! Destructors do not run after SIGKILL, so each sandbox has a janitor: a shell that leads a process
-//! group and waits on a pipe. Every program joins that group before it starts. However the owner
-//! ends, the kernel closes the pipe, and the janitor removes the folder and kills the group.
+//! Destructors do not run after SIGKILL, so each sandbox has a shell that leads a process group
+//! and waits on a pipe. Every program joins that group before it starts. However the owner ends, the
+//! kernel closes the pipe, and the group's leader removes the folder and kills the group.
 
 use std::fs::{self, File};
-use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{self, Child, Command, ExitStatus, Stdio};
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::process::{Child, Command, ExitStatus, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::wait;
 
-/// A group that is orphaned while a member is frozen gets SIGHUP, which the janitor must survive.
-const JANITOR: &str =
+/// What the group's leader runs. It ignores SIGHUP, which an orphaned group gets if a member is frozen.
+const CLEANUP: &str =
     r#"trap '' HUP; read -r _; [ -n "$BERTH_E2E_KEEP" ] || rm -rf -- "$1"; kill -s KILL 0"#;
 
 /// A temporary folder and a process group. Dropping it ends both.
 pub struct Sandbox {
     folder: PathBuf,
-    janitor: Child,
+    leader: Child,
 }
 
 impl Sandbox {
@@ -32,8 +30,8 @@ impl Sandbox {
             .prefix("berth-e2e-")
             .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))
             .tempdir()?;
-        let janitor = Command::new("sh")
-            .args(["-c", JANITOR, "janitor"])
+        let leader = Command::new("sh")
+            .args(["-c", CLEANUP, "cleanup"])
             .arg(folder.path())
             .process_group(0)
             .stdin(Stdio::piped())
@@ -41,7 +39,7 @@ impl Sandbox {
             .stderr(Stdio::null())
             .spawn()
             .context("cannot start sh")?;
-        Ok(Self { folder: folder.keep(), janitor })
+        Ok(Self { folder: folder.keep(), leader })
     }
 
     /// Where a file of this name belongs.
@@ -61,7 +59,7 @@ impl Sandbox {
         let log = self.path(&format!("{name}.log"));
         let output = File::options().create(true).append(true).open(&log)?;
         let child = isolate(command)
-            .process_group(self.janitor.id().try_into()?)
+            .process_group(self.leader.id().try_into()?)
             .stdin(Stdio::null())
             .stdout(output.try_clone()?)
             .stderr(output)
@@ -73,8 +71,8 @@ impl Sandbox {
 
 impl Drop for Sandbox {
     fn drop(&mut self) {
-        // Waiting closes the janitor's pipe first.
-        let _ = self.janitor.wait();
+        // Waiting closes the leader's pipe first.
+        let _ = self.leader.wait();
     }
 }
 
@@ -185,19 +183,4 @@ fn tail(path: &Path) -> String {
     let log = read_log(path);
     let lines: Vec<_> = log.lines().collect();
     lines[lines.len().saturating_sub(20)..].join("\n")
-}
-
-/// A loopback port that nothing listens on.
-///
-/// It lies below the range from which the kernel gives ports to clients, so no connection takes it
-/// before its server starts, or while that server restarts.
-pub fn free_port() -> Result<u16> {
-    const FIRST: u32 = 20_000;
-    const COUNT: u32 = 12_000;
-    static TRIED: AtomicU32 = AtomicU32::new(0);
-    let own_start = process::id() % COUNT * 997;
-    (0..COUNT)
-        .map(|_| (FIRST + (own_start + TRIED.fetch_add(1, Ordering::Relaxed)) % COUNT) as u16)
-        .find(|&port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok())
-        .context("no loopback port is free")
 }

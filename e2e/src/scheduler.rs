@@ -8,10 +8,9 @@ use std::process::Command;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::control_plane::loopback;
 use crate::programs::{Program, REFERENCE_VERSION};
 use crate::sandbox::isolate;
-use crate::{Api, ControlPlane, Process, free_port, wait};
+use crate::{Api, ControlPlane, Port, Process, wait};
 
 /// How to run `berth run`. By default it is alone, and has only its ServiceAccount's permissions.
 #[derive(Clone)]
@@ -44,7 +43,7 @@ impl Berth {
         Self { kubeconfig: Some(path.into()), ..self }
     }
 
-    /// The bare command, for the other subcommands. [`ControlPlane::aim`] gives it a cluster.
+    /// The bare command, for the other subcommands. [`ControlPlane::configure`] gives it a cluster.
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.program);
         isolate(&mut command).arg0("berth").env("KUBECONFIG", "/dev/null");
@@ -55,13 +54,80 @@ impl Berth {
     pub fn spawn(&self, plane: &ControlPlane) -> Result<Scheduler> {
         let kubeconfig =
             self.kubeconfig.clone().map_or_else(|| plane.operator_kubeconfig(plane.url()), Ok)?;
-        let port = free_port()?;
+        let port = Port::reserve()?;
         let mut command = self.command();
         command.env("KUBECONFIG", kubeconfig).args(["run", &format!("--listen=127.0.0.1:{port}")]);
         command.arg(format!("--leader-elect={}", self.elects)).args(&self.flags);
         Ok(Scheduler {
-            http: plane.connect(&loopback("http", port))?,
+            http: plane.connect(&port.url("http"))?,
             process: plane.sandbox().spawn(&format!("berth-{port}"), &mut command)?,
+            _port: port,
+        })
+    }
+
+    /// Starts it and waits until it is ready.
+    pub fn start(&self, plane: &ControlPlane) -> Result<Scheduler> {
+        self.spawn(plane)?.ready()
+    }
+}
+
+/// How to run kube-scheduler with one profile. Its rate limit is lifted, and it scores every node.
+pub struct KubeScheduler {
+    configuration: Value,
+    flags: Vec<String>,
+}
+
+impl KubeScheduler {
+    /// `spec` is the profile that serves the pods that name `name`.
+    pub fn new(name: &str, spec: &Value) -> Self {
+        let mut profile = spec.clone();
+        profile["schedulerName"] = name.into();
+        let configuration = json!({
+            "apiVersion": "kubescheduler.config.k8s.io/v1",
+            "kind": "KubeSchedulerConfiguration",
+            "leaderElection": {"leaderElect": false},
+            "clientConnection": {"qps": 5000, "burst": 10_000},
+            "percentageOfNodesToScore": 100,
+            "profiles": [profile],
+        });
+        Self { configuration, flags: Vec::new() }
+    }
+
+    /// Adds a flag.
+    pub fn flag(mut self, flag: impl Into<String>) -> Self {
+        self.flags.push(flag.into());
+        self
+    }
+
+    /// Makes it try each pod once, and finish a preemption before it writes the preemptor's status.
+    ///
+    /// A pod that failed then backs off for a day, even while the active queue is empty.
+    pub fn attempting_once(mut self) -> Self {
+        for field in ["podInitialBackoffSeconds", "podMaxBackoffSeconds"] {
+            self.configuration[field] = 86_400.into();
+        }
+        self.flag("--feature-gates=SchedulerPopFromBackoffQ=false,SchedulerAsyncPreemption=false")
+    }
+
+    /// Starts it, without waiting for it to be ready.
+    pub fn spawn(&self, plane: &ControlPlane) -> Result<Scheduler> {
+        let mut configuration = self.configuration.clone();
+        configuration["clientConnection"]["kubeconfig"] = json!(plane.kubeconfig());
+        let (port, sandbox) = (Port::reserve()?, plane.sandbox());
+        let name = format!("kube-scheduler-{port}");
+        let mut command = Command::new(Program::KubeScheduler.locate(REFERENCE_VERSION)?);
+        command
+            .current_dir(sandbox.path(""))
+            .arg("--config")
+            .arg(sandbox.write(&format!("{name}.json"), configuration.to_string())?)
+            .args(["--bind-address=127.0.0.1", &format!("--secure-port={port}")])
+            .args(["--tls-cert-file=tls.crt", "--tls-private-key-file=tls.key"])
+            .arg("--authorization-always-allow-paths=/metrics,/healthz,/readyz")
+            .args(&self.flags);
+        Ok(Scheduler {
+            http: plane.connect(&port.url("https"))?,
+            process: sandbox.spawn(&name, &mut command)?,
+            _port: port,
         })
     }
 
@@ -75,43 +141,10 @@ impl Berth {
 pub struct Scheduler {
     process: Process,
     http: Api,
+    _port: Port,
 }
 
 impl Scheduler {
-    /// Starts kube-scheduler with one profile, scoring every node and with its rate limit lifted.
-    pub fn reference(
-        plane: &ControlPlane,
-        name: &str,
-        spec: &Value,
-        flags: &[&str],
-    ) -> Result<Self> {
-        let mut profile = spec.clone();
-        profile["schedulerName"] = name.into();
-        let configuration = json!({
-            "apiVersion": "kubescheduler.config.k8s.io/v1",
-            "kind": "KubeSchedulerConfiguration",
-            "leaderElection": {"leaderElect": false},
-            "clientConnection": {"kubeconfig": plane.kubeconfig(), "qps": 5000, "burst": 10_000},
-            "percentageOfNodesToScore": 100,
-            "profiles": [profile],
-        });
-        let (port, sandbox) = (free_port()?, plane.sandbox());
-        let name = format!("kube-scheduler-{port}");
-        let mut command = Command::new(Program::KubeScheduler.locate(REFERENCE_VERSION)?);
-        command
-            .current_dir(sandbox.path(""))
-            .arg("--config")
-            .arg(sandbox.write(&format!("{name}.json"), configuration.to_string())?)
-            .args(["--bind-address=127.0.0.1", &format!("--secure-port={port}")])
-            .args(["--tls-cert-file=tls.crt", "--tls-private-key-file=tls.key"])
-            .arg("--authorization-always-allow-paths=/metrics,/healthz,/readyz")
-            .args(flags);
-        Ok(Self {
-            http: plane.connect(&loopback("https", port))?,
-            process: sandbox.spawn(&name, &mut command)?,
-        })
-    }
-
     /// Waits until `/readyz` passes.
     pub fn ready(mut self) -> Result<Self> {
         let ready = wait::until("/readyz passes", || {

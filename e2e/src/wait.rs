@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 
 /// How long anything may take. It only bounds a failure, so it allows for a very busy machine.
-pub const PATIENCE: Duration = Duration::from_secs(45);
+pub const TIMEOUT: Duration = Duration::from_secs(45);
 
-/// Polls until `probe` gives a value, for at most [`PATIENCE`]. An error ends the wait.
+/// Polls until `probe` gives a value, for at most [`TIMEOUT`]. An error ends the wait.
 pub fn until<T>(what: &str, probe: impl FnMut() -> Result<Option<T>>) -> Result<T> {
-    within(PATIENCE, what, probe)
+    within(TIMEOUT, what, probe)
 }
 
 /// Like [`until`], with a limit of the caller's.

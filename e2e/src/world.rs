@@ -17,13 +17,13 @@ use crate::api::unless_missing;
 use crate::manifests::NAMESPACE;
 use crate::objects::PROFILES;
 use crate::programs::{REFERENCE_VERSION, kubernetes_version};
-use crate::{ControlPlane, Object, wait};
+use crate::{ControlPlane, Object, Watch, wait};
 
 /// Bounds memory on machines with many cores.
 const MAX_LEASES: usize = 4;
 
-/// Long enough for a retry after the first backoff.
-const SETTLING: Duration = Duration::from_secs(2);
+/// How long [`World::consistently`] looks: enough for a retry after the first backoff.
+const OBSERVATION: Duration = Duration::from_secs(2);
 
 static POOL: Mutex<Pool> = Mutex::new(Pool { idle: Vec::new(), leases: 0 });
 static RETURNED: Condvar = Condvar::new();
@@ -140,13 +140,27 @@ impl World {
     #[track_caller]
     pub fn consistently(&self, what: &str, mut holds: impl FnMut() -> bool) {
         let began = Instant::now();
-        while began.elapsed() < SETTLING {
+        while began.elapsed() < OBSERVATION {
             sleep(Duration::from_millis(100));
             assert!(holds(), "did not stay true: {what}");
         }
     }
 
+    /// The first state after `stored` of which `holds` is true, even if the object has changed again.
+    #[track_caller]
+    pub fn first_state(
+        &self,
+        stored: &Object,
+        what: &str,
+        holds: impl Fn(&Object) -> bool,
+    ) -> Object {
+        let mut watch = must(Watch::after(self.api(), stored));
+        must(wait::until(what, || Ok(watch.next(wait::TIMEOUT)?.filter(&holds))))
+    }
+
     /// Waits until the object is as `holds` wants it, and returns it.
+    ///
+    /// It polls, so the state must last until the test ends it. Otherwise use [`Self::first_state`].
     #[track_caller]
     pub fn wait_for(&self, object: &Object, what: &str, holds: impl Fn(&Object) -> bool) -> Object {
         let found = wait::until(what, || Ok(self.api().get(object)?.filter(&holds)));
@@ -197,16 +211,21 @@ impl World {
         })
     }
 
-    /// Waits for an Event about the object, and returns it as `events.k8s.io/v1` has it.
+    /// The Events about the object so far, as `events.k8s.io/v1` has them.
     #[track_caller]
-    pub fn event(&self, about: &Object, reason: &str) -> Object {
+    pub fn events(&self, about: &Object, reason: &str) -> Vec<Object> {
         let uid =
             about["metadata"]["uid"].as_str().expect("the object is one that the server returned");
-        let path = format!(
+        must(self.api().list(&format!(
             "/apis/events.k8s.io/v1/events?fieldSelector=regarding.uid%3D{uid},reason%3D{reason}"
-        );
+        )))
+    }
+
+    /// Waits for an Event about the object, and returns it.
+    #[track_caller]
+    pub fn event(&self, about: &Object, reason: &str) -> Object {
         must(wait::until(&format!("{} has a {reason} Event", about.name()), || {
-            Ok(self.api().list(&path)?.pop())
+            Ok(self.events(about, reason).pop())
         }))
     }
 

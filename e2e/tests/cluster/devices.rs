@@ -53,14 +53,14 @@ fn one_gpu(name: &str) -> Object {
     claim(name, json!({"requests": [{"name": "gpu", "exactly": {"deviceClassName": "gpu"}}]}))
 }
 
-/// Of a release that serves the API, with these nodes and the class `gpu`.
+/// A cluster of a release that serves `resource.k8s.io/v1`, with these nodes and the class `gpu`.
 fn world_of(nodes: &[&str]) -> World {
     let world = World::reference();
     world.add_all(nodes.iter().map(|name| node(name)).chain([class("gpu", DRIVER)]));
     world
 }
 
-/// Each as `pool/device`.
+/// The devices that are allocated to the claim, each as `pool/device`.
 fn devices_of(world: &World, claim: &Object) -> Vec<String> {
     let claim = world.read(claim);
     let results = claim["status"]["allocation"]["devices"]["results"].as_array();
@@ -176,7 +176,8 @@ fn a_pod_that_cannot_be_bound_gives_its_claim_up_and_moves_it() {
 
     let (_operator, _) = serve(&world, json!({}));
     world.event(&pod, "FailedScheduling");
-    world.wait_for(&claim, "the claim is allocated, but for nobody", |claim| {
+    // Each new attempt reserves the claim again, so this state comes and goes.
+    world.first_state(&claim, "the claim is allocated, but reserved for no pod", |claim| {
         claim["status"]["allocation"].is_object() && claim["status"]["reservedFor"].is_null()
     });
     world.patch(&node("a"), json!({"spec": {"unschedulable": true}}));

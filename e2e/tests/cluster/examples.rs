@@ -130,7 +130,7 @@ fn a_dedicated_pool_does_not_spill_over() {
     );
 }
 
-/// `gangs` has the rest of a gang's life.
+/// The module `gangs` tests what happens once the PodGroup exists.
 #[test]
 fn members_of_a_gang_wait_for_their_pod_group() {
     let member = pod("").label("scheduling.x-k8s.io/pod-group", "not-yet-there");

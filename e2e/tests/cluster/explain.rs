@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 
 /// Standard output, or else standard error.
 fn explain(world: &World, args: &[&str]) -> Result<String, String> {
-    let output = world.aim(crate::berth().command().arg("explain").args(args)).output().unwrap();
+    let output =
+        world.configure(crate::berth().command().arg("explain").args(args)).output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
     if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
 }

@@ -4,6 +4,7 @@ use berth_e2e::objects::{SCHEDULER, node, object, pod, profile};
 use berth_e2e::{Object, World, manifests, programs};
 use serde_json::{Value, json};
 
+use crate::proxy::{Fault, Proxy};
 use crate::{berth, serve};
 
 const API: &str = "scheduling.x-k8s.io/v1alpha1";
@@ -40,7 +41,8 @@ fn a_gang_starts_whole_under_a_crd_that_was_installed_after_the_operator() {
         group["status"]["message"].as_str().is_some_and(|message| message.contains(MISSING))
     });
 
-    let explained = programs::run(world.aim(berth().command().args(["explain", "one"]))).unwrap();
+    let explained =
+        programs::run(world.configure(berth().command().args(["explain", "one"]))).unwrap();
     assert!(explained.contains(MISSING), "{explained}");
 
     let single = world.add(pod("single").cpu("4"));
@@ -70,14 +72,15 @@ fn the_next_leader_completes_a_gang_that_the_last_one_left_half_bound() {
     world.add(profile(SCHEDULER, coscheduling()));
     world.add_all((0..SIZE).map(|at| node(&format!("n{at}"))));
     let replica = berth().electing().flag("--lease-seconds=6");
-    let mut leader = replica.clone().flag("--max-writes-per-second=1").start(&world).unwrap();
+    let proxy = Proxy::start(&world).unwrap();
+    proxy.inject("POST /pods/train-5/binding", usize::MAX, Fault::Hold);
+    let mut leader = replica.clone().kubeconfig(&proxy.kubeconfig).start(&world).unwrap();
 
     world.add(object(API, "PodGroup", "train").within("default").spec(json!({"minMember": SIZE})));
     let members = world.add_all((0..SIZE).map(|at| member(&format!("train-{at}"))));
     let bound = || members.iter().filter(|it| world.read(it).node_name().is_some()).count();
-    world.eventually("binding has begun", || bound() > 0);
+    world.eventually("all but the held binding are made", || bound() == SIZE - 1);
     leader.kill();
-    assert!(bound() < SIZE);
 
     let rival = world.add(pod("rival").cpu("4"));
     let _successor = replica.start(&world).unwrap();

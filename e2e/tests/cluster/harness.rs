@@ -1,4 +1,4 @@
-//! The harness keeps its own promises.
+//! The harness gives each test an empty cluster, misses no state of an object, and leaves nothing behind.
 
 use std::path::Path;
 use std::process::Command;
@@ -6,7 +6,7 @@ use std::time::Duration;
 use std::{env, fs, thread};
 
 use berth_e2e::objects::{SCHEDULER, node, pod};
-use berth_e2e::{Sandbox, Scheduler, Signal, World, programs, wait};
+use berth_e2e::{KubeScheduler, Sandbox, Signal, World, programs, wait};
 use serde_json::json;
 
 #[test]
@@ -17,8 +17,7 @@ fn a_world_is_empty_whatever_ran_in_it_before() {
         assert_eq!(world.api().list("/api/v1/pods").unwrap(), []);
 
         world.add(node("a"));
-        let _scheduler =
-            Scheduler::reference(&world, SCHEDULER, &json!({}), &[]).unwrap().ready().unwrap();
+        let _scheduler = KubeScheduler::new(SCHEDULER, &json!({})).start(&world).unwrap();
         let pod = world.add(
             pod("p").priority(10).with(json!({"metadata": {"finalizers": ["example.com/hold"]}})),
         );
@@ -26,12 +25,23 @@ fn a_world_is_empty_whatever_ran_in_it_before() {
     }
 }
 
-/// Runs itself again as the test that ends badly.
+#[test]
+fn the_first_state_is_found_after_the_object_has_changed_again() {
+    let world = World::new();
+    let stored = world.add(node("a"));
+    for step in ["1", "2"] {
+        world.patch(&stored, json!({"metadata": {"labels": {"step": step}}}));
+    }
+    let first = world.first_state(&stored, "it has changed", |_| true);
+    assert_eq!(first["metadata"]["labels"]["step"], "1");
+}
+
+/// The test that ends in these ways is this one, run again in a child process.
 #[test]
 fn nothing_outlives_a_test_that_panics_or_is_interrupted_or_killed() {
     const NAME: &str = "harness::nothing_outlives_a_test_that_panics_or_is_interrupted_or_killed";
-    if let Ok(report) = env::var("DOOMED_TEST_REPORT") {
-        doomed_test(Path::new(&report));
+    if let Ok(report) = env::var("FAILING_TEST_REPORT") {
+        failing_test(Path::new(&report));
     }
     for ending in ["panic", "interrupt", "kill"] {
         let sandbox = Sandbox::new().unwrap();
@@ -39,7 +49,7 @@ fn nothing_outlives_a_test_that_panics_or_is_interrupted_or_killed() {
         let mut command = Command::new(env::current_exe().unwrap());
         command
             .args(["--exact", NAME])
-            .env("DOOMED_TEST_REPORT", &report)
+            .env("FAILING_TEST_REPORT", &report)
             .env_remove("BERTH_E2E_KEEP");
         let mut test = sandbox.spawn("test", &mut command).unwrap();
         let (pids, folder): ([u32; 2], String) = wait::until("the test has started", || {
@@ -63,7 +73,7 @@ fn nothing_outlives_a_test_that_panics_or_is_interrupted_or_killed() {
 }
 
 /// Starts two processes, freezes one, names them in `report`, and panics once that is removed.
-fn doomed_test(report: &Path) -> ! {
+fn failing_test(report: &Path) -> ! {
     // Like those of the pooled control planes, these destructors never run.
     let sandbox = Box::leak(Box::new(Sandbox::new().unwrap()));
     let [running, frozen] = ["running", "frozen"].map(|name| {

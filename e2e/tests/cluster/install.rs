@@ -8,7 +8,6 @@ use berth_e2e::manifests::{self, NAMESPACE, SERVICE_ACCOUNT};
 use berth_e2e::objects::{namespace, object, profile};
 use berth_e2e::programs::{Program, kubernetes_version, run};
 use berth_e2e::{Object, World};
-use http::Method;
 use serde_json::{Value, json};
 
 use crate::berth;
@@ -68,7 +67,7 @@ fn every_option() -> Value {
 fn admit_pod(world: &World, deployment: &Object) -> anyhow::Result<Object> {
     let pod = object("v1", "Pod", "berth").with(deployment["spec"]["template"].clone());
     let pod = pod.within(deployment["metadata"]["namespace"].as_str().unwrap());
-    world.api().request(Method::POST, &format!("{}?dryRun=All", pod.collection()), Some(&pod))
+    world.api().dry_run(&pod)
 }
 
 #[test]
@@ -122,7 +121,7 @@ fn both_are_accepted_under_the_restricted_level() {
     let refusal = admit_pod(&world, &as_root).unwrap_err();
     assert!(format!("{refusal:#}").contains("violates PodSecurity \"restricted"), "{refusal:#}");
 
-    // A real `helm install`, in another namespace, of a cluster without berth.
+    // Remove the base, and then run a real `helm install` in another namespace.
     let mut installed = base();
     installed.retain(|object| object["kind"] != "Namespace");
     world.api().delete_all(&installed).unwrap();
@@ -132,7 +131,7 @@ fn both_are_accepted_under_the_restricted_level() {
     world.add(namespace("scheduling").label("pod-security.kubernetes.io/enforce", "restricted"));
     let values = world.sandbox().write("values.json", every_option().to_string()).unwrap();
     let mut helm = command(Program::Helm);
-    world.aim(&mut helm).args([
+    world.configure(&mut helm).args([
         "install",
         "berth",
         "manifests/chart",

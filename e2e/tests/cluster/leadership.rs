@@ -88,7 +88,7 @@ fn a_frozen_leader_stands_by_when_it_wakes_and_can_lead_again() -> Result<()> {
     expect_exactly_full(&world);
     leader.signal(Signal::Thaw)?;
     expect_exactly_full(&world);
-    assert!(!leads(&leader) && leads(&standby));
+    world.eventually("only the standby leads", || !leads(&leader) && leads(&standby));
     let refused =
         leader.metrics()?.sum("rest_client_requests_total", &[("code", "409"), ("method", "POST")]);
     // It may have frozen between checking the lease and sending one request.

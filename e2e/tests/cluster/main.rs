@@ -16,6 +16,7 @@ mod observability;
 mod parity;
 mod preemption;
 mod profiles;
+mod proxy;
 mod routing;
 mod scheduling;
 mod snapshot;
@@ -32,8 +33,8 @@ fn berth() -> Berth {
 
 /// Starts the operator with the profile that pods name by default, and waits until that is ready.
 ///
-/// It sees all that was created before. What is created later reaches it on one watch per kind, so
-/// a pod may overtake a node.
+/// It has listed every object that was created before. Later changes reach it on one watch per kind,
+/// and watches are not ordered with each other: it may see a pod before a node that was created first.
 fn serve(world: &World, spec: Value) -> (Scheduler, Object) {
     let profile = world.add(profile(SCHEDULER, spec));
     let operator = berth().start(world).unwrap();

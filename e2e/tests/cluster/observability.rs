@@ -53,13 +53,15 @@ fn the_status_is_small_and_written_at_most_once_a_second_and_only_when_it_change
     let world = World::new();
     world.add(node("a"));
     let (_operator, profile) = serve(&world, json!({}));
-    // The server's own count includes the writes that change nothing.
+    // Unlike a watch, the API server's metric also shows the writes that change nothing.
     let writes = || {
         let status = [("resource", "schedulerprofiles"), ("subresource", "status")];
         berth_e2e::Metrics(world.api().text("/metrics").unwrap())
             .sum("apiserver_request_total", &status)
-            .unwrap()
+            .unwrap_or(0.0)
     };
+    // A write can be read before the server has counted it.
+    world.eventually("the first write is counted", || writes() > 0.0);
 
     let (began, before) = (Instant::now(), writes());
     for index in 0..PODS {

@@ -37,7 +37,7 @@ fn a_victim_is_marked_and_told_and_its_room_is_held_for_the_preemptor() {
         format!("Preempted by pod {uid} on node a")
     );
 
-    // One cpu is free, but it is spoken for.
+    // One cpu is free, but the nominated pod needs it.
     let latecomer = world.add(pod("latecomer").cpu("1"));
     world.pending(&latecomer, "Insufficient cpu");
     world.delete(&victim);
@@ -96,7 +96,12 @@ fn a_nomination_outlasts_a_restart_and_brings_no_second_victim() {
     world.wait_for(&newer, "it is terminating", |pod| pod.is_terminating());
 
     operator.kill();
-    let _operator = crate::berth().start(&world).unwrap();
+    let successor = crate::berth().start(&world).unwrap();
+    // The message alone could be one that the first operator wrote.
+    world.eventually("the new operator has tried the pod", || {
+        let refused = [("result", "unschedulable")];
+        successor.metrics().unwrap().sum("scheduler_schedule_attempts_total", &refused) >= Some(1.0)
+    });
     world.pending(&pod, "not eligible due to a terminating pod on the nominated node");
     world.delete(&newer);
     assert_eq!(world.placed(&pod), "a");

@@ -1,4 +1,4 @@
-//! Pods are bound, explained and woken. Which node a pod gets is the business of `parity`.
+//! Pods are bound, explained and woken. `parity` tests which node a pod gets.
 
 use std::collections::BTreeMap;
 
@@ -94,18 +94,27 @@ fn a_gated_pod_waits_for_its_last_gate() {
     world.placed(&gated);
 }
 
-/// The periodic retry comes after minutes, so only being woken places a pod within a test's patience.
+fn tolerating_all(name: &str) -> Object {
+    pod(name).spec(json!({"tolerations": [{"operator": "Exists"}]}))
+}
+
+/// The periodic retry comes after minutes, so a pod is placed before the timeout only if it is woken.
 #[test]
 fn every_kind_of_cure_wakes_the_pod() {
     const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
     let term = |app: &str| json!({"topologyKey": HOSTNAME, "labelSelector": {"matchLabels": {"app": app}}});
     let world = World::new();
     let (_operator, _) = serve(&world, json!({}));
-    // Each case has one node, and the only pods that can go there.
+    // Each case has a node of its own, which its pod selects.
     let case =
         |name: &str, node: Object, pod: Object, cause: &str, cure: &dyn Fn(&Object, &Object)| {
             let node = world.add(node.named(name).label(HOSTNAME, name));
-            let pod = world.add(pod.named(name).spec(json!({"nodeSelector": {HOSTNAME: name}})));
+            let on_the_node = json!({"nodeSelector": {HOSTNAME: name}});
+            // Until the operator has seen the node, its arrival could wake the pod instead of the cure.
+            world.placed(
+                &world.add(tolerating_all(&format!("{name}-probe")).spec(on_the_node.clone())),
+            );
+            let pod = world.add(pod.named(name).spec(on_the_node));
             world.pending(&pod, cause);
             cure(&node, &pod);
             assert_eq!(world.placed(&pod), name);
@@ -147,13 +156,13 @@ fn every_kind_of_cure_wakes_the_pod() {
     case("finish", plain.clone(), pod("").cpu("1"), "Insufficient cpu", &|_, _| {
         world.api().patch_status(&job, json!({"phase": "Succeeded"})).unwrap();
     });
-    let hermit = world.add(
-        pod("hermit")
+    let avoids_web = world.add(
+        pod("avoids-web")
             .on("leave")
             .spec(json!({"affinity": {"podAntiAffinity": {REQUIRED: [term("web")]}}})),
     );
     case("leave", plain.clone(), pod("").label("app", "web"), "anti-affinity", &|_, _| {
-        world.delete(&hermit)
+        world.delete(&avoids_web)
     });
 
     let team = world.add(namespace("new-team"));

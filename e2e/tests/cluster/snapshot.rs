@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::berth;
 
 fn snapshot(world: &World) -> String {
-    run(world.aim(berth().command().arg("snapshot"))).unwrap()
+    run(world.configure(berth().command().arg("snapshot"))).unwrap()
 }
 
 #[test]

@@ -37,7 +37,7 @@ pub(crate) fn volume(name: &str, class: &str, size: &str) -> Object {
     }))
 }
 
-/// A volume's spec, with which only the nodes that have this label reach it.
+/// The part of a volume's spec that limits it to the nodes with this label.
 pub(crate) fn reachable_from(key: &str, value: &str) -> Value {
     let term = json!({"matchExpressions": [{"key": key, "operator": "In", "values": [value]}]});
     json!({"nodeAffinity": {"required": {"nodeSelectorTerms": [term]}}})
@@ -76,7 +76,7 @@ pub(crate) fn attachment(volume: &str, node: &str) -> Object {
 
 /// Does for a claim what the volume controller and a provisioner would, if a scheduler has asked for
 /// anything. Returns the volume if it made one.
-pub(crate) fn play_controller(world: &World, claim: &Object) -> Option<Object> {
+pub(crate) fn bind_claim(world: &World, claim: &Object) -> Option<Object> {
     let claim = world.read(claim);
     if !claim["spec"]["volumeName"].is_null() {
         return None;
@@ -124,13 +124,13 @@ fn the_smallest_volume_goes_to_one_claim_and_its_pod_is_bound_after_that() {
     let second = world.add(user("second", "second"));
     world.pending(&second, "2 node(s) didn't find available persistent volumes to bind");
     assert_eq!(world.read(&first).node_name(), None);
-    play_controller(&world, &claims[0]);
+    bind_claim(&world, &claims[0]);
     assert_eq!(world.placed(&first), "a");
 
     world.wait_for(&world.add(large), "it is claimed", |it| {
         it["spec"]["claimRef"]["name"] == "second"
     });
-    play_controller(&world, &claims[1]);
+    bind_claim(&world, &claims[1]);
     assert_eq!(world.placed(&second), "a");
 }
 
@@ -140,6 +140,7 @@ fn an_ephemeral_volume_is_provisioned_where_there_is_capacity_also_after_a_refus
     let room = |node| capacity(node, "fast", "10Gi", json!({HOSTNAME: node}));
     let driver = storage("CSIDriver", DRIVER).spec(json!({"storageCapacity": true}));
     world.add_all([node("a"), node("b"), class("fast", DRIVER), driver, room("a")]);
+    let probe = world.add_all([claim("probe", "probe", "1Gi"), class("probe", DRIVER)]).remove(0);
     let (_operator, _) = serve(&world, json!({}));
 
     let template = json!({"volumeClaimTemplate": {"spec": claim("", "fast", "5Gi")["spec"]}});
@@ -150,11 +151,18 @@ fn an_ephemeral_volume_is_provisioned_where_there_is_capacity_also_after_a_refus
     world.wait_for(&claim, "it is sent to a", |claim| selected_node(claim) == Some("a"));
 
     world.delete(&room("a"));
+    // If the operator saw the refusal before this deletion, it would rightly choose `a` again.
+    // Capacities arrive in order, so it has seen the deletion once it uses a later capacity.
+    world.add_all([
+        capacity("probe", "probe", "1Gi", json!({HOSTNAME: "b"})),
+        user("probe", "probe"),
+    ]);
+    world.wait_for(&probe, "it is sent to b", |claim| selected_node(claim) == Some("b"));
     world.patch(&claim, json!({"metadata": {"annotations": {SELECTED_NODE: null}}}));
     world.pending(&pod, "2 node(s) did not have enough free storage");
     world.add(room("b"));
     world.wait_for(&claim, "it is sent to b", |claim| selected_node(claim) == Some("b"));
-    play_controller(&world, &claim);
+    bind_claim(&world, &claim);
     assert_eq!(world.placed(&pod), "b");
 }
 
@@ -171,11 +179,14 @@ fn a_claim_that_is_not_bound_in_time_fails_the_attempt_and_keeps_its_node_over_a
         r#"running PreBind plugin "VolumeBinding": binding volumes: context deadline exceeded"#
     );
 
+    // On a busy machine the second can be over before this has been written.
+    world.wait_for(&claim, "it is sent to a", |claim| selected_node(claim) == Some("a"));
+
     operator.kill();
     world.add(node("roomier").offering("cpu", "64"));
     let _operator = crate::berth().start(&world).unwrap();
     world.stays_unbound(&pod);
-    play_controller(&world, &claim);
+    bind_claim(&world, &claim);
     assert_eq!(world.placed(&pod), "a");
 }
 

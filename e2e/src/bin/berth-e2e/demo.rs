@@ -25,10 +25,12 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     println!("Starting etcd, kube-apiserver and berth on this machine's loopback interface.");
     let plane = ControlPlane::start(&version)?;
     plane.install_berth()?;
+    // Each kind reaches a scheduler on its own watch, so a pod could overtake a node created later.
+    let owners = create_nodes_and_workloads(plane.api())?;
     let mut berth = crate::this_berth()?.start(&plane)?;
 
     let packing = apply_profiles(&plane)?;
-    place(plane.api())?;
+    place(plane.api(), &owners)?;
     preempt(plane.api())?;
     diagnose(plane.api(), &packing)?;
 
@@ -48,7 +50,15 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     }
 }
 
-/// Returns the packing one.
+/// Returns the ReplicaSets `batch` and `web`.
+fn create_nodes_and_workloads(api: &Api) -> Result<[Object; 2]> {
+    let [plain @ .., gpu] = NODES.map(node);
+    api.create_all(&plain)?;
+    api.create(&gpu.offering(GPU, "2").taint("dedicated", "training", "NoSchedule"))?;
+    Ok([api.create(&replica_set("batch"))?, api.create(&replica_set("web"))?])
+}
+
+/// Returns the profile `bin-packing`.
 fn apply_profiles(plane: &ControlPlane) -> Result<Object> {
     println!(
         "\n1. Each SchedulerProfile becomes a scheduler. These two are from manifests/examples.\n"
@@ -70,19 +80,13 @@ fn apply_profiles(plane: &ControlPlane) -> Result<Object> {
     Ok(packing)
 }
 
-fn place(api: &Api) -> Result<()> {
+fn place(api: &Api, [batch, web]: &[Object; 2]) -> Result<()> {
     println!("\n2. Three replicas of `batch` name bin-packing, and three of `web` name spreading.");
     println!("   Each asks for 1 cpu. Nodes have 4, and gpu-1 is tainted.\n");
-    let [plain @ .., gpu] = NODES.map(node);
-    api.create_all(&plain)?;
-    api.create(&gpu.offering(GPU, "2").taint("dedicated", "training", "NoSchedule"))?;
-    // Nodes and pods reach a scheduler on separate watches.
-    sleep(Duration::from_millis(300));
-    for (app, profile) in [("batch", "bin-packing"), ("web", "spreading")] {
-        let owner = api.create(&replica_set(app))?;
+    for (owner, profile) in [(batch, "bin-packing"), (web, "spreading")] {
+        let app = owner.name();
         for index in 1..=3 {
-            let replica =
-                pod(&format!("{app}-{index}")).label("app", app).owned_by(&owner).cpu("1");
+            let replica = pod(&format!("{app}-{index}")).label("app", app).owned_by(owner).cpu("1");
             placed(api, &api.create(&replica.scheduled_by(profile))?)?;
         }
     }

@@ -6,7 +6,7 @@ mod tls;
 use std::sync::Mutex;
 
 use berth_e2e::objects::{SCHEDULER, node, pod, profile};
-use berth_e2e::{Api, Object, Scheduler, World, free_port};
+use berth_e2e::{Api, Object, Port, Scheduler, World, wait};
 use http::{Method, Response};
 use serde_json::{Value, json};
 
@@ -18,6 +18,10 @@ const DONGLE: &str = "example.com/dongle";
 /// A profile with one extender at `origin`.
 fn calling(name: &str, origin: &str, mut fields: Value) -> Object {
     fields["urlPrefix"] = format!("{origin}/scheduler/").into();
+    if fields["httpTimeout"].is_null() {
+        // On a busy machine the default may run out, and the call would be repeated.
+        fields["httpTimeout"] = format!("{}s", wait::TIMEOUT.as_secs()).into();
+    }
     profile(name, json!({"extenders": [fields]}))
 }
 
@@ -55,7 +59,7 @@ fn bind(api: &Api, asked: &Value) {
 #[test]
 fn without_a_node_cache_it_is_sent_whole_objects_as_they_are_now() {
     let world = World::new();
-    // Enough to be listed rather than read one by one.
+    // With this many nodes, berth lists them instead of reading them one by one.
     let nodes = world.add_all((0..40).map(|number| node(&format!("n{number}"))));
     let extender = Extender::start(None, |_, asked| {
         let rack = &asked["Pod"]["metadata"]["annotations"]["rack"];
@@ -119,7 +123,10 @@ fn one_that_counts_its_own_bindings_never_hands_out_a_device_twice() {
     world.placed(&plain);
     world.event(&pods[0], "Scheduled");
     let labels = [("origin", &*extender.origin), ("verb", "bind"), ("result", "success")];
-    assert_eq!(operator.metrics().unwrap().sum("berth_extender_calls_total", &labels), Some(3.0));
+    // The extender binds a pod before it answers, and the call is counted after that.
+    world.eventually("three bindings are counted", || {
+        operator.metrics().unwrap().sum("berth_extender_calls_total", &labels) == Some(3.0)
+    });
 }
 
 #[test]
@@ -162,8 +169,12 @@ fn a_bad_answer_is_named_on_its_pod_and_stops_nothing_else() {
             _ => keep_all(verb, asked),
         }
     });
-    let fields = json!({"filterVerb": "filter", "nodeCacheCapable": true, "httpTimeout": "3s"});
-    let down = format!("http://127.0.0.1:{}", free_port().unwrap());
+    let fields = json!({"filterVerb": "filter", "nodeCacheCapable": true});
+    let mut short_timeout = fields.clone();
+    short_timeout["httpTimeout"] = "1s".into();
+    let unserved = Port::reserve().unwrap();
+    let down = unserved.url("http");
+    world.add(calling("short-timeout", &extender.origin, short_timeout));
     world.add(calling(SCHEDULER, &extender.origin, fields.clone()));
     world.add(calling("down", &down, fields));
     world.add(calling("lenient", &down, json!({"filterVerb": "filter", "ignorable": true})));
@@ -178,7 +189,7 @@ fn a_bad_answer_is_named_on_its_pod_and_stops_nothing_else() {
         (pod("flood"), "the answer is too large"),
         (pod("broken"), &format!("{url}, code 500")),
         (pod("moved"), "code 307"),
-        (pod("stalled"), "timeout: no answer within 3s"),
+        (pod("stalled").scheduled_by("short-timeout"), "timeout: no answer within 1s"),
         (pod("unheard").scheduled_by("down"), "Connection refused"),
     ];
     for (pod, cause) in cases.map(|(pod, cause)| (world.add(pod), cause)) {
@@ -199,12 +210,12 @@ fn the_pod_itself_tells_whether_an_extender_has_bound_it() {
             "forgotten" => Answer::Json(json!({})),
             "unconfirmed" => {
                 bind(&api, asked);
-                Answer::Silence
+                Answer::Raw(Response::builder().status(504).body(String::new()).unwrap())
             }
             _ => Answer::Json(json!({"Error": "the node is locked"})),
         });
     world.add(calling("lenient", &extender.origin, json!({"bindVerb": "bind", "ignorable": true})));
-    let _operator = serve(&world, &extender, json!({"bindVerb": "bind", "httpTimeout": "2s"}));
+    let _operator = serve(&world, &extender, json!({"bindVerb": "bind"}));
 
     let [forgotten, unconfirmed, refused] =
         ["forgotten", "unconfirmed", "refused"].map(|name| world.add(pod(name)));

@@ -1,4 +1,4 @@
-//! An extender on loopback, played by a function.
+//! An extender on loopback, whose answers come from a function.
 
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
@@ -70,15 +70,19 @@ async fn accept(
     while let Ok((socket, _)) = listener.accept().await {
         let (tls, script, calls) = (tls.clone(), script.clone(), calls.clone());
         connections.spawn(async move {
-            let Some(tls) = tls else { return converse(socket, script, calls).await };
+            let Some(tls) = tls else { return serve_connection(socket, script, calls).await };
             if let Ok(stream) = tls.accept(socket).await {
-                converse(stream, script, calls).await;
+                serve_connection(stream, script, calls).await;
             }
         });
     }
 }
 
-async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, script: Arc<Script>, calls: Calls) {
+async fn serve_connection(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    script: Arc<Script>,
+    calls: Calls,
+) {
     let service = service_fn(move |request| answer(request, script.clone(), calls.clone()));
     // berth hangs up on some of the answers.
     let _ = http1::Builder::new().serve_connection(TokioIo::new(stream), service).await;

@@ -1,4 +1,4 @@
-//! What a scheduler did with a pod, and when two schedulers did the same.
+//! What a scheduler's first attempt did with a pod, and when two schedulers did the same.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,40 +8,50 @@ pub(super) enum Outcome {
     Refused {
         message: String,
         nomination: Option<String>,
-        fallout: Fallout,
+        preemption: Preemption,
     },
-    /// The pod is neither bound nor unschedulable. It holds the pod's status.
-    Undecided(String),
+    /// The attempt ended in an error. It holds the pod's status.
+    Failed(String),
+}
+
+impl Outcome {
+    pub(super) fn node(&self) -> Option<&str> {
+        match self {
+            Self::Bound(node) => Some(node),
+            _ => None,
+        }
+    }
+
+    pub(super) fn nomination(&self) -> Option<&str> {
+        match self {
+            Self::Refused { nomination, .. } => nomination.as_deref(),
+            _ => None,
+        }
+    }
 }
 
 /// What a preemption did to other pods.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Fallout {
+pub(super) struct Preemption {
     pub(super) victims: BTreeSet<String>,
-    /// The places, among the case's companions, of the pods that lost their nomination.
-    pub(super) displaced: BTreeSet<usize>,
+    /// The pods that lost their nomination, as indexes into the case's nominated pods.
+    pub(super) cleared_nominations: BTreeSet<usize>,
 }
 
+/// kube-scheduler's outcome, with the scores that show which other nodes it could have chosen.
 pub(super) struct Decision {
     pub(super) outcome: Outcome,
-    /// Weighted scores by node and plugin. Only kube-scheduler's are known, if it had a choice.
+    /// Weighted scores by node and plugin. There are none if at most one node was feasible.
     pub(super) scores: BTreeMap<String, BTreeMap<String, i64>>,
 }
 
 impl Decision {
     /// Whether `other` is a decision that this scheduler could have made too.
-    pub(super) fn allows(&self, other: &Self) -> bool {
-        match &other.outcome {
+    pub(super) fn allows(&self, other: &Outcome) -> bool {
+        match other {
             Outcome::Bound(node) => self.best_nodes().contains(&node.as_str()),
-            Outcome::Refused { .. } => self.outcome == other.outcome,
-            Outcome::Undecided(_) => false,
-        }
-    }
-
-    pub(super) fn node(&self) -> Option<&str> {
-        match &self.outcome {
-            Outcome::Bound(node) => Some(node),
-            _ => None,
+            Outcome::Refused { .. } => self.outcome == *other,
+            Outcome::Failed(_) => false,
         }
     }
 
@@ -54,7 +64,7 @@ impl Decision {
             Some(best) => {
                 totals().filter(|&(_, total)| total == best).map(|(node, _)| node).collect()
             }
-            None => self.node().into_iter().collect(),
+            None => self.outcome.node().into_iter().collect(),
         }
     }
 
@@ -62,9 +72,9 @@ impl Decision {
         match &self.outcome {
             Outcome::Bound(_) if self.scores.is_empty() => "placed with no choice",
             Outcome::Bound(_) => "placed by score",
-            Outcome::Refused { fallout, .. } if fallout.victims.is_empty() => "refused",
+            Outcome::Refused { preemption, .. } if preemption.victims.is_empty() => "refused",
             Outcome::Refused { .. } => "preempted",
-            Outcome::Undecided(_) => "undecided",
+            Outcome::Failed(_) => "failed",
         }
     }
 }

@@ -1,32 +1,31 @@
 //! berth decides as kube-scheduler does.
 //!
 //! A seed gives a cluster, a profile and a stream of pods. Both schedulers run that profile on that
-//! cluster. Each pod is offered to one, what it did is undone, and the pod is offered to the other.
-//! berth must choose one of the nodes that kube-scheduler scored highest, or else give the same
-//! message, nominate the same node and evict the same pods. Between pods the cluster changes, so that
-//! a stale index or cache shows.
+//! cluster. Each pod is given to one, what it did is undone, and the pod is given to the other. Only
+//! their first attempts are compared. berth must choose one of the nodes that kube-scheduler scored
+//! highest, or else give the same message, nominate the same node and evict the same pods. Between
+//! pods the cluster changes, so that a stale index or cache shows.
 
-mod arena;
+mod cluster;
+mod comparison;
 mod decision;
 mod devices;
-mod dice;
 mod generate;
-mod oracle;
+mod random;
+mod reference;
+mod subject;
 
 use std::collections::BTreeMap;
-use std::env;
-use std::thread::sleep;
+use std::path::PathBuf;
 use std::time::Duration;
+use std::{env, fmt};
 
 use berth_e2e::objects::{SCHEDULER, profile};
-use berth_e2e::{Scheduler, World};
+use berth_e2e::{World, wait};
 use serde_json::{Value, json};
 
-use self::arena::Arena;
-use self::decision::Decision;
+use self::comparison::{Comparison, Difference, Settings};
 use self::generate::{Case, Generator};
-use self::oracle::Oracle;
-use crate::serve;
 
 #[test]
 fn berth_decides_as_kube_scheduler_does() {
@@ -37,11 +36,10 @@ fn berth_decides_as_kube_scheduler_does() {
         .filter_map(|seed| {
             let generator = Generator::new(seed);
             let spec = generator.profile();
-            let difference = compare(&generator, &spec, &spec, pods, &mut tally).err()?;
-            eprintln!(
-                "PARITY_SEED={seed} PARITY_CLUSTERS=1 PARITY_PODS={pods}: {}\n",
-                difference.report
-            );
+            let settings =
+                Settings { reference_spec: spec.clone(), subject_spec: spec, lag: wait::TIMEOUT };
+            let failure = compare(&generator, &settings, pods, &mut tally).err()?;
+            eprintln!("PARITY_SEED={seed} PARITY_CLUSTERS=1 PARITY_PODS={pods}: {failure}\n");
             Some(seed)
         })
         .collect();
@@ -58,79 +56,70 @@ fn berth_decides_as_kube_scheduler_does() {
 fn the_comparison_notices_a_wrong_weight() {
     let wrong =
         json!({"plugins": {"score": {"enabled": [{"name": "NodeResourcesFit", "weight": 5}]}}});
-    let difference = (0..10)
-        .find_map(|seed| {
-            compare(&Generator::new(seed), &json!({}), &wrong, 40, &mut Tally::new()).err()
-        })
+    // Only what a new berth does counts here, so there is no need to wait for the running one.
+    let settings = Settings { reference_spec: json!({}), subject_spec: wrong, lag: Duration::ZERO };
+    let failure = (0..10)
+        .filter_map(|seed| compare(&Generator::new(seed), &settings, 40, &mut Tally::new()).err())
+        .find(|failure| !failure.difference.is_cured_by_restart)
         .expect("a weight of 5 passed for one of 1");
-    assert!(difference.is_of_score, "the difference has another cause: {}", difference.report);
+    let Difference { expected, actual, .. } = &*failure.difference;
+    assert!(
+        actual.node().is_some_and(|node| expected.scores.contains_key(node)),
+        "berth did not choose a feasible node, so the difference has another cause: {failure}"
+    );
 }
 
 /// How many decisions of each kind were compared.
 type Tally = BTreeMap<&'static str, u32>;
 
-struct Difference {
-    /// berth chose a feasible node, but not a best one.
-    is_of_score: bool,
-    report: String,
+/// The first pod of a cluster on which the schedulers differ.
+struct Failure {
+    index: u64,
+    difference: Box<Difference>,
+    saved_in: PathBuf,
 }
 
-/// Offers so many pods to kube-scheduler running `reference` and to berth running `subject`.
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Difference { expected, actual, is_cured_by_restart } = &*self.difference;
+        let until = if *is_cured_by_restart { " until berth is restarted" } else { "" };
+        writeln!(f, "pod {} differs{until}", self.index)?;
+        writeln!(f, "  kube-scheduler: {:?}\n  berth:          {actual:?}", expected.outcome)?;
+        for node in [expected.outcome.node(), actual.node()].into_iter().flatten() {
+            let scores = expected.scores.get(node);
+            writeln!(f, "  kube-scheduler's weighted scores for {node}: {scores:?}")?;
+        }
+        write!(f, "  saved in {}", self.saved_in.display())
+    }
+}
+
+/// Gives so many pods to both schedulers.
 fn compare(
     generator: &Generator,
-    reference: &Value,
-    subject: &Value,
+    settings: &Settings,
     pods: u64,
     tally: &mut Tally,
-) -> Result<(), Difference> {
+) -> Result<(), Failure> {
     let world = World::reference();
-    let mut arena = Arena::new(&world, generator);
-    let mut oracle = Oracle::start(&world, reference);
-    let _subject = start_subject(&world, subject);
-
+    let mut comparison = Comparison::start(&world, generator, settings);
     for index in 0..pods {
         let case = generator.case();
-        let mut try_once = || {
-            let expected = oracle.decide(&mut arena, &case);
-            (arena.offer_expecting(&case, SCHEDULER, &expected), expected)
-        };
-        let (mut actual, mut expected) = try_once();
-        if !expected.allows(&actual) {
-            // A watch may have lagged. The difference counts if it comes again in a cluster at rest,
-            // and gets several chances to, since a wrong score may only add a tie.
-            *tally.entry("tried again").or_default() += 1;
-            for _ in 0..5 {
-                sleep(Duration::from_millis(300));
-                (actual, expected) = try_once();
-                if !expected.allows(&actual) {
-                    return Err(difference(&world, index, &case, subject, &expected, &actual));
-                }
-            }
-        }
-        *tally.entry(expected.kind()).or_default() += 1;
-        arena.move_on(&case, expected.best_nodes().first().copied());
+        let decision = comparison.compare(&case).map_err(|difference| Failure {
+            index,
+            difference,
+            saved_in: save(&world, &case, &settings.subject_spec),
+        })?;
+        *tally.entry(decision.kind()).or_default() += 1;
+        comparison.cluster.advance(&case, decision.best_nodes().first().copied());
     }
-    arena.assert_no_other_pod_was_evicted();
+    *tally.entry("needed new schedulers").or_default() += comparison.restarts;
+    comparison.cluster.assert_no_other_pod_was_evicted();
     Ok(())
 }
 
-/// With `PARITY_SUBJECT=kube-scheduler` the comparison checks itself: it must find no difference.
-fn start_subject(world: &World, spec: &Value) -> Scheduler {
-    if env::var("PARITY_SUBJECT").is_ok_and(|subject| subject == "kube-scheduler") {
-        return Scheduler::reference(world, SCHEDULER, spec, &[]).unwrap().ready().unwrap();
-    }
-    serve(world, spec.clone()).0
-}
-
-/// Describes a difference, and saves the case in a form that `berth simulate` reads.
-fn difference(
-    world: &World,
-    index: u64,
-    case: &Case,
-    spec: &Value,
-    expected: &Decision,
-    actual: &Decision,
-) -> Difference {
+/// Saves the cluster and the case in a form that `berth simulate` reads, and returns the folder.
+fn save(world: &World, case: &Case, spec: &Value) -> PathBuf {
+    let objects = [&case.storage[..], &case.nominated_pods].concat();
     let kinds = "namespaces,nodes,pods,services,replicationcontrollers,replicasets,statefulsets,poddisruptionbudgets,\
         persistentvolumes,persistentvolumeclaims,storageclasses,csidrivers,csinodes,csistoragecapacities,volumeattachments";
     let cluster =
@@ -145,26 +134,11 @@ fn difference(
         ("cluster.json", cluster),
         ("profile.json", profile(SCHEDULER, spec.clone()).to_string()),
         ("pod.json", case.pod.to_string()),
-        (
-            "companions.json",
-            json!({"apiVersion": "v1", "kind": "List", "items": case.companions}).to_string(),
-        ),
+        ("objects.json", json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string()),
     ] {
         std::fs::write(folder.join(file), contents).unwrap();
     }
-    let scores = [expected.node(), actual.node()].into_iter().flatten().map(|node| {
-        format!("\n  kube-scheduler's weighted scores for {node}: {:?}", expected.scores.get(node))
-    });
-    Difference {
-        is_of_score: actual.node().is_some_and(|node| expected.scores.contains_key(node)),
-        report: format!(
-            "pod {index} differs\n  kube-scheduler: {:?}\n  berth:          {:?}{}\n  saved in {}",
-            expected.outcome,
-            actual.outcome,
-            scores.collect::<String>(),
-            folder.display(),
-        ),
-    }
+    folder
 }
 
 fn setting(variable: &str, default: u64) -> u64 {

@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use berth_e2e::objects::{SCHEDULER, profile};
 use berth_e2e::programs::REFERENCE_VERSION;
-use berth_e2e::{Api, Berth, ControlPlane, Scheduler, runtime, wait};
+use berth_e2e::{Api, Berth, ControlPlane, KubeScheduler, Scheduler, runtime, wait};
 use clap::ValueEnum;
 use comfy_table::{Table, presets};
 use futures::TryStreamExt;
@@ -43,7 +43,7 @@ pub(crate) struct Options {
     berth: Option<PathBuf>,
 }
 
-enum Contender {
+enum Implementation {
     KubeScheduler,
     Berth(Berth),
 }
@@ -56,7 +56,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     if cfg!(debug_assertions) && options.berth.is_none() {
         eprintln!("warning: this measures a debug build; `cargo compare` makes a release build");
     }
-    let berth = Contender::Berth(
+    let berth = Implementation::Berth(
         options.berth.clone().map_or_else(crate::this_berth, |path| Ok(Berth::new(path)))?,
     );
     let workloads =
@@ -78,7 +78,8 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         // In turns, so that a change in the machine's load touches both.
         for run in 1..=options.runs {
             eprintln!("{name}: run {run} of {}", options.runs);
-            theirs.push(measure(&Contender::KubeScheduler, &objects).context("kube-scheduler")?);
+            theirs
+                .push(measure(&Implementation::KubeScheduler, &objects).context("kube-scheduler")?);
             ours.push(measure(&berth, &objects).context("berth")?);
         }
         let (theirs, ours) = (medians(&theirs), medians(&ours));
@@ -92,32 +93,39 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     Ok(())
 }
 
-impl Contender {
+impl Implementation {
     fn spawn(&self, plane: &ControlPlane, profile: &Value) -> Result<Scheduler> {
         match self {
             Self::Berth(berth) => berth.spawn(plane),
             Self::KubeScheduler => {
                 let mut profile = profile.clone();
                 profile["percentageOfNodesToScore"] = 0.into();
-                Scheduler::reference(plane, SCHEDULER, &profile, &[])
+                KubeScheduler::new(SCHEDULER, &profile).spawn(plane)
             }
         }
     }
 }
 
-fn measure(contender: &Contender, objects: &Objects) -> Result<Figures> {
+fn measure(implementation: &Implementation, objects: &Objects) -> Result<Figures> {
     let plane = ControlPlane::start(REFERENCE_VERSION)?;
     let api = plane.api();
     plane.install_berth()?;
     api.create(&profile(SCHEDULER, objects.profile.clone()))?;
     api.create_all(&objects.cluster)?;
-    let startup = usage::cpu_once_idle(&*contender.spawn(&plane, &objects.profile)?.ready()?)?;
+    let startup = usage::cpu_once_idle(&*implementation.spawn(&plane, &objects.profile)?.ready()?)?;
 
     api.create_all(&objects.backlog)?;
     let (scheduler, binding_time) =
-        time_bindings(api, objects.fitting, || contender.spawn(&plane, &objects.profile))?;
+        time_bindings(api, objects.fitting, || implementation.spawn(&plane, &objects.profile))?;
+    // A scheduler is also idle while a slow API server holds up its Events, so those are awaited
+    // first. Running out of time means that it has dropped some, which the last figure shows.
+    let count_events =
+        || anyhow::Ok(api.list("/api/v1/events?fieldSelector=reason%3DScheduled")?.len());
+    let _ = wait::until("every Event is written", || {
+        Ok((count_events()? >= objects.fitting).then_some(()))
+    });
     let cpu = usage::cpu_once_idle(&scheduler)?.saturating_sub(startup);
-    let events = api.list("/api/v1/events?fieldSelector=reason%3DScheduled")?.len();
+    let events = count_events()?;
     Ok([
         (objects.fitting - 1) as f64 / binding_time.as_secs_f64(),
         1000.0 * cpu.as_secs_f64() / objects.backlog.len() as f64,
@@ -137,7 +145,7 @@ fn time_bindings(
         watcher(kube::Api::<PartialObjectMeta<Pod>>::all(api.client()), bound).default_backoff()
     );
     let mut next = || {
-        runtime().block_on(async { tokio::time::timeout(wait::PATIENCE, events.try_next()).await })
+        runtime().block_on(async { tokio::time::timeout(wait::TIMEOUT, events.try_next()).await })
     };
     while !matches!(next()??, Some(watcher::Event::InitDone)) {}
 

@@ -1,8 +1,8 @@
 //! Clusters, profiles and pods from a seed.
 //!
-//! Few labels, names and sizes are drawn from, so that rules often meet. To cover another feature,
-//! add the objects that pods share to [`Generator::surroundings`], and a row to `pods::FEATURES`.
-//! What a pod uses up, such as a claim, goes into [`Case::companions`].
+//! Labels, names and sizes come from short lists, so that rules often match. To cover another feature,
+//! add the objects that pods share to [`Generator::shared_objects`], and a row to `pods::FEATURES`.
+//! A claim or a volume that a pod uses up goes into [`Case::storage`].
 //!
 //! Left out is whatever kube-scheduler leaves to chance, and where berth differs on purpose:
 //! - Clusters stay under 100 nodes, and no two pods start at the same time, so preemption has no ties.
@@ -20,7 +20,7 @@ use std::cell::Cell;
 use berth_e2e::{Object, World};
 use serde_json::Value;
 
-use super::dice::Dice;
+use super::random::Random;
 
 const APPS: [&str; 4] = ["api", "queue", "store", "batch"];
 const NAMESPACES: [&str; 4] = ["default", "default", "shop", "studio"];
@@ -39,41 +39,43 @@ const IMAGES: [(&str, u64); 3] = [
 ];
 
 pub(super) struct Generator {
-    dice: Dice,
+    random: Random,
     node_names: Vec<String>,
     serial: Cell<u32>,
 }
 
-/// One question for the schedulers.
+/// A pod that each scheduler decides on.
 pub(super) struct Case {
     pub(super) pod: Object,
-    /// Created for each scheduler afresh, before the pod.
-    pub(super) companions: Vec<Object>,
+    /// Pods that wait with a nomination. They are created anew before each copy of the pod.
+    pub(super) nominated_pods: Vec<Object>,
+    /// The claims and volumes that the pod may use up. They are created anew too.
+    pub(super) storage: Vec<Object>,
 }
 
 /// A pod on a node.
 #[derive(Clone)]
-pub(super) struct Resident {
+pub(super) struct AssignedPod {
     pub(super) pod: Object,
     pub(super) terminating: bool,
 }
 
-/// Something that happens between two cases. A number is a place among the residents.
+/// Something that happens between two cases. A number is an index into the assigned pods.
 pub(super) enum Change {
     Remove(usize),
     Terminate(usize),
     /// A merge patch, either of the status or of the rest.
     Edit(usize, Value),
-    /// Of something other than a pod.
+    /// A change to an object that is not a pod.
     Other(Box<dyn FnOnce(&World)>),
 }
 
 impl Generator {
     pub(super) fn new(seed: u64) -> Self {
-        let dice = Dice::new(seed);
+        let random = Random::new(seed);
         let node_names =
-            (0..dice.pick(&[3, 5, 8, 12, 24])).map(|index| format!("node-{index}")).collect();
-        Self { dice, node_names, serial: Cell::new(0) }
+            (0..random.pick(&[3, 5, 8, 12, 24])).map(|index| format!("node-{index}")).collect();
+        Self { random, node_names, serial: Cell::new(0) }
     }
 
     fn next_serial(&self) -> u32 {
@@ -81,6 +83,6 @@ impl Generator {
     }
 
     fn node_name(&self) -> String {
-        self.dice.pick(&self.node_names)
+        self.random.pick(&self.node_names)
     }
 }

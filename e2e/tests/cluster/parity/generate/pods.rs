@@ -29,18 +29,19 @@ const FEATURES: &[(f64, Feature)] = &[
 
 impl Generator {
     pub(in crate::parity) fn case(&self) -> Case {
-        let dice = &self.dice;
-        let mut pod = self.pod().priority(dice.pick(&[0, 10, 100, 1000, 1000]));
-        if dice.chance(0.05) {
+        let random = &self.random;
+        let mut pod = self.pod().priority(random.pick(&[0, 10, 100, 1000, 1000]));
+        if random.chance(0.05) {
             pod = self.never_preempting(pod);
         }
-        if dice.chance(0.08) {
+        if random.chance(0.08) {
             pod = pod.status(json!({"nominatedNodeName": self.node_name()}));
         }
         self.with_claims(Case {
             pod,
-            companions: if dice.chance(0.2) {
-                dice.repeat(1..=3, || self.nominee())
+            storage: Vec::new(),
+            nominated_pods: if random.chance(0.2) {
+                random.repeat(1..=3, || self.nominated_pod())
             } else {
                 Vec::new()
             },
@@ -48,37 +49,37 @@ impl Generator {
     }
 
     /// Pods that are on the nodes from the start, whether they fit or not.
-    pub(in crate::parity) fn residents(&self) -> Vec<Resident> {
+    pub(in crate::parity) fn assigned_pods(&self) -> Vec<AssignedPod> {
         let nodes = self.node_names.len();
-        storage::with_sole_user(self.dice.repeat(nodes..=3 * nodes, || {
-            let pod = self.pod().priority(self.dice.pick(&[0, 0, 10, 100]));
-            self.settle(pod, &self.node_name())
+        storage::with_exclusive_claim(self.random.repeat(nodes..=3 * nodes, || {
+            let pod = self.pod().priority(self.random.pick(&[0, 0, 10, 100]));
+            self.assign(pod, &self.node_name())
         }))
     }
 
     /// Makes a pod one that runs on `node`.
-    pub(in crate::parity) fn settle(&self, pod: Object, node: &str) -> Resident {
-        let mut pod = (storage::without_sole_claim(pod).on(node).started(self.next_serial()))
+    pub(in crate::parity) fn assign(&self, pod: Object, node: &str) -> AssignedPod {
+        let mut pod = (storage::without_exclusive_claim(pod).on(node).started(self.next_serial()))
             .spec(json!({"terminationGracePeriodSeconds": 3600}))
             .status(json!({"nominatedNodeName": null}));
-        let terminating = self.dice.chance(0.08);
-        if terminating && self.dice.chance(0.5) {
+        let terminating = self.random.chance(0.08);
+        if terminating && self.random.chance(0.5) {
             let marked = json!({"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"});
             pod = pod.status(json!({"conditions": [marked]}));
-        } else if self.dice.chance(0.1) {
+        } else if self.random.chance(0.1) {
             let resize = self.resize(&pod);
             pod = pod.status(resize);
         }
-        Resident { pod, terminating }
+        AssignedPod { pod, terminating }
     }
 
     /// The status of a pod whose first container has other resources than its spec asks for.
     pub(super) fn resize(&self, pod: &Object) -> Value {
-        let dice = &self.dice;
-        let amounts = || json!({"cpu": dice.pick(&["10m", "800m", "2"]), "memory": dice.pick(&["10Mi", "3Gi"])});
-        let pending = json!({"type": "PodResizePending", "status": "True", "reason": dice.pick(&["Deferred", "Infeasible"])});
+        let random = &self.random;
+        let amounts = || json!({"cpu": random.pick(&["10m", "800m", "2"]), "memory": random.pick(&["10Mi", "3Gi"])});
+        let pending = json!({"type": "PodResizePending", "status": "True", "reason": random.pick(&["Deferred", "Infeasible"])});
         json!({
-            "conditions": Vec::from_iter(dice.maybe(0.5, pending)),
+            "conditions": Vec::from_iter(random.maybe(0.5, pending)),
             "containerStatuses": [{
                 "name": pod["spec"]["containers"][0]["name"],
                 "resources": {"requests": amounts()},
@@ -88,13 +89,13 @@ impl Generator {
     }
 
     fn pod(&self) -> Object {
-        let dice = &self.dice;
+        let random = &self.random;
         let plain = pod(&format!("pod-{}", self.next_serial()))
-            .within(dice.pick(&NAMESPACES))
-            .label("app", dice.pick(&APPS))
-            .with(json!({"metadata": {"labels": {"track": dice.maybe(0.8, dice.pick(&["stable", "canary"]))}}}))
-            .spec(json!({"containers": dice.repeat(1..=dice.pick(&[1, 1, 3]), || self.container())}));
-        FEATURES.iter().filter(|(probability, _)| dice.chance(*probability)).fold(
+            .within(random.pick(&NAMESPACES))
+            .label("app", random.pick(&APPS))
+            .with(json!({"metadata": {"labels": {"track": random.maybe(0.8, random.pick(&["stable", "canary"]))}}}))
+            .spec(json!({"containers": random.repeat(1..=random.pick(&[1, 1, 3]), || self.container())}));
+        FEATURES.iter().filter(|(probability, _)| random.chance(*probability)).fold(
             plain,
             |pod, (_, feature)| {
                 let patch = feature(self, &pod);
@@ -103,26 +104,33 @@ impl Generator {
         )
     }
 
-    /// A pod that holds a nomination for good: it fits nowhere, and a pod that may not preempt keeps it.
-    fn nominee(&self) -> Object {
+    /// A pod that stays nominated: it fits nowhere, and a scheduler does not clear the nomination of a
+    /// pod that may not preempt.
+    fn nominated_pod(&self) -> Object {
         self.never_preempting(self.pod())
             .spec(json!({"nodeSelector": {"no-node": "has-this"}, "affinity": {"nodeAffinity": null}}))
             .status(json!({"nominatedNodeName": self.node_name()}))
     }
 
     fn never_preempting(&self, pod: Object) -> Object {
-        pod.spec(json!({"priorityClassName": format!("patient-{}", self.dice.pick(&PRIORITIES))}))
+        pod.non_preempting(self.random.pick(&PRIORITIES))
     }
 
     fn container(&self) -> Value {
-        let dice = &self.dice;
+        let random = &self.random;
         self.container_with([
-            ("cpu", dice.maybe(0.85, dice.pick(&["0", "1m", "120m", "0.5", "1", "1750m", "2.5"]))),
-            ("memory", dice.maybe(0.85, dice.pick(&["0", "100M", "768Mi", "2e9", "2.5Gi", "5Gi"]))),
-            ("ephemeral-storage", dice.maybe(0.06, "30Gi")),
-            (GPU, dice.maybe(0.1, dice.pick(&["1", "2"]))),
-            (LICENCE, dice.maybe(0.06, "1")),
-            (HUGE_PAGES, dice.maybe(0.04, "512Mi")),
+            (
+                "cpu",
+                random.maybe(0.85, random.pick(&["0", "1m", "120m", "0.5", "1", "1750m", "2.5"])),
+            ),
+            (
+                "memory",
+                random.maybe(0.85, random.pick(&["0", "100M", "768Mi", "2e9", "2.5Gi", "5Gi"])),
+            ),
+            ("ephemeral-storage", random.maybe(0.06, "30Gi")),
+            (GPU, random.maybe(0.1, random.pick(&["1", "2"]))),
+            (LICENCE, random.maybe(0.06, "1")),
+            (HUGE_PAGES, random.maybe(0.04, "512Mi")),
         ])
     }
 
@@ -149,18 +157,18 @@ impl Generator {
         ];
         json!({
             "name": format!("container-{}", self.next_serial()),
-            "image": self.dice.pick(&images),
+            "image": self.random.pick(&images),
             "resources": {"requests": requests, "limits": limits},
         })
     }
 
     fn ports(&self) -> Value {
-        let dice = &self.dice;
+        let random = &self.random;
         json!([{
             "containerPort": 8080,
-            "hostPort": dice.pick(&[80, 80, 9100]),
-            "protocol": dice.pick(&["TCP", "TCP", "TCP", "UDP"]),
-            "hostIP": dice.maybe(0.5, dice.pick(&["0.0.0.0", "192.0.2.1", "192.0.2.2", "::"])),
+            "hostPort": random.pick(&[80, 80, 9100]),
+            "protocol": random.pick(&["TCP", "TCP", "TCP", "UDP"]),
+            "hostIP": random.maybe(0.5, random.pick(&["0.0.0.0", "192.0.2.1", "192.0.2.2", "::"])),
         }])
     }
 
@@ -176,10 +184,10 @@ impl Generator {
     }
 
     fn init_containers(&self, _: &Object) -> Value {
-        let containers = self.dice.repeat(1..=3, || {
+        let containers = self.random.repeat(1..=3, || {
             let mut container = self.container();
-            container["restartPolicy"] = self.dice.maybe(0.4, "Always").into();
-            container["ports"] = self.dice.maybe(0.15, self.ports()).into();
+            container["restartPolicy"] = self.random.maybe(0.4, "Always").into();
+            container["ports"] = self.random.maybe(0.15, self.ports()).into();
             container
         });
         json!({"spec": {"initContainers": containers}})
@@ -187,31 +195,31 @@ impl Generator {
 
     /// Replaces the containers, which together may not ask for more than the pod.
     fn pod_level_resources(&self, _: &Object) -> Value {
-        let dice = &self.dice;
+        let random = &self.random;
         let small = || {
             self.container_with([
-                ("cpu", dice.maybe(0.5, "50m")),
-                ("memory", dice.maybe(0.5, "90Mi")),
+                ("cpu", random.maybe(0.5, "50m")),
+                ("memory", random.maybe(0.5, "90Mi")),
             ])
         };
         let amounts =
-            [("cpu", dice.pick(&["300m", "2"])), ("memory", dice.pick(&["400Mi", "4Gi"]))];
-        let requests: Value = dice.some(1..=2, &amounts).into_iter().collect();
+            [("cpu", random.pick(&["300m", "2"])), ("memory", random.pick(&["400Mi", "4Gi"]))];
+        let requests: Value = random.some(1..=2, &amounts).into_iter().collect();
         json!({"spec": {
             "resources": {"requests": requests},
-            "containers": dice.repeat(1..=2, small),
-            "initContainers": dice.repeat(0..=1, small),
+            "containers": random.repeat(1..=2, small),
+            "initContainers": random.repeat(0..=1, small),
         }})
     }
 
     fn tolerations(&self, _: &Object) -> Value {
-        let dice = &self.dice;
-        let tolerations = dice.repeat(1..=3, || {
-            let (key, effect) = (dice.pick(&TAINT_KEYS), dice.maybe(0.5, dice.pick(&EFFECTS)));
-            dice.pick(&[
+        let random = &self.random;
+        let tolerations = random.repeat(1..=3, || {
+            let (key, effect) = (random.pick(&TAINT_KEYS), random.maybe(0.5, random.pick(&EFFECTS)));
+            random.pick(&[
                 json!({"operator": "Exists", "effect": effect}),
                 json!({"key": key, "operator": "Exists", "effect": effect}),
-                json!({"key": key, "value": dice.pick(&["", "true"]), "effect": effect}),
+                json!({"key": key, "value": random.pick(&["", "true"]), "effect": effect}),
                 json!({"key": "node.kubernetes.io/unschedulable", "operator": "Exists", "effect": effect}),
             ])
         });

@@ -23,44 +23,44 @@ const FILTERS: [&str; 7] = [
     "NodeResourcesFit",
     "PodTopologySpread",
     "InterPodAffinity",
-    // Last, since it is never disabled: it keeps nominated pods waiting.
+    // The last one is never disabled. Without this one, the nominated pods would fit and be bound.
     "NodeAffinity",
 ];
 
 impl Generator {
     pub(in crate::parity) fn profile(&self) -> Value {
-        let dice = &self.dice;
+        let random = &self.random;
         let named = |names: Vec<&str>| {
             Value::from_iter(names.into_iter().map(|name| json!({"name": name})))
         };
         let weighted = || {
             let weigh =
-                |name| json!({"name": name, "weight": dice.maybe(0.85, dice.between(1..=7))});
-            Value::from_iter(dice.some(0..=3, &SCORERS).into_iter().map(weigh))
+                |name| json!({"name": name, "weight": random.maybe(0.85, random.between(1..=7))});
+            Value::from_iter(random.some(0..=3, &SCORERS).into_iter().map(weigh))
         };
         let arguments = [
-            ("NodeResourcesFit", dice.maybe(0.85, self.fit_arguments())),
-            ("NodeResourcesBalancedAllocation", dice.maybe(0.4, json!({"resources": self.scored_resources(1)}))),
-            ("NodeAffinity", dice.maybe(0.35, json!({"addedAffinity": self.added_affinity()}))),
+            ("NodeResourcesFit", random.maybe(0.85, self.fit_arguments())),
+            ("NodeResourcesBalancedAllocation", random.maybe(0.4, json!({"resources": self.scored_resources(1)}))),
+            ("NodeAffinity", random.maybe(0.35, json!({"addedAffinity": self.added_affinity()}))),
             (
                 "PodTopologySpread",
-                dice.maybe(0.4, json!({"defaultingType": "List", "defaultConstraints": dice.maybe(0.85, self.spread_constraints())})),
+                random.maybe(0.4, json!({"defaultingType": "List", "defaultConstraints": random.maybe(0.85, self.spread_constraints())})),
             ),
             (
                 "InterPodAffinity",
-                dice.maybe(0.5, json!({
-                    "hardPodAffinityWeight": dice.pick(&[0, 3, 100]),
-                    "ignorePreferredTermsOfExistingPods": dice.chance(0.4),
+                random.maybe(0.5, json!({
+                    "hardPodAffinityWeight": random.pick(&[0, 3, 100]),
+                    "ignorePreferredTermsOfExistingPods": random.chance(0.4),
                 })),
             ),
         ];
         let mut spec = json!({
             "plugins": {
                 "multiPoint": {"enabled": weighted()},
-                "score": {"enabled": weighted(), "disabled": dice.maybe(0.25, named(dice.some(1..=2, &SCORERS)))},
+                "score": {"enabled": weighted(), "disabled": random.maybe(0.25, named(random.some(1..=2, &SCORERS)))},
                 "filter": {
-                    "enabled": dice.maybe(0.5, named(dice.some(1..=4, &FILTERS))),
-                    "disabled": dice.maybe(0.15, named(dice.some(1..=1, &FILTERS[..FILTERS.len() - 1]))),
+                    "enabled": random.maybe(0.5, named(random.some(1..=4, &FILTERS))),
+                    "disabled": random.maybe(0.15, named(random.some(1..=1, &FILTERS[..FILTERS.len() - 1]))),
                 },
             },
             "pluginConfig": Value::from_iter(
@@ -72,38 +72,40 @@ impl Generator {
     }
 
     fn fit_arguments(&self) -> Value {
-        let dice = &self.dice;
-        let strategy = dice.pick(&["LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"]);
-        let mut utilizations = dice.some(1..=4, &[0, 7, 30, 45, 81, 100]);
+        let random = &self.random;
+        let strategy =
+            random.pick(&["LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"]);
+        let mut utilizations = random.some(1..=4, &[0, 7, 30, 45, 81, 100]);
         utilizations.sort_unstable();
         let point =
-            |utilization| json!({"utilization": utilization, "score": dice.between(0..=10)});
+            |utilization| json!({"utilization": utilization, "score": random.between(0..=10)});
         let ratio = json!({"shape": Value::from_iter(utilizations.into_iter().map(point))});
         json!({
-            "ignoredResources": dice.maybe(0.2, [dice.pick(&[GPU, "memory"])]),
-            "ignoredResourceGroups": dice.maybe(0.3, [dice.pick(&["vendor.example", "example"])]),
+            "ignoredResources": random.maybe(0.2, [random.pick(&[GPU, "memory"])]),
+            "ignoredResourceGroups": random.maybe(0.3, [random.pick(&["vendor.example", "example"])]),
             "scoringStrategy": {
                 "type": strategy,
-                "resources": dice.maybe(0.6, self.scored_resources(9)),
+                "resources": random.maybe(0.6, self.scored_resources(9)),
                 "requestedToCapacityRatio": (strategy == "RequestedToCapacityRatio").then_some(ratio),
             },
         })
     }
 
     fn scored_resources(&self, heaviest: usize) -> Value {
-        let names = self.dice.some(2..=5, &["cpu", "memory", "ephemeral-storage", GPU, HUGE_PAGES]);
+        let names =
+            self.random.some(2..=5, &["cpu", "memory", "ephemeral-storage", GPU, HUGE_PAGES]);
         names
             .into_iter()
-            .map(|name| json!({"name": name, "weight": self.dice.between(1..=heaviest)}))
+            .map(|name| json!({"name": name, "weight": self.random.between(1..=heaviest)}))
             .collect()
     }
 
     fn added_affinity(&self) -> Value {
         let most_nodes =
-            json!({"matchExpressions": [requirement(ZONE, "NotIn", &[self.dice.pick(&ZONES)])]});
+            json!({"matchExpressions": [requirement(ZONE, "NotIn", &[self.random.pick(&ZONES)])]});
         json!({
-            REQUIRED: self.dice.maybe(0.6, json!({"nodeSelectorTerms": [most_nodes]})),
-            PREFERRED: self.dice.maybe(0.7, self.preferred_node_terms()),
+            REQUIRED: self.random.maybe(0.6, json!({"nodeSelectorTerms": [most_nodes]})),
+            PREFERRED: self.random.maybe(0.7, self.preferred_node_terms()),
         })
     }
 }

@@ -12,15 +12,15 @@ pub(super) const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecut
 impl Generator {
     pub(super) fn node_selector(&self, _: &Object) -> Value {
         let options = [
-            json!({ZONE: self.dice.pick(&ZONES)}),
+            json!({ZONE: self.random.pick(&ZONES)}),
             json!({RACK: ""}),
             json!({HOSTNAME: self.node_name()}),
         ];
-        json!({"spec": {"nodeSelector": self.dice.pick(&options)}})
+        json!({"spec": {"nodeSelector": self.random.pick(&options)}})
     }
 
     pub(super) fn required_node_affinity(&self, _: &Object) -> Value {
-        let terms = self.dice.repeat(1..=2, || self.node_term());
+        let terms = self.random.repeat(1..=2, || self.node_term());
         json!({"spec": {"affinity": {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": terms}}}}})
     }
 
@@ -40,9 +40,9 @@ impl Generator {
         let mut constraints = self.spread_constraints();
         for constraint in &mut constraints {
             let own = json!({"matchLabels": {"app": pod["metadata"]["labels"]["app"]}});
-            let selector = if self.dice.chance(0.7) { own } else { self.pod_selector() };
+            let selector = if self.random.chance(0.7) { own } else { self.pod_selector() };
             if !selector.is_null() {
-                constraint["matchLabelKeys"] = self.dice.maybe(0.2, json!(["track"])).into();
+                constraint["matchLabelKeys"] = self.random.maybe(0.2, json!(["track"])).into();
             }
             constraint["labelSelector"] = selector;
         }
@@ -51,63 +51,63 @@ impl Generator {
 
     /// Without selectors, as a profile's default constraints are.
     pub(super) fn spread_constraints(&self) -> Vec<Value> {
-        let dice = &self.dice;
-        let policy = || dice.maybe(0.3, dice.pick(&["Honor", "Ignore"]));
+        let random = &self.random;
+        let policy = || random.maybe(0.3, random.pick(&["Honor", "Ignore"]));
         let constraint = |key| {
-            let hard = dice.chance(0.45);
+            let hard = random.chance(0.45);
             json!({
                 "topologyKey": key,
-                "maxSkew": dice.pick(&[1, 1, 2, 4]),
+                "maxSkew": random.pick(&[1, 1, 2, 4]),
                 "whenUnsatisfiable": if hard { "DoNotSchedule" } else { "ScheduleAnyway" },
-                "minDomains": dice.maybe(0.25, dice.between(2..=5)).filter(|_| hard),
+                "minDomains": random.maybe(0.25, random.between(2..=5)).filter(|_| hard),
                 "nodeAffinityPolicy": policy(),
                 "nodeTaintsPolicy": policy(),
             })
         };
-        dice.some(1..=2, &[HOSTNAME, ZONE, RACK]).into_iter().map(constraint).collect()
+        random.some(1..=2, &[HOSTNAME, ZONE, RACK]).into_iter().map(constraint).collect()
     }
 
     pub(super) fn preferred_node_terms(&self) -> Vec<Value> {
-        self.dice.repeat(
+        self.random.repeat(
             1..=3,
-            || json!({"weight": self.dice.between(1..=100), "preference": self.node_term()}),
+            || json!({"weight": self.random.between(1..=100), "preference": self.node_term()}),
         )
     }
 
     fn node_term(&self) -> Value {
-        let dice = &self.dice;
+        let random = &self.random;
         let by_label = || {
-            dice.pick(&[
-                requirement(ZONE, "In", &dice.some(1..=3, &ZONES)),
-                requirement(RACK, "NotIn", &dice.some(1..=2, &["r1", "r2", "r3"])),
-                requirement(CORES, dice.pick(&["Gt", "Lt"]), &[dice.pick(&["4", "16"])]),
-                requirement(RACK, dice.pick(&["Exists", "Exists", "DoesNotExist"]), &[]),
+            random.pick(&[
+                requirement(ZONE, "In", &random.some(1..=3, &ZONES)),
+                requirement(RACK, "NotIn", &random.some(1..=2, &["r1", "r2", "r3"])),
+                requirement(CORES, random.pick(&["Gt", "Lt"]), &[random.pick(&["4", "16"])]),
+                requirement(RACK, random.pick(&["Exists", "Exists", "DoesNotExist"]), &[]),
             ])
         };
         let by_name = || {
-            requirement("metadata.name", dice.pick(&["In", "In", "NotIn"]), &[&self.node_name()])
+            requirement("metadata.name", random.pick(&["In", "In", "NotIn"]), &[&self.node_name()])
         };
-        match dice.between(0..=11) {
+        match random.between(0..=11) {
             0 => json!({}),
             1 | 2 => {
-                json!({"matchFields": dice.repeat(1..=2, by_name), "matchExpressions": dice.repeat(0..=1, by_label)})
+                json!({"matchFields": random.repeat(1..=2, by_name), "matchExpressions": random.repeat(0..=1, by_label)})
             }
-            _ => json!({"matchExpressions": dice.repeat(1..=2, by_label)}),
+            _ => json!({"matchExpressions": random.repeat(1..=2, by_label)}),
         }
     }
 
     fn pod_terms(&self) -> Value {
-        let dice = &self.dice;
+        let random = &self.random;
         let weighted =
-            || json!({"weight": dice.between(1..=100), "podAffinityTerm": self.pod_term()});
+            || json!({"weight": random.between(1..=100), "podAffinityTerm": self.pod_term()});
         json!({
-            REQUIRED: dice.maybe(0.3, dice.repeat(1..=dice.pick(&[1, 2]), || self.pod_term())),
-            PREFERRED: dice.maybe(0.75, dice.repeat(1..=2, weighted)),
+            REQUIRED: random.maybe(0.3, random.repeat(1..=random.pick(&[1, 2]), || self.pod_term())),
+            PREFERRED: random.maybe(0.75, random.repeat(1..=2, weighted)),
         })
     }
 
     fn pod_term(&self) -> Value {
-        let dice = &self.dice;
+        let random = &self.random;
         let teams = [
             json!({}),
             json!({"matchLabels": {"team": "sales"}}),
@@ -116,26 +116,26 @@ impl Generator {
         ];
         let selector = self.pod_selector();
         let mut term = json!({
-            "topologyKey": dice.pick(&[HOSTNAME, HOSTNAME, HOSTNAME, ZONE, RACK]),
+            "topologyKey": random.pick(&[HOSTNAME, HOSTNAME, HOSTNAME, ZONE, RACK]),
             "labelSelector": selector,
-            "namespaces": dice.maybe(0.2, dice.some(1..=2, &NAMESPACES[1..])),
-            "namespaceSelector": dice.maybe(0.3, dice.pick(&teams)),
+            "namespaces": random.maybe(0.2, random.some(1..=2, &NAMESPACES[1..])),
+            "namespaceSelector": random.maybe(0.3, random.pick(&teams)),
         });
-        if !selector.is_null() && dice.chance(0.1) {
-            term[dice.pick(&["matchLabelKeys", "mismatchLabelKeys"])] = json!(["track"]);
+        if !selector.is_null() && random.chance(0.1) {
+            term[random.pick(&["matchLabelKeys", "mismatchLabelKeys"])] = json!(["track"]);
         }
         term
     }
 
     fn pod_selector(&self) -> Value {
-        let dice = &self.dice;
-        match dice.between(0..=11) {
+        let random = &self.random;
+        match random.between(0..=11) {
             0 => Value::Null,
             1 => json!({}),
             2 | 3 => {
-                json!({"matchExpressions": [requirement("app", dice.pick(&["In", "NotIn"]), &dice.some(1..=3, &APPS))]})
+                json!({"matchExpressions": [requirement("app", random.pick(&["In", "NotIn"]), &random.some(1..=3, &APPS))]})
             }
-            _ => json!({"matchLabels": {"app": dice.pick(&APPS)}}),
+            _ => json!({"matchLabels": {"app": random.pick(&APPS)}}),
         }
     }
 }

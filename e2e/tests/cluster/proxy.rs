@@ -1,4 +1,4 @@
-//! A loopback proxy before the API server, which misbehaves on demand.
+//! A loopback proxy in front of the API server, into which a test injects faults.
 
 use std::{
     path::PathBuf,
@@ -37,11 +37,12 @@ pub(super) enum Fault {
 
 #[derive(Clone, Copy, Default)]
 struct Switches {
-    /// Connections from an earlier epoch are dead, and those that are made while `silent` are too.
+    /// Rises whenever `silent` is set or cleared. Connections of an earlier epoch are never read again.
     epoch: u32,
+    /// Whether new connections are never read either.
     silent: bool,
     releases: u32,
-    dismissals: u32,
+    goaways: u32,
 }
 
 /// A fault for the next `left` requests whose line holds every fragment.
@@ -70,7 +71,7 @@ impl Proxy {
         Self::speaking("h2", world)
     }
 
-    /// `protocol` is as TLS names it.
+    /// `protocol` is an ALPN name: `h2` or `http/1.1`.
     pub(super) fn speaking(protocol: &str, world: &World) -> Result<Self> {
         let sandbox = world.sandbox();
         #[allow(deprecated, reason = "ring is the only provider in this workspace")]
@@ -99,14 +100,14 @@ impl Proxy {
         Ok(Self { shared, accepting, kubeconfig })
     }
 
-    /// Spoils the next `times` requests whose line, such as `POST /api/...`, holds every word of `pattern`.
-    pub(super) fn spoil(&self, pattern: &str, times: usize, fault: Fault) {
+    /// Applies `fault` to the next `times` requests whose line, such as `POST /api/...`, holds every word of `pattern`.
+    pub(super) fn inject(&self, pattern: &str, times: usize, fault: Fault) {
         let fragments = pattern.split(' ').map(str::to_owned).collect();
         self.shared.rules.lock().unwrap().push(Rule { fragments, fault, left: times });
     }
 
-    /// Spoils no more requests.
-    pub(super) fn heal(&self) {
+    /// Lets all later requests through.
+    pub(super) fn clear_faults(&self) {
         self.shared.rules.lock().unwrap().clear();
     }
 
@@ -116,8 +117,8 @@ impl Proxy {
     }
 
     /// Has each open connection finish its requests and take no more, as a server does to shed load.
-    pub(super) fn dismiss(&self) {
-        self.shared.switches.send_modify(|switches| switches.dismissals += 1);
+    pub(super) fn send_goaway(&self) {
+        self.shared.switches.send_modify(|switches| switches.goaways += 1);
     }
 
     /// While `silent`, connections stay open and nothing is read from them. They never recover.
@@ -150,7 +151,7 @@ async fn accept(listener: TcpListener, acceptor: TlsAcceptor, shared: Arc<Shared
         let (handshake, shared) = (acceptor.accept(socket), shared.clone());
         connections.spawn(async move {
             let mut switches = shared.switches.subscribe();
-            let Switches { epoch, dismissals, .. } = *switches.borrow();
+            let Switches { epoch, goaways, .. } = *switches.borrow();
             let mut serving = Box::pin(async {
                 let Ok(stream) = handshake.await else { return };
                 let service = service_fn(|request| forward(shared.clone(), request));
@@ -159,7 +160,7 @@ async fn accept(listener: TcpListener, acceptor: TlsAcceptor, shared: Arc<Shared
                 let mut switches = shared.switches.subscribe();
                 tokio::select! {
                     _ = &mut connection => return,
-                    () = async { drop(switches.wait_for(|now| now.dismissals != dismissals).await) } => {}
+                    () = async { drop(switches.wait_for(|now| now.goaways != goaways).await) } => {}
                 }
                 connection.as_mut().graceful_shutdown();
                 let _ = connection.await;
@@ -192,7 +193,7 @@ async fn forward(shared: Arc<Shared>, request: Request<Incoming>) -> Result<Resp
 
     match fault {
         Some(Fault::Refuse(code)) => {
-            let status = serde_json::json!({"kind": "Status", "status": "Failure", "code": code, "message": "spoilt by the proxy"});
+            let status = serde_json::json!({"kind": "Status", "status": "Failure", "code": code, "message": "injected by the proxy"});
             let response = Response::builder().status(code);
             let response =
                 if code == 429 { response.header(header::RETRY_AFTER, "1") } else { response };

@@ -7,9 +7,9 @@ use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 
-pub(super) struct Dice(RefCell<Pcg64>);
+pub(super) struct Random(RefCell<Pcg64>);
 
-impl Dice {
+impl Random {
     pub(super) fn new(seed: u64) -> Self {
         Self(RefCell::new(Pcg64::seed_from_u64(seed)))
     }

@@ -1,7 +1,5 @@
 //! An API server that refuses, stalls, loses answers and restarts.
 
-mod proxy;
-
 use std::{fs, time::Duration};
 
 use anyhow::Result;
@@ -11,8 +9,8 @@ use berth_e2e::{
 };
 use serde_json::{Value, json};
 
-use self::proxy::{Fault, Proxy};
 use crate::berth;
+use crate::proxy::{Fault, Proxy};
 
 /// One node of 4 cpus, and a ready operator that reaches the cluster through a proxy.
 fn behind_a_proxy(world: &World) -> Result<(Proxy, Scheduler)> {
@@ -27,6 +25,7 @@ fn behind_a_proxy_speaking(protocol: &str, world: &World) -> Result<(Proxy, Sche
     Ok((proxy, operator))
 }
 
+/// A pod that takes all the cpu of a node.
 fn filling(name: &str) -> Object {
     pod(name).cpu("4")
 }
@@ -35,7 +34,7 @@ fn filling(name: &str) -> Object {
 fn a_binding_whose_answer_is_lost_keeps_its_room_and_gets_its_event() -> Result<()> {
     let world = World::new();
     let (proxy, _operator) = behind_a_proxy(&world)?;
-    proxy.spoil("POST /binding", 1, Fault::LoseAnswer);
+    proxy.inject("POST /binding", 1, Fault::LoseAnswer);
     let first = world.add(filling("first"));
     let second = world.add(filling("second"));
     world.pending(&second, "Insufficient cpu");
@@ -55,13 +54,13 @@ fn a_server_that_speaks_no_http_2_is_served_too() -> Result<()> {
 }
 
 #[test]
-fn a_connection_that_the_server_dismisses_is_replaced_and_loses_no_answer() -> Result<()> {
+fn a_connection_that_the_server_shuts_down_is_replaced_and_loses_no_answer() -> Result<()> {
     let world = World::new();
     let (proxy, _operator) = behind_a_proxy(&world)?;
-    proxy.spoil("POST /first/binding", 1, Fault::Hold);
+    proxy.inject("POST /first/binding", 1, Fault::Hold);
     let first = world.add(pod("first"));
     world.eventually("the binding is on its way", || !proxy.seen("POST /binding").is_empty());
-    proxy.dismiss();
+    proxy.send_goaway();
     world.event(&world.add(pod("second")), "Scheduled");
     proxy.release();
     world.event(&first, "Scheduled");
@@ -86,7 +85,7 @@ fn pod_groups_are_not_asked_for_until_a_profile_schedules_gangs() -> Result<()> 
 fn writes_wait_as_long_as_a_429_asks() -> Result<()> {
     let world = World::new();
     let (proxy, _operator) = behind_a_proxy(&world)?;
-    proxy.spoil("POST /binding", 2, Fault::Refuse(429));
+    proxy.inject("POST /binding", 2, Fault::Refuse(429));
     world.placed(&world.add(pod("p")));
     let attempts = proxy.seen("POST /binding");
     assert_eq!(attempts.len(), 3);
@@ -106,8 +105,8 @@ fn every_kind_of_write_outlasts_server_errors() -> Result<()> {
         "POST /events",
         "PATCH /schedulerprofiles",
     ] {
-        proxy.spoil(request, 1, Fault::Refuse(503));
-        proxy.spoil(request, 1, Fault::Refuse(500));
+        proxy.inject(request, 1, Fault::Refuse(503));
+        proxy.inject(request, 1, Fault::Refuse(500));
     }
     let huge = world.add(pod("huge").cpu("5"));
     world.pending(&huge, "Insufficient cpu");
@@ -126,14 +125,14 @@ fn every_kind_of_write_outlasts_server_errors() -> Result<()> {
 fn a_binding_that_is_refused_shows_on_the_pod_and_is_tried_again() -> Result<()> {
     let world = World::new();
     let (proxy, _operator) = behind_a_proxy(&world)?;
-    proxy.spoil("POST /binding", usize::MAX, Fault::Refuse(403));
+    proxy.inject("POST /binding", usize::MAX, Fault::Refuse(403));
     let refused = world.add(filling("p"));
     world.wait_for(&refused, "the refusal is reported", |pod| {
         pod.condition("PodScheduled").is_some_and(|it| {
-            it["reason"] == "SchedulerError" && it["message"].to_string().contains("spoilt")
+            it["reason"] == "SchedulerError" && it["message"].to_string().contains("injected")
         })
     });
-    proxy.heal();
+    proxy.clear_faults();
     world.placed(&refused);
     Ok(())
 }
@@ -142,7 +141,7 @@ fn a_binding_that_is_refused_shows_on_the_pod_and_is_tried_again() -> Result<()>
 fn a_pod_recreated_in_mid_binding_is_judged_afresh_and_leaks_no_room() -> Result<()> {
     let world = World::new();
     let (proxy, _operator) = behind_a_proxy(&world)?;
-    proxy.spoil("POST /binding", 1, Fault::Hold);
+    proxy.inject("POST /binding", 1, Fault::Hold);
     let original = world.add(filling("p"));
     world.eventually("the binding is on its way", || !proxy.seen("POST /binding").is_empty());
     world.delete(&original);
@@ -160,7 +159,7 @@ fn a_victims_namesake_is_not_evicted() -> Result<()> {
         let world = World::new();
         let victim = world.add(filling("victim").on("a"));
         let (proxy, _operator) = behind_a_proxy(&world)?;
-        proxy.spoil(held, 1, Fault::Hold);
+        proxy.inject(held, 1, Fault::Hold);
         let urgent = world.add(filling("urgent").priority(100));
         world.eventually("the eviction is on its way", || !proxy.seen(held).is_empty());
         world.delete(&victim);
@@ -179,7 +178,7 @@ fn a_victims_namesake_is_not_evicted() -> Result<()> {
 fn a_slow_status_patch_never_marks_a_bound_pod_unschedulable() -> Result<()> {
     let world = World::new();
     let (proxy, _operator) = behind_a_proxy(&world)?;
-    proxy.spoil("PATCH /p/status", 1, Fault::Hold);
+    proxy.inject("PATCH /p/status", 1, Fault::Hold);
     let waiting = world.add(pod("p").cpu("5"));
     world.eventually("the patch is on its way", || !proxy.seen("PATCH /p/status").is_empty());
     world.add(node("large").offering("cpu", "8"));
@@ -219,7 +218,7 @@ fn a_missing_permission_or_crd_is_said_once_and_nothing_is_scheduled_meanwhile()
         world.add_all([node("a"), profile(SCHEDULER, json!({}))]);
         let waiting = world.add(pod("p"));
         let proxy = Proxy::start(&world)?;
-        proxy.spoil(request, usize::MAX, Fault::Refuse(code));
+        proxy.inject(request, usize::MAX, Fault::Refuse(code));
         let operator = berth().electing().kubeconfig(&proxy.kubeconfig).spawn(&world)?;
         world.eventually("it has retried", || proxy.seen(request).len() >= 3);
         world.stays_unbound(&waiting);
@@ -230,7 +229,7 @@ fn a_missing_permission_or_crd_is_said_once_and_nothing_is_scheduled_meanwhile()
             "{}",
             operator.log()
         );
-        proxy.heal();
+        proxy.clear_faults();
         world.placed(&waiting);
         operator.ready()?;
     }

@@ -3,48 +3,43 @@
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 
-use berth_e2e::{Scheduler, World, wait};
+use berth_e2e::{KubeScheduler, Scheduler, World};
 use serde_json::Value;
 
-use super::arena::Arena;
+use super::cluster::{Cluster, Prepared};
 use super::decision::Decision;
-use super::generate::Case;
 
-const NAME: &str = "oracle";
+/// Its scheduler name.
+pub(super) const NAME: &str = "reference";
 
-pub(super) struct Oracle {
+pub(super) struct Reference {
     log: BufReader<File>,
     unfinished_line: String,
     _process: Scheduler,
 }
 
-impl Oracle {
+impl Reference {
     pub(super) fn start(world: &World, spec: &Value) -> Self {
-        // `-v=10` for the two files that matter. Everywhere, it would also log every request's body.
-        let flags = ["--vmodule=schedule_one=10,preemption=10"];
-        let process = Scheduler::reference(world, NAME, spec, &flags).unwrap().ready().unwrap();
+        // `-v=10` for the file that logs scores. Everywhere, it would also log every request's body.
+        let verbose = KubeScheduler::new(NAME, spec).flag("--vmodule=schedule_one=10");
+        let process = verbose.attempting_once().start(world).unwrap();
         let log = BufReader::new(File::open(process.log_path()).unwrap());
         Self { log, unfinished_line: String::new(), _process: process }
     }
 
-    pub(super) fn decide(&mut self, arena: &mut Arena, case: &Case) -> Decision {
-        let offer = arena.offer(case, NAME);
-        let about_the_pod = format!("/{}\"", offer.pod().name());
-        let mut lines = self.new_lines(&about_the_pod);
-        // Evictions follow the nomination, in the background.
-        if logged(&lines, "Start the preemption asynchronously") || offer.is_newly_nominated() {
-            wait::until("kube-scheduler finishes its evictions", || {
-                lines.extend(self.new_lines(&about_the_pod));
-                Ok(logged(&lines, "Async Preemption finished completely").then_some(()))
-            })
-            .unwrap();
-        }
-        let mut decision = Decision { outcome: arena.withdraw(offer), scores: Default::default() };
+    /// Has it decide on the case, and undoes what it did.
+    pub(super) fn decide(&mut self, cluster: &mut Cluster, case: Prepared) -> Decision {
+        // The scores are logged, and the victims evicted, before the pod shows the result.
+        let attempt = cluster.attempt(case, NAME);
+        let mut decision =
+            Decision { outcome: cluster.outcome(&attempt), scores: Default::default() };
+        let lines = self.new_lines(&format!("/{}\"", attempt.pod_name()));
         for line in lines.iter().filter(|line| line.contains("Plugin scored node for pod")) {
             let by_plugin = decision.scores.entry(field(line, "node").to_owned()).or_default();
             by_plugin
                 .insert(field(line, "plugin").to_owned(), field(line, "score").parse().unwrap());
         }
+        cluster.undo(attempt);
         decision
     }
 
@@ -58,10 +53,6 @@ impl Oracle {
         lines.retain(|line| line.contains(containing));
         lines
     }
-}
-
-fn logged(lines: &[String], message: &str) -> bool {
-    lines.iter().any(|line| line.contains(message))
 }
 
 /// The value of `key=value` or `key="value"` in a line of the log.
