@@ -17,6 +17,7 @@ mod parity;
 mod preemption;
 mod profiles;
 mod proxy;
+mod released;
 mod routing;
 mod scheduling;
 mod snapshot;
