@@ -179,7 +179,7 @@ fn a_claim_that_is_not_bound_in_time_fails_the_attempt_and_keeps_its_node_over_a
         r#"running PreBind plugin "VolumeBinding": binding volumes: context deadline exceeded"#
     );
 
-    // On a busy machine the second can be over before this has been written.
+    // On a busy machine the timeout can pass before the selected node has been written.
     world.wait_for(&claim, "it is sent to a", |claim| selected_node(claim) == Some("a"));
 
     operator.kill();

@@ -13,7 +13,7 @@ use super::decision::{Outcome, Preemption};
 use super::generate::{AssignedPod, Case, Change, Generator};
 use crate::volumes::bind_claim;
 
-/// How often the volume controller looks at the claims of a pod that is being scheduled.
+/// How often the test, in place of the volume controller, looks at the claims of a waiting pod.
 const RESYNC: Duration = Duration::from_millis(10);
 
 pub(super) struct Cluster<'a> {
@@ -110,7 +110,8 @@ impl<'a> Cluster<'a> {
         }
     }
 
-    /// Brings back the pods that a later attempt evicted, as one may that follows a lagging watch.
+    /// Brings back every evicted pod. When a lagging watch catches up, berth may try a pod again and
+    /// evict pods on a node that its first attempt did not name.
     pub(super) fn restore_evicted_pods(&self) {
         let found = self.terminating_by_name();
         self.recreate(|assigned| found.get(assigned.pod.name()) != Some(&assigned.terminating));

@@ -1,8 +1,8 @@
 //! Gives each case to both schedulers, and tells a real difference from a watch that lags.
 //!
 //! Nothing shows from outside that a running scheduler has seen a change: its watches are not ordered
-//! with each other. But one that starts after the change has listed it. So the running schedulers can
-//! only agree, and when they do not, the verdict comes from schedulers that were started for the case.
+//! with each other. A scheduler that starts after the change has listed it, though. So if the running
+//! schedulers agree, the case passes. If they differ, it is judged by schedulers started for that case.
 
 use std::time::Duration;
 
@@ -16,7 +16,7 @@ use super::generate::{Case, Generator};
 use super::reference::Reference;
 use super::subject;
 
-/// How long a running subject gets for the writes of a preemption. Running out of it fails no test.
+/// How long a running subject gets for the writes of a preemption. After that, the case is tried again.
 const WRITES: Duration = Duration::from_secs(3);
 
 /// How often a new subject must agree. A wrong score may only add a tie, which shows by chance.
