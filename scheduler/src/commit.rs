@@ -1,4 +1,4 @@
-//! Carries out a plan. No decision takes effect in any other way.
+//! Carries out a plan. No pod is placed, refused or evicted for in any other way.
 
 use std::{sync::Arc, time::Duration};
 

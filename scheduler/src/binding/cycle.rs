@@ -25,8 +25,10 @@ pub(super) struct BindingCycle {
     pub(super) since: u64,
     pub(super) began: Time,
     pub(super) decided_in: Duration,
-    /// The pod's attempts so far, and when it was first queued.
-    pub(super) history: (u32, Time),
+    /// The pod's attempts so far.
+    pub(super) attempts: u32,
+    /// When the pod first entered its queue.
+    pub(super) queued_at: Time,
 }
 
 #[derive(Clone, PartialEq)]
@@ -58,7 +60,8 @@ impl BindingCycle {
             since: state.revisions.decisions,
             began: state.now,
             decided_in,
-            history: entry.map_or((1, state.now), |entry| (entry.attempts, entry.arrived)),
+            attempts: entry.map_or(1, |entry| entry.attempts),
+            queued_at: entry.map_or(state.now, |entry| entry.arrived),
         }
     }
 

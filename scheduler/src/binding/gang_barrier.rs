@@ -25,7 +25,7 @@ pub(super) struct GangBarrier {
 }
 
 /// What becomes of a gang's binding cycles.
-pub(super) enum Ruling {
+pub(super) enum BarrierAction {
     /// These stay at the barrier.
     Hold(Vec<ObjectKey>),
     /// These are bound, if their nodes all still take them.
@@ -42,7 +42,7 @@ impl GangBarrier {
         }
     }
 
-    /// A pod has passed PreBind. Returns whether it must wait for a [`Ruling`].
+    /// A pod has passed PreBind. Returns whether it must wait at the barrier.
     pub(super) fn holds(&mut self, pod: &Pod, state: &State) -> bool {
         let Some((gang, timeout)) = gang_timeout(pod, &state.cluster, &state.schedulers) else {
             return false;
@@ -51,7 +51,7 @@ impl GangBarrier {
         true
     }
 
-    /// The gangs that need a ruling, until they are [closed](Self::close).
+    /// The gangs that need an action, until they are [closed](Self::close).
     pub(super) fn open(&self) -> Vec<ObjectKey> {
         self.gangs.keys().cloned().collect()
     }
@@ -64,12 +64,12 @@ impl GangBarrier {
         self.gangs.values().flatten().copied()
     }
 
-    pub(super) fn rule<'c>(
+    pub(super) fn action_for<'c>(
         &self,
         gang: &ObjectKey,
         cycles: impl Iterator<Item = &'c BindingCycle>,
         state: &State,
-    ) -> Ruling {
+    ) -> BarrierAction {
         // By the label with which its cycle began: a member may have been relabelled since.
         let is_member = |cycle: &&BindingCycle| {
             gang_timeout(&cycle.pod, &state.cluster, &state.schedulers)
@@ -87,16 +87,16 @@ impl GangBarrier {
             Some(first) if placed.saturating_sub(slow.len()) < min_member => {
                 let deadline = self.gangs.get(gang).copied().flatten();
                 if deadline.is_none_or(|deadline| deadline > state.now) {
-                    return Ruling::Hold(keys(held));
+                    return BarrierAction::Hold(keys(held));
                 }
                 format!("pod {} was not ready to be bound in time", first.pod.name())
             }
-            _ => return Ruling::Release(keys(held)),
+            _ => return BarrierAction::Release(keys(held)),
         };
         let message = format!("gang {gang} gave its room back: {reason}.").into();
         let cause = Cause::without_nodes(&coscheduling::NAME.into(), &reason, message);
         let failure = Failure { cause, retry: Retry::AfterBackoff, nomination: Nomination::Clear };
-        Ruling::Fail(keys(&cycles), failure)
+        BarrierAction::Fail(keys(&cycles), failure)
     }
 
     /// Keeps the node for a member whose binding failed, since the others may be bound already. That
@@ -118,7 +118,7 @@ impl GangBarrier {
     }
 
     /// Forgets the failed bindings of gangs that are whole, or gone.
-    pub(super) fn forget_mended(&mut self, state: &State) {
+    pub(super) fn forget_whole_gangs(&mut self, state: &State) {
         let cluster = &state.cluster;
         self.failing.retain(|gang, (uid, _)| {
             let is_whole = |min_member| cluster.gangs.members(gang).bound >= min_member;

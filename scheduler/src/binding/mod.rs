@@ -19,7 +19,7 @@ use berth_crds::resolved::ExtensionPoint;
 
 use self::{
     cycle::{Binder, BindingCycle, Stage},
-    gang_barrier::{GangBarrier, Ruling},
+    gang_barrier::{BarrierAction, GangBarrier},
     plugins::Run,
 };
 use crate::{
@@ -41,7 +41,7 @@ pub(crate) struct Binding {
     last_assumed: Map<Symbol, (ObjectKey, Time)>,
 }
 
-/// Questions.
+/// What other parts ask about cycles.
 impl Binding {
     pub(crate) fn has(&self, pod: &ObjectKey) -> bool {
         self.cycles.contains_key(pod)
@@ -174,10 +174,10 @@ impl Binding {
         self.settle(state);
     }
 
-    /// Resumes the cycles for which a hint has come, and rules on those at the barrier. Each can
+    /// Resumes the cycles for which a hint has come, and acts on those at the barrier. Each can
     /// free room, and so bring the next hint.
     pub(crate) fn settle(&mut self, state: &mut State) {
-        self.barrier.forget_mended(state);
+        self.barrier.forget_whole_gangs(state);
         loop {
             while let Some(pod) = state.waiting_pods.pop_woken() {
                 let Some(cycle) = self.cycles.remove(&pod) else { continue };
@@ -192,7 +192,7 @@ impl Binding {
                 }
             }
             let open = self.barrier.open();
-            if open.iter().filter(|group| self.apply_ruling(group, state)).count() == 0 {
+            if open.iter().filter(|group| self.act_on_barrier(group, state)).count() == 0 {
                 break;
             }
         }
@@ -254,15 +254,15 @@ impl Binding {
     }
 
     /// Returns whether any cycle failed, which may have freed room.
-    fn apply_ruling(&mut self, group: &ObjectKey, state: &mut State) -> bool {
-        match self.barrier.rule(group, self.cycles.values(), state) {
-            Ruling::Hold(held) => {
+    fn act_on_barrier(&mut self, group: &ObjectKey, state: &mut State) -> bool {
+        match self.barrier.action_for(group, self.cycles.values(), state) {
+            BarrierAction::Hold(held) => {
                 for pod in held {
                     self.cycles.entry(pod).and_modify(|cycle| cycle.was_suspended = true);
                 }
                 false
             }
-            Ruling::Release(held) => {
+            BarrierAction::Release(held) => {
                 // All nodes are checked before any pod is bound.
                 for pod in &held {
                     let Some(cycle) = self.cycles.remove(pod) else { continue };
@@ -275,7 +275,7 @@ impl Binding {
                 }
                 false
             }
-            Ruling::Fail(pods, failure) => {
+            BarrierAction::Fail(pods, failure) => {
                 self.barrier.close(group);
                 for pod in &pods {
                     self.take(pod, state).inspect(|cycle| fail(cycle, failure.clone(), state));
@@ -357,8 +357,7 @@ fn rejected(rejection: Rejection, retry: Retry, state: &State) -> Failure {
 }
 
 fn finish(cycle: &BindingCycle, state: &mut State) {
-    let (attempts, arrived) = cycle.history;
-    state.metrics.observe_scheduled(attempts, state.now.since(arrived));
+    state.metrics.observe_scheduled(cycle.attempts, state.now.since(cycle.queued_at));
     if let Some(scheduler) = state.schedulers.of(&cycle.pod) {
         scheduler.metrics.observe_attempt(AttemptResult::Scheduled, cycle.took(state.now));
     }

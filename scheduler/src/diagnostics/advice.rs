@@ -104,11 +104,14 @@ impl AdviceSearch<'_, '_> {
         nodes: &NodeSet,
     ) -> Option<Solution> {
         let (pod, savepoint) = (remedy.applied_to(pod), self.cluster.savepoint());
-        // A pod that is only assumed or nominated names no node, so a remedy that needs it gone fails.
+        let removed_before = self.cluster.removed().len();
         for removed in remedy.removed() {
             removed.node_name.iter().for_each(|node| self.cluster.remove(removed, node));
         }
-        let after = self.observe(&pod, |observer| next_remedy(observer, plugin, nodes.clone()));
+        // Users cannot remove a pod that is gone, or that is only assumed or nominated on its node.
+        let are_removed = self.cluster.removed().len() - removed_before == remedy.removed().len();
+        let read = |observer: &Observer<'_, '_>| next_remedy(observer, plugin, nodes.clone());
+        let after = if are_removed { self.observe(&pod, read) } else { None };
         let rest = after.flatten().and_then(|after| match after {
             AfterRemedy::Opens(opens) => {
                 Some(Solution { phrases: Vec::new(), needs_new_pod: false, opens })

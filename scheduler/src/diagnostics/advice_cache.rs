@@ -35,7 +35,11 @@ impl AdviceCache {
         let Some(scheduler) = state.schedulers.get_mut(scheduler_name) else { return };
         let (cache, revision) = (&mut self.0, state.revisions.decisions);
         cache.retain(|key, it| {
-            pods.iter().any(|pod| pod.key == *key && pod.schedules_like(&it.pod))
+            pods.iter().any(|pod| {
+                pod.key == *key
+                    && pod.schedules_like(&it.pod)
+                    && pod.annotations == it.pod.annotations
+            })
         });
         pods.retain(|pod| cache.get(&pod.key).is_none_or(|cached| cached.revision != revision));
         pods.sort_by_key(|pod| cache.get(&pod.key).map(|cached| cached.revision));

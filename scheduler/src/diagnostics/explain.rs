@@ -9,7 +9,7 @@ use crate::{
     Pod, Rejection, Symbol,
     cluster::{Cluster, Transaction},
     framework::{Cycle, CycleError, CycleInput, Decision, Framework, Observer},
-    planner::{Outlook, Planners},
+    planner::{Planners, UnitForecast},
     preemption::Candidate,
     state::State,
 };
@@ -83,11 +83,11 @@ pub(crate) fn explain(
     let mut explanation = explain_alone(scheduler_name, pod, planners, state)?;
     match planners.explain(pod, state) {
         None => {}
-        Some(Outlook::Alone(text)) => explanation.gang = Some(text),
-        Some(Outlook::Starts(text)) => {
+        Some(UnitForecast::Alone(text)) => explanation.gang = Some(text),
+        Some(UnitForecast::Starts(text)) => {
             (explanation.gang, explanation.preemption) = (Some(text), None)
         }
-        Some(Outlook::Waits(text, preemption)) => {
+        Some(UnitForecast::Waits(text, preemption)) => {
             explanation.preemption = preemption.map(|it| Eviction::of(&it, &state.cluster));
             (explanation.message, explanation.gang) = (Some(text.clone()), Some(text));
         }

@@ -29,7 +29,7 @@ impl EventHandlers<'_> {
         self.lists.see(&object);
         match object.as_pod() {
             Some(pod) if pod.node_name.is_none() => self.note_edit_for_extenders(pod),
-            _ if kind.echoes_attempts() => {}
+            _ if kind.has_status_from_scheduler() => {}
             _ => self.state.note_update(),
         }
         match object.record {

@@ -1,8 +1,10 @@
 //! Which pod may call which extender.
 //!
 //! An extender keeps state: what it tells one pod depends on where the pod before went. So an attempt
-//! that has asked an extender keeps it until the attempt has failed or the binding is answered, and
-//! other pods wait in line. There is one exception, so that no pod waits for an extender that it does
+//! that has asked an extender keeps it until the attempt ends, starts to wait at Permit or PreBind,
+//! or has its binding answered. Other pods wait in line meanwhile.
+//!
+//! There is one exception, so that no pod waits for an extender that it does
 //! not need: an attempt that is held up by a second extender lets pods that need only the first use it.
 //!
 //! An extender is known by its URL prefix, whichever profiles name it.
@@ -29,10 +31,10 @@ pub(super) struct LockRequest {
 /// An attempt that has called an extender.
 struct Holder {
     asked: Vec<Symbol>,
-    phase: Phase,
+    holding: Holding,
 }
 
-enum Phase {
+enum Holding {
     Calling(Symbol),
     InLineFor(Symbol),
     /// This pod is being bound, by this extender or by the API server.
@@ -42,11 +44,11 @@ enum Phase {
 impl Holder {
     fn blocks(&self, request: &LockRequest) -> bool {
         self.asked.contains(&request.extender)
-            && match &self.phase {
-                Phase::Binding(_, None) => true,
-                Phase::Calling(at) | Phase::Binding(_, Some(at)) => request.needs.contains(at),
+            && match &self.holding {
+                Holding::Binding(_, None) => true,
+                Holding::Calling(at) | Holding::Binding(_, Some(at)) => request.needs.contains(at),
                 // Two attempts that blocked each other while in line would wait for ever.
-                Phase::InLineFor(at) => !request.has_called && request.needs.contains(at),
+                Holding::InLineFor(at) => !request.has_called && request.needs.contains(at),
             }
     }
 }
@@ -86,11 +88,11 @@ impl Locks {
         if self.is_free(id, &request) {
             let mut asked = self.holders.remove(&id).map(|it| it.asked).unwrap_or_default();
             asked.push(request.extender.clone());
-            self.holders.insert(id, Holder { asked, phase: Phase::Calling(request.extender) });
+            self.holders.insert(id, Holder { asked, holding: Holding::Calling(request.extender) });
             return Ok(());
         }
         if let Some(holder) = self.holders.get_mut(&id) {
-            holder.phase = Phase::InLineFor(request.extender.clone());
+            holder.holding = Holding::InLineFor(request.extender.clone());
         }
         let order = (Reverse(rank), id);
         self.lines.entry(request.clone()).or_default().insert(order, pod.clone());
@@ -123,14 +125,14 @@ impl Locks {
     /// Lets an attempt keep its extenders until [`Self::release_bound`] finds its binding ended.
     pub(super) fn hold_while_binding(&mut self, id: SessionId, pod: &Arc<Pod>, by: Option<Symbol>) {
         if let Some(holder) = self.holders.get_mut(&id) {
-            holder.phase = Phase::Binding(pod.clone(), by);
+            holder.holding = Holding::Binding(pod.clone(), by);
         }
     }
 
     pub(super) fn release_bound(&mut self, is_binding: impl Fn(&Pod) -> bool) {
-        self.holders.retain(|_, holder| match &holder.phase {
-            Phase::Binding(pod, _) => is_binding(pod),
-            Phase::Calling(_) | Phase::InLineFor(_) => true,
+        self.holders.retain(|_, holder| match &holder.holding {
+            Holding::Binding(pod, _) => is_binding(pod),
+            Holding::Calling(_) | Holding::InLineFor(_) => true,
         });
     }
 

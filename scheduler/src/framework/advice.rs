@@ -1,9 +1,10 @@
 //! What a plugin can say about the nodes that it rejects.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use crate::{
-    Labels, NodeSet, Pod, Symbol, Taint, Toleration, intern::Interned, object::Shape, text::listed,
+    Labels, MAX_ANNOTATION_BYTES, NodeSet, Pod, Symbol, Taint, Toleration, intern::Interned,
+    object::Shape, text::listed,
 };
 
 /// Collects one plugin's advice on one pod.
@@ -86,12 +87,16 @@ impl Remedy {
 
     /// The pod gets this annotation or, with `None`, loses it.
     pub fn annotate(phrase: impl Into<String>, key: &str, value: Option<&str>) -> Self {
+        // The engine would not keep a longer value either.
+        let value = value.filter(|value| value.len() <= MAX_ANNOTATION_BYTES);
         Self::new(phrase, Edit::Annotate(key.into(), value.map(Symbol::from)))
     }
 
     /// These bound pods, taken from the [`View`](crate::View), are deleted. There is no such remedy
     /// unless they are from one to three, since its phrase names each.
-    pub fn remove(pods: Vec<Arc<Pod>>) -> Option<Self> {
+    pub fn remove(mut pods: Vec<Arc<Pod>>) -> Option<Self> {
+        let mut seen = BTreeSet::new();
+        pods.retain(|pod| seen.insert(pod.key.clone()));
         (1..=3).contains(&pods.len()).then(|| {
             let phrase = format!("removing pod {}", listed(pods.iter().map(|pod| &pod.key)));
             Self::new(phrase, Edit::Remove(pods))

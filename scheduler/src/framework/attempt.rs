@@ -19,13 +19,13 @@ pub struct Attempt<'a> {
     pub(super) now: Time,
     pub(super) random: u64,
     pub(super) diagnosis: &'a Diagnosis,
-    pub(super) handle: &'a dyn Handle,
-    pub(super) findings: RefCell<Findings>,
+    pub(super) dry_runner: &'a dyn DryRunner,
+    pub(super) state: RefCell<PostFilterState>,
 }
 
 /// The cycle's plugins, as far as an attempt needs them. Plugins are given the attempt, so it cannot
 /// name their type without an import cycle.
-pub(super) trait Handle {
+pub(super) trait DryRunner {
     /// Whether the overlay's node passes all filters.
     fn passes(&self, overlay: Overlay<'_>, why: Option<&mut Diagnosis>)
     -> Result<bool, CycleError>;
@@ -35,7 +35,7 @@ pub(super) trait Handle {
 
 /// What the cycle learns from PostFilter, beside its answers.
 #[derive(Default)]
-pub(super) struct Findings {
+pub(super) struct PostFilterState {
     /// The plugins that stood in the way of a dry run. Their hints may show that preemption now works.
     pub(super) rejectors: BTreeSet<Symbol>,
     pub(super) alternatives: Vec<Candidate>,
@@ -104,7 +104,7 @@ impl<'a> Attempt<'a> {
             let mut why = Diagnosis::default();
             self.passes(overlay, Some(&mut why))?;
             let plugins = why.rejections.keys().map(|rejection| rejection.plugin.clone());
-            self.findings.borrow_mut().rejectors.extend(plugins);
+            self.state.borrow_mut().rejectors.extend(plugins);
             Ok(Vec::from_iter(why.rejections.into_keys()))
         };
         let overlay = Overlay::without(node, removed);
@@ -124,22 +124,22 @@ impl<'a> Attempt<'a> {
         overlay: Overlay<'_>,
         why: Option<&mut Diagnosis>,
     ) -> Result<bool, PluginError> {
-        self.handle.passes(overlay, why).map_err(|error| PluginError::new(error.to_string()))
+        self.dry_runner.passes(overlay, why).map_err(|error| PluginError::new(error.to_string()))
     }
 
     /// Names the candidates among which a plugin chose, since extenders may prefer another.
     pub(crate) fn offer_to_extenders(&self, candidates: Vec<Candidate>) {
-        self.findings.borrow_mut().alternatives = candidates;
+        self.state.borrow_mut().alternatives = candidates;
     }
 
     /// A PostFilter plugin's own reason against a node. That plugin's hints can then wake the pod.
     pub(crate) fn rejection(&self, plugin: &str, reason: &str) -> Rejection {
-        self.findings.borrow_mut().rejectors.insert(plugin.into());
+        self.state.borrow_mut().rejectors.insert(plugin.into());
         Rejection { plugin: plugin.into(), reason: reason.into() }
     }
 
     /// Whether PreFilter got as far as this plugin.
     pub(crate) fn reached(&self, plugin: &str) -> bool {
-        self.handle.reached(plugin)
+        self.dry_runner.reached(plugin)
     }
 }

@@ -121,7 +121,7 @@ impl<'a> Cycle<'a> {
             filters.run_uncached(cluster.view(), &mut nodes)?;
             filters.respect_nominations(&mut nodes, None)?;
         }
-        // As in kube-scheduler, the nominated node counts even if PreFilter named other nodes.
+        // As in kube-scheduler, a nominated node that passes counts even if PreFilter named others.
         self.nominated.into_iter().for_each(|node| nodes.insert(node));
         Ok(nodes)
     }

@@ -21,7 +21,9 @@ pub(super) struct PreFilterResult {
     /// Why the other nodes are out.
     pub(super) diagnosis: Diagnosis,
     /// The filters that have something to say about the pod, in order.
-    pub(super) active: SmallVec<[PluginId; 16]>,
+    active: SmallVec<[PluginId; 16]>,
+    /// By plugin, whether it answered [`PreFilter::Skip`].
+    skipped: SmallVec<[bool; 32]>,
     /// The plugins that named the nodes to look at, each with those nodes.
     pub(super) narrowed_by: Vec<(Symbol, NodeSet)>,
     /// How many of [`PluginSet::pre_filters`] have had their turn.
@@ -34,7 +36,7 @@ impl PreFilterResult {
         cluster: &Cluster,
         input: &CycleInput<'_>,
     ) -> Result<Self, CycleError> {
-        let mut result = Self::new(cluster, plugins.at(ExtensionPoint::Filter).collect(), 0);
+        let mut result = Self::new(cluster, SmallVec::from_elem(false, plugins.len()), 0);
         if let Some(allowed) = input.allowed_nodes {
             result.narrow(allowed.plugin, allowed.nodes.clone());
         }
@@ -44,19 +46,49 @@ impl PreFilterResult {
         {
             result.run_next(plugins, cluster, input)?;
         }
+        for id in plugins.at(ExtensionPoint::Filter).filter(|id| !result.skipped[id.index()]) {
+            result.active.push(id);
+        }
         if result.is_narrowed() {
-            result.blame_outsiders(cluster);
+            result.reject_unnamed_nodes(cluster);
         }
         Ok(result)
     }
 
-    pub(super) fn new(cluster: &Cluster, active: SmallVec<[PluginId; 16]>, reached: usize) -> Self {
-        let (nodes, diagnosis) = (cluster.nodes.clone(), Diagnosis::default());
-        Self { nodes, diagnosis, active, narrowed_by: Vec::new(), reached }
+    /// Goes on with the plugins that an unresolvable rejection kept this from reaching. One that
+    /// fails is skipped: an attempt would not meet its error.
+    pub(super) fn run_rest(
+        &self,
+        plugins: &mut PluginSet,
+        cluster: &Cluster,
+        input: &CycleInput<'_>,
+    ) -> Self {
+        let mut rest = Self::new(cluster, self.skipped.clone(), self.reached);
+        while let Some(&(id, _)) = plugins.pre_filters().get(rest.reached) {
+            let has_failed = rest.run_next(plugins, cluster, input).is_err();
+            rest.skipped[id.index()] |= has_failed;
+        }
+        rest
     }
 
-    #[inline]
-    pub(super) fn run_next(
+    fn new(cluster: &Cluster, skipped: SmallVec<[bool; 32]>, reached: usize) -> Self {
+        let (nodes, diagnosis) = (cluster.nodes.clone(), Diagnosis::default());
+        Self {
+            nodes,
+            diagnosis,
+            active: SmallVec::new(),
+            skipped,
+            narrowed_by: Vec::new(),
+            reached,
+        }
+    }
+
+    pub(super) fn is_skipped(&self, plugin: PluginId) -> bool {
+        self.skipped[plugin.index()]
+    }
+
+    #[inline(always)]
+    fn run_next(
         &mut self,
         plugins: &mut PluginSet,
         cluster: &Cluster,
@@ -71,7 +103,7 @@ impl PreFilterResult {
         let call = || plugins.get_mut(id).pre_filter(input.pod, cluster.view());
         let answer = time(input.timer.filter(|_| is_enabled), POINT, id, call);
         match answer.map_err(|error| plugins.error(POINT, id, error))? {
-            PreFilter::Skip => self.active.retain(|active| *active != id),
+            PreFilter::Skip => self.skipped[id.index()] = true,
             PreFilter::Only(nodes) if is_enabled => self.narrow(plugins.name(id), nodes),
             PreFilter::Reject(severity, reason) if is_enabled => {
                 self.nodes.clear();
@@ -94,7 +126,7 @@ impl PreFilterResult {
 
     /// Says that the nodes outside the scope, bar those with a reason already, fail the narrowing
     /// plugins. Like kube-scheduler, it names with them the plugins behind those other reasons.
-    fn blame_outsiders(&mut self, cluster: &Cluster) {
+    fn reject_unnamed_nodes(&mut self, cluster: &Cluster) {
         let (mut outsiders, rejections) = (cluster.nodes.clone(), &self.diagnosis.rejections);
         outsiders.subtract(&self.nodes);
         rejections.values().for_each(|nodes| outsiders.subtract(nodes));
@@ -117,7 +149,13 @@ impl PreFilterResult {
         cluster: &Cluster,
         input: &CycleInput<'_>,
     ) -> bool {
-        if self.diagnosis.pre_filter_message.is_some() {
+        // A plugin without a filter has no other way to keep the pod off that node.
+        let has_filter =
+            |name: &Symbol| plugins.at(ExtensionPoint::Filter).any(|id| plugins.name(id) == name);
+        let is_ruled_out =
+            |(plugin, named): &(Symbol, NodeSet)| !named.contains(node) && !has_filter(plugin);
+        if self.diagnosis.pre_filter_message.is_some() || self.narrowed_by.iter().any(is_ruled_out)
+        {
             return false;
         }
         let mut why = self.is_narrowed().then(Diagnosis::default);
@@ -125,7 +163,7 @@ impl PreFilterResult {
         let passes = filters.passes(Overlay::without(node, &[]), why.as_mut()) == Ok(true);
         if let Some(why) = why.filter(|_| !passes) {
             self.diagnosis = why;
-            self.blame_outsiders(cluster);
+            self.reject_unnamed_nodes(cluster);
         }
         passes
     }

@@ -30,14 +30,7 @@ impl<'c, 'a> Observer<'c, 'a> {
     pub(crate) fn of(cycle: &'c mut Cycle<'a>) -> Result<Self, CycleError> {
         let feasible = cycle.feasible()?;
         let Cycle { framework, cluster, input, pre_filtered, .. } = cycle;
-        let mut rest =
-            PreFilterResult::new(cluster, pre_filtered.active.clone(), pre_filtered.reached);
-        while let Some(&(id, _)) = framework.plugins.pre_filters().get(rest.reached) {
-            // An attempt would not meet this error, so it must not replace the attempt's reason.
-            if rest.run_next(&mut framework.plugins, cluster, input).is_err() {
-                rest.active.retain(|active| *active != id);
-            }
-        }
+        let rest = pre_filtered.run_rest(&mut framework.plugins, cluster, input);
         Ok(Self { cycle, feasible, rest })
     }
 
@@ -77,7 +70,9 @@ impl<'c, 'a> Observer<'c, 'a> {
         };
         if let Some(rejection) = outright.find(|rejection| rejection.plugin == *name) {
             reject_rest(rejection.reason(), &mut passing, &mut diagnosis);
-        } else if self.rest.active.contains(&plugin) {
+        } else if self.plugins().at(ExtensionPoint::Filter).any(|id| id == plugin)
+            && !self.rest.is_skipped(plugin)
+        {
             let filter = self.cycle.filters().only(std::slice::from_ref(&plugin));
             // An attempt shows this filter fewer nodes, so it need not meet the same error.
             if let Err(error) = filter.diagnose(&mut passing, &mut diagnosis) {

@@ -71,8 +71,9 @@ pub trait Plugin {
 
     /// Reserve: sets aside what the pod needs on the chosen node.
     ///
-    /// A planner that tries several pods together calls it for each, and then
-    /// [`unreserve`](Self::unreserve). What the two [send](Placement::send) in such a trial is dropped.
+    /// It is also called in trials, which a gang needs before it starts and when it is explained, and
+    /// [`unreserve`](Self::unreserve) then follows. What the two [send](Placement::send) in a trial is
+    /// dropped.
     fn reserve(&mut self, placement: &mut Placement<'_>) -> Result<(), Halt> {
         Ok(())
     }
@@ -255,6 +256,9 @@ pub enum Progress {
 pub enum Halt {
     /// The pod is unschedulable, for this reason, until [`Plugin::may_be_cured_by`] is true. If the
     /// cluster changed while it was suspended, it is tried again after its backoff in any case.
+    ///
+    /// As in kube-scheduler, no other node is tried before then. So an objection to one node belongs
+    /// in [`Plugin::filter`].
     Rejected(String),
     /// Something went wrong.
     Failed(PluginError),

@@ -7,7 +7,13 @@ use crate::{Pod, Symbol, View};
 
 /// A plugin's place among those of its profile.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct PluginId(usize);
+pub(crate) struct PluginId(u32);
+
+impl PluginId {
+    pub(super) fn index(self) -> usize {
+        self.0 as usize
+    }
+}
 
 pub(crate) struct PluginSet {
     instances: Vec<Instance>,
@@ -47,23 +53,28 @@ impl PluginSet {
         profile: &Profile,
     ) -> Result<PluginId, ProfileError> {
         self.instances.push(Instance { name: name.into(), plugin: registry.build(name, profile)? });
-        Ok(PluginId(self.instances.len() - 1))
+        Ok(PluginId(self.instances.len() as u32 - 1))
     }
 
     pub(crate) fn find(&self, name: &str) -> Option<PluginId> {
-        self.instances.iter().position(|instance| instance.name == *name).map(PluginId)
+        let at = self.instances.iter().position(|instance| instance.name == *name)?;
+        Some(PluginId(at as u32))
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.instances.len()
     }
 
     pub(crate) fn name(&self, id: PluginId) -> &Symbol {
-        &self.instances[id.0].name
+        &self.instances[id.index()].name
     }
 
     pub(crate) fn get(&self, id: PluginId) -> &dyn Plugin {
-        &*self.instances[id.0].plugin
+        &*self.instances[id.index()].plugin
     }
 
     pub(crate) fn get_mut(&mut self, id: PluginId) -> &mut dyn Plugin {
-        &mut *self.instances[id.0].plugin
+        &mut *self.instances[id.index()].plugin
     }
 
     /// The plugins whose `pre_filter` is called, each with whether the profile enables it there. The

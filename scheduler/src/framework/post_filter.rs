@@ -8,7 +8,7 @@ use berth_crds::resolved::ExtensionPoint;
 use super::{
     Ask, Attempt, Candidate, CycleError, CycleInput, Decision, Diagnosis, FitError, Framework,
     PluginError, PostFilter, Replies,
-    attempt::{Findings, Handle},
+    attempt::{DryRunner, PostFilterState},
     filtering::{Filters, PreFilterResult},
     timer::time,
 };
@@ -51,11 +51,11 @@ pub(super) fn run(
         now: input.now,
         random: input.random,
         diagnosis: &diagnosis,
-        handle: &CycleHandle { filters, reached: pre_filtered.reached },
-        findings: Default::default(),
+        dry_runner: &PreparedFilters { filters, reached: pre_filtered.reached },
+        state: Default::default(),
     };
     let mut error = run_plugins(framework, input, &attempt);
-    let Findings { mut rejectors, alternatives } = attempt.findings.take();
+    let PostFilterState { mut rejectors, alternatives } = attempt.state.take();
     let ask = input.replies.and_then(|it| review(&attempt, it, &alternatives, &mut error));
     // A dry run that was cut short must not pass for one that found nothing.
     input.budget.check()?;
@@ -150,12 +150,12 @@ fn still_works(attempt: &Attempt<'_>, plan: &Plan) -> Option<Candidate> {
         .then(|| Candidate::new(node, victims).violating(plan.budget_violations))
 }
 
-struct CycleHandle<'a> {
+struct PreparedFilters<'a> {
     filters: Filters<'a>,
     reached: usize,
 }
 
-impl Handle for CycleHandle<'_> {
+impl DryRunner for PreparedFilters<'_> {
     fn passes(
         &self,
         overlay: Overlay<'_>,

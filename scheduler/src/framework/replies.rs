@@ -134,7 +134,7 @@ impl Replies {
     }
 
     /// Whether another reply might have got the pod further.
-    pub(crate) fn stood_in_the_way(&self) -> bool {
+    pub(crate) fn have_rejected(&self) -> bool {
         !self.rejected.is_empty() || self.preemptions.is_some()
     }
 

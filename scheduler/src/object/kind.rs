@@ -131,7 +131,7 @@ impl Kind {
 
     /// Whether the engine rewrites the status of such objects after attempts. An update is then most
     /// likely the echo of that write, and retrying pods for it would never end.
-    pub(crate) fn echoes_attempts(self) -> bool {
+    pub(crate) fn has_status_from_scheduler(self) -> bool {
         self == Self::PodGroup
     }
 }

@@ -26,7 +26,7 @@ pub(crate) struct Controller {
 }
 
 /// A PodDisruptionBudget.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct DisruptionBudget {
     pub(crate) key: ObjectKey,
     selector: Option<Selector>,

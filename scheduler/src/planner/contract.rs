@@ -11,7 +11,7 @@ pub(crate) trait Planner {
     fn plan(&mut self, turn: &mut Turn, context: &mut Context<'_>) -> Option<Plan>;
 
     /// What a turn of the pod would come to, if this planner has a part in that.
-    fn explain(&self, pod: &Pod, context: &mut Context<'_>) -> Option<Outlook> {
+    fn explain(&self, pod: &Pod, context: &mut Context<'_>) -> Option<UnitForecast> {
         None
     }
 
@@ -36,7 +36,7 @@ pub(crate) trait Planner {
 }
 
 /// How a pod's [`Unit`](super::Unit) stands, in a sentence.
-pub(crate) enum Outlook {
+pub(crate) enum UnitForecast {
     /// The pod is decided by itself all the same.
     Alone(String),
     /// The unit would start.

@@ -12,7 +12,7 @@ mod trial;
 mod turn;
 
 pub(crate) use self::{
-    contract::{Outlook, Planner},
+    contract::{Planner, UnitForecast},
     gang::gang_timeout,
     plan::{Move, Plan, Unit},
     planners::Planners,

@@ -12,7 +12,8 @@ use crate::{
 pub(crate) struct Plan {
     /// The pods to assume and bind. Either all get their nodes or none does.
     pub(crate) placements: Vec<(Arc<Pod>, NodeId)>,
-    /// Set unless the one placement comes straight from the latest cycle.
+    /// Set if the placements were found in trials. The commit must then filter each node again, so
+    /// that plugins know the pod at Reserve.
     pub(crate) unit: Option<Unit>,
     /// The pods that stay pending, each with its nomination.
     pub(crate) failures: Vec<(Arc<Pod>, Failure)>,
@@ -34,7 +35,7 @@ pub(crate) struct Unit {
     pub(crate) name: String,
     /// The plugin that stands for the planner in messages and hints.
     pub(crate) plugin: Symbol,
-    /// Their nominations do not keep them from each other. If a placement fails, all of them do.
+    /// Each may take the room that is held for the others. If a placement fails, all of them do.
     pub(crate) pods: Vec<Arc<Pod>>,
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use rand::SeedableRng;
 use rand_pcg::Pcg64Mcg;
 
-use super::{Context, Outlook, Plan, Planner, Turn, gang::GangPlanner, pod::PodPlanner};
+use super::{Context, Plan, Planner, Turn, UnitForecast, gang::GangPlanner, pod::PodPlanner};
 use crate::{Pod, budget::WorkBudget, framework::PluginTimer, state::State};
 
 /// Single plugins are timed in one turn of this many.
@@ -61,7 +61,7 @@ impl Planners {
     }
 
     /// What a planner has to add to the pod's own cycle. It draws no random number of the engine's.
-    pub(crate) fn explain(&self, pod: &Pod, state: &mut State) -> Option<Outlook> {
+    pub(crate) fn explain(&self, pod: &Pod, state: &mut State) -> Option<UnitForecast> {
         let (mut random, budget) = (self.random.clone(), self.budget());
         let context = &mut context(state, &mut random, &budget, None);
         self.iter().find_map(|planner| planner.explain(pod, context))

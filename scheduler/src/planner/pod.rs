@@ -61,7 +61,7 @@ impl Planner for PodPlanner {
 }
 
 fn extender_hint(replies: &Replies, error: &FitError, has_changed: bool) -> ExtenderHint {
-    if !replies.stood_in_the_way() || error.preemption.is_some() {
+    if !replies.have_rejected() || error.preemption.is_some() {
         ExtenderHint::None
     } else if has_changed || matches!(replies.preemptions(), Some(Err(_))) {
         ExtenderHint::Changed

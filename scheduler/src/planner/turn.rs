@@ -38,7 +38,7 @@ impl Turn {
 pub(crate) struct Context<'a> {
     /// To be changed only in a [`Trial`](super::Trial).
     pub(crate) cluster: &'a mut Cluster,
-    /// Mutable for the plugins' sake. Only a commit moves pods in their queues.
+    /// Mutable because plugins keep state. A planner moves pods in their queues through its plan.
     pub(crate) schedulers: &'a mut Schedulers,
     pub(crate) revisions: Revisions,
     pub(crate) now: Time,

@@ -68,10 +68,6 @@ impl PodState {
             _ => None,
         }
     }
-
-    pub(crate) fn full_backoff_until(&self) -> Option<Time> {
-        if let Self::FullBackoff { until } = self { Some(*until) } else { None }
-    }
 }
 
 pub(crate) struct Entry {
@@ -134,6 +130,16 @@ impl Entry {
         let Some(doublings) = failures.checked_sub(1) else { return Time::default() };
         self.failed_at
             + INITIAL_BACKOFF.saturating_mul(2u32.saturating_pow(doublings)).min(MAX_BACKOFF)
+    }
+
+    /// When its backoff ends, if that is after `now` and must not be cut short.
+    pub(crate) fn not_before(&self, now: Time) -> Option<Time> {
+        let until = match &self.state {
+            PodState::FullBackoff { until } => *until,
+            PodState::Unschedulable(wait) if wait.full_backoff => self.backoff_ends(),
+            _ => return None,
+        };
+        (until > now).then_some(until)
     }
 
     pub(super) fn count_failure(&mut self, stamp: u64, now: Time, is_error: bool) {

@@ -10,7 +10,10 @@ use std::{collections::BTreeMap, sync::Arc};
 use self::clock::Clock;
 use crate::{
     Effect, Engine, Input, Object, ObjectKey, Options, Outcome, Pod, Profile, ProfileError,
-    Registry, Report, Symbol, Ticket, View, intern::Interned, io::Purpose, object::Shape,
+    Registry, Report, Symbol, Ticket, View,
+    intern::Interned,
+    io::Purpose,
+    object::{Record, Shape},
 };
 
 /// What one profile would do with a cluster. The same objects and seed give the same answer.
@@ -21,6 +24,8 @@ pub struct Simulation {
     placed: BTreeMap<ObjectKey, Arc<Pod>>,
     pending: BTreeMap<ObjectKey, (Arc<Pod>, Option<Arc<str>>)>,
     evicted: Vec<(Arc<Pod>, Arc<Pod>)>,
+    /// How many of those the statuses of disruption budgets show.
+    shown_in_budgets: usize,
 }
 
 impl Simulation {
@@ -39,6 +44,7 @@ impl Simulation {
             placed: BTreeMap::new(),
             pending: BTreeMap::new(),
             evicted: Vec::new(),
+            shown_in_budgets: 0,
         })
     }
 
@@ -87,6 +93,9 @@ impl Simulation {
             if tried || !has_answered && !self.clock.jump(&self.engine) {
                 return tried;
             }
+            if !has_answered {
+                self.update_budgets();
+            }
         }
     }
 
@@ -110,6 +119,7 @@ impl Simulation {
                 self.pending
                     .entry(pod.key.clone())
                     .and_modify(|(_, message)| *message = Some(condition.message));
+                self.clock.note_new_message(&pod.key);
                 return false;
             }
             Effect::SetStatus { .. } | Effect::Record(_) => return false,
@@ -130,6 +140,24 @@ impl Simulation {
         self.placed.insert(bound.key.clone(), bound.clone());
         self.clock.note_progress();
         Some(Input::Applied(Object::of_pod(bound)))
+    }
+
+    /// Plays the disruption controller. The engine counts an eviction against its budgets only for a
+    /// while, so their statuses must show it once time passes.
+    fn update_budgets(&mut self) {
+        while let Some((victim, _)) = self.evicted.get(self.shown_in_budgets) {
+            self.shown_in_budgets += 1;
+            let budgets = self.engine.view().cluster.objects.budgets_in(&victim.key.namespace);
+            let lowered =
+                budgets.filter(|budget| budget.covers(victim)).cloned().map(|mut budget| {
+                    budget.disruptions_allowed = budget.disruptions_allowed.max(1) - 1;
+                    Object::simulated(
+                        budget.key.clone(),
+                        Record::PodDisruptionBudget(budget.into()),
+                    )
+                });
+            lowered.collect::<Vec<_>>().into_iter().for_each(|object| self.apply(object));
+        }
     }
 
     fn apply(&mut self, object: Object) {

@@ -57,7 +57,7 @@ impl State {
                 | Change::PodUpdated { .. }
                 | Change::PodRemoved { .. }
         ));
-        if !matches!(change, Change::Object { kind, .. } if kind.echoes_attempts()) {
+        if !matches!(change, Change::Object { kind, .. } if kind.has_status_from_scheduler()) {
             self.note_update();
         }
         let (view, now) = (self.cluster.view(), self.now);
@@ -181,7 +181,7 @@ impl State {
     /// When the last full backoff ends, or the last wait at Permit or PreBind.
     pub(crate) fn last_deadline(&self) -> Option<Time> {
         let entries = self.schedulers.occupied().flat_map(|scheduler| scheduler.queue.entries());
-        let backoffs = entries.filter_map(|entry| entry.state().full_backoff_until());
+        let backoffs = entries.filter_map(|entry| entry.not_before(self.now));
         backoffs.chain(self.waiting_pods.deadlines().next_back()).max()
     }
 

@@ -45,3 +45,30 @@ fn a_gang_that_runs_out_holds_no_room() {
         "all the room goes to the gangs that can be decided"
     );
 }
+
+#[test]
+fn a_gang_evicts_nobody_while_there_is_free_room_that_it_had_no_steps_to_find() {
+    let in_one_rack = json!({"annotations": {"scheduling.berth.dev/required-topology": "rack"}});
+    let group = object(Kind::PodGroup, "default/g").spec(json!({"minMember": 2}));
+    let member = |name| pod(name).labelled("scheduling.x-k8s.io/pod-group=g").priority(9);
+    let mut objects = vec![
+        node("a0").labelled("rack=a").with("cpu=6"),
+        node("a1").labelled("rack=a"),
+        pod("victim").requesting("cpu=4").on("a1"),
+        group.metadata(in_one_rack),
+    ];
+    objects.extend((0..20).map(|at| node(&format!("b{at}")).labelled("rack=b")));
+    objects.extend(["m0", "m1"].map(|name| member(name).requesting("cpu=4")));
+
+    let bound = (100..500).step_by(10).map(|steps| {
+        let mut options = Options::default();
+        options.steps_per_turn = Some(steps);
+        let cluster = Cluster::with_options(Registry::default(), options)
+            .given(profile().enabling("Coscheduling"), objects.clone());
+        assert_eq!(cluster.server.evicted, [""; 0], "with {steps} steps");
+        cluster.server.bound.len()
+    });
+    let mut bound: Vec<_> = bound.collect();
+    bound.dedup();
+    assert_eq!(bound, [0, 2]);
+}

@@ -76,5 +76,7 @@ fn a_custom_remedy_is_passed_on_only_if_it_works() {
         advice(&mut cluster),
         ["Moving to east would open 2 nodes.", "Taking less care would open 1 node."]
     );
+    cluster.edit(pod("p"), |it| at(it, "south"));
+    assert_eq!(advice(&mut cluster), ["Moving to east would open 2 nodes."]);
     cluster.edit(pod("p"), |it| at(it, "east")).then(Bound);
 }

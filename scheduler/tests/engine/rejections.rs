@@ -88,3 +88,14 @@ fn pods_whose_failures_wake_each_other_are_held_to_their_backoff() {
         assert!((2..=20).contains(&failures), "{failures} failures at {point:?}");
     }
 }
+
+#[test]
+fn a_spare_member_does_not_cut_short_the_backoff_of_those_that_were_rejected() {
+    for (point, has_hints) in POINTS.into_iter().flat_map(|point| [(point, true), (point, false)]) {
+        let mut cluster = closed_at(point, has_hints, node("n"));
+        cluster.apply(["a", "b", "spare"].map(member)).when(pod("other")).then(Pending("closed"));
+        assert!(cluster.wait_secs(60).failures("a") <= 20, "{point:?}");
+        cluster.edit(node("n"), |it| it.labelled("open")).wait_secs(10);
+        assert_eq!(cluster.server.bound.len(), 4, "{point:?}");
+    }
+}

@@ -93,3 +93,28 @@ fn waits_run_out_and_a_pod_that_always_fails_does_not_keep_the_clock_going() {
         ]
     );
 }
+
+#[test]
+fn a_pod_behind_many_that_time_out_gets_its_turn() {
+    let hanging = (0..6).map(|at| pod(&format!("hang{at}")).labelled("do=hang"));
+    let pods = hanging.chain([pod("last")]).map(|pod| pod.requesting("cpu=4"));
+    let simulation = run(profile().enabling("Custom"), [node("n")].into_iter().chain(pods));
+    assert_eq!(placed(&simulation), ["last"]);
+}
+
+#[test]
+fn an_eviction_still_counts_against_its_budget_after_time_has_passed() {
+    let profile = profile()
+        .enabling("Custom")
+        .configuring("DefaultPreemption", json!({"enforceDisruptionBudgets": true}));
+    let budget = object(Kind::PodDisruptionBudget, "default/web")
+        .spec(json!({"selector": {"matchLabels": {"app": "web"}}}))
+        .status(json!({"disruptionsAllowed": 1}));
+    let mut objects = vec![budget, node("spare").with("cpu=1"), pod("slow").labelled("do=pause")];
+    for name in ["a", "b"] {
+        objects.extend([node(name), pod(name).labelled("app=web").requesting("cpu=4").on(name)]);
+        objects.push(pod(&format!("urgent-{name}")).priority(9).requesting("cpu=4"));
+    }
+    let simulation = run(profile, objects);
+    assert_eq!((placed(&simulation), simulation.evicted().len()), (vec!["slow", "urgent-a"], 1));
+}

@@ -8,25 +8,26 @@ use super::{
 };
 use crate::{
     ObjectKey, Pod,
-    planner::{contract::Outlook, turn::Context},
+    planner::{contract::UnitForecast, turn::Context},
     text::counted,
 };
 
-pub(super) fn outlook(
+pub(super) fn forecast(
     gang: &ObjectKey,
     pod: &Pod,
     screenings: &Screenings,
     context: &mut Context<'_>,
-) -> Outlook {
+) -> UnitForecast {
     let (cluster, schedulers) = (&*context.cluster, &*context.schedulers);
     let placed = cluster.gangs.members(gang).placed();
     if cluster.missing_members(gang) == Some(0) {
         let members = counted(placed, "member");
-        return Outlook::Alone(format!("gang {gang}: it has started, with {members}."));
+        return UnitForecast::Alone(format!("gang {gang}: it has started, with {members}."));
     }
     let entries = in_placement_order(pending(gang, cluster, schedulers));
     let members: Vec<_> = entries.into_iter().map(|entry| screenings.member(entry)).collect();
-    let waits = |why: String, preemption| Outlook::Waits(format!("gang {gang}: {why}"), preemption);
+    let waits =
+        |why: String, preemption| UnitForecast::Waits(format!("gang {gang}: {why}"), preemption);
     let (spec, needed) = match check_ready(gang, cluster, schedulers) {
         Ok(ready) => ready,
         Err(why) => return waits(format!("{why} It has {}.", placed + members.len()), None),
@@ -35,7 +36,7 @@ pub(super) fn outlook(
     let request = Request { gang, spec: &spec, members: &members, needed };
     match search(request, 0, context) {
         GangFit::Now(_) => {
-            Outlook::Starts(format!("gang {gang}: {0} of {0} fit.", spec.min_member))
+            UnitForecast::Starts(format!("gang {gang}: {0} of {0} fit.", spec.min_member))
         }
         GangFit::AfterEvictions(layout) => {
             let own = layout.placements.into_iter().find(|it| it.pod.key == pod.key);

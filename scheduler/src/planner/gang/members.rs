@@ -81,7 +81,8 @@ pub(super) fn check_ready(
     let spec = group.gang.as_ref().map_err(|flaw| format!("its PodGroup is invalid: {flaw}."))?;
     let needed = cluster.missing_members(gang).unwrap_or_default();
     if pending(gang, cluster, schedulers).take(needed).count() < needed {
-        // With the number that it has, each new member would have all statuses written again.
+        // The message leaves out how many members there are. Otherwise each new member would change
+        // it, and every member's status would be written again.
         let min_member = counted(spec.min_member, "member");
         return Err(format!("waiting until it has {min_member} that can be scheduled."));
     }

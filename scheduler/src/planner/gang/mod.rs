@@ -33,7 +33,7 @@ mod turn;
 pub(crate) use self::members::gang_timeout;
 use self::{groups::Groups, turn::GangTurn};
 use super::{
-    contract::{Outlook, Planner},
+    contract::{Planner, UnitForecast},
     plan::Plan,
     turn::{Context, Turn},
 };
@@ -66,9 +66,9 @@ impl Planner for GangPlanner {
         plan
     }
 
-    fn explain(&self, pod: &Pod, context: &mut Context<'_>) -> Option<Outlook> {
+    fn explain(&self, pod: &Pod, context: &mut Context<'_>) -> Option<UnitForecast> {
         let (gang, _) = gang_timeout(pod, context.cluster, context.schedulers)?;
-        Some(explain::outlook(gang, pod, &self.groups.screenings, context))
+        Some(explain::forecast(gang, pod, &self.groups.screenings, context))
     }
 
     fn observe(&mut self, input: &Input, state: &mut State) {

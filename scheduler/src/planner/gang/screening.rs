@@ -64,7 +64,7 @@ impl Screenings {
                 since: context.revisions.objects,
             });
             screening.asking_about = Some(node);
-            screening.go_on(pod, replies, plan.get_or_insert_default(), context);
+            screening.plan_next_step(pod, replies, plan.get_or_insert_default(), context);
         }
         plan
     }
@@ -78,7 +78,7 @@ impl Screenings {
     ) -> Option<Plan> {
         let (screening, mut plan) = (self.0.get_mut(&pod.key)?, Plan::default());
         match resumed.replies {
-            Ok(replies) => screening.go_on(pod, replies, &mut plan, context),
+            Ok(replies) => screening.plan_next_step(pod, replies, &mut plan, context),
             Err(error) => {
                 screening.asking_about = None;
                 plan.failures.push((pod.clone(), Failure::error(error)));
@@ -89,7 +89,7 @@ impl Screenings {
 
     /// Forgets what was said of a member, and tells what wakes it if it now becomes unschedulable.
     pub(super) fn finish(&mut self, pod: &ObjectKey, context: &Context<'_>) -> ExtenderHint {
-        match self.0.remove(pod).filter(|screening| screening.rejections.stood_in_the_way()) {
+        match self.0.remove(pod).filter(|screening| screening.rejections.have_rejected()) {
             Some(screening) if screening.since == context.revisions.objects => {
                 ExtenderHint::NextChange
             }
@@ -109,7 +109,7 @@ impl Screenings {
 
 impl Screening {
     /// Adds to `plan` the next call or, after the last, the member's return to its queue.
-    fn go_on(
+    fn plan_next_step(
         &mut self,
         pod: &Arc<Pod>,
         replies: Replies,
@@ -137,7 +137,7 @@ impl Screening {
         context: &mut Context<'_>,
     ) -> Result<Option<Ask>, CycleError> {
         let mut names = replies.kept().to_vec();
-        let is_first = names.is_empty() && !replies.stood_in_the_way();
+        let is_first = names.is_empty() && !replies.have_rejected();
         if let Some(scheduler) = context.schedulers.of_mut(pod).filter(|_| is_first) {
             let (cluster, input) =
                 (&*context.cluster, CycleInput::new(pod, context.now, context.budget));

@@ -15,7 +15,6 @@ use super::{
 };
 use crate::{
     NodeId, NodeSet, Pod,
-    framework::CycleError,
     planner::trial::{Obstacle, Trial},
     planner::turn::Context,
     preemption::Candidate,
@@ -39,11 +38,11 @@ pub(super) fn search(request: Request<'_>, seed: u64, context: &mut Context<'_>)
     trial.withdraw_nominations(request.members.iter().map(|member| &member.pod));
     let fit = Placer::new(trial, Pcg64Mcg::seed_from_u64(seed)).fit(request);
 
+    // A search that ran out of steps may have missed room that needs no eviction.
+    if let (Err(error), false) = (context.budget.check(), matches!(fit, GangFit::Now(_))) {
+        return GangFit::Error(error.to_string());
+    }
     if let GangFit::TooFew(layout) = &fit {
-        // A search that was cut short must not pass for one that found nothing.
-        if let Err(error) = context.budget.check() {
-            return GangFit::Error(CycleError::from(error).to_string());
-        }
         let error = layout.unplaced.iter().find_map(|(_, obstacle)| match &**obstacle {
             Obstacle::Error(error) => Some(error.to_string()),
             Obstacle::Unschedulable(_) => None,
@@ -60,7 +59,7 @@ pub(super) fn search(request: Request<'_>, seed: u64, context: &mut Context<'_>)
 }
 
 /// Another order, in which those go first that found no free room in `layout`.
-fn crowded_out_first(members: &[Member], layout: &Layout) -> Vec<Member> {
+fn unplaced_first(members: &[Member], layout: &Layout) -> Vec<Member> {
     let easy = layout.placements.iter().filter(|placement| placement.preemption.is_none());
     let easy: BTreeSet<_> = easy.map(|placement| &placement.pod.key).collect();
     let mut order = members.to_vec();
@@ -117,18 +116,17 @@ impl Placer<'_> {
         let is_ideal = |layout: &Layout| layout.placements.len() == wanted && !layout.evicts();
         let rank = |layout: &Layout, is_preferred: bool| {
             let missing = needed.saturating_sub(layout.placements.len());
-            // A gang that does not fit is told what it lacks in a required domain, since a preferred
-            // one would overstate that.
-            let is_second_best = is_preferred == (missing > 0);
-            (missing, harm(layout), is_second_best, Reverse(layout.placements.len()))
+            // A gang that fits should do so in a preferred domain. One that does not is told what it
+            // lacks in a required domain, since a preferred one would overstate that.
+            let is_wrong_kind = is_preferred == (missing > 0);
+            (missing, harm(layout), is_wrong_kind, Reverse(layout.placements.len()))
         };
 
         let (mut best, are_alike) = (None, are_alike(members));
         for (nodes, is_preferred) in self.domains(request) {
             let first = self.try_layout(members, goal, nodes.as_ref());
-            let second = (!are_alike && !is_ideal(&first)).then(|| {
-                self.try_layout(&crowded_out_first(members, &first), goal, nodes.as_ref())
-            });
+            let second = (!are_alike && !is_ideal(&first))
+                .then(|| self.try_layout(&unplaced_first(members, &first), goal, nodes.as_ref()));
             for layout in [first].into_iter().chain(second) {
                 let rank = rank(&layout, is_preferred);
                 if best.as_ref().is_none_or(|(other, _)| rank < *other) {

@@ -35,7 +35,7 @@ pub(super) struct GangTurn<'a, 'c> {
 }
 
 /// Why a gang's members stay pending.
-struct Unschedulable {
+struct GangFailure {
     message: String,
     diagnosis: Diagnosis,
     /// The plugins, besides Coscheduling, whose hints can change that.
@@ -60,7 +60,7 @@ impl GangTurn<'_, '_> {
             Err(why) => return Some(self.wait_for_members(&why)),
         };
         Some(self.postpone(needed).unwrap_or_else(|| {
-            let members = self.members(|entry| entry.state().full_backoff_until().is_none());
+            let members = self.members(|entry| entry.not_before(self.context.now).is_none());
             self.decide(Request { gang, spec: &spec, members: &members, needed })
         }))
     }
@@ -86,7 +86,7 @@ impl GangTurn<'_, '_> {
         }
     }
 
-    /// Has the pod wait, without a word, until its gang wakes it.
+    /// Leaves the pod unschedulable until its gang wakes it. Its status is not written.
     fn wait_for_gang(&self) -> Plan {
         let scheduler = self.context.schedulers.of(self.pod);
         let plugin = scheduler.and_then(|it| it.framework.plugins.find(coscheduling::NAME));
@@ -95,14 +95,14 @@ impl GangTurn<'_, '_> {
     }
 
     fn wait_for_members(&mut self, why: &str) -> Plan {
-        let unschedulable = self.unschedulable(why, "is incomplete");
-        let is_told = |entry: &Entry| {
+        let failure = self.failure(why, "is incomplete");
+        let has_the_message = |entry: &Entry| {
             entry.pod.key != self.pod.key
                 && entry.nominated.is_none()
-                && entry.cause.as_ref().is_some_and(|it| *it.message == unschedulable.message)
+                && entry.cause.as_ref().is_some_and(|it| *it.message == failure.message)
         };
-        let members = self.members(|entry| !is_told(entry));
-        self.reject(&members, unschedulable, None)
+        let members = self.members(|entry| !has_the_message(entry));
+        self.reject(&members, failure, None)
     }
 
     /// The plan to send the pod back to its queue, if its gang must not be tried yet.
@@ -115,7 +115,7 @@ impl GangTurn<'_, '_> {
             return Some(plan);
         }
         let mut backoffs: Vec<_> =
-            self.pending().map(|it| it.state().full_backoff_until()).collect();
+            self.pending().map(|it| it.not_before(self.context.now)).collect();
         backoffs.sort_unstable();
         let enough_are_due = backoffs.get(needed - 1).copied().flatten();
         let until = enough_are_due.max(self.groups.backoffs.get(self.gang).copied());
@@ -125,7 +125,7 @@ impl GangTurn<'_, '_> {
 
     fn decide(&mut self, request: Request<'_>) -> Plan {
         let (gang, members) = (self.gang, request.members);
-        let (unschedulable, mut writes) =
+        let (failure, mut writes) =
             match search(request, self.context.random.next_u64(), self.context) {
                 GangFit::Now(layout) => return self.start(members, &layout),
                 GangFit::AfterEvictions(layout) => return self.preempt(request, layout),
@@ -135,17 +135,17 @@ impl GangTurn<'_, '_> {
                     layout.fit_errors().flat_map(|error| error.writes.clone()).collect(),
                 ),
                 GangFit::LacksMinResources(why) => {
-                    (self.unschedulable(&why, "lacks its minResources"), Vec::new())
+                    (self.failure(&why, "lacks its minResources"), Vec::new())
                 }
             };
         writes.dedup();
-        if unschedulable.rejectors.is_empty() {
+        if failure.rejectors.is_empty() {
             self.groups.short_of_room.insert(gang.clone(), self.context.revisions.room);
         }
         let args = members.iter().filter_map(|it| gang_args(&it.pod, self.context.schedulers));
         let backoff = args.map(|args| args.backoff).max().unwrap_or_default();
         self.groups.backoffs.insert(gang.clone(), self.context.now + backoff);
-        Plan { writes, ..self.reject(members, unschedulable, None) }
+        Plan { writes, ..self.reject(members, failure, None) }
     }
 
     fn start(&mut self, members: &[Member], layout: &Layout) -> Plan {
@@ -170,50 +170,50 @@ impl GangTurn<'_, '_> {
     /// Nominates each placed member to its node, and evicts whoever is in the way.
     fn preempt(&mut self, request: Request<'_>, layout: Layout) -> Plan {
         let why = shortfall::awaiting_victims(request);
-        let mut unschedulable = self.unschedulable(&why, "awaits its victims");
-        unschedulable.rejectors = self.filters_of(request.members);
+        let mut failure = self.failure(&why, "awaits its victims");
+        failure.rejectors = self.filters_of(request.members);
         let pauses = self.pending().filter_map(|it| it.preemption_backoff.pause(self.context.now));
         let pause = pauses.max_by_key(|(_, until)| *until).filter(|_| layout.evicts());
         if let Some((node, until)) = pause {
-            unschedulable.deadline = Some(until);
-            unschedulable.message = format!(
+            failure.deadline = Some(until);
+            failure.message = format!(
                 "gang {}: preemption is paused, because another scheduler filled the room that was \
                  freed on node {node}.",
                 self.gang
             );
         }
         let is_paused = pause.is_some();
-        let plan = self.reject(request.members, unschedulable, Some(&layout));
+        let plan = self.reject(request.members, failure, Some(&layout));
         let placements = layout.placements.into_iter().filter(|_| !is_paused);
         let preemptions: Vec<_> =
             placements.filter_map(|it| Some((it.pod, it.preemption?))).collect();
         Plan { preemption_attempts: preemptions.len() as u64, preemptions, ..plan }
     }
 
-    fn unschedulable(&self, why: &str, in_short: &str) -> Unschedulable {
+    fn failure(&self, why: &str, in_short: &str) -> GangFailure {
         let (gang, mut diagnosis) = (self.gang, Diagnosis::default());
         let (plugin, reason) = (coscheduling::NAME.into(), format!("gang {gang} {in_short}"));
         diagnosis.reject(&plugin, Severity::Unresolvable, reason, &self.context.cluster.nodes);
         let message = format!("gang {gang}: {why}");
-        Unschedulable { message, diagnosis, rejectors: Vec::new(), deadline: None }
+        GangFailure { message, diagnosis, rejectors: Vec::new(), deadline: None }
     }
 
-    fn too_few(&self, request: Request<'_>, layout: &Layout) -> Unschedulable {
+    fn too_few(&self, request: Request<'_>, layout: &Layout) -> GangFailure {
         let why = shortfall::in_nodes(self.context.cluster, request, layout);
-        let mut unschedulable = self.unschedulable(&why, "does not fit");
+        let mut failure = self.failure(&why, "does not fit");
         if let Some(error) = layout.fit_errors().next_back() {
-            unschedulable.diagnosis.rejections.extend(error.diagnosis.rejections.clone());
+            failure.diagnosis.rejections.extend(error.diagnosis.rejections.clone());
         }
         // A change that lets one member go elsewhere can free its node for an unlike one. And the
         // rejectors in one domain say nothing of the other domains. So then every filter is asked.
-        let rejectors = &mut unschedulable.rejectors;
+        let rejectors = &mut failure.rejectors;
         if !are_alike(request.members) || request.spec.has_topology() {
             *rejectors = self.filters_of(request.members);
         }
         rejectors.extend(layout.fit_errors().flat_map(|error| error.rejectors.iter().cloned()));
         rejectors.sort_unstable();
         rejectors.dedup();
-        unschedulable
+        failure
     }
 
     /// The names of the filters of the members' profiles.
@@ -226,7 +226,7 @@ impl GangTurn<'_, '_> {
     }
 
     /// Marks members as unschedulable. They are nominated to their nodes in `held`, or to none.
-    fn reject(&mut self, members: &[Member], why: Unschedulable, held: Option<&Layout>) -> Plan {
+    fn reject(&mut self, members: &[Member], why: GangFailure, held: Option<&Layout>) -> Plan {
         let placements = held.iter().flat_map(|layout| &layout.placements);
         let placements: BTreeMap<_, _> = placements.map(|it| (&it.pod.key, it)).collect();
         let cause = Cause::of(&why.diagnosis, why.message.into());

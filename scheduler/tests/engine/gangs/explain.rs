@@ -57,3 +57,10 @@ fn explanations_and_trials_that_are_rolled_back_do_not_change_who_is_evicted() {
         assert_eq!(victims_after(look), victims_after(|_| ()));
     }
 }
+
+#[test]
+fn a_nomination_does_not_let_a_member_leave_the_gangs_domain() {
+    beside_a_full_rack(node("outside"))
+        .when(member("g", 2).status(json!({"nominatedNodeName": "outside"})))
+        .then(Pending("1 node(s) didn't satisfy plugin(s) [Coscheduling]"));
+}
