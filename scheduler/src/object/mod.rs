@@ -7,6 +7,7 @@ mod affinity;
 mod annotations;
 pub(crate) mod devices;
 mod gang;
+mod host_port;
 mod kind;
 mod labels;
 mod list;
@@ -14,6 +15,7 @@ mod meta;
 mod node;
 mod node_selector;
 mod pod;
+mod pod_claims;
 pub(crate) mod pod_group;
 mod requests;
 mod resources;
@@ -27,14 +29,16 @@ use serde::Deserialize;
 pub(crate) use self::{
     affinity::{PodMatcher, PodRules, PodTerm, Role, SpreadConstraint},
     gang::Gang,
+    host_port::HostPort,
     kind::Record,
     labels::{Operator, Requirement, Selector},
     list::List,
     meta::Meta,
     node_selector::{NodeAffinity, NodeSelector, NodeTerm},
     pod::Phase,
+    pod_claims::PodClaim,
     resources::{Amounts, CPU, EPHEMERAL_STORAGE, MEMORY},
-    shape::{HostPort, Shape},
+    shape::Shape,
     workloads::{Controller, DisruptionBudget, Service},
 };
 pub use self::{

@@ -7,9 +7,9 @@ use serde::Deserialize;
 use super::{
     Decode, Labels, List, Meta, NodeAffinity, ObjectKey, PodRules, Role, Shape, SpreadConstraint,
     Taint, Toleration,
-    devices::{ClaimReference, ClaimStatus, PodClaims},
     list::or_default,
     meta::Owner,
+    pod_claims::{ClaimReference, ClaimStatus, PodClaims},
     requests::{Container, ContainerStatus, Resources, Sources},
     resources::Quantities,
     shape::tagged,

@@ -8,7 +8,7 @@ use serde::{
 };
 
 use super::{
-    Amounts, CPU, List, MEMORY, Quantity, is_extended, resources::Quantities, shape::Port,
+    Amounts, CPU, List, MEMORY, Quantity, host_port::Port, is_extended, resources::Quantities,
 };
 use crate::Symbol;
 

@@ -5,7 +5,6 @@
 
 mod claim;
 mod class;
-mod pod_claims;
 mod slice;
 
 use std::collections::BTreeMap;
@@ -13,16 +12,10 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-pub(super) use self::{
-    claim::RawClaim,
-    class::RawClass,
-    pod_claims::{ClaimReference, ClaimStatus},
-    slice::RawSlice,
-};
+pub(super) use self::{claim::RawClaim, class::RawClass, slice::RawSlice};
 pub(crate) use self::{
     claim::{Allocation, Amount, Constraint, Consumer, Request, ResourceClaim, Way},
     class::{Config, DeviceClass, DeviceSelector},
-    pod_claims::{PodClaim, PodClaims},
     slice::{Device, DeviceId, Reach, ResourceSlice},
 };
 use crate::Symbol;

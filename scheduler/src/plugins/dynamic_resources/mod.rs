@@ -4,7 +4,8 @@
 //! |---|---|
 //! | `needs` | What a pod's claims ask for. |
 //! | `offers` | The devices that could meet each request on one node. |
-//! | `search` | Picks among them, within a budget of steps. |
+//! | `search` | Picks among them. |
+//! | `steps` | Bounds the work of an attempt. |
 //! | `plan` | Words the picks as an allocation. |
 //! | `writes` | Puts allocations and reservations into claims, and takes them out. |
 //!
@@ -14,6 +15,7 @@ mod needs;
 mod offers;
 mod plan;
 mod search;
+mod steps;
 mod writes;
 
 use std::{cell::RefCell, collections::BTreeMap, fmt};
@@ -23,7 +25,7 @@ use smallvec::SmallVec;
 use self::{
     needs::{Needs, claims_of},
     offers::{Offers, Supply},
-    search::{Budget, Stop},
+    steps::{SearchSteps, Stop},
 };
 use crate::{
     Advice, Attempt, Change, Halt, Kind, NodeId, NodeSet, Placement, Plugin, PluginError, Pod,
@@ -41,14 +43,14 @@ const ELSEWHERE: &str = "resourceclaim not available on the node";
 
 pub(super) struct DynamicResources {
     /// The budget with which each attempt starts.
-    allowance: Budget,
+    initial_steps: SearchSteps,
     /// Of the pod being tried, if it has claims and PreFilter let it through.
     inquiry: Option<Inquiry>,
 }
 
 struct Inquiry {
     needs: Needs,
-    budget: RefCell<Budget>,
+    steps: RefCell<SearchSteps>,
     /// Pods have no bearing on these, so dry runs reuse them.
     verdicts: RefCell<Map<Place, Option<Shortfall>>>,
 }
@@ -84,15 +86,15 @@ impl fmt::Display for Shortfall {
 
 impl DynamicResources {
     pub(super) fn new(profile: &Profile) -> Self {
-        Self { allowance: Budget::new(profile.args.device_filter_timeout), inquiry: None }
+        Self { initial_steps: SearchSteps::new(profile.args.device_filter_timeout), inquiry: None }
     }
 
     /// A plan for each of the pod's unallocated claims.
     fn plan(&self, needs: &Needs, view: View<'_>, node: NodeId) -> Result<Vec<Plan>, Halt> {
-        let mut budget = self.allowance;
+        let mut steps = self.initial_steps;
         let supply = Supply::new(view, &node.into());
-        let found = Offers::gather(needs, &supply, node, &mut budget).and_then(|offers| {
-            let picks = search::run(&offers, &mut budget)?;
+        let found = Offers::gather(needs, &supply, node, &mut steps).and_then(|offers| {
+            let picks = search::run(&offers, &mut steps)?;
             Ok(picks.map(|picks| plan::of(needs, &picks, view.node(node))))
         });
         match found {
@@ -117,10 +119,10 @@ impl Inquiry {
         if let Some(known) = self.verdicts.borrow().get(&place) {
             return Ok(known.clone());
         }
-        let budget = &mut *self.budget.borrow_mut();
-        let searched = Offers::gather(&self.needs, supply, node, budget).and_then(|offers| {
+        let steps = &mut *self.steps.borrow_mut();
+        let searched = Offers::gather(&self.needs, supply, node, steps).and_then(|offers| {
             let lack = offers.unsupported.clone().map_or(Shortfall::TooFew, Shortfall::Unsupported);
-            Ok(search::run(&offers, budget)?.is_none().then_some(lack))
+            Ok(search::run(&offers, steps)?.is_none().then_some(lack))
         });
         let verdict = match searched {
             Ok(verdict) => verdict,
@@ -166,8 +168,8 @@ impl Plugin for DynamicResources {
         }
         Ok(match Needs::of(pod, view) {
             Ok(needs) => {
-                let budget = RefCell::new(self.allowance);
-                self.inquiry = Some(Inquiry { needs, budget, verdicts: RefCell::default() });
+                let steps = RefCell::new(self.initial_steps);
+                self.inquiry = Some(Inquiry { needs, steps, verdicts: RefCell::default() });
                 PreFilter::Run
             }
             Err(reason) => PreFilter::Reject(Severity::Unresolvable, reason),
@@ -248,12 +250,12 @@ impl Plugin for DynamicResources {
     }
 
     fn advise(&self, pod: &Pod, view: View<'_>, advice: &mut Advice<'_>) {
-        let (Ok(needs), mut budget) = (Needs::of(pod, view), self.allowance) else { return };
+        let (Ok(needs), mut steps) = (Needs::of(pod, view), self.initial_steps) else { return };
         let supply = Supply::new(view, advice.nodes());
         // For each request that names one count: that, and the most that any node has free for it.
         let mut most_free: BTreeMap<_, (usize, usize)> = BTreeMap::new();
         for node in advice.nodes().iter() {
-            let Ok(offers) = Offers::gather(&needs, &supply, node, &mut budget) else { return };
+            let Ok(offers) = Offers::gather(&needs, &supply, node, &mut steps) else { return };
             for ways in &offers.requests {
                 if let [only] = &ways[..]
                     && let Amount::Exactly(count) = only.way.amount

@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use crate::{
     Pod, View,
-    object::devices::{DeviceClass, DeviceSelector, PodClaim, Request, ResourceClaim, Way},
+    object::{
+        PodClaim,
+        devices::{DeviceClass, DeviceSelector, Request, ResourceClaim, Way},
+    },
 };
 
 /// Bounds the depth of the search.

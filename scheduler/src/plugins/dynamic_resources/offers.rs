@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::{
     needs::Needs,
-    search::{Budget, Stop},
+    steps::{SearchSteps, Stop},
 };
 use crate::{
     NodeId, NodeSet, Symbol, View,
@@ -132,9 +132,9 @@ impl<'a> Offers<'a> {
         needs: &'a Needs,
         supply: &Supply<'a>,
         node: NodeId,
-        budget: &mut Budget,
+        steps: &mut SearchSteps,
     ) -> Result<Self, Stop> {
-        budget.begin_node();
+        steps.begin_node();
         let pools = supply.pools(node);
         let mut offers = Self { requests: Vec::new(), unsupported: None };
         for wish in &needs.wishes {
@@ -151,7 +151,7 @@ impl<'a> Offers<'a> {
                         candidates: Vec::new(),
                         unbroken: 0,
                     };
-                    let unsupported = offer.fill(&pools, supply.view, budget)?;
+                    let unsupported = offer.fill(&pools, supply.view, steps)?;
                     offers.unsupported = offers.unsupported.or(unsupported);
                     ways.push(offer);
                 }
@@ -176,7 +176,7 @@ impl<'a> Offer<'a> {
         &mut self,
         pools: &[Pool<'a>],
         view: View<'_>,
-        budget: &mut Budget,
+        steps: &mut SearchSteps,
     ) -> Result<Option<Symbol>, Stop> {
         let wants_all = self.way.amount == Amount::All;
         if wants_all && let Some(cause) = pools.iter().find_map(Pool::uncertainty) {
@@ -189,7 +189,7 @@ impl<'a> Offer<'a> {
                 if !is_free && !wants_all {
                     continue;
                 }
-                let fault = match self.accepts(shelf, at, budget) {
+                let fault = match self.accepts(shelf, at, steps) {
                     Ok(false) => continue,
                     Ok(true) => pool.duplicate.map(|name| {
                         format!("pool {} is invalid: duplicate device name {name}", device.id.pool)
@@ -216,14 +216,14 @@ impl<'a> Offer<'a> {
     }
 
     /// Whether the device at a place in a slice passes the class's selectors, and then the request's.
-    fn accepts(&self, shelf: &Shelf, at: usize, budget: &mut Budget) -> Result<bool, Stop> {
+    fn accepts(&self, shelf: &Shelf, at: usize, steps: &mut SearchSteps) -> Result<bool, Stop> {
         let mut passes = |selectors: &[DeviceSelector], owner: std::fmt::Arguments<'_>| {
             for (number, selector) in selectors.iter().enumerate() {
                 let accepts = match shelf.recall(selector, at) {
                     Some(accepts) => accepts,
                     None => {
                         let cost = selector.compiled().map_or(0, |it| it.cost());
-                        budget.spend(1 + cost / COST_PER_STEP)?;
+                        steps.spend(1 + cost / COST_PER_STEP)?;
                         let accepts =
                             selector.accepts(&shelf.slice.devices[at]).map_err(|error| {
                                 let place = format_args!("{owner}: selector #{number}");

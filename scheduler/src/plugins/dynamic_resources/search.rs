@@ -4,30 +4,13 @@
 //! solution wins. Within a request it tries each set of devices once, not each ordering of it, and it
 //! leaves a branch as soon as too few devices remain.
 
-use std::{collections::HashSet, ptr, time::Duration};
+use std::{collections::HashSet, ptr};
 
-use super::offers::{Candidate, MAX_DEVICES, Offer, Offers};
+use super::{
+    offers::{Candidate, MAX_DEVICES, Offer, Offers},
+    steps::{SearchSteps, Stop},
+};
 use crate::object::devices::{Amount, Constraint};
-
-/// What one step counts as, against `filterTimeout`.
-const STEP: Duration = Duration::from_micros(10);
-const MAX_SHARED_STEPS: u64 = 10_000_000;
-const STEPS_PER_NODE: u64 = 1024;
-
-/// The steps that an attempt has left. Each node has a few of its own, so that hard nodes cannot hide
-/// an easy one, and draws the rest from a common store, so that many cannot stall the engine.
-#[derive(Clone, Copy)]
-pub(super) struct Budget {
-    own: u64,
-    shared: u64,
-}
-
-/// Why the work on a node ended without an answer.
-pub(super) enum Stop {
-    OutOfSteps,
-    /// The attempt fails, with this message.
-    Fault(String),
-}
 
 #[derive(Clone, Copy)]
 pub(super) struct Pick<'a> {
@@ -35,30 +18,10 @@ pub(super) struct Pick<'a> {
     pub(super) candidate: &'a Candidate<'a>,
 }
 
-impl Budget {
-    /// A timeout of zero asks for the most.
-    pub(super) fn new(timeout: Duration) -> Self {
-        let steps = u64::try_from(timeout.as_nanos() / STEP.as_nanos()).ok();
-        let steps = steps.filter(|_| !timeout.is_zero()).unwrap_or(u64::MAX);
-        Self { own: 0, shared: steps.min(MAX_SHARED_STEPS) }
-    }
-
-    pub(super) fn begin_node(&mut self) {
-        self.own = STEPS_PER_NODE;
-    }
-
-    pub(super) fn spend(&mut self, steps: u64) -> Result<(), Stop> {
-        let drawn = steps.saturating_sub(self.own);
-        self.shared = self.shared.checked_sub(drawn).ok_or(Stop::OutOfSteps)?;
-        self.own -= steps - drawn;
-        Ok(())
-    }
-}
-
 /// The devices for every request, in the order of the requests, if there are any.
 pub(super) fn run<'a>(
     offers: &'a Offers<'a>,
-    budget: &mut Budget,
+    steps: &mut SearchSteps,
 ) -> Result<Option<Vec<Pick<'a>>>, Stop> {
     // Giving up early would hide a broken selector or constraint behind a plain lack of devices.
     let may_fault = |offer: &Offer<'_>| {
@@ -69,7 +32,7 @@ pub(super) fn run<'a>(
     if prunes && is_hopeless(offers) {
         return Ok(None);
     }
-    let mut search = Search { offers, prunes, picks: Vec::new(), budget };
+    let mut search = Search { offers, prunes, picks: Vec::new(), steps };
     Ok(search.meet(0)?.then_some(search.picks))
 }
 
@@ -92,7 +55,7 @@ struct Search<'a, 'b> {
     offers: &'a Offers<'a>,
     prunes: bool,
     picks: Vec<Pick<'a>>,
-    budget: &'b mut Budget,
+    steps: &'b mut SearchSteps,
 }
 
 impl<'a> Search<'a, '_> {
@@ -100,7 +63,7 @@ impl<'a> Search<'a, '_> {
     fn meet(&mut self, request: usize) -> Result<bool, Stop> {
         let Some(ways) = self.offers.requests.get(request) else { return Ok(true) };
         for offer in ways {
-            self.budget.spend(1)?;
+            self.steps.spend(1)?;
             let room = MAX_DEVICES - self.picks_for(offer).count();
             if !(1..=room).contains(&offer.count) {
                 continue;
@@ -131,7 +94,7 @@ impl<'a> Search<'a, '_> {
             return Ok(false);
         }
         for (at, candidate) in rest.iter().enumerate() {
-            self.budget.spend(1)?;
+            self.steps.spend(1)?;
             let pick = Pick { offer, candidate };
             if !self.is_free(pick) {
                 continue;
@@ -151,7 +114,7 @@ impl<'a> Search<'a, '_> {
     }
 
     fn pick_all(&mut self, request: usize, offer: &'a Offer<'a>) -> Result<bool, Stop> {
-        self.budget.spend(offer.count as u64)?;
+        self.steps.spend(offer.count as u64)?;
         let before = self.picks.len();
         for candidate in &offer.candidates[..offer.unbroken] {
             let pick = Pick { offer, candidate };
@@ -181,7 +144,7 @@ impl<'a> Search<'a, '_> {
     ) -> Result<bool, Stop> {
         let picks = rest.iter().map(|candidate| Pick { offer, candidate }).enumerate();
         let last = picks.filter(|(_, it)| self.is_free(*it) && self.agrees(*it)).nth(count - 1);
-        self.budget.spend(last.map_or(rest.len(), |(at, _)| at) as u64)?;
+        self.steps.spend(last.map_or(rest.len(), |(at, _)| at) as u64)?;
         Ok(last.is_some())
     }
 

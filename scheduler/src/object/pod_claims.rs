@@ -1,10 +1,10 @@
-//! The claims that a pod refers to.
+//! The resource claims that a pod refers to.
 
 use std::{ops::Deref, sync::Arc};
 
 use serde::Deserialize;
 
-use crate::object::List;
+use super::List;
 
 /// A single pointer, which is null for most pods.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,16 +22,16 @@ pub(crate) enum PodClaim {
 /// An entry of `spec.resourceClaims`.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(in crate::object) struct ClaimReference {
+pub(super) struct ClaimReference {
     name: Option<Box<str>>,
     resource_claim_name: Option<Arc<str>>,
 }
 
 /// An entry of `status.resourceClaimStatuses`, which has the same form.
-pub(in crate::object) type ClaimStatus = ClaimReference;
+pub(super) type ClaimStatus = ClaimReference;
 
 impl PodClaims {
-    pub(in crate::object) fn new(references: &[ClaimReference], statuses: &[ClaimStatus]) -> Self {
+    pub(super) fn new(references: &[ClaimReference], statuses: &[ClaimStatus]) -> Self {
         let resolve = |reference: &ClaimReference| {
             if let Some(name) = &reference.resource_claim_name {
                 return Some(PodClaim::Named(name.clone()));
