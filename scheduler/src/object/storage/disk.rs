@@ -86,7 +86,36 @@ pub(super) struct Source {
     pub(super) read_only: Option<bool>,
 }
 
-/// The one source that is set, of those given in the order of [`InTree`].
-pub(super) fn in_tree_source(sources: [&Option<Source>; 5]) -> Option<(InTree, &Source)> {
-    InTree::ALL.into_iter().zip(sources).find_map(|(plugin, it)| Some((plugin, it.as_ref()?)))
+/// Declares a struct with the given fields and one more for each [`InTree`] plugin, which a pod's
+/// volumes and PersistentVolumes spell alike.
+///
+/// A shared struct under `#[serde(flatten)]` would make serde buffer every field that it now skips,
+/// for every volume of every pod.
+macro_rules! with_in_tree_sources {
+    ($(#[$attribute:meta])* $visibility:vis struct $name:ident { $($fields:tt)* }) => {
+        $(#[$attribute])*
+        $visibility struct $name {
+            $($fields)*
+            aws_elastic_block_store: Option<Source>,
+            gce_persistent_disk: Option<Source>,
+            azure_disk: Option<Source>,
+            cinder: Option<Source>,
+            portworx_volume: Option<Source>,
+        }
+
+        impl $name {
+            /// The in-tree source that is set, with its plugin. The API allows at most one.
+            fn in_tree_source(&self) -> Option<(InTree, &Source)> {
+                let sources = [
+                    (InTree::Ebs, &self.aws_elastic_block_store),
+                    (InTree::Gce, &self.gce_persistent_disk),
+                    (InTree::Azure, &self.azure_disk),
+                    (InTree::Cinder, &self.cinder),
+                    (InTree::Portworx, &self.portworx_volume),
+                ];
+                sources.into_iter().find_map(|(plugin, source)| Some((plugin, source.as_ref()?)))
+            }
+        }
+    };
 }
+pub(super) use with_in_tree_sources;

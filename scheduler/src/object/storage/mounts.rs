@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
-    Disk,
-    disk::{Source, in_tree_source},
+    Disk, InTree,
+    disk::{Source, with_in_tree_sources},
 };
 use crate::{ObjectKey, Symbol, object::List};
 
@@ -77,20 +77,17 @@ impl Mounts {
     }
 }
 
-/// An entry of a pod's `spec.volumes`.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct RawMount {
-    name: Option<Box<str>>,
-    persistent_volume_claim: Option<ClaimSource>,
-    ephemeral: Option<IgnoredAny>,
-    aws_elastic_block_store: Option<Source>,
-    gce_persistent_disk: Option<Source>,
-    azure_disk: Option<Source>,
-    cinder: Option<Source>,
-    portworx_volume: Option<Source>,
-    iscsi: Option<Source>,
-    rbd: Option<CephImage>,
+with_in_tree_sources! {
+    /// An entry of a pod's `spec.volumes`.
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    pub(crate) struct RawMount {
+        name: Option<Box<str>>,
+        persistent_volume_claim: Option<ClaimSource>,
+        ephemeral: Option<IgnoredAny>,
+        iscsi: Option<Source>,
+        rbd: Option<CephImage>,
+    }
 }
 
 #[derive(Deserialize)]
@@ -120,13 +117,7 @@ impl RawMount {
     }
 
     fn disk(&self) -> Option<Disk> {
-        let (plugin, source) = in_tree_source([
-            &self.aws_elastic_block_store,
-            &self.gce_persistent_disk,
-            &self.azure_disk,
-            &self.cinder,
-            &self.portworx_volume,
-        ])?;
+        let (plugin, source) = self.in_tree_source()?;
         Some(plugin.disk(&source.id, None))
     }
 

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::{
     Claim, Disk, Flavour, Handle, InTree,
     claim::{Size, Status},
-    disk::{Source, in_tree_source},
+    disk::{Source, with_in_tree_sources},
 };
 use crate::{
     Labels, ObjectKey, Symbol,
@@ -130,22 +130,19 @@ pub(crate) struct RawVolume {
     status: Status,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Spec {
-    storage_class_name: Symbol,
-    volume_mode: Symbol,
-    volume_attributes_class_name: Symbol,
-    access_modes: List<Symbol>,
-    capacity: Option<Size>,
-    claim_ref: Option<Meta>,
-    node_affinity: Option<Affinity>,
-    csi: Option<CsiSource>,
-    aws_elastic_block_store: Option<Source>,
-    gce_persistent_disk: Option<Source>,
-    azure_disk: Option<Source>,
-    cinder: Option<Source>,
-    portworx_volume: Option<Source>,
+with_in_tree_sources! {
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "camelCase")]
+    struct Spec {
+        storage_class_name: Symbol,
+        volume_mode: Symbol,
+        volume_attributes_class_name: Symbol,
+        access_modes: List<Symbol>,
+        capacity: Option<Size>,
+        claim_ref: Option<Meta>,
+        node_affinity: Option<Affinity>,
+        csi: Option<CsiSource>,
+    }
 }
 
 #[derive(Deserialize)]
@@ -166,13 +163,7 @@ impl Spec {
             let handle = Handle::Existing(csi.volume_handle.clone()?);
             return Some(Disk { driver: csi.driver.clone()?, handle, in_tree: None });
         }
-        let (plugin, source) = in_tree_source([
-            &self.aws_elastic_block_store,
-            &self.gce_persistent_disk,
-            &self.azure_disk,
-            &self.cinder,
-            &self.portworx_volume,
-        ])?;
+        let (plugin, source) = self.in_tree_source()?;
         Some(plugin.disk(&source.id, ZONE_LABELS[0].iter().find_map(|key| labels.get(key))))
     }
 }
