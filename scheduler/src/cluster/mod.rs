@@ -35,7 +35,7 @@ use std::{
 use slab::Slab;
 
 pub(crate) use self::{
-    devices::{Plan, Shelf},
+    devices::{PendingAllocation, SliceEntry},
     gangs::{Gangs, Members},
     node_index::Domains,
     node_set::{Block, LANES},
@@ -43,7 +43,7 @@ pub(crate) use self::{
     per_node::{NodeCounts, PerNode, lanes_where},
     resources::Column,
     selector_counts::Query,
-    storage::{Promise, Supply},
+    storage::{AssumedBinding, BindingTarget},
     transaction::{Savepoint, Transaction},
     view::Overlay,
 };

@@ -45,7 +45,7 @@ pub(crate) fn bind(request: &ApiRequest, view: View<'_>) -> Option<[Object; 2]> 
 fn provision(claim: &Claim, node: &str, view: View<'_>) -> Option<Volume> {
     // No volume of a real cluster has a slash in its name.
     let name: Arc<str> = claim.key.to_string().into();
-    let class = view.cluster.storage_class(&claim.flavour.class)?;
+    let class = view.cluster.storage_class(&claim.properties.class)?;
     let disk = class.disk(Handle::Existing(name.clone()))?;
     let labels = view.node(view.find_node(node)?).labels();
     let drivers = view.cluster.csi_node(node).into_iter().flat_map(|csi_node| &csi_node.drivers);
@@ -61,7 +61,7 @@ fn provision(claim: &Claim, node: &str, view: View<'_>) -> Option<Volume> {
         name,
         version: Box::default(),
         labels: Labels::default(),
-        flavour: claim.flavour.clone(),
+        properties: claim.properties.clone(),
         capacity: claim.request.unwrap_or_default(),
         access_modes: claim.access_modes.clone(),
         claim: None,

@@ -1,13 +1,13 @@
 //! Devices: which exist, by node, and which are taken.
 
-mod ledger;
-mod stock;
+mod allocations;
+mod slices;
 
 use std::sync::Arc;
 
 pub(crate) use self::{
-    ledger::{Ledger, Plan},
-    stock::{Shelf, Stock},
+    allocations::{Allocations, PendingAllocation},
+    slices::{SliceEntry, SliceIndex},
 };
 use super::{ObjectChange, Objects, View};
 use crate::{
@@ -20,8 +20,8 @@ use crate::{
 
 #[derive(Default)]
 pub(crate) struct Devices {
-    pub(crate) stock: Stock,
-    pub(crate) ledger: Ledger,
+    pub(crate) slices: SliceIndex,
+    pub(crate) allocations: Allocations,
 }
 
 impl Devices {
@@ -34,11 +34,14 @@ impl Devices {
     ) {
         match new.or(old) {
             Some(Record::ResourceSlice(_)) => {
-                self.stock.update(old.and_then(as_slice), new.and_then(as_slice))
+                self.slices.update(old.and_then(as_slice), new.and_then(as_slice))
             }
             Some(Record::ResourceClaim(claim)) => {
-                let freed =
-                    self.ledger.update(&claim.key, old.and_then(as_claim), new.and_then(as_claim));
+                let freed = self.allocations.update(
+                    &claim.key,
+                    old.and_then(as_claim),
+                    new.and_then(as_claim),
+                );
                 changes.extend(freed.then_some(ObjectChange::DevicesFreed));
             }
             _ => {}

@@ -21,13 +21,13 @@ use crate::{
 /// One node's disks, for the drivers that have a limit there.
 #[derive(Default)]
 pub(super) struct Attached {
-    drivers: SmallVec<[Tally; 1]>,
+    drivers: SmallVec<[DriverDisks; 1]>,
     /// Of the in-tree plugins, this one alone counts only where it is marked as migrated.
     counts_portworx: bool,
 }
 
-struct Tally {
-    driver: Symbol,
+struct DriverDisks {
+    name: Symbol,
     limit: i64,
     disks: Map<Handle, Holders>,
 }
@@ -46,15 +46,15 @@ impl Holders {
 }
 
 impl Attached {
-    fn tally_of(&self, disk: &Disk) -> Option<usize> {
+    fn driver_index(&self, disk: &Disk) -> Option<usize> {
         let counts = self.counts_portworx || disk.in_tree != Some(InTree::Portworx);
-        self.drivers.iter().position(|tally| counts && tally.driver == disk.driver)
+        self.drivers.iter().position(|driver| counts && driver.name == disk.driver)
     }
 }
 
-impl Tally {
+impl DriverDisks {
     /// Whether there is room for `wanted`, once the numbers of mounts have shifted by `shifts`.
-    fn takes(&self, wanted: &[&Handle], shifts: &Map<Handle, i32>) -> bool {
+    fn can_attach(&self, wanted: &[&Handle], shifts: &Map<Handle, i32>) -> bool {
         let held = |handle: &Handle| self.disks.get(handle).copied().unwrap_or_default();
         let shifted = |handle: &Handle| {
             let holders = held(handle);
@@ -73,23 +73,24 @@ impl View<'_> {
     /// Whether a node can attach these disks, of which no two are the same.
     pub(crate) fn can_attach(self, node: NodeId, disks: &[Disk]) -> bool {
         let cluster = self.cluster;
-        let attached = cluster.storage.attached[node.index()].get_or_init(|| cluster.tally(node));
+        let attached =
+            cluster.storage.attached[node.index()].get_or_init(|| cluster.count_attached(node));
         let overlay = self.overlay.filter(|overlay| overlay.node == node);
-        attached.drivers.iter().enumerate().all(|(at, tally)| {
-            if overlay.is_none() && (tally.disks.len() + disks.len()) as i64 <= tally.limit {
+        attached.drivers.iter().enumerate().all(|(at, driver)| {
+            if overlay.is_none() && (driver.disks.len() + disks.len()) as i64 <= driver.limit {
                 return true;
             }
-            let is_tallied = |disk: &Disk| attached.tally_of(disk) == Some(at);
+            let is_of_driver = |disk: &Disk| attached.driver_index(disk) == Some(at);
             let mut shifts = Map::default();
             for (pod, sign) in overlay.iter().flat_map(|overlay| overlay.changes()) {
                 let disks = pod.mounts.iter().flat_map(|mounts| cluster.disks_of(mounts));
                 disks
-                    .filter(is_tallied)
+                    .filter(is_of_driver)
                     .for_each(|it| *shifts.entry(it.handle).or_default() += sign);
             }
             let wanted: SmallVec<[_; 4]> =
-                disks.iter().filter(|disk| is_tallied(disk)).map(|disk| &disk.handle).collect();
-            tally.takes(&wanted, &shifts)
+                disks.iter().filter(|disk| is_of_driver(disk)).map(|disk| &disk.handle).collect();
+            driver.can_attach(&wanted, &shifts)
         })
     }
 }
@@ -105,17 +106,17 @@ impl Cluster {
         match claim.volume.as_ref().and_then(|name| self.volume(name)) {
             Some(volume) => volume.disk.clone(),
             None => {
-                self.storage_class(&claim.flavour.class)?.disk(Handle::Future(claim.key.clone()))
+                self.storage_class(&claim.properties.class)?.disk(Handle::Future(claim.key.clone()))
             }
         }
     }
 
-    fn tally(&self, node: NodeId) -> Attached {
+    fn count_attached(&self, node: NodeId) -> Attached {
         let name = &self.node(node).name;
         let Some(csi_node) = self.csi_node(name) else { return Attached::default() };
         let limited = csi_node.drivers.iter().filter_map(|driver| {
             let (limit, disks) = (driver.limit()?, Map::default());
-            Some(Tally { driver: driver.name.clone(), limit, disks })
+            Some(DriverDisks { name: driver.name.clone(), limit, disks })
         });
         let mut attached = Attached {
             drivers: limited.collect(),
@@ -123,16 +124,17 @@ impl Cluster {
         };
         let mounts = self.pods_on(node).iter().filter_map(|pod| pod.mounts.as_deref());
         for disk in mounts.flat_map(|mounts| self.disks_of(mounts)) {
-            if let Some(at) = attached.tally_of(&disk) {
+            if let Some(at) = attached.driver_index(&disk) {
                 attached.drivers[at].disks.entry(disk.handle).or_default().mounts += 1;
             }
         }
         for attachment in self.storage.attachments.get(name) {
             let volume = attachment.volume.as_ref().and_then(|name| self.volume(name));
             let disk = volume.and_then(|it| it.disk.as_ref()).filter(|it| it.in_tree.is_none());
-            let tally = attached.drivers.iter_mut().find(|tally| tally.driver == attachment.driver);
-            if let Some((disk, tally)) = disk.zip(tally) {
-                tally.disks.entry(disk.handle.clone()).or_default().attachment = true;
+            let driver =
+                attached.drivers.iter_mut().find(|driver| driver.name == attachment.driver);
+            if let Some((disk, driver)) = disk.zip(driver) {
+                driver.disks.entry(disk.handle.clone()).or_default().attachment = true;
             }
         }
         attached
@@ -150,7 +152,7 @@ impl Cluster {
         let same_disk = match old.zip(new) {
             Some((PersistentVolume(old), PersistentVolume(new))) => old.disk == new.disk,
             Some((PersistentVolumeClaim(old), PersistentVolumeClaim(new))) => {
-                old.volume == new.volume && old.flavour == new.flavour
+                old.volume == new.volume && old.properties == new.properties
             }
             _ => false,
         };

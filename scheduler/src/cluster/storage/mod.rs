@@ -2,17 +2,17 @@
 //!
 //! | Question | Kept as |
 //! |---|---|
-//! | Which volumes of a class are free, or earmarked for a claim? | `free`, `earmarked` |
-//! | What have pods on their way to a node been promised? | `promises`, `promised_volumes` |
+//! | Which volumes of a class are free, or earmarked for a claim? | `free`, `pre_bound` |
+//! | What have pods on their way to a node been promised? | `assumed_bindings`, `assumed_volumes` |
 //! | On which nodes is a claim or an inline disk in use? | `claim_users`, `disk_users` |
 //! | How many more disks does a node take? | `attached`, worked out when first asked |
 
 mod attached;
-mod groups;
+mod multi_map;
 
 use std::{cell::OnceCell, collections::BTreeMap, hash::Hash, sync::Arc};
 
-use self::{attached::Attached, groups::Groups};
+use self::{attached::Attached, multi_map::MultiMap};
 use super::{Cluster, NodeCounts, NodeId, ObjectChange};
 use crate::{
     Kind, ObjectKey, Symbol,
@@ -31,18 +31,18 @@ pub(crate) struct Storage {
     /// By class.
     free: Map<Symbol, BySize>,
     /// The volumes whose `claimRef` names a claim.
-    earmarked: Groups<ObjectKey, Arc<str>>,
+    pre_bound: MultiMap<ObjectKey, Arc<str>>,
     /// By class.
-    capacities: Groups<Symbol, Arc<Capacity>>,
+    capacities: MultiMap<Symbol, Arc<Capacity>>,
     /// By claim, one for each pod that counts on it.
-    promises: Groups<ObjectKey, Promise>,
-    promised_volumes: Groups<Arc<str>, ()>,
+    assumed_bindings: MultiMap<ObjectKey, AssumedBinding>,
+    assumed_volumes: MultiMap<Arc<str>, ()>,
     claim_users: Map<ClaimUse, NodeCounts>,
     disk_users: Map<Symbol, NodeCounts>,
     /// By node name.
-    attachments: Groups<Symbol, Arc<Attachment>>,
+    attachments: MultiMap<Symbol, Arc<Attachment>>,
     /// By volume name, what refers to it.
-    referrers: Groups<Arc<str>, Referrer>,
+    referrers: MultiMap<Arc<str>, Referrer>,
     /// By node. An entry is dropped when anything changes that it was worked out from.
     attached: Vec<OnceCell<Attached>>,
     /// The namespace of cluster-scoped objects.
@@ -58,15 +58,15 @@ enum Referrer {
 /// What an unbound claim gets if its pod's binding goes through. Until the API server shows it,
 /// later decisions of all profiles take it as written.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Promise {
+pub(crate) struct AssumedBinding {
     pub(crate) claim: ObjectKey,
     pub(crate) uid: Box<str>,
-    pub(crate) supply: Supply,
+    pub(crate) target: BindingTarget,
 }
 
 /// Where a claim's volume comes from.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Supply {
+pub(crate) enum BindingTarget {
     /// It exists, under this name.
     Volume(Arc<str>),
     /// It is provisioned for this node.
@@ -100,15 +100,17 @@ impl Cluster {
     }
 
     /// The volume that is earmarked for a claim or promised to it, and can hold it.
-    pub(crate) fn volume_awaiting(&self, claim: &Claim) -> Option<&Arc<Volume>> {
-        let promised = self.storage.promised_to(claim).filter_map(|supply| match supply {
-            Supply::Volume(name) => self.volume(name).filter(|volume| volume.claim.is_none()),
-            Supply::Node(_) => None,
+    pub(crate) fn volume_reserved_for(&self, claim: &Claim) -> Option<&Arc<Volume>> {
+        let assumed = self.storage.assumed_targets(claim).filter_map(|target| match target {
+            BindingTarget::Volume(name) => {
+                self.volume(name).filter(|volume| volume.claim.is_none())
+            }
+            BindingTarget::Node(_) => None,
         });
-        let named = self.storage.earmarked.get(&claim.key).iter().filter_map(|it| self.volume(it));
+        let named = self.storage.pre_bound.get(&claim.key).iter().filter_map(|it| self.volume(it));
         named
-            .filter(|volume| volume.is_earmarked_for(claim))
-            .chain(promised)
+            .filter(|volume| volume.is_pre_bound_to(claim))
+            .chain(assumed)
             .find(|volume| volume.can_hold(claim))
     }
 
@@ -135,30 +137,31 @@ impl Cluster {
 
 impl Storage {
     /// The volumes that no claim has or is promised, and that suit this one, the smallest first.
-    pub(crate) fn on_offer_to(&self, claim: &Claim) -> impl Iterator<Item = &Arc<Volume>> {
+    pub(crate) fn available_to(&self, claim: &Claim) -> impl Iterator<Item = &Arc<Volume>> {
         let smallest = (claim.request.unwrap_or_default(), Arc::default());
-        let large_enough = self.free.get(&claim.flavour.class).map(|free| free.range(smallest..));
+        let large_enough =
+            self.free.get(&claim.properties.class).map(|free| free.range(smallest..));
         let volumes = large_enough.into_iter().flatten().map(|(_, volume)| volume);
-        volumes.filter(|volume| volume.suits(claim) && !self.is_promised(volume))
+        volumes.filter(|volume| volume.suits(claim) && !self.is_assumed(volume))
     }
 
-    pub(crate) fn is_promised(&self, volume: &Volume) -> bool {
-        !self.promised_volumes.get(&volume.name).is_empty()
+    pub(crate) fn is_assumed(&self, volume: &Volume) -> bool {
+        !self.assumed_volumes.get(&volume.name).is_empty()
     }
 
     /// The node for which a claim is being provisioned, or is about to be.
     pub(crate) fn selected_node<'a>(&'a self, claim: &'a Claim) -> Option<&'a Symbol> {
         claim.selected_node.as_ref().or_else(|| {
-            self.promised_to(claim).find_map(|supply| match supply {
-                Supply::Node(node) => Some(node),
-                Supply::Volume(_) => None,
+            self.assumed_targets(claim).find_map(|target| match target {
+                BindingTarget::Node(node) => Some(node),
+                BindingTarget::Volume(_) => None,
             })
         })
     }
 
-    fn promised_to(&self, claim: &Claim) -> impl Iterator<Item = &Supply> {
-        let promises = self.promises.get(&claim.key).iter();
-        promises.filter(|promise| promise.uid == claim.uid).map(|promise| &promise.supply)
+    fn assumed_targets(&self, claim: &Claim) -> impl Iterator<Item = &BindingTarget> {
+        let assumed_bindings = self.assumed_bindings.get(&claim.key).iter();
+        assumed_bindings.filter(|binding| binding.uid == claim.uid).map(|binding| &binding.target)
     }
 
     pub(crate) fn capacities_of(&self, class: &Symbol) -> &[Arc<Capacity>] {
@@ -178,24 +181,24 @@ impl Storage {
         self.disk_users.get(disk).into_iter().flat_map(NodeCounts::iter).map(|(node, _)| node)
     }
 
-    pub(crate) fn promise(&mut self, promise: &Promise) {
-        self.set_promise(promise, true);
+    pub(crate) fn assume(&mut self, binding: &AssumedBinding) {
+        self.set_assumed(binding, true);
     }
 
     /// Ends a promise, whether it was kept or not.
-    pub(crate) fn release(&mut self, promise: &Promise, changes: &mut Vec<ObjectChange>) {
-        self.set_promise(promise, false);
-        changes.push(ObjectChange::Object(Kind::PersistentVolumeClaim, promise.claim.clone()));
-        if let Supply::Volume(name) = &promise.supply {
+    pub(crate) fn forget(&mut self, binding: &AssumedBinding, changes: &mut Vec<ObjectChange>) {
+        self.set_assumed(binding, false);
+        changes.push(ObjectChange::Object(Kind::PersistentVolumeClaim, binding.claim.clone()));
+        if let BindingTarget::Volume(name) = &binding.target {
             let key = ObjectKey { namespace: self.no_namespace.clone(), name: name.clone() };
             changes.push(ObjectChange::Object(Kind::PersistentVolume, key));
         }
     }
 
-    fn set_promise(&mut self, promise: &Promise, stands: bool) {
-        self.promises.set(&promise.claim, promise.clone(), stands);
-        if let Supply::Volume(name) = &promise.supply {
-            self.promised_volumes.set(name, (), stands);
+    fn set_assumed(&mut self, binding: &AssumedBinding, is_assumed: bool) {
+        self.assumed_bindings.set(&binding.claim, binding.clone(), is_assumed);
+        if let BindingTarget::Volume(name) = &binding.target {
+            self.assumed_volumes.set(name, (), is_assumed);
         }
     }
 
@@ -228,9 +231,9 @@ impl Storage {
 
     fn index_volume(&mut self, volume: &Arc<Volume>, member: bool) {
         if let Some(claim) = &volume.claim {
-            self.earmarked.set(&claim.key, volume.name.clone(), member);
+            self.pre_bound.set(&claim.key, volume.name.clone(), member);
         } else if volume.is_free() {
-            let (class, place) = (&volume.flavour.class, (volume.capacity, volume.name.clone()));
+            let (class, place) = (&volume.properties.class, (volume.capacity, volume.name.clone()));
             let free = self.free.entry(class.clone()).or_default();
             if member {
                 free.insert(place, volume.clone());

@@ -32,23 +32,23 @@ pub(crate) struct ResourceClaim {
 pub(crate) struct Request {
     pub(crate) name: Symbol,
     /// Of these, the first that can be met is.
-    pub(crate) ways: List<Way>,
+    pub(crate) subrequests: List<Subrequest>,
 }
 
 /// A request's `exactly`, or an entry of its `firstAvailable`.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Way {
+pub(crate) struct Subrequest {
     /// `request`, or `request/entry`.
     pub(crate) name: Symbol,
     pub(crate) class: Symbol,
     pub(crate) selectors: List<DeviceSelector>,
-    pub(crate) amount: Amount,
+    pub(crate) mode: AllocationMode,
     /// It may have devices that are in use, and does not put them in use.
     pub(crate) admin_access: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Amount {
+pub(crate) enum AllocationMode {
     Exactly(usize),
     All,
 }
@@ -96,8 +96,8 @@ impl Consumer {
 
 impl Request {
     /// Whether a constraint or a configuration that lists `names` is about this way to meet it.
-    pub(crate) fn is_among(&self, way: &Way, names: &[Symbol]) -> bool {
-        names.is_empty() || names.contains(&self.name) || names.contains(&way.name)
+    pub(crate) fn is_among(&self, subrequest: &Subrequest, names: &[Symbol]) -> bool {
+        names.is_empty() || names.contains(&self.name) || names.contains(&subrequest.name)
     }
 }
 
@@ -135,15 +135,15 @@ struct Wanted {
 #[serde(default, rename_all = "camelCase")]
 struct RawRequest {
     name: Symbol,
-    exactly: Option<RawWay>,
-    first_available: List<RawWay>,
+    exactly: Option<RawSubrequest>,
+    first_available: List<RawSubrequest>,
     #[serde(flatten)]
     unknown: Unknown,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct RawWay {
+struct RawSubrequest {
     name: Option<Symbol>,
     device_class_name: Symbol,
     selectors: List<DeviceSelector>,
@@ -210,13 +210,13 @@ impl From<RawAllocation> for Allocation {
 
 impl Wanted {
     fn unsupported(&self) -> Option<Symbol> {
-        let of_way = |way: &RawWay| match way.allocation_mode.as_str() {
-            "" | "ExactCount" | "All" => way.unknown.in_use(),
+        let of_subrequest = |subrequest: &RawSubrequest| match subrequest.allocation_mode.as_str() {
+            "" | "ExactCount" | "All" => subrequest.unknown.in_use(),
             mode => Some(format!("allocationMode {mode}").as_str().into()),
         };
         let of_request = |it: &RawRequest| {
-            let mut ways = it.exactly.iter().chain(&it.first_available);
-            it.unknown.in_use().or_else(|| ways.find_map(of_way))
+            let mut subrequests = it.exactly.iter().chain(&it.first_available);
+            it.unknown.in_use().or_else(|| subrequests.find_map(of_subrequest))
         };
         (self.unknown.in_use())
             .or_else(|| self.requests.iter().find_map(of_request))
@@ -226,17 +226,19 @@ impl Wanted {
 
 impl From<RawRequest> for Request {
     fn from(RawRequest { name, exactly, first_available, .. }: RawRequest) -> Self {
-        let ways = exactly.into_iter().chain(first_available).map(|way| Way {
-            name: way.name.map_or(name.clone(), |entry| format!("{name}/{entry}").as_str().into()),
-            class: way.device_class_name,
-            selectors: way.selectors,
-            amount: match way.allocation_mode.as_str() {
-                "All" => Amount::All,
-                _ => Amount::Exactly(way.count.unwrap_or(1).max(1)),
+        let subrequests = exactly.into_iter().chain(first_available).map(|subrequest| Subrequest {
+            name: subrequest
+                .name
+                .map_or(name.clone(), |entry| format!("{name}/{entry}").as_str().into()),
+            class: subrequest.device_class_name,
+            selectors: subrequest.selectors,
+            mode: match subrequest.allocation_mode.as_str() {
+                "All" => AllocationMode::All,
+                _ => AllocationMode::Exactly(subrequest.count.unwrap_or(1).max(1)),
             },
-            admin_access: way.admin_access == Some(true),
+            admin_access: subrequest.admin_access == Some(true),
         });
-        Self { ways: ways.collect(), name }
+        Self { subrequests: subrequests.collect(), name }
     }
 }
 

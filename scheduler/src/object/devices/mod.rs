@@ -14,7 +14,7 @@ use serde_json::Value;
 
 pub(super) use self::{claim::RawClaim, class::RawClass, slice::RawSlice};
 pub(crate) use self::{
-    claim::{Allocation, Amount, Constraint, Consumer, Request, ResourceClaim, Way},
+    claim::{Allocation, AllocationMode, Constraint, Consumer, Request, ResourceClaim, Subrequest},
     class::{Config, DeviceClass, DeviceSelector},
     slice::{Device, DeviceId, Reach, ResourceSlice},
 };

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::{Flavour, SELECTED_NODE};
+use super::{SELECTED_NODE, VolumeProperties};
 use crate::{
     ObjectKey, Symbol,
     object::{Decode, List, Meta, Quantity, Selector, list::or_default},
@@ -19,7 +19,7 @@ pub(crate) struct Claim {
     pub(crate) version: Box<str>,
     /// The UID of its controller, which for an ephemeral volume must be the pod.
     pub(crate) controller: Option<Box<str>>,
-    pub(crate) flavour: Flavour,
+    pub(crate) properties: VolumeProperties,
     pub(crate) request: Option<Quantity>,
     pub(crate) access_modes: List<Symbol>,
     pub(crate) selector: Selector,
@@ -92,7 +92,7 @@ impl Decode for RawClaim {
             key: metadata.key(),
             version: metadata.version(),
             controller: metadata.controller_uid(),
-            flavour: Flavour::new(
+            properties: VolumeProperties::new(
                 &metadata,
                 spec.storage_class_name,
                 &spec.volume_mode,

@@ -30,14 +30,14 @@ pub(crate) const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 
 /// What a claim asks for and a volume must equal.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Flavour {
+pub(crate) struct VolumeProperties {
     /// The StorageClass, or the empty string.
     pub(crate) class: Symbol,
     is_block: bool,
     attributes_class: Symbol,
 }
 
-impl Flavour {
+impl VolumeProperties {
     fn new(metadata: &Meta, class: Symbol, mode: &Symbol, attributes_class: Symbol) -> Self {
         let annotated = metadata.annotations.get("volume.beta.kubernetes.io/storage-class");
         Self {

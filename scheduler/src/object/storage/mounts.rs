@@ -45,7 +45,7 @@ impl Exclusive {
         Self { id, only_reads: read_only == Some(true), monitors: None }
     }
 
-    fn clashes_with(&self, other: &Self) -> bool {
+    fn conflicts_with(&self, other: &Self) -> bool {
         let monitors = self.monitors.as_ref().zip(other.monitors.as_ref());
         self.id == other.id
             && !(self.only_reads && other.only_reads)
@@ -72,8 +72,8 @@ impl Mounts {
     }
 
     /// Whether an inline volume keeps two pods from sharing a node.
-    pub(crate) fn clash_with(&self, other: &Self) -> bool {
-        self.exclusive.iter().any(|ours| other.exclusive.iter().any(|it| ours.clashes_with(it)))
+    pub(crate) fn conflict_with(&self, other: &Self) -> bool {
+        self.exclusive.iter().any(|ours| other.exclusive.iter().any(|it| ours.conflicts_with(it)))
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use serde::Deserialize;
 
 use super::{
-    Claim, Disk, Flavour, Handle, InTree,
+    Claim, Disk, Handle, InTree, VolumeProperties,
     claim::{Size, Status},
     disk::{Source, with_in_tree_sources},
 };
@@ -32,7 +32,7 @@ pub(crate) struct Volume {
     /// Its `metadata.resourceVersion`.
     pub(crate) version: Box<str>,
     pub(crate) labels: Labels,
-    pub(crate) flavour: Flavour,
+    pub(crate) properties: VolumeProperties,
     pub(crate) capacity: Quantity,
     pub(crate) access_modes: List<Symbol>,
     pub(crate) claim: Option<ClaimRef>,
@@ -54,7 +54,7 @@ pub(crate) struct ClaimRef {
 
 impl Volume {
     /// Whether its `claimRef` names this claim.
-    pub(crate) fn is_earmarked_for(&self, claim: &Claim) -> bool {
+    pub(crate) fn is_pre_bound_to(&self, claim: &Claim) -> bool {
         let names =
             |it: &ClaimRef| it.key == claim.key && (it.uid.is_empty() || it.uid == claim.uid);
         self.claim.as_ref().is_some_and(names)
@@ -67,7 +67,7 @@ impl Volume {
 
     /// What is asked even of a volume that is earmarked for the claim.
     pub(crate) fn can_hold(&self, claim: &Claim) -> bool {
-        self.flavour == claim.flavour
+        self.properties == claim.properties
             && self.capacity >= claim.request.unwrap_or_default()
             && !self.terminating
     }
@@ -80,7 +80,7 @@ impl Volume {
     }
 
     /// The zones or regions that a label lists, as a condition on a node's label `key`.
-    pub(crate) fn places(&self, label: &Symbol, key: &Symbol) -> Option<Requirement> {
+    pub(crate) fn zone_requirement(&self, label: &Symbol, key: &Symbol) -> Option<Requirement> {
         let values: List<Symbol> =
             self.labels.value(label)?.split("__").map(|place| place.trim().into()).collect();
         let is_sound = values.iter().all(|place| !place.is_empty());
@@ -99,7 +99,7 @@ impl Volume {
         };
         let asked = zones.iter().find(is_asked);
         let zone = asked.or_else(|| zones.iter().find(|key| self.labels.value(key).is_some()))?;
-        let labelled = self.places(zone, &drivers_zone).filter(|_| asked.is_none());
+        let labelled = self.zone_requirement(zone, &drivers_zone).filter(|_| asked.is_none());
 
         let rename = |requirement: &Requirement| {
             let key = match &requirement.key {
@@ -189,7 +189,7 @@ impl Decode for RawVolume {
         Volume {
             version: metadata.version(),
             disk: spec.disk(&metadata.labels),
-            flavour: Flavour::new(
+            properties: VolumeProperties::new(
                 &metadata,
                 spec.storage_class_name,
                 &spec.volume_mode,

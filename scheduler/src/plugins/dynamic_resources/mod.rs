@@ -2,18 +2,18 @@
 //!
 //! | File | Its part |
 //! |---|---|
-//! | `needs` | What a pod's claims ask for. |
-//! | `offers` | The devices that could meet each request on one node. |
+//! | `claims` | What a pod's claims ask for. |
+//! | `candidates` | The devices that could meet each request on one node. |
 //! | `search` | Picks among them. |
 //! | `steps` | Bounds the work of an attempt. |
-//! | `plan` | Words the picks as an allocation. |
+//! | `allocation` | Turns the picks into an allocation. |
 //! | `writes` | Puts allocations and reservations into claims, and takes them out. |
 //!
 //! Evicting pods frees no device, since a claim outlives its pod. So every rejection is unresolvable.
 
-mod needs;
-mod offers;
-mod plan;
+mod allocation;
+mod candidates;
+mod claims;
 mod search;
 mod steps;
 mod writes;
@@ -23,16 +23,16 @@ use std::{cell::RefCell, collections::BTreeMap, fmt};
 use smallvec::SmallVec;
 
 use self::{
-    needs::{Needs, claims_of},
-    offers::{Offers, Supply},
-    steps::{SearchSteps, Stop},
+    candidates::{NodeCandidates, ReachableSlices},
+    claims::{ResolvedClaims, claims_of},
+    steps::{SearchError, SearchSteps},
 };
 use crate::{
     Advice, Attempt, Change, Halt, Kind, NodeId, NodeSet, Placement, Plugin, PluginError, Pod,
     PostFilter, PreFilter, Profile, Progress, Resumed, Severity, Sieve, Symbol, View,
-    cluster::Plan,
+    cluster::PendingAllocation,
     intern::Map,
-    object::devices::{Amount, ResourceClaim},
+    object::devices::{AllocationMode, ResourceClaim},
     text::counted,
 };
 
@@ -45,19 +45,19 @@ pub(super) struct DynamicResources {
     /// The budget with which each attempt starts.
     initial_steps: SearchSteps,
     /// Of the pod being tried, if it has claims and PreFilter let it through.
-    inquiry: Option<Inquiry>,
+    state: Option<PreFilterState>,
 }
 
-struct Inquiry {
-    needs: Needs,
+struct PreFilterState {
+    claims: ResolvedClaims,
     steps: RefCell<SearchSteps>,
     /// Pods have no bearing on these, so dry runs reuse them.
-    verdicts: RefCell<Map<Place, Option<Shortfall>>>,
+    failures: RefCell<Map<CacheKey, Option<AllocationFailure>>>,
 }
 
 /// What a verdict holds for.
 #[derive(PartialEq, Eq, Hash)]
-enum Place {
+enum CacheKey {
     Node(NodeId),
     /// Any node without slices of its own that these shared ones reach.
     ReachedBy(SmallVec<[usize; 2]>),
@@ -65,14 +65,14 @@ enum Place {
 
 /// Why a node has no devices for the pod.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-enum Shortfall {
+enum AllocationFailure {
     TooFew,
     /// Too few, once the devices with this field are left out.
     Unsupported(Symbol),
     OutOfSteps,
 }
 
-impl fmt::Display for Shortfall {
+impl fmt::Display for AllocationFailure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::TooFew => f.write_str(NO_DEVICES),
@@ -86,51 +86,60 @@ impl fmt::Display for Shortfall {
 
 impl DynamicResources {
     pub(super) fn new(profile: &Profile) -> Self {
-        Self { initial_steps: SearchSteps::new(profile.args.device_filter_timeout), inquiry: None }
+        Self { initial_steps: SearchSteps::new(profile.args.device_filter_timeout), state: None }
     }
 
     /// A plan for each of the pod's unallocated claims.
-    fn plan(&self, needs: &Needs, view: View<'_>, node: NodeId) -> Result<Vec<Plan>, Halt> {
+    fn allocate(
+        &self,
+        claims: &ResolvedClaims,
+        view: View<'_>,
+        node: NodeId,
+    ) -> Result<Vec<PendingAllocation>, Halt> {
         let mut steps = self.initial_steps;
-        let supply = Supply::new(view, &node.into());
-        let found = Offers::gather(needs, &supply, node, &mut steps).and_then(|offers| {
-            let picks = search::run(&offers, &mut steps)?;
-            Ok(picks.map(|picks| plan::of(needs, &picks, view.node(node))))
+        let slices = ReachableSlices::new(view, &node.into());
+        let found = NodeCandidates::gather(claims, &slices, node, &mut steps).and_then(|on_node| {
+            let picks = search::run(&on_node, &mut steps)?;
+            Ok(picks.map(|picks| allocation::for_each_claim(claims, &picks, view.node(node))))
         });
         match found {
-            Ok(Some(plans)) => Ok(plans?),
+            Ok(Some(allocations)) => Ok(allocations?),
             Ok(None) => Err(Halt::Rejected(NO_DEVICES.into())),
-            Err(Stop::OutOfSteps) => Err(Halt::Rejected(TIMED_OUT.into())),
-            Err(Stop::Fault(cause)) => Err(PluginError::new(cause).into()),
+            Err(SearchError::OutOfSteps) => Err(Halt::Rejected(TIMED_OUT.into())),
+            Err(SearchError::Failed(cause)) => Err(PluginError::new(cause).into()),
         }
     }
 }
 
-impl Inquiry {
-    fn shortfall(
+impl PreFilterState {
+    fn failure(
         &self,
-        supply: &Supply<'_>,
+        slices: &ReachableSlices<'_>,
         node: NodeId,
-    ) -> Result<Option<Shortfall>, PluginError> {
-        let place = match supply.local_to(node) {
-            [] => Place::ReachedBy(supply.shared_with(node).collect()),
-            _ => Place::Node(node),
+    ) -> Result<Option<AllocationFailure>, PluginError> {
+        let key = match slices.local_to(node) {
+            [] => CacheKey::ReachedBy(slices.shared_with(node).collect()),
+            _ => CacheKey::Node(node),
         };
-        if let Some(known) = self.verdicts.borrow().get(&place) {
+        if let Some(known) = self.failures.borrow().get(&key) {
             return Ok(known.clone());
         }
         let steps = &mut *self.steps.borrow_mut();
-        let searched = Offers::gather(&self.needs, supply, node, steps).and_then(|offers| {
-            let lack = offers.unsupported.clone().map_or(Shortfall::TooFew, Shortfall::Unsupported);
-            Ok(search::run(&offers, steps)?.is_none().then_some(lack))
-        });
-        let verdict = match searched {
-            Ok(verdict) => verdict,
-            Err(Stop::OutOfSteps) => Some(Shortfall::OutOfSteps),
-            Err(Stop::Fault(cause)) => return Err(PluginError::new(cause)),
+        let searched =
+            NodeCandidates::gather(&self.claims, slices, node, steps).and_then(|on_node| {
+                let failure = on_node
+                    .unsupported
+                    .clone()
+                    .map_or(AllocationFailure::TooFew, AllocationFailure::Unsupported);
+                Ok(search::run(&on_node, steps)?.is_none().then_some(failure))
+            });
+        let failure = match searched {
+            Ok(failure) => failure,
+            Err(SearchError::OutOfSteps) => Some(AllocationFailure::OutOfSteps),
+            Err(SearchError::Failed(cause)) => return Err(PluginError::new(cause)),
         };
-        self.verdicts.borrow_mut().insert(place, verdict.clone());
-        Ok(verdict)
+        self.failures.borrow_mut().insert(key, failure.clone());
+        Ok(failure)
     }
 
     /// An allocated claim that keeps the pod off a node, and that no other pod counts on.
@@ -138,19 +147,19 @@ impl Inquiry {
         let (pod, view) = (attempt.pod(), attempt.view());
         let mut missed = view.nodes().clone();
         missed.retain(|node| attempt.rejections(node).any(|it| it.reason() == ELSEWHERE));
-        self.needs.allocated.iter().map(|claim| &**claim).find(|claim| {
+        self.claims.allocated.iter().map(|claim| &**claim).find(|claim| {
             let mut reached = missed.clone();
             keep_reached_by(claim, view, &mut reached);
             reached.len() < missed.len()
                 && claim.reserved_for.iter().all(|consumer| consumer.is(pod))
-                && !view.devices().ledger.is_held(&claim.key)
+                && !view.devices().allocations.is_assumed(&claim.key)
         })
     }
 }
 
 /// Keeps the nodes that can use what a claim has been given.
 fn keep_reached_by(claim: &ResourceClaim, view: View<'_>, nodes: &mut NodeSet) {
-    let allocation = view.devices().ledger.allocation(claim);
+    let allocation = view.devices().allocations.allocation(claim);
     if let Some(selector) = allocation.and_then(|it| it.node_selector.as_ref()) {
         view.keep_matching(selector, nodes);
     }
@@ -162,14 +171,14 @@ impl Plugin for DynamicResources {
     }
 
     fn pre_filter(&mut self, pod: &Pod, view: View<'_>) -> Result<PreFilter, PluginError> {
-        self.inquiry = None;
+        self.state = None;
         if pod.claims.is_empty() {
             return Ok(PreFilter::Skip);
         }
-        Ok(match Needs::of(pod, view) {
-            Ok(needs) => {
+        Ok(match ResolvedClaims::of(pod, view) {
+            Ok(claims) => {
                 let steps = RefCell::new(self.initial_steps);
-                self.inquiry = Some(Inquiry { needs, steps, verdicts: RefCell::default() });
+                self.state = Some(PreFilterState { claims, steps, failures: RefCell::default() });
                 PreFilter::Run
             }
             Err(reason) => PreFilter::Reject(Severity::Unresolvable, reason),
@@ -177,26 +186,26 @@ impl Plugin for DynamicResources {
     }
 
     fn filter(&self, pod: &Pod, view: View<'_>, sieve: &mut Sieve<'_>) -> Result<(), PluginError> {
-        let Some(inquiry) = &self.inquiry else {
+        let Some(state) = &self.state else {
             // The profile ignores PreFilter's rejection.
-            if let Err(reason) = Needs::of(pod, view) {
+            if let Err(reason) = ResolvedClaims::of(pod, view) {
                 sieve.narrow(Severity::Unresolvable, reason, NodeSet::clear);
             }
             return Ok(());
         };
-        if !inquiry.needs.wishes.is_empty() {
-            let supply = Supply::new(view, sieve.nodes());
-            let mut short: BTreeMap<Shortfall, NodeSet> = BTreeMap::new();
+        if !state.claims.unallocated.is_empty() {
+            let slices = ReachableSlices::new(view, sieve.nodes());
+            let mut failed: BTreeMap<AllocationFailure, NodeSet> = BTreeMap::new();
             for node in sieve.nodes().iter() {
-                if let Some(shortfall) = inquiry.shortfall(&supply, node)? {
-                    short.entry(shortfall).or_default().insert(node);
+                if let Some(failure) = state.failure(&slices, node)? {
+                    failed.entry(failure).or_default().insert(node);
                 }
             }
-            for (shortfall, lacking) in short {
-                sieve.narrow(Severity::Unresolvable, shortfall, |nodes| nodes.subtract(&lacking));
+            for (failure, lacking) in failed {
+                sieve.narrow(Severity::Unresolvable, failure, |nodes| nodes.subtract(&lacking));
             }
         }
-        for claim in &inquiry.needs.allocated {
+        for claim in &state.claims.allocated {
             let keep = |nodes: &mut NodeSet| keep_reached_by(claim, view, nodes);
             sieve.narrow(Severity::Unresolvable, ELSEWHERE, keep);
         }
@@ -210,7 +219,7 @@ impl Plugin for DynamicResources {
         if !attempt.reached(NAME) {
             return Ok(PostFilter::Stop(remark("not found")));
         }
-        Ok(match self.inquiry.as_ref().map(|inquiry| inquiry.claim_to_free(attempt)) {
+        Ok(match self.state.as_ref().map(|state| state.claim_to_free(attempt)) {
             None => PostFilter::Pass(remark("no new claims to deallocate")),
             Some(None) => PostFilter::Pass(remark("still not schedulable")),
             Some(Some(claim)) => PostFilter::PassAndWrite(
@@ -225,20 +234,20 @@ impl Plugin for DynamicResources {
             return Ok(());
         }
         let (pod, view) = (placement.pod, placement.view());
-        let needs = Needs::of(pod, view).map_err(Halt::Rejected)?;
+        let claims = ResolvedClaims::of(pod, view).map_err(Halt::Rejected)?;
         let node = view.cluster.id(placement.node).ok_or(Halt::Rejected(NO_DEVICES.into()))?;
-        let plans = self.plan(&needs, view, node)?;
+        let allocations = self.allocate(&claims, view, node)?;
 
-        let ledger = &mut placement.cluster.devices.ledger;
-        for (wish, plan) in needs.wishes.iter().zip(plans) {
-            ledger.hold(&wish.claim.key, &pod.key, Some(plan));
+        let devices = &mut placement.cluster.devices.allocations;
+        for (unallocated, pending) in claims.unallocated.iter().zip(allocations) {
+            devices.assume(&unallocated.claim.key, &pod.key, Some(pending));
         }
-        needs.allocated.iter().for_each(|claim| ledger.hold(&claim.key, &pod.key, None));
+        claims.allocated.iter().for_each(|claim| devices.assume(&claim.key, &pod.key, None));
         Ok(())
     }
 
     fn unreserve(&mut self, placement: &mut Placement<'_>) {
-        writes::withdraw(placement);
+        writes::unreserve(placement);
     }
 
     fn pre_bind(
@@ -246,21 +255,25 @@ impl Plugin for DynamicResources {
         placement: &mut Placement<'_>,
         resumed: Resumed,
     ) -> Result<Progress, Halt> {
-        Ok(writes::advance(placement, resumed)?)
+        Ok(writes::pre_bind(placement, resumed)?)
     }
 
     fn advise(&self, pod: &Pod, view: View<'_>, advice: &mut Advice<'_>) {
-        let (Ok(needs), mut steps) = (Needs::of(pod, view), self.initial_steps) else { return };
-        let supply = Supply::new(view, advice.nodes());
+        let (Ok(claims), mut steps) = (ResolvedClaims::of(pod, view), self.initial_steps) else {
+            return;
+        };
+        let slices = ReachableSlices::new(view, advice.nodes());
         // For each request that names one count: that, and the most that any node has free for it.
         let mut most_free: BTreeMap<_, (usize, usize)> = BTreeMap::new();
         for node in advice.nodes().iter() {
-            let Ok(offers) = Offers::gather(&needs, &supply, node, &mut steps) else { return };
-            for ways in &offers.requests {
-                if let [only] = &ways[..]
-                    && let Amount::Exactly(count) = only.way.amount
+            let Ok(on_node) = NodeCandidates::gather(&claims, &slices, node, &mut steps) else {
+                return;
+            };
+            for alternatives in &on_node.requests {
+                if let [only] = &alternatives[..]
+                    && let AllocationMode::Exactly(count) = only.subrequest.mode
                 {
-                    let request = (&only.claim.key, &only.way.name);
+                    let request = (&only.claim.key, &only.subrequest.name);
                     let (_, most) = most_free.entry(request).or_insert((count, 0));
                     *most = only.candidates.len().max(*most);
                 }

@@ -7,52 +7,55 @@
 use std::{collections::HashSet, ptr};
 
 use super::{
-    offers::{Candidate, MAX_DEVICES, Offer, Offers},
-    steps::{SearchSteps, Stop},
+    candidates::{Alternative, Candidate, MAX_DEVICES, NodeCandidates},
+    steps::{SearchError, SearchSteps},
 };
-use crate::object::devices::{Amount, Constraint};
+use crate::object::devices::{AllocationMode, Constraint};
 
 #[derive(Clone, Copy)]
 pub(super) struct Pick<'a> {
-    pub(super) offer: &'a Offer<'a>,
+    pub(super) alternative: &'a Alternative<'a>,
     pub(super) candidate: &'a Candidate<'a>,
 }
 
 /// The devices for every request, in the order of the requests, if there are any.
 pub(super) fn run<'a>(
-    offers: &'a Offers<'a>,
+    on_node: &'a NodeCandidates<'a>,
     steps: &mut SearchSteps,
-) -> Result<Option<Vec<Pick<'a>>>, Stop> {
+) -> Result<Option<Vec<Pick<'a>>>, SearchError> {
     // Giving up early would hide a broken selector or constraint behind a plain lack of devices.
-    let may_fault = |offer: &Offer<'_>| {
-        offer.way.amount == Amount::All && !offer.claim.constraints.is_empty()
-            || offer.candidates.iter().any(|candidate| candidate.fault.is_some())
+    let may_fail = |alternative: &Alternative<'_>| {
+        alternative.subrequest.mode == AllocationMode::All
+            && !alternative.claim.constraints.is_empty()
+            || alternative.candidates.iter().any(|candidate| candidate.error.is_some())
     };
-    let prunes = !offers.requests.iter().flatten().any(may_fault);
-    if prunes && is_hopeless(offers) {
+    let prunes = !on_node.requests.iter().flatten().any(may_fail);
+    if prunes && has_too_few_devices(on_node) {
         return Ok(None);
     }
-    let mut search = Search { offers, prunes, picks: Vec::new(), steps };
+    let mut search = Search { on_node, prunes, picks: Vec::new(), steps };
     Ok(search.meet(0)?.then_some(search.picks))
 }
 
 /// Whether one request, or all together, ask for more devices than there are.
-fn is_hopeless(offers: &Offers<'_>) -> bool {
+fn has_too_few_devices(on_node: &NodeCandidates<'_>) -> bool {
     let mut exclusive = 0;
-    for ways in &offers.requests {
-        let possible = ways.iter().filter(|it| (1..=it.candidates.len()).contains(&it.count));
-        match possible.map(|it| if it.way.admin_access { 0 } else { it.count }).min() {
+    for alternatives in &on_node.requests {
+        let possible =
+            alternatives.iter().filter(|it| (1..=it.candidates.len()).contains(&it.count));
+        match possible.map(|it| if it.subrequest.admin_access { 0 } else { it.count }).min() {
             Some(fewest) => exclusive += fewest,
             None => return true,
         }
     }
-    let candidates = offers.requests.iter().flatten().flat_map(|offer| &offer.candidates);
-    offers.requests.len() > 1
+    let candidates =
+        on_node.requests.iter().flatten().flat_map(|alternative| &alternative.candidates);
+    on_node.requests.len() > 1
         && candidates.map(|it| &it.device.id).collect::<HashSet<_>>().len() < exclusive
 }
 
 struct Search<'a, 'b> {
-    offers: &'a Offers<'a>,
+    on_node: &'a NodeCandidates<'a>,
     prunes: bool,
     picks: Vec<Pick<'a>>,
     steps: &'b mut SearchSteps,
@@ -60,17 +63,19 @@ struct Search<'a, 'b> {
 
 impl<'a> Search<'a, '_> {
     /// Meets this request and the later ones, or leaves the picks as they were.
-    fn meet(&mut self, request: usize) -> Result<bool, Stop> {
-        let Some(ways) = self.offers.requests.get(request) else { return Ok(true) };
-        for offer in ways {
+    fn meet(&mut self, request: usize) -> Result<bool, SearchError> {
+        let Some(alternatives) = self.on_node.requests.get(request) else { return Ok(true) };
+        for alternative in alternatives {
             self.steps.spend(1)?;
-            let room = MAX_DEVICES - self.picks_for(offer).count();
-            if !(1..=room).contains(&offer.count) {
+            let remaining = MAX_DEVICES - self.picks_for(alternative).count();
+            if !(1..=remaining).contains(&alternative.count) {
                 continue;
             }
-            let is_met = match offer.way.amount {
-                Amount::Exactly(count) => self.pick(request, offer, &offer.candidates, count)?,
-                Amount::All => self.pick_all(request, offer)?,
+            let is_met = match alternative.subrequest.mode {
+                AllocationMode::Exactly(count) => {
+                    self.pick(request, alternative, &alternative.candidates, count)?
+                }
+                AllocationMode::All => self.pick_all(request, alternative)?,
             };
             if is_met {
                 return Ok(true);
@@ -83,28 +88,28 @@ impl<'a> Search<'a, '_> {
     fn pick(
         &mut self,
         request: usize,
-        offer: &'a Offer<'a>,
+        alternative: &'a Alternative<'a>,
         rest: &'a [Candidate<'a>],
         count: usize,
-    ) -> Result<bool, Stop> {
+    ) -> Result<bool, SearchError> {
         if count == 0 {
             return self.meet(request + 1);
         }
-        if self.prunes && count > 1 && !self.has_at_least(count, offer, rest)? {
+        if self.prunes && count > 1 && !self.has_at_least(count, alternative, rest)? {
             return Ok(false);
         }
         for (at, candidate) in rest.iter().enumerate() {
             self.steps.spend(1)?;
-            let pick = Pick { offer, candidate };
+            let pick = Pick { alternative, candidate };
             if !self.is_free(pick) {
                 continue;
             }
-            if let Some(cause) = &candidate.fault {
-                return Err(Stop::Fault(cause.clone()));
+            if let Some(cause) = &candidate.error {
+                return Err(SearchError::Failed(cause.clone()));
             }
-            if self.agrees(pick) {
+            if self.meets_constraints(pick) {
                 self.picks.push(pick);
-                if self.pick(request, offer, &rest[at + 1..], count - 1)? {
+                if self.pick(request, alternative, &rest[at + 1..], count - 1)? {
                     return Ok(true);
                 }
                 self.picks.pop();
@@ -113,23 +118,27 @@ impl<'a> Search<'a, '_> {
         Ok(false)
     }
 
-    fn pick_all(&mut self, request: usize, offer: &'a Offer<'a>) -> Result<bool, Stop> {
-        self.steps.spend(offer.count as u64)?;
+    fn pick_all(
+        &mut self,
+        request: usize,
+        alternative: &'a Alternative<'a>,
+    ) -> Result<bool, SearchError> {
+        self.steps.spend(alternative.count as u64)?;
         let before = self.picks.len();
-        for candidate in &offer.candidates[..offer.unbroken] {
-            let pick = Pick { offer, candidate };
+        for candidate in &alternative.candidates[..alternative.usable_prefix] {
+            let pick = Pick { alternative, candidate };
             if !self.is_free(pick) {
                 break;
             }
-            if !self.agrees(pick) {
-                return Err(offer.fault(&format!(
+            if !self.meets_constraints(pick) {
+                return Err(alternative.error(&format!(
                     "cannot add device {} because a claim constraint would not be satisfied",
                     pick.candidate.device.id
                 )));
             }
             self.picks.push(pick);
         }
-        let is_met = self.picks.len() - before == offer.count && self.meet(request + 1)?;
+        let is_met = self.picks.len() - before == alternative.count && self.meet(request + 1)?;
         if !is_met {
             self.picks.truncate(before);
         }
@@ -139,36 +148,40 @@ impl<'a> Search<'a, '_> {
     fn has_at_least(
         &mut self,
         count: usize,
-        offer: &'a Offer<'a>,
+        alternative: &'a Alternative<'a>,
         rest: &'a [Candidate<'a>],
-    ) -> Result<bool, Stop> {
-        let picks = rest.iter().map(|candidate| Pick { offer, candidate }).enumerate();
-        let last = picks.filter(|(_, it)| self.is_free(*it) && self.agrees(*it)).nth(count - 1);
+    ) -> Result<bool, SearchError> {
+        let picks = rest.iter().map(|candidate| Pick { alternative, candidate }).enumerate();
+        let last =
+            picks.filter(|(_, it)| self.is_free(*it) && self.meets_constraints(*it)).nth(count - 1);
         self.steps.spend(last.map_or(rest.len(), |(at, _)| at) as u64)?;
         Ok(last.is_some())
     }
 
     /// The picks so far for the claim of an offer, which are the latest.
-    fn picks_for(&self, offer: &Offer<'_>) -> impl Iterator<Item = &Pick<'a>> {
-        self.picks.iter().rev().take_while(|pick| ptr::eq(pick.offer.claim, offer.claim))
+    fn picks_for(&self, alternative: &Alternative<'_>) -> impl Iterator<Item = &Pick<'a>> {
+        self.picks
+            .iter()
+            .rev()
+            .take_while(|pick| ptr::eq(pick.alternative.claim, alternative.claim))
     }
 
     /// Admin access shares a device with other claims, but no claim has one twice.
-    fn is_free(&self, Pick { offer, candidate }: Pick<'_>) -> bool {
+    fn is_free(&self, Pick { alternative, candidate }: Pick<'_>) -> bool {
         self.picks.iter().filter(|it| it.candidate.device.id == candidate.device.id).all(|it| {
-            !ptr::eq(it.offer.claim, offer.claim)
-                && (it.offer.way.admin_access || offer.way.admin_access)
+            !ptr::eq(it.alternative.claim, alternative.claim)
+                && (it.alternative.subrequest.admin_access || alternative.subrequest.admin_access)
         })
     }
 
     /// Whether a pick meets its claim's constraints, as the earlier ones do.
-    fn agrees(&self, Pick { offer, candidate }: Pick<'_>) -> bool {
-        let binds = |constraint: &Constraint, offer: &Offer<'_>| {
-            offer.request.is_among(offer.way, &constraint.requests)
+    fn meets_constraints(&self, Pick { alternative, candidate }: Pick<'_>) -> bool {
+        let binds = |constraint: &Constraint, alternative: &Alternative<'_>| {
+            alternative.request.is_among(alternative.subrequest, &constraint.requests)
         };
-        offer.claim.constraints.iter().filter(|it| binds(it, offer)).all(|constraint| {
+        alternative.claim.constraints.iter().filter(|it| binds(it, alternative)).all(|constraint| {
             let value = candidate.device.attribute(&constraint.attribute);
-            let earlier = self.picks_for(offer).find(|it| binds(constraint, it.offer));
+            let earlier = self.picks_for(alternative).find(|it| binds(constraint, it.alternative));
             value.is_some()
                 && earlier
                     .is_none_or(|it| it.candidate.device.attribute(&constraint.attribute) == value)

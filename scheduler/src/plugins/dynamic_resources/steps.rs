@@ -16,10 +16,10 @@ pub(super) struct SearchSteps {
 }
 
 /// Why the work on a node ended without an answer.
-pub(super) enum Stop {
+pub(super) enum SearchError {
     OutOfSteps,
     /// The attempt fails, with this message.
-    Fault(String),
+    Failed(String),
 }
 
 impl SearchSteps {
@@ -34,9 +34,9 @@ impl SearchSteps {
         self.own = STEPS_PER_NODE;
     }
 
-    pub(super) fn spend(&mut self, steps: u64) -> Result<(), Stop> {
+    pub(super) fn spend(&mut self, steps: u64) -> Result<(), SearchError> {
         let from_shared = steps.saturating_sub(self.own);
-        self.shared = self.shared.checked_sub(from_shared).ok_or(Stop::OutOfSteps)?;
+        self.shared = self.shared.checked_sub(from_shared).ok_or(SearchError::OutOfSteps)?;
         self.own -= steps - from_shared;
         Ok(())
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{keep_reached_by, needs::claims_of};
+use super::{claims::claims_of, keep_reached_by};
 use crate::{
     ApiRequest, NodeSet, ObjectKey, Outcome, Placement, PluginError, Pod, Progress, Resumed,
     Symbol,
@@ -18,9 +18,9 @@ use crate::{
 /// Keeps an allocated claim until its devices have been given back.
 const FINALIZER: &str = "resource.kubernetes.io/delete-protection";
 /// How long the watch may take to show all that is written for one pod.
-const PATIENCE: Duration = Duration::from_secs(30);
+const WATCH_TIMEOUT: Duration = Duration::from_secs(30);
 
-pub(super) fn advance(
+pub(super) fn pre_bind(
     placement: &mut Placement<'_>,
     resumed: Resumed,
 ) -> Result<Progress, PluginError> {
@@ -38,11 +38,11 @@ pub(super) fn advance(
     if let Some(key) = keys_of(pod).find(|key| !is_there(key)) {
         return Err(meanwhile(&key, "deleted"));
     }
-    let (ledger, claims) =
-        (&view.devices().ledger, claims_of(pod, view).map_err(PluginError::new)?);
+    let (allocations, claims) =
+        (&view.devices().allocations, claims_of(pod, view).map_err(PluginError::new)?);
     let node: NodeSet = view.cluster.id(placement.node).into_iter().collect();
     for claim in &claims {
-        ledger.allocation(claim).ok_or_else(|| meanwhile(&claim.key, "deallocated"))?;
+        allocations.allocation(claim).ok_or_else(|| meanwhile(&claim.key, "deallocated"))?;
         let mut reached = node.clone();
         keep_reached_by(claim, view, &mut reached);
         if reached.len() < node.len() {
@@ -52,7 +52,11 @@ pub(super) fn advance(
 
     let Some(claim) = claims.into_iter().find(|claim| !claim.is_reserved_for(pod)) else {
         keys_of(pod).for_each(|key| {
-            placement.cluster.devices.ledger.let_go(&key, &pod.key, &mut placement.output.changes)
+            placement.cluster.devices.allocations.forget(
+                &key,
+                &pod.key,
+                &mut placement.output.changes,
+            )
         });
         return Ok(Progress::Done);
     };
@@ -62,11 +66,12 @@ pub(super) fn advance(
         Resumed::Answered(Outcome::Gone) => return Err(meanwhile(&key, "deleted")),
         Resumed::Answered(Outcome::Failed(cause)) => return Err(failure(&cause)),
         Resumed::TimedOut => return Err(failure("the watch has not shown the write in time")),
-        _ if ledger.writer(&key).is_some() => return Ok(Progress::Wait(PATIENCE)),
+        _ if allocations.writer(&key).is_some() => return Ok(Progress::Wait(WATCH_TIMEOUT)),
         _ => {}
     }
-    let request = next_write(claim, ledger.plan(&key).map(|plan| &plan.json), pod);
-    placement.cluster.devices.ledger.begin_write(&key, &pod.key);
+    let request =
+        next_write(claim, allocations.pending_allocation(&key).map(|pending| &pending.json), pod);
+    placement.cluster.devices.allocations.begin_write(&key, &pod.key);
     Ok(Progress::Write(request))
 }
 
@@ -86,7 +91,7 @@ fn next_write(claim: &ResourceClaim, allocation: Option<&Value>, pod: &Pod) -> A
 }
 
 /// Lets go of a pod's claims. An allocation that was written stays, for the next attempt to use.
-pub(super) fn withdraw(placement: &mut Placement<'_>) {
+pub(super) fn unreserve(placement: &mut Placement<'_>) {
     let pod = placement.pod;
     for key in keys_of(pod) {
         let view = placement.view();
@@ -95,7 +100,7 @@ pub(super) fn withdraw(placement: &mut Placement<'_>) {
             view.pods_on(node).any(|it| it.key == pod.key && it.node_name.is_some())
         });
         let may_be_reserved = |claim: &&std::sync::Arc<ResourceClaim>| {
-            claim.is_reserved_for(pod) || view.devices().ledger.writer(&key) == Some(&pod.key)
+            claim.is_reserved_for(pod) || view.devices().allocations.writer(&key) == Some(&pod.key)
         };
         let claim = view.cluster.objects.resource_claim(&key.namespace, &key.name);
         if let Some(claim) = claim.filter(may_be_reserved).filter(|_| !is_bound) {
@@ -107,7 +112,7 @@ pub(super) fn withdraw(placement: &mut Placement<'_>) {
                 ..ApiRequest::merge_patch(path(&key) + "/status", body)
             });
         }
-        placement.cluster.devices.ledger.let_go(&key, &pod.key, &mut placement.output.changes);
+        placement.cluster.devices.allocations.forget(&key, &pod.key, &mut placement.output.changes);
     }
 }
 

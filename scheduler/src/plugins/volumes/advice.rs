@@ -2,7 +2,7 @@
 
 use super::{
     check_owner,
-    matching::{Needs, delaying_class},
+    matching::{PodVolumeClaims, delaying_class},
     uses,
 };
 use crate::{
@@ -46,13 +46,13 @@ fn obstacle(pod: &Pod, used: &ClaimUse, view: View<'_>, nodes: &NodeSet) -> Opti
         let Some(volume) = view.cluster.volume(name).filter(|_| !claim.lost) else {
             return Some(format!("has lost its volume {name}"));
         };
-        let faults = Needs::of_claims([&**claim], view).ok()?.check(view, nodes);
+        let conflicts = PodVolumeClaims::of_claims([&**claim], view).ok()?.check(view, nodes);
         let affinity = volume.affinity.as_ref().map_or_else(|| "its zone".into(), in_words);
-        return (!faults.out_of_reach.is_empty())
+        return (!conflicts.out_of_reach.is_empty())
             .then(|| format!("is bound to volume {name}, which needs a node with {affinity}"));
     }
     let why = match delaying_class(claim, view) {
-        Some(class) => why_not_supplied(claim, class, view, nodes)?,
+        Some(class) => why_no_volume(claim, class, view, nodes)?,
         None => why_not_bound(claim, view),
     };
     Some(format!("is unbound: {why}"))
@@ -60,7 +60,7 @@ fn obstacle(pod: &Pod, used: &ClaimUse, view: View<'_>, nodes: &NodeSet) -> Opti
 
 /// For a claim that should have been bound without the scheduler.
 fn why_not_bound(claim: &Claim, view: View<'_>) -> String {
-    let class = &claim.flavour.class;
+    let class = &claim.properties.class;
     match (&claim.volume, view.cluster.storage_class(class).map(|it| &it.provisioner)) {
         (Some(name), _) if view.cluster.volume(name).is_none() => {
             format!("it asks for volume {name}, which does not exist")
@@ -80,19 +80,14 @@ fn why_not_bound(claim: &Claim, view: View<'_>) -> String {
 }
 
 /// For a claim that waits for its pod.
-fn why_not_supplied(
-    claim: &Claim,
-    class: &Class,
-    view: View<'_>,
-    nodes: &NodeSet,
-) -> Option<String> {
-    let faults = Needs::of_claims([claim], view).ok()?.check(view, nodes);
-    let (name, storage) = (&claim.flavour.class, &view.cluster.storage);
-    if !faults.no_capacity.is_empty() {
-        let nodes = counted(faults.no_capacity.len(), "node");
+fn why_no_volume(claim: &Claim, class: &Class, view: View<'_>, nodes: &NodeSet) -> Option<String> {
+    let conflicts = PodVolumeClaims::of_claims([claim], view).ok()?.check(view, nodes);
+    let (name, storage) = (&claim.properties.class, &view.cluster.storage);
+    if !conflicts.no_capacity.is_empty() {
+        let nodes = counted(conflicts.no_capacity.len(), "node");
         return Some(format!("class {name} has published too little capacity for it on {nodes}"));
     }
-    if faults.nothing_to_bind.is_empty() {
+    if conflicts.nothing_to_bind.is_empty() {
         return None;
     }
     if let Some(node) = storage.selected_node(claim) {
@@ -104,15 +99,18 @@ fn why_not_supplied(
             in_words(topologies)
         ));
     }
-    Some(match view.cluster.volume_awaiting(claim).or_else(|| storage.on_offer_to(claim).next()) {
-        Some(volume) => format!(
-            "class {name} has no provisioner, and the volumes that suit it, such as {}, are on other nodes",
-            volume.name
-        ),
-        None => format!(
-            "class {name} has no provisioner, and no free volume of the claim's size, modes and labels"
-        ),
-    })
+    Some(
+        match view.cluster.volume_reserved_for(claim).or_else(|| storage.available_to(claim).next())
+        {
+            Some(volume) => format!(
+                "class {name} has no provisioner, and the volumes that suit it, such as {}, are on other nodes",
+                volume.name
+            ),
+            None => format!(
+                "class {name} has no provisioner, and no free volume of the claim's size, modes and labels"
+            ),
+        },
+    )
 }
 
 fn in_words(selector: &NodeSelector) -> String {

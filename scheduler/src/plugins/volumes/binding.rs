@@ -8,14 +8,14 @@ use std::time::Duration;
 
 use super::{
     claims,
-    handover::{Handover, Next},
-    matching::{Faults, Needs, delaying_class},
+    matching::{Conflicts, PodVolumeClaims, delaying_class},
+    pod_bindings::{Next, PodBindings},
     uses,
 };
 use crate::{
     Advice, Change, ExtensionPoint, Halt, Kind, NodeId, NodeSet, ObjectKey, Placement, Plugin,
     PluginError, Pod, PreFilter, PreScore, Profile, Progress, Resumed, Severity, Sieve, View,
-    cluster::{Promise, Supply},
+    cluster::{AssumedBinding, BindingTarget},
     intern::Map,
     object::Record,
 };
@@ -24,9 +24,9 @@ pub(in crate::plugins) struct VolumeBinding {
     timeout: Duration,
     /// Without PreBind a promise would never be kept nor end, so none is made.
     pre_binds: bool,
-    faults: Faults,
+    conflicts: Conflicts,
     /// By pod.
-    handovers: Map<ObjectKey, Handover>,
+    bindings: Map<ObjectKey, PodBindings>,
 }
 
 impl VolumeBinding {
@@ -37,22 +37,25 @@ impl VolumeBinding {
                 .plugins_at(ExtensionPoint::PreBind)
                 .iter()
                 .any(|it| it.name == "VolumeBinding"),
-            faults: Faults::default(),
-            handovers: Map::default(),
+            conflicts: Conflicts::default(),
+            bindings: Map::default(),
         }
     }
 
     /// Whether a volume's change matters to one of the pod's unbound claims.
     fn is_candidate(&self, pod: &Pod, view: View<'_>, name: &str) -> bool {
-        let mut promises = self.handovers.get(&pod.key).into_iter().flat_map(Handover::promises);
-        if promises.any(|it| matches!(&it.supply, Supply::Volume(volume) if **volume == *name)) {
+        let mut assumed_bindings =
+            self.bindings.get(&pod.key).into_iter().flat_map(PodBindings::iter);
+        if assumed_bindings
+            .any(|it| matches!(&it.target, BindingTarget::Volume(volume) if **volume == *name))
+        {
             return true;
         }
         let Some(volume) = view.cluster.volume(name) else { return false };
-        let is_on_offer = volume.is_free() && !view.cluster.storage.is_promised(volume);
+        let is_available = volume.is_free() && !view.cluster.storage.is_assumed(volume);
         claims(pod, view)
             .filter(|claim| claim.volume.is_none())
-            .any(|claim| volume.is_earmarked_for(claim) || is_on_offer && volume.suits(claim))
+            .any(|claim| volume.is_pre_bound_to(claim) || is_available && volume.suits(claim))
     }
 }
 
@@ -66,9 +69,9 @@ impl Plugin for VolumeBinding {
         if uses(pod).next().is_none() {
             return Ok(PreFilter::Skip);
         }
-        Ok(match Needs::of(pod, view) {
-            Ok(needs) => {
-                self.faults = needs.check(view, view.nodes());
+        Ok(match PodVolumeClaims::of(pod, view) {
+            Ok(volume_claims) => {
+                self.conflicts = volume_claims.check(view, view.nodes());
                 PreFilter::Run
             }
             Err(reason) => PreFilter::Reject(Severity::Unresolvable, reason),
@@ -76,8 +79,8 @@ impl Plugin for VolumeBinding {
     }
 
     fn filter(&self, _: &Pod, _: View<'_>, sieve: &mut Sieve<'_>) -> Result<(), PluginError> {
-        for (reason, faulty) in self.faults.by_reason() {
-            sieve.narrow_also(Severity::Unresolvable, reason, |nodes| nodes.subtract(faulty));
+        for (reason, conflicting) in self.conflicts.by_reason() {
+            sieve.narrow_also(Severity::Unresolvable, reason, |nodes| nodes.subtract(conflicting));
         }
         Ok(())
     }
@@ -92,22 +95,21 @@ impl Plugin for VolumeBinding {
             return Ok(());
         }
         let node = node_of(placement).map_err(PluginError::new)?;
-        let needs = Needs::of(pod, view).map_err(Halt::Rejected)?;
-        let supplies = needs.supplies(view, node).map_err(|why| Halt::Rejected(why.into()))?;
-        let handover = Handover::new(supplies.into_iter().map(|(claim, supply)| Promise {
-            claim: claim.key.clone(),
-            uid: claim.uid.clone(),
-            supply,
+        let volume_claims = PodVolumeClaims::of(pod, view).map_err(Halt::Rejected)?;
+        let targets =
+            volume_claims.targets(view, node).map_err(|why| Halt::Rejected(why.into()))?;
+        let bindings = PodBindings::new(targets.into_iter().map(|(claim, target)| {
+            AssumedBinding { claim: claim.key.clone(), uid: claim.uid.clone(), target }
         }));
-        handover.promises().for_each(|promise| placement.cluster.storage.promise(promise));
-        self.handovers.insert(pod.key.clone(), handover);
+        bindings.iter().for_each(|binding| placement.cluster.storage.assume(binding));
+        self.bindings.insert(pod.key.clone(), bindings);
         Ok(())
     }
 
     fn unreserve(&mut self, placement: &mut Placement<'_>) {
-        if let Some(handover) = self.handovers.remove(&placement.pod.key) {
-            handover.promises().for_each(|promise| {
-                placement.cluster.storage.release(promise, &mut placement.output.changes)
+        if let Some(bindings) = self.bindings.remove(&placement.pod.key) {
+            bindings.iter().for_each(|binding| {
+                placement.cluster.storage.forget(binding, &mut placement.output.changes)
             });
         }
     }
@@ -117,16 +119,16 @@ impl Plugin for VolumeBinding {
         placement: &mut Placement<'_>,
         resumed: Resumed,
     ) -> Result<Progress, Halt> {
-        let Some(handover) = self.handovers.get_mut(&placement.pod.key) else {
+        let Some(bindings) = self.bindings.get_mut(&placement.pod.key) else {
             return Ok(Progress::Done);
         };
         let failure = |cause: String| PluginError::new(format!("binding volumes: {cause}"));
         let timed_out = resumed == Resumed::TimedOut;
         if let Resumed::Answered(outcome) = resumed {
-            handover.answered(outcome).map_err(failure)?;
+            bindings.answered(outcome).map_err(failure)?;
         }
         let node = node_of(placement).map_err(failure)?;
-        match handover.next(placement.view(), node).map_err(failure)? {
+        match bindings.next(placement.view(), node).map_err(failure)? {
             Next::Done => {
                 self.unreserve(placement);
                 Ok(Progress::Done)
@@ -162,7 +164,8 @@ impl Plugin for VolumeBinding {
             Kind::CSIStorageCapacity => {
                 match view.cluster.objects.get(kind, &key.namespace, &key.name) {
                     Some(Record::CSIStorageCapacity(capacity)) => delayed.any(|(claim, _)| {
-                        claim.flavour.class == capacity.class && capacity.largest >= claim.request
+                        claim.properties.class == capacity.class
+                            && capacity.largest >= claim.request
                     }),
                     _ => false,
                 }

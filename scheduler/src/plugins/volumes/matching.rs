@@ -8,14 +8,14 @@ use std::sync::Arc;
 use super::{check_owner, not_found, uses};
 use crate::{
     NodeId, NodeSet, Pod, View,
-    cluster::Supply,
+    cluster::BindingTarget,
     intern::Map,
     object::storage::{Claim, ClaimUse, Class, Volume},
 };
 
 /// A pod's claims, when all of them are bound or can be bound with the pod.
 #[derive(Default)]
-pub(super) struct Needs<'a> {
+pub(super) struct PodVolumeClaims<'a> {
     /// The names of the bound claims' volumes.
     bound: Vec<&'a str>,
     /// The claims that wait for the pod, in the order in which they choose.
@@ -24,14 +24,14 @@ pub(super) struct Needs<'a> {
 
 /// The nodes on which the claims cannot be met, by reason. A node can have two.
 #[derive(Default)]
-pub(super) struct Faults {
+pub(super) struct Conflicts {
     pub(super) out_of_reach: NodeSet,
     pub(super) volume_missing: NodeSet,
     pub(super) nothing_to_bind: NodeSet,
     pub(super) no_capacity: NodeSet,
 }
 
-impl Faults {
+impl Conflicts {
     pub(super) fn by_reason(&self) -> [(&'static str, &NodeSet); 4] {
         const MISSING: &str =
             "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)";
@@ -46,7 +46,7 @@ impl Faults {
 
 /// The class of a claim that is bound only once its pod has a node.
 pub(super) fn delaying_class<'a>(claim: &Claim, view: View<'a>) -> Option<&'a Class> {
-    let class = view.cluster.storage_class(&claim.flavour.class)?;
+    let class = view.cluster.storage_class(&claim.properties.class)?;
     (class.waits_for_pod && claim.volume.is_none()).then_some(class)
 }
 
@@ -69,7 +69,7 @@ fn usable<'a>(pod: &Pod, used: &ClaimUse, view: View<'a>) -> Result<&'a Claim, S
     }
 }
 
-impl<'a> Needs<'a> {
+impl<'a> PodVolumeClaims<'a> {
     /// An error is the reason for which no node takes the pod.
     pub(super) fn of(pod: &Pod, view: View<'a>) -> Result<Self, String> {
         let claims: Vec<_> = uses(pod).map(|it| usable(pod, it, view)).collect::<Result<_, _>>()?;
@@ -80,44 +80,44 @@ impl<'a> Needs<'a> {
         claims: impl IntoIterator<Item = &'a Claim>,
         view: View<'a>,
     ) -> Result<Self, String> {
-        let mut needs = Self::default();
+        let mut volume_claims = Self::default();
         for claim in claims {
             match (claim.bound_volume(), delaying_class(claim, view)) {
-                (Some(volume), _) => needs.bound.push(volume),
-                (None, Some(class)) => needs.delayed.push((claim, class)),
+                (Some(volume), _) => volume_claims.bound.push(volume),
+                (None, Some(class)) => volume_claims.delayed.push((claim, class)),
                 (None, None) => {
                     return Err("pod has unbound immediate PersistentVolumeClaims".into());
                 }
             }
         }
         // Those that have a node already go first, and then the small before the large.
-        needs.delayed.sort_by_key(|(claim, _)| {
+        volume_claims.delayed.sort_by_key(|(claim, _)| {
             let has_node = view.cluster.storage.selected_node(claim).is_some();
             (!has_node).then(|| claim.request.unwrap_or_default())
         });
-        Ok(needs)
+        Ok(volume_claims)
     }
 
     /// The faults of `nodes`.
-    pub(super) fn check(&self, view: View<'_>, nodes: &NodeSet) -> Faults {
+    pub(super) fn check(&self, view: View<'_>, nodes: &NodeSet) -> Conflicts {
         self.search(view, nodes, |_, _| {})
     }
 
     /// What each delayed claim gets on one node, or the reason for which the node does not do.
-    pub(super) fn supplies(
+    pub(super) fn targets(
         &self,
         view: View<'_>,
         node: NodeId,
-    ) -> Result<Vec<(&'a Claim, Supply)>, &'static str> {
-        let mut supplies = Vec::new();
-        let faults = self.search(view, &node.into(), |claim, volume| {
-            supplies.push(match volume {
-                Some(volume) => (claim, Supply::Volume(volume.name.clone())),
-                None => (claim, Supply::Node(view.node(node).name.clone())),
+    ) -> Result<Vec<(&'a Claim, BindingTarget)>, &'static str> {
+        let mut targets = Vec::new();
+        let conflicts = self.search(view, &node.into(), |claim, volume| {
+            targets.push(match volume {
+                Some(volume) => (claim, BindingTarget::Volume(volume.name.clone())),
+                None => (claim, BindingTarget::Node(view.node(node).name.clone())),
             });
         });
-        let fault = faults.by_reason().into_iter().find(|(_, nodes)| !nodes.is_empty());
-        fault.map_or(Ok(supplies), |(reason, _)| Err(reason))
+        let conflict = conflicts.by_reason().into_iter().find(|(_, nodes)| !nodes.is_empty());
+        conflict.map_or(Ok(targets), |(reason, _)| Err(reason))
     }
 
     /// Calls `found` with each volume that a claim gets on some node, or `None` for a new one.
@@ -126,23 +126,23 @@ impl<'a> Needs<'a> {
         view: View<'_>,
         nodes: &NodeSet,
         mut found: impl FnMut(&'a Claim, Option<&Volume>),
-    ) -> Faults {
-        let mut faults = Faults::default();
+    ) -> Conflicts {
+        let mut conflicts = Conflicts::default();
         let mut open = nodes.clone();
         for name in &self.bound {
             match view.cluster.volume(name) {
                 Some(volume) => {
                     let reached = reach_once_bound(volume, view, &open);
-                    faults.out_of_reach.unite(&keep_only(&mut open, &reached));
+                    conflicts.out_of_reach.unite(&keep_only(&mut open, &reached));
                 }
-                None => faults.volume_missing.unite(&std::mem::take(&mut open)),
+                None => conflicts.volume_missing.unite(&std::mem::take(&mut open)),
             }
         }
 
         let (mut open, storage) = (nodes.clone(), &view.cluster.storage);
         for node in self.delayed.iter().filter_map(|(claim, _)| storage.selected_node(claim)) {
             let selected = view.cluster.id(node).into_iter().collect();
-            faults.nothing_to_bind.unite(&keep_only(&mut open, &selected));
+            conflicts.nothing_to_bind.unite(&keep_only(&mut open, &selected));
         }
         let mut taken = Map::default();
         for &(claim, class) in &self.delayed {
@@ -156,13 +156,13 @@ impl<'a> Needs<'a> {
             found(claim, None);
             open.subtract(&wanting);
             let allowed = provisionable(class, view, &wanting);
-            faults.nothing_to_bind.unite(&keep_only(&mut wanting, &allowed));
-            if let Some(roomy) = with_capacity(claim, class, view) {
-                faults.no_capacity.unite(&keep_only(&mut wanting, &roomy));
+            conflicts.nothing_to_bind.unite(&keep_only(&mut wanting, &allowed));
+            if let Some(with_enough) = with_capacity(claim, class, view) {
+                conflicts.no_capacity.unite(&keep_only(&mut wanting, &with_enough));
             }
             open.unite(&wanting);
         }
-        faults
+        conflicts
     }
 }
 
@@ -184,9 +184,9 @@ fn match_volumes(
     mut found: impl FnMut(&Volume),
 ) {
     // A volume that awaits the claim is the only one that it can get.
-    let awaiting = view.cluster.volume_awaiting(claim);
-    let on_offer = awaiting.is_none().then(|| view.cluster.storage.on_offer_to(claim));
-    for volume in awaiting.into_iter().chain(on_offer.into_iter().flatten()) {
+    let reserved = view.cluster.volume_reserved_for(claim);
+    let available = reserved.is_none().then(|| view.cluster.storage.available_to(claim));
+    for volume in reserved.into_iter().chain(available.into_iter().flatten()) {
         if wanting.is_empty() {
             return;
         }
@@ -234,7 +234,7 @@ fn with_capacity(claim: &Claim, class: &Class, view: View<'_>) -> Option<NodeSet
     let request = claim.request?;
     view.cluster.csi_driver(class.provisioner.as_ref()?).filter(|it| it.publishes_capacity)?;
     let mut nodes = NodeSet::new();
-    for capacity in view.cluster.storage.capacities_of(&claim.flavour.class) {
+    for capacity in view.cluster.storage.capacities_of(&claim.properties.class) {
         if let Some(selector) =
             capacity.nodes.as_ref().filter(|_| capacity.largest >= Some(request))
         {

@@ -2,9 +2,9 @@
 
 mod advice;
 mod binding;
-mod handover;
 mod limits;
 mod matching;
+mod pod_bindings;
 mod restrictions;
 mod zone;
 
@@ -47,7 +47,7 @@ fn is_of_own_storage(pod: &Pod, view: View<'_>, change: &Change<'_>) -> bool {
     match kind {
         Kind::PersistentVolumeClaim => uses(pod).any(|claim| claim.key == *key),
         Kind::PersistentVolume => claims(pod, view).any(|it| it.volume.as_ref() == Some(&key.name)),
-        Kind::StorageClass => claims(pod, view).any(|claim| claim.flavour.class == *key.name()),
+        Kind::StorageClass => claims(pod, view).any(|claim| claim.properties.class == *key.name()),
         _ => false,
     }
 }

@@ -13,46 +13,50 @@ const CLAIM_TAKEN: &str = "node(s) unavailable due to PersistentVolumeClaim with
 #[derive(Default)]
 pub(in crate::plugins) struct VolumeRestrictions {
     /// The pod's ReadWriteOncePod claims.
-    sole_claims: Vec<ClaimUse>,
+    single_pod_claims: Vec<ClaimUse>,
     /// How often placed pods use those.
-    rivals: i32,
+    other_users: i32,
 }
 
-fn clash(pod: &Pod, other: &Pod) -> bool {
-    pod.mounts.as_ref().zip(other.mounts.as_ref()).is_some_and(|(ours, it)| ours.clash_with(it))
+fn disks_conflict(pod: &Pod, other: &Pod) -> bool {
+    pod.mounts.as_ref().zip(other.mounts.as_ref()).is_some_and(|(ours, it)| ours.conflict_with(it))
 }
 
 impl Plugin for VolumeRestrictions {
     fn pre_filter(&mut self, pod: &Pod, view: View<'_>) -> Result<PreFilter, PluginError> {
         let Some(mounts) = &pod.mounts else { return Ok(PreFilter::Skip) };
-        self.sole_claims.clear();
+        self.single_pod_claims.clear();
         for used in mounts.claims.iter().filter(|claim| !claim.ephemeral) {
             match view.cluster.volume_claim(&used.key) {
                 None => return Ok(PreFilter::Reject(Severity::Unresolvable, not_found(used))),
-                Some(claim) if claim.is_for_one_pod() => self.sole_claims.push(used.clone()),
+                Some(claim) if claim.is_for_one_pod() => self.single_pod_claims.push(used.clone()),
                 Some(_) => {}
             }
         }
-        let users = self.sole_claims.iter().flat_map(|claim| view.cluster.storage.users_of(claim));
-        self.rivals = users.map(|(_, pods)| pods).sum();
-        let is_free = self.rivals == 0 && mounts.exclusive.is_empty();
+        let users =
+            self.single_pod_claims.iter().flat_map(|claim| view.cluster.storage.users_of(claim));
+        self.other_users = users.map(|(_, pods)| pods).sum();
+        let is_free = self.other_users == 0 && mounts.exclusive.is_empty();
         Ok(if is_free { PreFilter::Skip } else { PreFilter::Run })
     }
 
     fn filter(&self, pod: &Pod, view: View<'_>, sieve: &mut Sieve<'_>) -> Result<(), PluginError> {
         let disks = pod.mounts.iter().flat_map(|mounts| &mounts.exclusive);
-        let suspects: NodeSet = match view.overlay {
+        let to_check: NodeSet = match view.overlay {
             Some(overlay) => overlay.node.into(),
             None => disks.flat_map(|disk| view.cluster.storage.nodes_mounting(&disk.id)).collect(),
         };
-        let clashing = suspects.iter().filter(|node| view.pods_on(*node).any(|it| clash(pod, it)));
-        sieve.narrow(Severity::Resolvable, DISK_TAKEN, |nodes| nodes.subtract(&clashing.collect()));
+        let conflicting =
+            to_check.iter().filter(|node| view.pods_on(*node).any(|it| disks_conflict(pod, it)));
+        sieve.narrow(Severity::Resolvable, DISK_TAKEN, |nodes| {
+            nodes.subtract(&conflicting.collect())
+        });
 
         let shift_of = |claim| {
             let is_user = |other: &Pod| uses(other).any(|used| used == claim);
             view.overlay.map_or(0, |overlay| overlay.shift(is_user))
         };
-        if self.rivals + self.sole_claims.iter().map(shift_of).sum::<i32>() > 0 {
+        if self.other_users + self.single_pod_claims.iter().map(shift_of).sum::<i32>() > 0 {
             sieve.narrow(Severity::Resolvable, CLAIM_TAKEN, NodeSet::clear);
         }
         Ok(())
@@ -60,7 +64,7 @@ impl Plugin for VolumeRestrictions {
 
     fn advise(&self, pod: &Pod, view: View<'_>, advice: &mut Advice<'_>) {
         let mut holders = Vec::new();
-        for claim in &self.sole_claims {
+        for claim in &self.single_pod_claims {
             let nodes = view.cluster.storage.users_of(claim).map(|(node, _)| node);
             let pods = nodes.flat_map(|node| view.pods_on(node));
             for holder in pods.filter(|other| uses(other).any(|used| used == claim)) {
@@ -70,7 +74,7 @@ impl Plugin for VolumeRestrictions {
             }
         }
         let neighbours = advice.nodes().iter().take(1).flat_map(|node| view.pods_on(node));
-        for holder in neighbours.filter(|other| clash(pod, other)) {
+        for holder in neighbours.filter(|other| disks_conflict(pod, other)) {
             advice.note(format!(
                 "Pod {} mounts one of its disks, and they cannot share it.",
                 holder.key
@@ -96,7 +100,7 @@ impl Plugin for VolumeRestrictions {
     fn may_be_cured_by(&self, pod: &Pod, view: View<'_>, change: &Change<'_>) -> bool {
         match change {
             Change::PodRemoved { pod: other, .. } => {
-                clash(pod, other) || uses(pod).any(|ours| uses(other).any(|it| it == ours))
+                disks_conflict(pod, other) || uses(pod).any(|ours| uses(other).any(|it| it == ours))
             }
             Change::Object { .. } => super::is_of_own_storage(pod, view, change),
             Change::NodeRemoved { .. } => super::claims(pod, view).any(|it| it.is_for_one_pod()),

@@ -23,7 +23,7 @@ fn volume_of<'a>(used: &ClaimUse, view: View<'a>) -> Result<Option<&'a Volume>, 
         let volume = view.cluster.volume(name).map(|volume| Some(&**volume));
         return volume.ok_or_else(|| format!("persistentvolume {name:?} not found"));
     }
-    let class = &claim.flavour.class;
+    let class = &claim.properties.class;
     match view.cluster.storage_class(class) {
         Some(class) if class.waits_for_pod => Ok(None),
         Some(_) => Err("PersistentVolume had no name".into()),
@@ -39,39 +39,45 @@ fn lacks(key: &Symbol) -> Requirement {
 }
 
 /// The nodes that each of a volume's labels allows.
-fn fences(volume: &Volume, view: View<'_>) -> Vec<NodeSet> {
-    let mut fences = Vec::new();
+fn zone_node_sets(volume: &Volume, view: View<'_>) -> Vec<NodeSet> {
+    let mut zone_node_sets = Vec::new();
     for [label, beta] in &*ZONE_LABELS {
-        fences.extend(volume.places(label, label).map(|places| view.nodes_meeting(&[places])));
+        zone_node_sets.extend(
+            volume.zone_requirement(label, label).map(|places| view.nodes_meeting(&[places])),
+        );
         // A node without the beta label answers with the current one, but not the other way round.
-        if let Some((places, current)) = volume.places(beta, beta).zip(volume.places(beta, label)) {
+        if let Some((places, current)) =
+            volume.zone_requirement(beta, beta).zip(volume.zone_requirement(beta, label))
+        {
             let mut nodes = view.nodes_meeting(&[places]);
             nodes.unite(&view.nodes_meeting(&[current, lacks(beta)]));
-            fences.push(nodes);
+            zone_node_sets.push(nodes);
         }
     }
-    fences
+    zone_node_sets
 }
 
 impl Plugin for VolumeZone {
     fn pre_filter(&mut self, pod: &Pod, view: View<'_>) -> Result<PreFilter, PluginError> {
-        let mut all_fences = Vec::new();
+        let mut all_sets = Vec::new();
         for used in uses(pod).filter(|claim| !claim.ephemeral) {
             match volume_of(used, view) {
-                Ok(volume) => all_fences.extend(volume.iter().flat_map(|it| fences(it, view))),
+                Ok(volume) => {
+                    all_sets.extend(volume.iter().flat_map(|it| zone_node_sets(it, view)))
+                }
                 Err(reason) => {
                     self.allowed.clear();
                     return Ok(PreFilter::Reject(Severity::Unresolvable, reason));
                 }
             }
         }
-        if all_fences.is_empty() {
+        if all_sets.is_empty() {
             return Ok(PreFilter::Skip);
         }
         self.allowed.clone_from(view.nodes());
-        all_fences.iter().for_each(|fence| self.allowed.intersect(fence));
-        let unplaced: Vec<_> = ZONE_LABELS.as_flattened().iter().map(lacks).collect();
-        self.allowed.unite(&view.nodes_meeting(&unplaced));
+        all_sets.iter().for_each(|allowed| self.allowed.intersect(allowed));
+        let without_zone: Vec<_> = ZONE_LABELS.as_flattened().iter().map(lacks).collect();
+        self.allowed.unite(&view.nodes_meeting(&without_zone));
         Ok(PreFilter::Run)
     }
 
@@ -85,10 +91,12 @@ impl Plugin for VolumeZone {
     fn advise(&self, pod: &Pod, view: View<'_>, advice: &mut Advice<'_>) {
         for used in uses(pod).filter(|claim| !claim.ephemeral) {
             let Ok(Some(volume)) = volume_of(used, view) else { continue };
-            let shuts_out = |fence: &NodeSet| advice.nodes().iter().any(|it| !fence.contains(it));
-            if fences(volume, view).iter().any(shuts_out) {
+            let excludes_some =
+                |allowed: &NodeSet| advice.nodes().iter().any(|it| !allowed.contains(it));
+            if zone_node_sets(volume, view).iter().any(excludes_some) {
                 let labels = ZONE_LABELS.as_flattened().iter();
-                let places = listed(labels.filter_map(|label| volume.places(label, label)));
+                let places =
+                    listed(labels.filter_map(|label| volume.zone_requirement(label, label)));
                 let (claim, volume) = (used.key.name(), &volume.name);
                 advice.note(format!(
                     "Claim {claim} is bound to volume {volume}, which is in {places}."

@@ -6,21 +6,21 @@ use crate::{
     Pod, View,
     object::{
         PodClaim,
-        devices::{DeviceClass, DeviceSelector, Request, ResourceClaim, Way},
+        devices::{DeviceClass, DeviceSelector, Request, ResourceClaim, Subrequest},
     },
 };
 
 /// Bounds the depth of the search.
 const MAX_UNALLOCATED_CLAIMS: usize = 32;
 
-pub(super) struct Needs {
+pub(super) struct ResolvedClaims {
     /// The claims that have their devices, in the API or in a plan.
     pub(super) allocated: Vec<Arc<ResourceClaim>>,
-    pub(super) wishes: Vec<Wish>,
+    pub(super) unallocated: Vec<UnallocatedClaim>,
 }
 
 /// A claim that needs devices.
-pub(super) struct Wish {
+pub(super) struct UnallocatedClaim {
     pub(super) claim: Arc<ResourceClaim>,
     /// For each request, the class of each way.
     pub(super) classes: Vec<Vec<Arc<DeviceClass>>>,
@@ -56,44 +56,46 @@ pub(super) fn claims_of<'a>(
     Ok(claims)
 }
 
-impl Needs {
+impl ResolvedClaims {
     /// An error is the reason for which no node takes the pod.
     pub(super) fn of(pod: &Pod, view: View<'_>) -> Result<Self, String> {
-        let mut needs = Self { allocated: Vec::new(), wishes: Vec::new() };
+        let mut claims = Self { allocated: Vec::new(), unallocated: Vec::new() };
         for claim in claims_of(pod, view)? {
-            match view.devices().ledger.allocation(claim) {
+            match view.devices().allocations.allocation(claim) {
                 Some(it) if it.has_binding_conditions => {
                     return Err(unsupported(claim, "bindingConditions"));
                 }
-                Some(_) => needs.allocated.push(claim.clone()),
-                None if needs.wishes.len() == MAX_UNALLOCATED_CLAIMS => {
+                Some(_) => claims.allocated.push(claim.clone()),
+                None if claims.unallocated.len() == MAX_UNALLOCATED_CLAIMS => {
                     let limit = MAX_UNALLOCATED_CLAIMS;
                     return Err(format!("berth allocates at most {limit} claims for one pod"));
                 }
-                None => needs.wishes.push(Wish::of(claim, view)?),
+                None => claims.unallocated.push(UnallocatedClaim::of(claim, view)?),
             }
         }
-        Ok(needs)
+        Ok(claims)
     }
 }
 
-impl Wish {
+impl UnallocatedClaim {
     fn of(claim: &Arc<ResourceClaim>, view: View<'_>) -> Result<Self, String> {
         if let Some(field) = &claim.unsupported {
             return Err(unsupported(claim, field));
         }
-        let class_of = |way: &Way| {
-            let Some(class) = view.cluster.objects.device_class(&way.class) else {
+        let class_of = |subrequest: &Subrequest| {
+            let Some(class) = view.cluster.objects.device_class(&subrequest.class) else {
                 return Err(format!(
                     "request {}: device class {} does not exist",
-                    way.name, way.class
+                    subrequest.name, subrequest.class
                 ));
             };
-            compile(&class.selectors).map_err(|cause| format!("class {}: {cause}", way.class))?;
-            compile(&way.selectors).map_err(|cause| format!("claim {}: {cause}", claim.key))?;
+            compile(&class.selectors)
+                .map_err(|cause| format!("class {}: {cause}", subrequest.class))?;
+            compile(&subrequest.selectors)
+                .map_err(|cause| format!("claim {}: {cause}", claim.key))?;
             Ok(class.clone())
         };
-        let classes_of = |request: &Request| request.ways.iter().map(class_of).collect();
+        let classes_of = |request: &Request| request.subrequests.iter().map(class_of).collect();
         let classes = claim.requests.iter().map(classes_of).collect::<Result<_, String>>()?;
         Ok(Self { claim: claim.clone(), classes })
     }

@@ -3,17 +3,21 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{needs::Needs, offers::Offer, search::Pick};
+use super::{candidates::Alternative, claims::ResolvedClaims, search::Pick};
 use crate::{
     Node, PluginError, Symbol,
-    cluster::Plan,
+    cluster::PendingAllocation,
     object::devices::{Allocation, Config, Reach, ResourceClaim},
 };
 
 /// A plan for each wish.
-pub(super) fn of(needs: &Needs, picks: &[Pick<'_>], node: &Node) -> Result<Vec<Plan>, PluginError> {
-    let plan = |claim: &ResourceClaim| {
-        let own: Vec<_> = picks.iter().filter(|it| it.offer.claim.key == claim.key).collect();
+pub(super) fn for_each_claim(
+    claims: &ResolvedClaims,
+    picks: &[Pick<'_>],
+    node: &Node,
+) -> Result<Vec<PendingAllocation>, PluginError> {
+    let allocate = |claim: &ResourceClaim| {
+        let own: Vec<_> = picks.iter().filter(|it| it.alternative.claim.key == claim.key).collect();
         let results: Vec<_> = own.iter().map(|pick| result(pick)).collect();
         let mut json = json!({"devices": {"results": results, "config": config(claim, &own)}});
         if let Some(term) = node_term(&own, node) {
@@ -21,16 +25,15 @@ pub(super) fn of(needs: &Needs, picks: &[Pick<'_>], node: &Node) -> Result<Vec<P
         }
         let allocation = Allocation::deserialize(&json)
             .map_err(|error| PluginError::new(format!("claim {}: {error}", claim.key)))?;
-        Ok(Plan { allocation, json })
+        Ok(PendingAllocation { allocation, json })
     };
-    needs.wishes.iter().map(|wish| plan(&wish.claim)).collect()
+    claims.unallocated.iter().map(|unallocated| allocate(&unallocated.claim)).collect()
 }
 
-fn result(Pick { offer, candidate }: &Pick<'_>) -> Value {
+fn result(Pick { alternative, candidate }: &Pick<'_>) -> Value {
     let id = &candidate.device.id;
-    let mut result =
-        json!({"request": offer.way.name, "driver": id.driver, "pool": id.pool, "device": id.name});
-    if offer.way.admin_access {
+    let mut result = json!({"request": alternative.subrequest.name, "driver": id.driver, "pool": id.pool, "device": id.name});
+    if alternative.subrequest.admin_access {
         result["adminAccess"] = true.into();
     }
     result
@@ -46,21 +49,24 @@ fn config(claim: &ResourceClaim, picks: &[&Pick<'_>]) -> Vec<Value> {
         }
         entry
     };
-    let mut offers: Vec<&Offer<'_>> = picks.iter().map(|pick| pick.offer).collect();
-    offers.dedup_by_key(|offer| offer.way.name.clone());
+    let mut alternatives: Vec<&Alternative<'_>> =
+        picks.iter().map(|pick| pick.alternative).collect();
+    alternatives.dedup_by_key(|alternative| alternative.subrequest.name.clone());
 
     let mut entries = Vec::new();
-    for (at, offer) in offers.iter().enumerate() {
-        let is_alike = |other: &&&Offer<'_>| other.way.class == offer.way.class;
-        if !offers[..at].iter().any(|other| is_alike(&other)) {
+    for (at, alternative) in alternatives.iter().enumerate() {
+        let is_alike =
+            |other: &&&Alternative<'_>| other.subrequest.class == alternative.subrequest.class;
+        if !alternatives[..at].iter().any(|other| is_alike(&other)) {
             let users: Vec<_> =
-                offers.iter().filter(is_alike).map(|it| it.way.name.clone()).collect();
-            entries.extend(offer.class.config.iter().map(|it| entry("FromClass", it, &users)));
+                alternatives.iter().filter(is_alike).map(|it| it.subrequest.name.clone()).collect();
+            entries
+                .extend(alternative.class.config.iter().map(|it| entry("FromClass", it, &users)));
         }
     }
     let applies = |config: &&Config| {
         config.requests.is_empty()
-            || offers.iter().any(|it| it.request.is_among(it.way, &config.requests))
+            || alternatives.iter().any(|it| it.request.is_among(it.subrequest, &config.requests))
     };
     entries
         .extend(claim.config.iter().filter(applies).map(|it| entry("FromClaim", it, &it.requests)));

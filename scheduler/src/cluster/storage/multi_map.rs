@@ -7,15 +7,15 @@ use smallvec::SmallVec;
 use crate::intern::Map;
 
 /// Each key's values, in the order of their arrival. A value may be there more than once.
-pub(super) struct Groups<K, V>(Map<K, SmallVec<[V; 1]>>);
+pub(super) struct MultiMap<K, V>(Map<K, SmallVec<[V; 1]>>);
 
-impl<K, V> Default for Groups<K, V> {
+impl<K, V> Default for MultiMap<K, V> {
     fn default() -> Self {
         Self(Map::default())
     }
 }
 
-impl<K: Clone + Eq + Hash, V: PartialEq> Groups<K, V> {
+impl<K: Clone + Eq + Hash, V: PartialEq> MultiMap<K, V> {
     pub(super) fn get<Q: Eq + Hash + ?Sized>(&self, key: &Q) -> &[V]
     where
         K: Borrow<Q>,

@@ -9,19 +9,19 @@ use serde_json::{Value, json};
 use super::matching::reach_once_bound;
 use crate::{
     ApiRequest, NodeId, Outcome, View,
-    cluster::{Promise, Supply},
+    cluster::{AssumedBinding, BindingTarget},
     object::storage::{Claim, SELECTED_NODE, Volume},
 };
 
 /// One pod's promises.
-pub(super) struct Handover {
+pub(super) struct PodBindings {
     steps: Vec<Step>,
     /// The step whose write was sent last.
     writing: usize,
 }
 
 struct Step {
-    promise: Promise,
+    binding: AssumedBinding,
     /// The version of the object that was last patched. While the watch shows it, it lags.
     patched: Option<Box<str>>,
     /// The API server has held the promise. If it no longer does, someone has taken it back.
@@ -34,27 +34,28 @@ pub(super) enum Next {
     Done,
 }
 
-impl Handover {
-    pub(super) fn new(promises: impl Iterator<Item = Promise>) -> Self {
-        let mut steps: Vec<_> =
-            promises.map(|promise| Step { promise, patched: None, written: false }).collect();
+impl PodBindings {
+    pub(super) fn new(assumed_bindings: impl Iterator<Item = AssumedBinding>) -> Self {
+        let mut steps: Vec<_> = assumed_bindings
+            .map(|binding| Step { binding, patched: None, written: false })
+            .collect();
         // Nothing is provisioned before the existing volumes, which others can take, are claimed.
-        steps.sort_by_key(|step| matches!(step.promise.supply, Supply::Node(_)));
+        steps.sort_by_key(|step| matches!(step.binding.target, BindingTarget::Node(_)));
         Self { steps, writing: 0 }
     }
 
-    pub(super) fn promises(&self) -> impl Iterator<Item = &Promise> {
-        self.steps.iter().map(|step| &step.promise)
+    pub(super) fn iter(&self) -> impl Iterator<Item = &AssumedBinding> {
+        self.steps.iter().map(|step| &step.binding)
     }
 
     /// Takes the answer to the last write.
     pub(super) fn answered(&mut self, outcome: Outcome) -> Result<(), String> {
         let Some(step) = self.steps.get_mut(self.writing) else { return Ok(()) };
-        match (outcome, &step.promise.supply) {
+        match (outcome, &step.binding.target) {
             (Outcome::Done, _) => step.written = true,
             (Outcome::Conflict, _) => {}
-            (Outcome::Gone, Supply::Volume(name)) => return Err(volume_gone(name)),
-            (Outcome::Gone, Supply::Node(_)) => return Err(claim_gone(&step.promise)),
+            (Outcome::Gone, BindingTarget::Volume(name)) => return Err(volume_gone(name)),
+            (Outcome::Gone, BindingTarget::Node(_)) => return Err(claim_gone(&step.binding)),
             (Outcome::Failed(cause), _) => return Err(cause),
         }
         Ok(())
@@ -79,10 +80,10 @@ impl Handover {
 
 impl Step {
     fn next(&mut self, view: View<'_>, node: NodeId) -> Result<Next, String> {
-        let claim = view.cluster.volume_claim(&self.promise.claim);
+        let claim = view.cluster.volume_claim(&self.binding.claim);
         let claim = claim
-            .filter(|claim| claim.uid == self.promise.uid)
-            .ok_or_else(|| claim_gone(&self.promise))?;
+            .filter(|claim| claim.uid == self.binding.uid)
+            .ok_or_else(|| claim_gone(&self.binding))?;
         if let Some(name) = claim.bound_volume() {
             // Claims and volumes are watched apart. A volume that still looks free must stay promised.
             return match view.cluster.volume(name).filter(|volume| !volume.is_free()) {
@@ -90,26 +91,26 @@ impl Step {
                 None => Ok(Next::Wait),
             };
         }
-        match self.promise.supply.clone() {
-            Supply::Volume(name) => {
+        match self.binding.target.clone() {
+            BindingTarget::Volume(name) => {
                 let volume = view.cluster.volume(&name).ok_or_else(|| volume_gone(&name))?;
                 check_reach(volume, view, node)?;
                 self.claim_volume(claim, volume)
             }
-            Supply::Node(node) => self.select_node(claim, &node),
+            BindingTarget::Node(node) => self.select_node(claim, &node),
         }
     }
 
     fn claim_volume(&mut self, claim: &Claim, volume: &Volume) -> Result<Next, String> {
-        let is_earmarked = volume.is_earmarked_for(claim);
-        let is_shown = is_earmarked && volume.claim.as_ref().is_some_and(|it| it.uid == claim.uid);
+        let is_pre_bound = volume.is_pre_bound_to(claim);
+        let is_shown = is_pre_bound && volume.claim.as_ref().is_some_and(|it| it.uid == claim.uid);
         if self.awaits(is_shown, &volume.version) {
             return Ok(Next::Wait);
         }
         if self.written {
             return Err(format!("ClaimRef got reset for pv {:?}", volume.name));
         }
-        if !(is_earmarked || volume.is_free() && volume.suits(claim)) {
+        if !(is_pre_bound || volume.is_free() && volume.suits(claim)) {
             return Err(format!("pv {:?} is no longer available", volume.name));
         }
         let mut patch = json!({"spec": {"claimRef": {
@@ -120,7 +121,7 @@ impl Step {
             "uid": claim.uid,
             "resourceVersion": claim.version,
         }}});
-        if !is_earmarked {
+        if !is_pre_bound {
             patch["metadata"]["annotations"]["pv.kubernetes.io/bound-by-controller"] = "yes".into();
         }
         Ok(self.write(format!("/api/v1/persistentvolumes/{}", volume.name), &volume.version, patch))
@@ -167,8 +168,8 @@ fn check_reach(volume: &Volume, view: View<'_>, node: NodeId) -> Result<(), Stri
     Ok(())
 }
 
-fn claim_gone(promise: &Promise) -> String {
-    format!("persistentvolumeclaim {:?} not found", promise.claim.name())
+fn claim_gone(binding: &AssumedBinding) -> String {
+    format!("persistentvolumeclaim {:?} not found", binding.claim.name())
 }
 
 fn volume_gone(name: &str) -> String {
