@@ -24,13 +24,13 @@ use berth_scheduler::Kind;
 use self::{
     driver::{DEFAULT_SPEC, Driver, median},
     workloads::{
-        BASIC, BASIC_RULED, Fleet, UNIQUE, UNIQUE_RULED, UNPLACEABLE, WORKLOADS, Workload,
+        BASIC, BASIC_RULED, ClusterSize, UNIQUE, UNIQUE_RULED, UNPLACEABLE, WORKLOADS, Workload,
     },
 };
 
 const SECTIONS: [&str; 6] =
     ["memory", "time", "neighbours", "rules", "instructions", instructions::SUBJECT];
-const USUAL: Fleet = Fleet { nodes: 5_000, pods_per_node: 30 };
+const USUAL: ClusterSize = ClusterSize { nodes: 5_000, pods_per_node: 30 };
 /// Taking turns this often spreads the machine's moods evenly over what is compared.
 const ROUNDS: usize = 9;
 
@@ -72,13 +72,13 @@ fn micros(span: Duration) -> f64 {
 }
 
 fn time(workloads: &[&Workload]) {
-    let fleets = [
-        Fleet { nodes: 500, ..USUAL },
+    let sizes = [
+        ClusterSize { nodes: 500, ..USUAL },
         USUAL,
-        Fleet { nodes: 50_000, ..USUAL },
-        Fleet { pods_per_node: 3, ..USUAL },
+        ClusterSize { nodes: 50_000, ..USUAL },
+        ClusterSize { pods_per_node: 3, ..USUAL },
     ];
-    let mut drivers = fleets.map(Fleet::start);
+    let mut drivers = sizes.map(ClusterSize::start);
     println!("\nMedian microseconds of deciding for a pod, and their ratios");
     println!(
         "{:20}{:>10}{:>10}{:>10}{:>14}{:>16}{:>12}",
@@ -87,7 +87,7 @@ fn time(workloads: &[&Workload]) {
     for workload in workloads {
         let mut costs = [const { Vec::new() }; 4];
         for at in (0..4).cycle().take(4 * ROUNDS) {
-            let run = workload.run(&mut drivers[at], fleets[at], || ());
+            let run = workload.run(&mut drivers[at], sizes[at], || ());
             costs[at].extend(run.iter().map(|cost| cost.deciding));
         }
         let [small, usual, large, sparse] = costs.map(|costs| micros(median(costs.into_iter())));
@@ -102,7 +102,7 @@ fn time(workloads: &[&Workload]) {
 }
 
 fn neighbours() {
-    let [mut alone, mut crowded, mut shared] = [USUAL; 3].map(Fleet::start);
+    let [mut alone, mut crowded, mut shared] = [USUAL; 3].map(ClusterSize::start);
     (0..10_000).for_each(|at| _ = crowded.schedule(&(UNPLACEABLE.pod)(at).named("stuck", at)));
     (0..50).for_each(|at| shared.set_profile(&format!("idle-{at}"), DEFAULT_SPEC));
 

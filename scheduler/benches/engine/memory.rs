@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::{
     USUAL,
     driver::{DEFAULT_SPEC, Driver, SCHEDULER},
-    workloads::{Fleet, Pod, WORKLOADS},
+    workloads::{ClusterSize, Pod, WORKLOADS},
 };
 
 const REPLICAS: usize = 25;
@@ -40,7 +40,7 @@ fn lifetimes() -> Result<(), Box<dyn Error>> {
         let like = (WORKLOADS[at % 6].pod)(at);
         Pod { metadata, mebibytes: 1 + at % 3001, ..like }.named("job", at)
     };
-    let mut driver = Fleet { nodes: 100, pods_per_node: 3 }.start();
+    let mut driver = ClusterSize { nodes: 100, pods_per_node: 3 }.start();
     for at in 0..LIFETIMES {
         assert!(driver.schedule(&pod(at)).is_bound);
         at.checked_sub(LIVING).map(|old| driver.delete(Kind::Pod, &pod(old).json()));

@@ -10,12 +10,12 @@ const WARM_UP: usize = 5;
 
 /// Nodes in three zones, with 4 CPUs left by pods that no workload may evict.
 #[derive(Clone, Copy)]
-pub(crate) struct Fleet {
+pub(crate) struct ClusterSize {
     pub(crate) nodes: usize,
     pub(crate) pods_per_node: usize,
 }
 
-impl Fleet {
+impl ClusterSize {
     pub(crate) fn start(self) -> Driver {
         let mut driver = Driver::new();
         (0..self.nodes).for_each(|at| _ = driver.apply(Kind::Node, &self.node(at, "")));
@@ -91,7 +91,7 @@ pub(crate) struct Workload {
     spec: &'static str,
     pub(crate) pod: fn(usize) -> Pod,
     /// How many pods like `present` run before it starts, dealt out over the nodes.
-    present_count: fn(Fleet) -> usize,
+    present_count: fn(ClusterSize) -> usize,
     present: Option<fn() -> Pod>,
     fits: bool,
 }
@@ -154,7 +154,7 @@ pub(crate) static WORKLOADS: [Workload; 10] = [
                 "topologyKey":"topology.kubernetes.io/zone","labelSelector":{"matchLabels":{"app":"web"}}}]"#,
             )
         },
-        present_count: Fleet::group_size,
+        present_count: ClusterSize::group_size,
         ..BASIC
     },
     Workload {
@@ -166,7 +166,7 @@ pub(crate) static WORKLOADS: [Workload; 10] = [
                 "topologyKey":"kubernetes.io/hostname","labelSelector":{"matchLabels":{"app":"db"}}}]}}"#,
             )
         },
-        present_count: |fleet| fleet.group_size() / 5,
+        present_count: |size| size.group_size() / 5,
         ..BASIC
     },
     Workload {
@@ -179,14 +179,14 @@ pub(crate) static WORKLOADS: [Workload; 10] = [
                 "labelSelector":{"matchLabels":{"app":"cache"}}}}]}}"#,
             )
         },
-        present_count: Fleet::group_size,
+        present_count: ClusterSize::group_size,
         ..BASIC
     },
     // Each pod evicts three of a node's four.
     Workload {
         name: "preemption",
         pod: |_| Pod { millicores: 3000, priority: 100, ..small() },
-        present_count: |fleet| 4 * fleet.nodes,
+        present_count: |size| 4 * size.nodes,
         present: Some(|| Pod { millicores: 900, ..small() }),
         ..BASIC
     },
@@ -198,10 +198,10 @@ pub(crate) static WORKLOADS: [Workload; 10] = [
 impl Workload {
     /// Schedules pods one by one, and leaves the cluster as it was. `mark` is called before and
     /// after the pods that are measured.
-    pub(crate) fn run(&self, driver: &mut Driver, fleet: Fleet, mark: fn()) -> Vec<Cost> {
+    pub(crate) fn run(&self, driver: &mut Driver, size: ClusterSize, mark: fn()) -> Vec<Cost> {
         let like = self.present.map_or_else(|| (self.pod)(0), |present| present());
-        let present = (0..(self.present_count)(fleet))
-            .map(|at| like.clone().named("old", at).on(&format!("n{}", at % fleet.nodes)));
+        let present = (0..(self.present_count)(size))
+            .map(|at| like.clone().named("old", at).on(&format!("n{}", at % size.nodes)));
         let pods = (0..WARM_UP + MEASURED).map(|at| (self.pod)(at).named("new", at));
 
         driver.serve(self.spec);

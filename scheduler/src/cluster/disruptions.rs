@@ -24,11 +24,11 @@ impl PendingDisruptions {
     }
 
     /// Forgets as many as a budget's allowance has fallen by.
-    pub(super) fn settle(&mut self, old: &DisruptionBudget, new: &DisruptionBudget) {
-        let mut shown = i64::from(old.disruptions_allowed) - i64::from(new.disruptions_allowed);
+    pub(super) fn forget_observed(&mut self, old: &DisruptionBudget, new: &DisruptionBudget) {
+        let mut observed = i64::from(old.disruptions_allowed) - i64::from(new.disruptions_allowed);
         self.0.retain(|(budget, _)| {
-            shown -= i64::from(*budget == new.key);
-            *budget != new.key || shown < 0
+            observed -= i64::from(*budget == new.key);
+            *budget != new.key || observed < 0
         });
     }
 

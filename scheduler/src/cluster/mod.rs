@@ -358,7 +358,7 @@ impl Cluster {
         if let (Some(Record::PodDisruptionBudget(old)), Some(Record::PodDisruptionBudget(new))) =
             (&old, &record)
         {
-            self.disruptions.settle(old, new);
+            self.disruptions.forget_observed(old, new);
         }
         if kind == Kind::Namespace {
             self.selector_counts.forget_namespace_selections();

@@ -26,9 +26,9 @@ use crate::{
 };
 
 /// Past this many tallies all are dropped, to be summed again when they are next asked for.
-const MAX_TALLIES: usize = 2048;
+const MAX_QUERIES: usize = 2048;
 /// The tag of selectors that require no particular label.
-const UNFILED: Tag = 0;
+const UNTAGGED: Tag = 0;
 
 /// The placed pods that a pending pod's rule is about.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -58,8 +58,8 @@ impl Query {
     }
 
     /// Sets of tags, of each of which a matching pod has one.
-    fn filings(&self) -> impl Iterator<Item = Tags> {
-        self.matchers.iter().flat_map(|matcher| filings(matcher))
+    fn tag_sets(&self) -> impl Iterator<Item = Tags> {
+        self.matchers.iter().flat_map(|matcher| tag_sets(matcher))
     }
 }
 
@@ -84,7 +84,7 @@ fn tags_of(pod: &Pod) -> impl Iterator<Item = Tag> {
     pod.labels.iter().map(|label| hash_of(&label)).chain([hash_of(&pod.key.namespace)])
 }
 
-fn filings(matcher: &PodMatcher) -> impl Iterator<Item = Tags> {
+fn tag_sets(matcher: &PodMatcher) -> impl Iterator<Item = Tags> {
     let requirements = matcher.selector.iter().flat_map(|selector| selector.requirements());
     let by_label = requirements.filter(|requirement| requirement.operator == Operator::In).map(
         |requirement| {
@@ -102,19 +102,19 @@ fn filings(matcher: &PodMatcher) -> impl Iterator<Item = Tags> {
 #[derive(Default)]
 pub(crate) struct SelectorCounts {
     groups: Tagged<Group>,
-    tallies: RefCell<Tagged<Query>>,
+    queries: RefCell<Tagged<Query>>,
     terms: Tagged<PodTerm>,
 }
 
 impl SelectorCounts {
     /// Shows `read` how many matching pods each node has.
     pub(crate) fn count(&self, query: &Query, objects: &Objects, read: impl FnOnce(&NodeCounts)) {
-        let mut tallies = self.tallies.borrow_mut();
-        let id = tallies.find(query).unwrap_or_else(|| {
-            if tallies.entries.len() >= MAX_TALLIES {
-                *tallies = Tagged::default();
+        let mut queries = self.queries.borrow_mut();
+        let id = queries.find(query).unwrap_or_else(|| {
+            if queries.entries.len() >= MAX_QUERIES {
+                *queries = Tagged::default();
             }
-            let tags = self.groups.rarest(query.filings());
+            let tags = self.groups.rarest(query.tag_sets());
             let candidates = match &tags {
                 Some(tags) => self.groups.with_any(tags.iter().copied()),
                 None => self.groups.entries.iter().map(|(id, _)| id).collect(),
@@ -122,9 +122,9 @@ impl SelectorCounts {
             let groups = candidates.into_iter().map(|id| &self.groups.entries[id]);
             let matching = groups.filter(|group| query.matches_group(&group.key, objects));
             let counts = matching.flat_map(|group| group.counts.iter()).collect();
-            tallies.insert(query.clone(), tags.unwrap_or(smallvec![UNFILED]), counts)
+            queries.insert(query.clone(), tags.unwrap_or(smallvec![UNTAGGED]), counts)
         });
-        read(&tallies.entries[id].counts);
+        read(&queries.entries[id].counts);
     }
 
     /// The terms of placed pods that match `pod`, each with the number of its holders on each node.
@@ -133,9 +133,9 @@ impl SelectorCounts {
         pod: &Pod,
         objects: &Objects,
     ) -> impl Iterator<Item = (&PodTerm, &NodeCounts)> {
-        let filed = (!self.terms.entries.is_empty())
-            .then(|| self.terms.with_any(tags_of(pod).chain([UNFILED])));
-        let terms = filed.into_iter().flatten().map(|id| &self.terms.entries[id]);
+        let tagged = (!self.terms.entries.is_empty())
+            .then(|| self.terms.with_any(tags_of(pod).chain([UNTAGGED])));
+        let terms = tagged.into_iter().flatten().map(|id| &self.terms.entries[id]);
         terms
             .filter(|term| objects.term_matches(&term.key, pod))
             .map(|term| (&term.key, &term.counts))
@@ -144,36 +144,37 @@ impl SelectorCounts {
     /// Adds a pod to a node, or with a `sign` of -1 takes it off.
     pub(super) fn count_pod(&mut self, node: NodeId, pod: &Pod, sign: i32, objects: &Objects) {
         let group = Group::of(pod);
-        let tallies = self.tallies.get_mut();
-        if !tallies.entries.is_empty() {
-            for id in tallies.with_any(iter::once(UNFILED).chain(tags_of(pod))) {
-                let tally = &mut tallies.entries[id];
-                if tally.key.matches_group(&group, objects) {
-                    tally.counts.add(node, sign);
+        let queries = self.queries.get_mut();
+        if !queries.entries.is_empty() {
+            for id in queries.with_any(iter::once(UNTAGGED).chain(tags_of(pod))) {
+                let counted = &mut queries.entries[id];
+                if counted.key.matches_group(&group, objects) {
+                    counted.counts.add(node, sign);
                 }
             }
         }
         adjust(&mut self.groups, &group, node, sign, |_| tags_of(pod).collect());
         for term in &pod.shape.pod_terms {
-            let tags =
-                |terms: &Tagged<_>| terms.rarest(filings(&term.pods)).unwrap_or(smallvec![UNFILED]);
+            let tags = |terms: &Tagged<_>| {
+                terms.rarest(tag_sets(&term.pods)).unwrap_or(smallvec![UNTAGGED])
+            };
             adjust(&mut self.terms, term, node, sign, tags);
         }
     }
 
     /// A namespace's labels changed, and with them what namespace selectors match.
     pub(super) fn forget_namespace_selections(&mut self) {
-        let tallies = self.tallies.get_mut();
+        let queries = self.queries.get_mut();
         let selects = |query: &Query| {
             query.matchers.iter().any(|matcher| matcher.namespace_selector.is_some())
         };
-        let stale: Vec<_> = tallies
+        let stale: Vec<_> = queries
             .entries
             .iter()
-            .filter(|(_, tally)| selects(&tally.key))
+            .filter(|(_, counted)| selects(&counted.key))
             .map(|(id, _)| id)
             .collect();
-        stale.into_iter().for_each(|id| tallies.remove(id));
+        stale.into_iter().for_each(|id| queries.remove(id));
     }
 }
 

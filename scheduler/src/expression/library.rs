@@ -54,8 +54,8 @@ fn declare(env: &mut Env) -> Result<(), DeclarationError> {
         ("min", 0, |args| extreme(&args, Ordering::Less)),
         ("max", 0, |args| extreme(&args, Ordering::Greater)),
         ("sum", 0, sum),
-        ("indexOf", 1, |args| Ok(CowVal::owned(place(places(&args).next())))),
-        ("lastIndexOf", 1, |args| Ok(CowVal::owned(place(places(&args).last())))),
+        ("indexOf", 1, |args| Ok(CowVal::owned(index_or_minus_one(indices_of(&args).next())))),
+        ("lastIndexOf", 1, |args| Ok(CowVal::owned(index_or_minus_one(indices_of(&args).last())))),
     ];
     on_lists.into_iter().try_for_each(|(name, arity, function)| {
         let id = format!("list.{name}");
@@ -120,12 +120,12 @@ fn intersects(one: &CelList<'_>, other: &CelList<'_>) -> CelBool {
     one.inner().iter().any(|item| has(other, &**item)).into()
 }
 
-fn unfit(function: &str, value: &dyn Val) -> ExecutionError {
+fn no_overload(function: &str, value: &dyn Val) -> ExecutionError {
     ExecutionError::no_such_overload(function, vec![value.get_type().name().into()])
 }
 
 fn compare(one: &dyn Val, other: &dyn Val) -> Fallible<Ordering> {
-    one.as_comparer().ok_or_else(|| unfit("_<_", one))?.compare(other)
+    one.as_comparer().ok_or_else(|| no_overload("_<_", one))?.compare(other)
 }
 
 fn is_sorted(list: &CelList<'_>) -> Fallible<CelBool> {
@@ -162,18 +162,18 @@ fn sum<'b, 'v>(args: Vec<CowVal<'b, 'v>>) -> Fallible<CowVal<'b, 'v>> {
         let adder = total
             .as_adder()
             .filter(|_| matches!(kind, Kind::Int | Kind::UInt | Kind::Double | Kind::Duration));
-        total = adder.ok_or_else(|| unfit("sum", &*total))?.add(&**item)?.into_owned();
+        total = adder.ok_or_else(|| no_overload("sum", &*total))?.add(&**item)?.into_owned();
     }
     Ok(total.into())
 }
 
 /// Where the argument is in the receiver.
-fn places(args: &[CowVal<'_, '_>]) -> impl Iterator<Item = usize> {
+fn indices_of(args: &[CowVal<'_, '_>]) -> impl Iterator<Item = usize> {
     let is_wanted = |item: &dyn Val| args.get(1).is_some_and(|wanted| item.equals(&**wanted));
     receiver(args).iter().enumerate().filter(move |(_, item)| is_wanted(&***item)).map(|(at, _)| at)
 }
 
-fn place(found: Option<usize>) -> CelInt {
+fn index_or_minus_one(found: Option<usize>) -> CelInt {
     found.map_or(-1, |at| at as i64).into()
 }
 

@@ -95,14 +95,14 @@ impl Expression {
             parser.ok()?.join().ok()
         })
         .ok_or_else(|| CompileError::at(source, 0, "the expression cannot be parsed".into()))?;
-        let (tree, places) = parsed.map_err(|errors| {
+        let (tree, source_info) = parsed.map_err(|errors| {
             let first = errors.errors.into_iter().next();
             let ((line, column), cause) = first.map(|it| (it.pos, it.msg)).unwrap_or_default();
             let [line, column] = [line, column].map(|number| number.max(1).unsigned_abs());
             CompileError { line, column, cause }
         })?;
         let cost = check::cost(&tree, variables).map_err(|check::Flaw { node, cause }| {
-            let offset = places.offset_for(node).map_or(0, |(start, _)| start as usize);
+            let offset = source_info.offset_for(node).map_or(0, |(start, _)| start as usize);
             CompileError::at(source, offset, cause)
         })?;
         Ok(Self { tree, cost })

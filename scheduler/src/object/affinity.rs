@@ -43,19 +43,19 @@ impl PodMatcher {
 
 /// What a term asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Role {
+pub(crate) enum TermKind {
     /// Required affinity.
-    Attracts,
+    RequiredAffinity,
     /// Required anti-affinity.
-    Repels,
+    RequiredAntiAffinity,
     /// Preferred affinity, or with a negative weight preferred anti-affinity.
-    Prefers(i32),
+    Preferred(i32),
 }
 
 /// An affinity or anti-affinity term.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct PodTerm {
-    pub(crate) role: Role,
+    pub(crate) kind: TermKind,
     pub(crate) pods: Interned<PodMatcher>,
     pub(crate) topology_key: Symbol,
 }
@@ -71,17 +71,17 @@ pub(crate) struct PodRules {
 }
 
 impl PodRules {
-    /// The terms of a pod in `namespace`. The required ones get `role`, which also signs the weights.
+    /// The terms of a pod in `namespace`. The required ones get `kind`, which also signs the weights.
     pub(super) fn into_terms(
         self,
-        role: Role,
+        kind: TermKind,
         namespace: &Symbol,
     ) -> impl Iterator<Item = PodTerm> {
-        let required = self.required.into_iter().map(move |term| (role, term));
+        let required = self.required.into_iter().map(move |term| (kind, term));
         let preferred =
             self.preferred.into_iter().map(move |WeightedTerm { weight, pod_affinity_term }| {
                 (
-                    Role::Prefers(if role == Role::Repels {
+                    TermKind::Preferred(if kind == TermKind::RequiredAntiAffinity {
                         weight.saturating_neg()
                     } else {
                         weight
@@ -89,7 +89,7 @@ impl PodRules {
                     pod_affinity_term,
                 )
             });
-        required.chain(preferred).map(|(role, term)| {
+        required.chain(preferred).map(|(kind, term)| {
             let RawTerm { label_selector: selector, namespaces, namespace_selector, topology_key } =
                 term;
             let pods = if namespaces.is_empty() && namespace_selector.is_none() {
@@ -97,7 +97,7 @@ impl PodRules {
             } else {
                 PodMatcher { selector, namespaces, namespace_selector }
             };
-            PodTerm { role, pods: Interned::new(pods), topology_key }
+            PodTerm { kind, pods: Interned::new(pods), topology_key }
         })
     }
 }

@@ -27,7 +27,7 @@ mod workloads;
 use serde::Deserialize;
 
 pub(crate) use self::{
-    affinity::{PodMatcher, PodRules, PodTerm, Role, SpreadConstraint},
+    affinity::{PodMatcher, PodRules, PodTerm, SpreadConstraint, TermKind},
     gang::Gang,
     host_port::HostPort,
     kind::Record,

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::{
-    Decode, Labels, List, Meta, NodeAffinity, ObjectKey, PodRules, Role, Shape, SpreadConstraint,
-    Taint, Toleration,
+    Decode, Labels, List, Meta, NodeAffinity, ObjectKey, PodRules, Shape, SpreadConstraint, Taint,
+    TermKind, Toleration,
     list::or_default,
     meta::Owner,
     pod_claims::{ClaimReference, ClaimStatus, PodClaims},
@@ -258,10 +258,14 @@ impl Spec {
         let lasting =
             self.init_containers.iter().filter(|init| init.is_sidecar()).chain(&self.containers);
         let affinity = self.affinity.unwrap_or_default();
-        let attracting =
-            affinity.pod_affinity.unwrap_or_default().into_terms(Role::Attracts, namespace);
-        let repelling =
-            affinity.pod_anti_affinity.unwrap_or_default().into_terms(Role::Repels, namespace);
+        let affinity_terms = affinity
+            .pod_affinity
+            .unwrap_or_default()
+            .into_terms(TermKind::RequiredAffinity, namespace);
+        let anti_affinity_terms = affinity
+            .pod_anti_affinity
+            .unwrap_or_default()
+            .into_terms(TermKind::RequiredAntiAffinity, namespace);
         Shape {
             scheduler_name: non_empty(self.scheduler_name)
                 .unwrap_or_else(|| "default-scheduler".into()),
@@ -272,7 +276,7 @@ impl Spec {
             tolerations: self.tolerations,
             node_selector: self.node_selector.map(Into::into).unwrap_or_default(),
             node_affinity: affinity.node_affinity.unwrap_or_default(),
-            pod_terms: attracting.chain(repelling).collect(),
+            pod_terms: affinity_terms.chain(anti_affinity_terms).collect(),
             spread: self.topology_spread_constraints,
             host_ports: lasting
                 .flat_map(|container| &container.ports)

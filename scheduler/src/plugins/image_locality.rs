@@ -21,20 +21,22 @@ impl Plugin for ImageLocality {
     fn score(&self, pod: &Pod, view: View<'_>, scores: &mut Scores<'_>) -> Result<(), PluginError> {
         let held = pod.shape.images.iter().filter_map(|name| view.cluster.index.images.get(name));
         // A rare image counts for less, or its few nodes would draw every pod that uses it.
-        let worths: SmallVec<[_; 4]> = held
+        let scaled_sizes: SmallVec<[_; 4]> = held
             .map(|image| {
                 let spread = image.nodes.len() as f64 / view.cluster.node_count() as f64;
                 (&image.nodes, (image.size as f64 * spread) as i64)
             })
             .collect();
-        if worths.iter().fold(0i64, |sum, (_, worth)| sum.saturating_add(*worth.max(&0))) <= LEAST {
+        if scaled_sizes.iter().fold(0i64, |sum, (_, size)| sum.saturating_add(*size.max(&0)))
+            <= LEAST
+        {
             return Ok(());
         }
         let most = MOST_PER_CONTAINER * pod.shape.images.len() as i64;
         scores.set_each(|node| {
-            let at_hand = worths.iter().filter(|(nodes, _)| nodes.contains(node));
-            let worth = at_hand.fold(0i64, |sum, (_, worth)| sum.saturating_add(*worth));
-            (i64::from(Scores::MAX) * (worth.clamp(LEAST, most) - LEAST) / (most - LEAST)) as i32
+            let present = scaled_sizes.iter().filter(|(nodes, _)| nodes.contains(node));
+            let size = present.fold(0i64, |sum, (_, size)| sum.saturating_add(*size));
+            (i64::from(Scores::MAX) * (size.clamp(LEAST, most) - LEAST) / (most - LEAST)) as i32
         });
         Ok(())
     }

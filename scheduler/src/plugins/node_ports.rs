@@ -11,7 +11,7 @@ const TAKEN: &str = "node(s) didn't have free ports for the requested pod ports"
 
 pub(super) struct NodePorts;
 
-fn clash(pod: &Pod, other: &Pod) -> bool {
+fn ports_conflict(pod: &Pod, other: &Pod) -> bool {
     other
         .shape
         .host_ports
@@ -23,7 +23,7 @@ fn clash(pod: &Pod, other: &Pod) -> bool {
 fn is_taken_once_freed(pod: &Pod, view: View<'_>, overlay: Overlay<'_>) -> bool {
     let is_freed = |port| overlay.removed.iter().any(|it| it.shape.host_ports.contains(port));
     let mut taken = view.pods_on(overlay.node).flat_map(|other| &other.shape.host_ports);
-    overlay.added.iter().any(|other| clash(pod, other))
+    overlay.added.iter().any(|other| ports_conflict(pod, other))
         || taken.any(|taken| {
             !is_freed(taken) && pod.shape.host_ports.iter().any(|port| port.conflicts_with(taken))
         })
@@ -48,7 +48,7 @@ impl Plugin for NodePorts {
         // Within one block, looking at the nodes' pods is less work than gathering the index.
         if sieve.nodes().blocks().len() == 1 {
             sieve.reject_if(Severity::Resolvable, TAKEN, |node| {
-                view.pods_on(node).any(|other| clash(pod, other))
+                view.pods_on(node).any(|other| ports_conflict(pod, other))
             });
         } else {
             for port in &pod.shape.host_ports {
@@ -61,7 +61,7 @@ impl Plugin for NodePorts {
     }
 
     fn advise(&self, pod: &Pod, view: View<'_>, advice: &mut Advice<'_>) {
-        let holders = |node| view.pods_on(node).filter(|other| clash(pod, other));
+        let holders = |node| view.pods_on(node).filter(|other| ports_conflict(pod, other));
         let Some(node) = advice.nodes().iter().min_by_key(|node| holders(*node).count()) else {
             return;
         };
@@ -90,7 +90,7 @@ impl Plugin for NodePorts {
 
     fn may_be_cured_by(&self, pod: &Pod, _: View<'_>, change: &Change<'_>) -> bool {
         match change {
-            Change::PodRemoved { pod: removed, .. } => clash(pod, removed),
+            Change::PodRemoved { pod: removed, .. } => ports_conflict(pod, removed),
             _ => true,
         }
     }

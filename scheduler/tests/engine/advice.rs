@@ -184,15 +184,15 @@ fn only_unattended_pods_with_a_near_miss_of_the_name_are_pointed_out() {
             pod("foreign").scheduled_by("volcano"),
         ],
     );
-    let strays = |cluster: &mut Cluster| {
+    let unknown_scheduler = |cluster: &mut Cluster| {
         cluster.report().diagnostics.into_iter().flat_map(|it| it.example_pods).collect::<Vec<_>>()
     };
-    assert_eq!(strays(&mut cluster), ["default/typo"]);
+    assert_eq!(unknown_scheduler(&mut cluster), ["default/typo"]);
     assert_eq!(
         advice(&mut cluster),
         [r#"If "berth" was meant, recreate them with that schedulerName."#]
     );
-    assert_eq!(strays(cluster.wait_secs(5).delete(pod("typo"))), ["default/young"]);
+    assert_eq!(unknown_scheduler(cluster.wait_secs(5).delete(pod("typo"))), ["default/young"]);
     assert_eq!(cluster.report().pending_pods, 0);
 }
 

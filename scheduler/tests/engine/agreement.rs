@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use berth_scheduler::{Effect, Input, Kind, Nomination, Outcome, Registry};
 
 use crate::{
-    evaluator::{Evaluator, Plan, Ruling, key_of},
+    evaluator::{Decision, Evaluator, Plan, key_of},
     support::{
         generator::{Dice, for_seeds},
         manifest::SCHEDULER,
@@ -23,23 +23,23 @@ const PAUSED: &str = "preemption: paused";
 
 #[test]
 fn every_attempt_in_a_small_crowded_cluster_is_one_that_the_evaluator_allows() {
-    let mut tally = Tally::new();
-    for_seeds(150, |seed| History::new(seed, 2 + seed as usize % 6).run(40, &mut tally));
-    assert_covers(&tally, &["placed", "preempted", "refused"]);
+    let mut counts = EndingCounts::new();
+    for_seeds(150, |seed| History::new(seed, 2 + seed as usize % 6).run(40, &mut counts));
+    assert_covers(&counts, &["placed", "preempted", "refused"]);
 }
 
 #[test]
 fn every_attempt_among_more_nodes_than_one_block_holds_is_one_that_the_evaluator_allows() {
-    let mut tally = Tally::new();
-    for_seeds(6, |seed| History::new(seed, 70 + 35 * (seed as usize % 3)).run(40, &mut tally));
-    assert_covers(&tally, &["placed", "refused"]);
+    let mut counts = EndingCounts::new();
+    for_seeds(6, |seed| History::new(seed, 70 + 35 * (seed as usize % 3)).run(40, &mut counts));
+    assert_covers(&counts, &["placed", "refused"]);
 }
 
 /// How many attempts ended in each way.
-type Tally = BTreeMap<&'static str, usize>;
+type EndingCounts = BTreeMap<&'static str, usize>;
 
-fn assert_covers(tally: &Tally, endings: &[&str]) {
-    assert!(endings.iter().all(|ending| tally.contains_key(ending)), "only {tally:?}");
+fn assert_covers(counts: &EndingCounts, endings: &[&str]) {
+    assert!(endings.iter().all(|ending| counts.contains_key(ending)), "only {counts:?}");
 }
 
 struct History {
@@ -66,12 +66,12 @@ impl History {
         history
     }
 
-    fn run(mut self, changes: usize, tally: &mut Tally) {
+    fn run(mut self, changes: usize, counts: &mut EndingCounts) {
         for _ in 0..changes {
             self.change();
             if self.dice.percent(70) {
-                self.judge_attempts(tally);
-                self.assert_nobody_is_left_waiting(tally);
+                self.check_attempts(counts);
+                self.assert_nobody_is_left_waiting(counts);
             }
         }
         self.assert_scores_agree();
@@ -80,7 +80,7 @@ impl History {
     /// The engine that has seen it all, and one that has seen only the end, give the evaluator's
     /// feasible nodes and its scores, plugin by plugin.
     fn assert_scores_agree(&mut self) {
-        self.judge_attempts(&mut Tally::new());
+        self.check_attempts(&mut EndingCounts::new());
         let mut fresh = Cluster::new(Registry::default(), 0).given(self.profile.clone(), []);
         for object in Kind::ALL.iter().flat_map(|kind| self.cluster.server.list(*kind)) {
             fresh.engine.handle(fresh.now, Input::Applied(object.decode()));
@@ -171,40 +171,40 @@ impl History {
         Evaluator::new(&self.profile, &self.cluster.server)
     }
 
-    fn judge_attempts(&mut self, tally: &mut Tally) {
+    fn check_attempts(&mut self, counts: &mut EndingCounts) {
         for _ in 0..10_000 {
             if !self.cluster.step() {
                 return;
             }
-            let ending = judge(&self.evaluator(), self.cluster.outbox.make_contiguous());
-            *tally.entry(ending).or_default() += 1;
+            let ending = check_attempt(&self.evaluator(), self.cluster.outbox.make_contiguous());
+            *counts.entry(ending).or_default() += 1;
             self.cluster.exchange();
         }
         panic!("the engine does not come to rest");
     }
 
     /// A pod that could be placed, or could preempt, may wait for its backoff and for nothing else.
-    fn assert_nobody_is_left_waiting(&mut self, tally: &mut Tally) {
+    fn assert_nobody_is_left_waiting(&mut self, counts: &mut EndingCounts) {
         loop {
             let soon = self.cluster.now + std::time::Duration::from_secs(BACKOFF_SECONDS);
             let Some(wakeup) = self.cluster.engine.next_wakeup().filter(|at| *at <= soon) else {
                 break;
             };
             self.cluster.now = wakeup;
-            self.judge_attempts(tally);
+            self.check_attempts(counts);
         }
         let evaluator = self.evaluator();
         for pod in evaluator.pending.iter().filter(|pod| pod.spec.scheduling_gates.is_empty()) {
-            let (key, ruling) = (key_of(pod).to_string(), evaluator.rule(pod));
+            let (key, decision) = (key_of(pod).to_string(), evaluator.decide(pod));
             let message = self.cluster.message(&key).unwrap_or_default();
-            let may_wait = match ruling {
-                Ruling::Place(_) => false,
-                Ruling::Preempt(..) => message.contains(PAUSED),
-                Ruling::Refuse { .. } => !message.is_empty(),
+            let may_wait = match decision {
+                Decision::Place(_) => false,
+                Decision::Preempt(..) => message.contains(PAUSED),
+                Decision::Refuse { .. } => !message.is_empty(),
             };
             assert!(
                 may_wait,
-                "{key} waits with {message:?}, not {ruling:?}: {}",
+                "{key} waits with {message:?}, not {decision:?}: {}",
                 self.cluster.pod(&key).0
             );
         }
@@ -224,7 +224,7 @@ fn edited(pod: Manifest, dice: &mut Dice) -> Manifest {
 }
 
 /// Holds the effects of one attempt against the evaluator, and says how the attempt ended.
-fn judge(evaluator: &Evaluator, effects: &[Effect]) -> &'static str {
+fn check_attempt(evaluator: &Evaluator, effects: &[Effect]) -> &'static str {
     let (key, bound_to, shown) = match effects.first() {
         Some(Effect::Bind { pod, node, .. }) => (pod.key(), node.as_str(), ""),
         Some(Effect::Record(note)) => (note.regarding.key(), "", &*note.message),
@@ -246,18 +246,20 @@ fn judge(evaluator: &Evaluator, effects: &[Effect]) -> &'static str {
     }
     done.evictions.sort();
 
-    let ruling = evaluator.rule(pod);
-    let (ending, agrees) = match &ruling {
-        Ruling::Place(nodes) => ("placed", nodes.iter().any(|node| node == bound_to)),
-        Ruling::Preempt(_, message) if shown.contains(PAUSED) => {
+    let decision = evaluator.decide(pod);
+    let (ending, agrees) = match &decision {
+        Decision::Place(nodes) => ("placed", nodes.iter().any(|node| node == bound_to)),
+        Decision::Preempt(_, message) if shown.contains(PAUSED) => {
             ("paused", shown.starts_with(message) && done.evictions.is_empty())
         }
-        Ruling::Preempt(plans, message) => ("preempted", shown == message && plans.contains(&done)),
-        Ruling::Refuse { message, keeps_nomination } => {
+        Decision::Preempt(plans, message) => {
+            ("preempted", shown == message && plans.contains(&done))
+        }
+        Decision::Refuse { message, keeps_nomination } => {
             let node = if *keeps_nomination { &pod.status.nominated_node_name } else { "" };
             ("refused", shown == message && done.node == node && done.evictions.is_empty())
         }
     };
-    assert!(agrees, "{key} got {bound_to:?}, {shown:?} and {done:?}, not {ruling:?}: {pod:?}");
+    assert!(agrees, "{key} got {bound_to:?}, {shown:?} and {done:?}, not {decision:?}: {pod:?}");
     ending
 }

@@ -15,11 +15,11 @@ const WAIT_SECONDS: u64 = 30;
 
 /// Does at each point what the pod's label of that name says, and logs its calls.
 #[derive(Clone, Default)]
-struct Usher {
+struct Scripted {
     log: Arc<Mutex<Vec<&'static str>>>,
 }
 
-impl Usher {
+impl Scripted {
     fn act(
         &self,
         point: &'static str,
@@ -46,10 +46,11 @@ impl Usher {
 
     fn given(&self, objects: impl IntoIterator<Item = Manifest>) -> Cluster {
         use ExtensionPoint::{Bind, Permit, PostBind, PreBind, Reserve};
-        let (mut registry, usher) = (Registry::default(), self.clone());
-        registry
-            .add("Usher", &[Reserve, Permit, PreBind, Bind, PostBind], move |_| Ok(usher.clone()));
-        Cluster::new(registry, 0).given(profile().enabling("Usher"), objects)
+        let (mut registry, scripted) = (Registry::default(), self.clone());
+        registry.add("Scripted", &[Reserve, Permit, PreBind, Bind, PostBind], move |_| {
+            Ok(scripted.clone())
+        });
+        Cluster::new(registry, 0).given(profile().enabling("Scripted"), objects)
     }
 
     fn log(&self) -> String {
@@ -57,7 +58,7 @@ impl Usher {
     }
 }
 
-impl Plugin for Usher {
+impl Plugin for Scripted {
     fn reserve(&mut self, placement: &mut Placement<'_>) -> Result<(), Halt> {
         self.act("reserve", placement, Resumed::Start).map(drop)
     }
@@ -98,18 +99,18 @@ fn signal() -> Manifest {
 
 #[test]
 fn the_points_run_in_order_and_a_rejection_gives_everything_back() {
-    const REJECTED: cluster::Verdict = Pending("0/1 nodes are available: 1 not today.");
-    for (orders, verdict, log) in [
+    const REJECTED: cluster::Expected = Pending("0/1 nodes are available: 1 not today.");
+    for (orders, expected, log) in [
         ("reserve,permit,preBind", Bound, "reserve permit preBind postBind"),
         ("reserve,permit=write,preBind=write", Bound, "reserve permit preBind postBind"),
         ("reserve=reject,permit,preBind", REJECTED, "reserve unreserve"),
         ("reserve,permit=reject,preBind", REJECTED, "reserve permit unreserve"),
         ("reserve,permit,preBind=reject", REJECTED, "reserve permit preBind unreserve"),
     ] {
-        let usher = Usher::default();
-        let mut cluster = usher.given([node("n")]);
-        cluster.when(job(orders)).then(verdict);
-        assert_eq!(usher.log(), log);
+        let scripted = Scripted::default();
+        let mut cluster = scripted.given([node("n")]);
+        cluster.when(job(orders)).then(expected);
+        assert_eq!(scripted.log(), log);
         cluster.when(pod("next").requesting("cpu=3"));
         assert_eq!(cluster.server.bound.len(), 1, "the room goes to one of the two");
     }
@@ -118,7 +119,7 @@ fn the_points_run_in_order_and_a_rejection_gives_everything_back() {
 #[test]
 fn a_suspended_pod_holds_its_room_while_others_are_placed() {
     for orders in ["permit=wait", "preBind=wait"] {
-        Usher::default()
+        Scripted::default()
             .given([
                 node("n"),
                 job(orders),
@@ -134,16 +135,16 @@ fn a_suspended_pod_holds_its_room_while_others_are_placed() {
 }
 
 #[test]
-fn a_wait_ends_at_its_first_deadline_however_often_it_is_stirred() {
+fn a_wait_ends_at_its_first_deadline_however_often_it_is_resumed() {
     let mut cluster =
-        Usher::default().given([node("n"), job("permit=wait"), pod("next").requesting("cpu=2")]);
+        Scripted::default().given([node("n"), job("permit=wait"), pod("next").requesting("cpu=2")]);
     cluster.wait_secs(WAIT_SECONDS - 1).when(pod("noise")).expect("job", Untouched).wait_secs(1);
     cluster.expect("job", Pending("rejected due to timeout")).expect("next", Bound);
 }
 
 #[test]
 fn a_cure_that_comes_while_the_attempt_is_suspended_is_not_missed() {
-    let mut cluster = Usher::default().given([node("old")]);
+    let mut cluster = Scripted::default().given([node("old")]);
     cluster.hold(Lane::Requests(Verb::Write)).when(job("preBind=write"));
     cluster
         .apply([node("old").cordoned(), node("new")])
@@ -164,7 +165,7 @@ fn the_node_is_checked_again_when_an_attempt_resumes() {
         |it| it.apply([pod("intruder").requesting("cpu=2").on("old")]),
     ];
     for change in changes {
-        let mut cluster = Usher::default().given([node("old")]);
+        let mut cluster = Scripted::default().given([node("old")]);
         change(cluster.when(job("permit=wait")).when(node("new")));
         cluster.when(signal()).wait_secs(1).then(BoundTo("new"));
     }
@@ -179,10 +180,10 @@ fn a_suspended_attempt_is_undone_when_its_pod_or_its_profile_goes() {
         |it| it.engine.stand_by(it.now),
     ];
     for change in changes {
-        let usher = Usher::default();
-        let mut cluster = usher.given([node("n"), job("permit=wait")]);
+        let scripted = Scripted::default();
+        let mut cluster = scripted.given([node("n"), job("permit=wait")]);
         change(&mut cluster);
-        assert_eq!(usher.log(), "permit unreserve");
+        assert_eq!(scripted.log(), "permit unreserve");
         let view = cluster.engine.view();
         assert_eq!(view.pods_on(view.find_node("n").unwrap()).count(), 0);
     }
@@ -190,7 +191,7 @@ fn a_suspended_attempt_is_undone_when_its_pod_or_its_profile_goes() {
 
 #[test]
 fn a_pod_that_waits_at_permit_is_preempted_without_being_deleted() {
-    let mut cluster = Usher::default().given([node("n"), job("permit=wait")]);
+    let mut cluster = Scripted::default().given([node("n"), job("permit=wait")]);
     cluster
         .when(pod("urgent").priority(9).requesting("cpu=3"))
         .then(Bound)

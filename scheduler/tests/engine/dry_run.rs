@@ -17,12 +17,12 @@ type Rule = fn(&[&str]) -> Result<bool, PluginError>;
 
 /// A filter that writes down each node that it is asked about, as `node: pod pod`.
 #[derive(Clone)]
-struct Witness {
+struct Recorder {
     rule: Rule,
     calls: Arc<Mutex<Vec<String>>>,
 }
 
-impl Plugin for Witness {
+impl Plugin for Recorder {
     fn filter(&self, pod: &Pod, view: View<'_>, sieve: &mut Sieve<'_>) -> Result<(), PluginError> {
         for node in sieve.nodes().clone().iter().filter(|_| pod.name() == "urgent") {
             let mut pods: Vec<_> = view.pods_on(node).map(|pod| pod.name()).collect();
@@ -33,7 +33,8 @@ impl Plugin for Witness {
                 pods.join(" ")
             ));
             if !(self.rule)(&pods)? {
-                sieve.reject_if(Severity::Resolvable, "the witness objects", |other| other == node);
+                sieve
+                    .reject_if(Severity::Resolvable, "the recorder objects", |other| other == node);
             }
         }
         Ok(())
@@ -55,13 +56,13 @@ fn nominated(name: &str, priority: i32) -> Manifest {
 }
 
 /// Lets `urgent` preempt on `n`, where `victim` must go and `anchor` cannot.
-fn witnessed(rule: Rule, others: impl IntoIterator<Item = Manifest>) -> (Cluster, Vec<String>) {
-    let (mut registry, witness) = (Registry::default(), Witness { rule, calls: Arc::default() });
-    let calls = witness.calls.clone();
-    registry.add("Witness", &[ExtensionPoint::Filter], move |_| Ok(witness.clone()));
+fn recorded(rule: Rule, others: impl IntoIterator<Item = Manifest>) -> (Cluster, Vec<String>) {
+    let (mut registry, recorder) = (Registry::default(), Recorder { rule, calls: Arc::default() });
+    let calls = recorder.calls.clone();
+    registry.add("Recorder", &[ExtensionPoint::Filter], move |_| Ok(recorder.clone()));
     let present =
         [node("n"), running("anchor", "n", 500, 0), running("victim", "n", 0, 4).lingering()];
-    let mut cluster = Cluster::new(registry, 0).given(profile().enabling("Witness"), present);
+    let mut cluster = Cluster::new(registry, 0).given(profile().enabling("Recorder"), present);
     cluster.apply(others).when(urgent());
     let calls = calls.lock().unwrap().clone();
     (cluster, calls)
@@ -78,7 +79,7 @@ fn the_dry_run_calls_a_filter_with_and_without_the_nominated_pods_that_do_not_gi
             &["n: anchor higher", "n: anchor"],
         ),
     ] {
-        let (cluster, calls) = witnessed(|_| Ok(true), others);
+        let (cluster, calls) = recorded(|_| Ok(true), others);
         assert_eq!(calls, passes.repeat(2), "once to find the plan, and once to vet it");
         assert_eq!(cluster.server.evicted, ["victim"]);
     }
@@ -89,15 +90,15 @@ fn a_rejection_in_either_pass_removes_the_candidate() {
     let rules: [Rule; 2] =
         [|pods| Ok(!pods.contains(&"equal")), |pods| Ok(pods.contains(&"equal"))];
     for rule in rules {
-        let (mut cluster, _) = witnessed(rule, [nominated("equal", 100)]);
-        cluster.then(Pending("preemption: 0/1 nodes are available: 1 the witness objects."));
+        let (mut cluster, _) = recorded(rule, [nominated("equal", 100)]);
+        cluster.then(Pending("preemption: 0/1 nodes are available: 1 the recorder objects."));
         assert!(cluster.server.evicted.is_empty());
     }
 }
 
 #[test]
 fn a_filter_can_ask_for_more_victims_than_resources_do() {
-    let (cluster, _) = witnessed(
+    let (cluster, _) = recorded(
         |pods| Ok(!pods.contains(&"noisy")),
         [running("noisy", "n", 1, 0), running("quiet", "n", 1, 0)],
     );
@@ -116,12 +117,12 @@ fn after_an_error_in_either_pass_or_in_the_reprieve_nobody_on_that_node_is_evict
     ];
     for rule in rules {
         let others = [nominated("equal", 100), running("spared", "n", 1, 0)];
-        let (mut cluster, _) = witnessed(rule, others.clone());
-        cluster.then(Pending("preemption: running \"Witness\" filter plugin: no answer"));
+        let (mut cluster, _) = recorded(rule, others.clone());
+        cluster.then(Pending("preemption: running \"Recorder\" filter plugin: no answer"));
         assert!(cluster.server.evicted.is_empty());
 
         let elsewhere = [node("other"), running("dearer", "other", 50, 4)];
-        let (cluster, _) = witnessed(rule, others.into_iter().chain(elsewhere));
+        let (cluster, _) = recorded(rule, others.into_iter().chain(elsewhere));
         assert_eq!(cluster.server.evicted, ["dearer"]);
     }
 }

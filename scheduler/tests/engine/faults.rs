@@ -9,7 +9,7 @@ use std::{collections::BTreeMap, time::Duration};
 use berth_scheduler::{Effect, Engine, Input, Kind, Options, Outcome, Profile, Registry};
 
 use crate::{
-    evaluator::{Evaluator, Ruling, key_of},
+    evaluator::{Decision, Evaluator, key_of},
     support::{
         generator::{Dice, for_seeds},
         manifest::HOSTNAME,
@@ -221,11 +221,11 @@ impl History {
         let (evaluator, view) =
             (Evaluator::new(&profile(), &self.cluster.server), self.cluster.engine.view());
         for pod in &evaluator.pending {
-            let (key, ruling) = (key_of(pod).to_string(), evaluator.rule(pod));
+            let (key, decision) = (key_of(pod).to_string(), evaluator.decide(pod));
             let is_told_why = self.cluster.message(&key).is_some();
             assert!(
-                is_told_why && matches!(ruling, Ruling::Refuse { .. }),
-                "{key} is stranded: {ruling:?}"
+                is_told_why && matches!(decision, Decision::Refuse { .. }),
+                "{key} is stranded: {decision:?}"
             );
         }
         assert_eq!(view.nodes().len(), evaluator.nodes.len());

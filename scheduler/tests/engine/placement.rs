@@ -7,7 +7,7 @@ use crate::support::*;
 #[test]
 fn a_pod_goes_only_where_every_filter_lets_it() {
     let job = || pod("job").requesting("cpu=1");
-    for (node, pod, verdict) in [
+    for (node, pod, expected) in [
         (node("n"), job(), BoundTo("n")),
         (node("n").with("cpu=999m"), job(), Pending("1 Insufficient cpu")),
         (node("n").with("pods=0"), job(), Pending("1 Too many pods")),
@@ -20,7 +20,7 @@ fn a_pod_goes_only_where_every_filter_lets_it() {
         (node("n").labelled("disk=ssd"), job().selecting("disk=ssd"), Bound),
         (node("n"), job().scheduled_by("another"), Untouched),
     ] {
-        given(profile(), [node]).when(pod).then(verdict);
+        given(profile(), [node]).when(pod).then(expected);
     }
 }
 

@@ -122,7 +122,7 @@ fn nobody_is_evicted_for_a_pod_or_a_profile_that_does_not_preempt() {
 
 #[test]
 fn a_nomination_holds_its_room_against_all_but_higher_priorities() {
-    for (priority, verdict) in
+    for (priority, expected) in
         [(99, Pending("Insufficient cpu")), (100, Pending("Insufficient cpu")), (101, Bound)]
     {
         let present = [node("n"), running("victim", "n", 0, 2).lingering()];
@@ -130,7 +130,7 @@ fn a_nomination_holds_its_room_against_all_but_higher_priorities() {
         given(profile(), present)
             .when(urgent(3))
             .when(rival.spec(json!({"preemptionPolicy": "Never"})))
-            .then(verdict);
+            .then(expected);
     }
 }
 

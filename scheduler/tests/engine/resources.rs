@@ -25,7 +25,7 @@ fn with_sidecar(pod: Manifest, requests: &str) -> Manifest {
 
 #[test]
 fn an_ignored_group_exempts_only_its_own_extended_resources() {
-    for (group, request, verdict) in [
+    for (group, request, expected) in [
         ("example.com", "example.com/fpga=1", BoundTo("n")),
         ("example.com", "example.com/fpga=1,example.com/gpu=9", BoundTo("n")),
         ("example.com", "example.com/fpga=1,cpu=8", Pending("available: 1 Insufficient cpu.")),
@@ -39,20 +39,20 @@ fn an_ignored_group_exempts_only_its_own_extended_resources() {
     ] {
         given(ignoring(json!({"ignoredResourceGroups": [group]})), [node("n")])
             .when(pod("job").requesting(request))
-            .then(verdict);
+            .then(expected);
     }
 }
 
 #[test]
 fn an_ignored_resource_exempts_only_itself_and_only_if_it_is_extended() {
-    for (resource, request, verdict) in [
+    for (resource, request, expected) in [
         ("example.com/fpga", "example.com/fpga=1", BoundTo("n")),
         ("example.com/fpga", "example.com/gpu=1", Pending("Insufficient example.com/gpu")),
         ("memory", "memory=9Gi", Pending("Insufficient memory")),
     ] {
         given(ignoring(json!({"ignoredResources": [resource]})), [node("n")])
             .when(pod("job").requesting(request))
-            .then(verdict);
+            .then(expected);
     }
 }
 
@@ -115,12 +115,12 @@ fn a_pod_needs_the_most_that_it_uses_at_any_moment() {
         (job().spec(pod_level("cpu=3")).spec(overhead), 3250),
         (job().requesting("cpu=0.0004"), 1),
     ] {
-        for (offered, verdict) in
+        for (offered, expected) in
             [(millicores, Bound), (millicores - 1, Pending("Insufficient cpu"))]
         {
             given(profile(), [node("n").with(&format!("cpu={offered}m"))])
                 .when(pod.clone())
-                .then(verdict);
+                .then(expected);
         }
     }
 }
@@ -153,13 +153,13 @@ fn a_pod_that_is_being_resized_holds_the_larger_size() {
 #[test]
 fn a_pod_holds_its_room_until_it_has_finished_or_is_gone() {
     let old = || pod("old").requesting("cpu=4").on("n");
-    for (old, verdict) in [
+    for (old, expected) in [
         (old().scheduled_by("another"), Pending("Insufficient cpu")),
         (old().terminating(), Pending("Insufficient cpu")),
         (old().status(json!({"phase": "Succeeded"})), Bound),
         (old().status(json!({"phase": "Failed"})), Bound),
     ] {
-        given(profile(), [node("n"), old]).when(pod("job").requesting("cpu=1")).then(verdict);
+        given(profile(), [node("n"), old]).when(pod("job").requesting("cpu=1")).then(expected);
     }
 }
 

@@ -15,12 +15,12 @@ use crate::support::{rules::PREFERRED, *};
 
 /// Gives the node called `liked` the score in a pod's `score` label, and skips pods without one.
 #[derive(Clone, Default)]
-struct Fan {
+struct LabelScorer {
     /// For each call of Score, the names of the nodes.
     calls: Arc<Mutex<Vec<Vec<String>>>>,
 }
 
-impl Plugin for Fan {
+impl Plugin for LabelScorer {
     fn pre_score(&mut self, pod: &Pod, _: View<'_>, _: &NodeSet) -> Result<PreScore, PluginError> {
         Ok(if pod.labels().get("score").is_some() { PreScore::Run } else { PreScore::Skip })
     }
@@ -34,13 +34,15 @@ impl Plugin for Fan {
     }
 }
 
-impl Fan {
+impl LabelScorer {
     fn given(&self, profile: Manifest, nodes: impl IntoIterator<Item = Manifest>) -> Cluster {
-        let (mut registry, fan) = (Registry::default(), self.clone());
-        registry.add("Fan", &[ExtensionPoint::PreScore, ExtensionPoint::Score], move |_| {
-            Ok(fan.clone())
-        });
-        Cluster::new(registry, 0).given(profile.enabling("Fan"), nodes)
+        let (mut registry, scorer) = (Registry::default(), self.clone());
+        registry.add(
+            "LabelScorer",
+            &[ExtensionPoint::PreScore, ExtensionPoint::Score],
+            move |_| Ok(scorer.clone()),
+        );
+        Cluster::new(registry, 0).given(profile.enabling("LabelScorer"), nodes)
     }
 
     fn calls(&self) -> Vec<Vec<String>> {
@@ -48,7 +50,7 @@ impl Fan {
     }
 }
 
-fn fleet(count: usize) -> impl Iterator<Item = Manifest> {
+fn numbered_nodes(count: usize) -> impl Iterator<Item = Manifest> {
     (0..count).map(|at| node(&format!("n{at}")))
 }
 
@@ -59,20 +61,21 @@ fn preference_for_ssd() -> serde_json::Value {
 
 #[test]
 fn a_score_does_not_run_after_its_pre_score_has_skipped() {
-    let fan = Fan::default();
-    let mut cluster = fan.given(profile(), [node("liked"), node("other")]);
+    let scorer = LabelScorer::default();
+    let mut cluster = scorer.given(profile(), [node("liked"), node("other")]);
     cluster.when(pod("indifferent")).then(Bound);
-    assert_eq!(fan.calls().len(), 0);
+    assert_eq!(scorer.calls().len(), 0);
     cluster.when(pod("keen").labelled("score=100")).then(BoundTo("liked"));
-    assert_eq!(fan.calls().len(), 1);
+    assert_eq!(scorer.calls().len(), 1);
 }
 
 #[test]
 fn a_pod_is_placed_although_every_scorer_skips() {
-    let only_the_fan =
-        profile().disabling("score", "*").pushing("plugins.score.enabled", json!({"name": "Fan"}));
-    Fan::default().given(only_the_fan, fleet(3)).when(pod("job")).then(Bound);
-    given(profile().disabling("score", "*"), fleet(3)).when(pod("job")).then(Bound);
+    let only_that_scorer = profile()
+        .disabling("score", "*")
+        .pushing("plugins.score.enabled", json!({"name": "LabelScorer"}));
+    LabelScorer::default().given(only_that_scorer, numbered_nodes(3)).when(pod("job")).then(Bound);
+    given(profile().disabling("score", "*"), numbered_nodes(3)).when(pod("job")).then(Bound);
 }
 
 #[test]
@@ -91,7 +94,7 @@ fn the_metrics_show_that_node_affinity_skips_a_pod_without_preferred_terms() {
         cluster.engine = Engine::new(Registry::default(), options);
         cluster
             .set_profile(&profile)
-            .apply(fleet(2).map(|node| node.labelled("disk=ssd")))
+            .apply(numbered_nodes(2).map(|node| node.labelled("disk=ssd")))
             .when(pod);
         let calls = |point: &str, status: &str| {
             let labels =
@@ -108,19 +111,21 @@ fn the_metrics_show_that_node_affinity_skips_a_pod_without_preferred_terms() {
 #[test]
 fn a_score_out_of_range_is_an_error() {
     for score in ["101", "-1"] {
-        Fan::default()
+        LabelScorer::default()
             .given(profile(), [node("liked"), node("other")])
             .when(pod("job").labelled(&format!("score={score}")))
-            .then(Pending(&format!("running Score plugin \"Fan\": the score {score} is not")));
+            .then(Pending(&format!(
+                "running Score plugin \"LabelScorer\": the score {score} is not"
+            )));
     }
 }
 
 #[test]
 fn weights_decide_between_scorers_that_disagree() {
     for (weight, chosen) in [(2, "other"), (4, "liked")] {
-        let weighted =
-            profile().pushing("plugins.score.enabled", json!({"name": "Fan", "weight": weight}));
-        Fan::default()
+        let weighted = profile()
+            .pushing("plugins.score.enabled", json!({"name": "LabelScorer", "weight": weight}));
+        LabelScorer::default()
             .given(weighted, [node("liked").tainted("spot:PreferNoSchedule"), node("other")])
             .when(pod("job").labelled("score=100"))
             .then(BoundTo(chosen));
@@ -157,22 +162,28 @@ fn the_search_stops_at_the_percentage_but_not_before_a_hundred_nodes() {
         (250, Some(0), 120),
         (90, Some(1), 90),
     ] {
-        let (fan, profile) =
-            (Fan::default(), profile().merged(json!({"percentageOfNodesToScore": percentage})));
-        fan.given(profile, fleet(nodes)).when(pod("job").labelled("score=0")).then(Bound);
-        assert_eq!(fan.calls()[0].len(), scored, "{percentage:?} percent of {nodes}");
+        let (scorer, profile) = (
+            LabelScorer::default(),
+            profile().merged(json!({"percentageOfNodesToScore": percentage})),
+        );
+        scorer
+            .given(profile, numbered_nodes(nodes))
+            .when(pod("job").labelled("score=0"))
+            .then(Bound);
+        assert_eq!(scorer.calls()[0].len(), scored, "{percentage:?} percent of {nodes}");
     }
 }
 
 #[test]
 fn each_search_goes_on_where_the_last_one_stopped_and_takes_zones_in_turn() {
-    let (fan, profile) =
-        (Fan::default(), profile().merged(json!({"percentageOfNodesToScore": 50})));
+    let (scorer, profile) =
+        (LabelScorer::default(), profile().merged(json!({"percentageOfNodesToScore": 50})));
     let zone =
         |zone: &'static str| (0..100).map(move |at| node(&format!("{zone}{at}")).in_zone(zone));
-    fan.given(profile, zone("a").chain(zone("b")))
+    scorer
+        .given(profile, zone("a").chain(zone("b")))
         .apply(["x", "y"].map(|it| pod(it).labelled("score=0")));
-    let [first, second] = &fan.calls()[..] else { panic!("two pods were scored") };
+    let [first, second] = &scorer.calls()[..] else { panic!("two pods were scored") };
     assert!(first.iter().all(|node| !second.contains(node)));
     assert_eq!(first.iter().filter(|node| node.starts_with('a')).count(), 50);
 }
@@ -180,7 +191,7 @@ fn each_search_goes_on_where_the_last_one_stopped_and_takes_zones_in_turn() {
 #[test]
 fn ties_are_broken_evenly_also_between_blocks_of_nodes() {
     const TIED: [usize; 4] = [0, 1, 2, 69];
-    let nodes = fleet(70).enumerate().map(|(at, node)| {
+    let nodes = numbered_nodes(70).enumerate().map(|(at, node)| {
         if TIED.contains(&at) { node } else { node.tainted("spot:PreferNoSchedule") }
     });
     let (mut cluster, mut wins) = (given(profile(), nodes), BTreeMap::new());
@@ -200,8 +211,8 @@ fn ties_are_broken_evenly_also_between_blocks_of_nodes() {
 fn the_seed_alone_decides_ties() {
     let placements = |seed| {
         let pods = (0..10).map(|at| pod(&format!("p{at}")));
-        let cluster =
-            Cluster::new(Registry::default(), seed).given(profile(), fleet(20).chain(pods));
+        let cluster = Cluster::new(Registry::default(), seed)
+            .given(profile(), numbered_nodes(20).chain(pods));
         cluster
             .server
             .list(Kind::Pod)

@@ -50,7 +50,7 @@ fn available(pod: &Pod, view: View<'_>, node: NodeId, resource: &Symbol) -> i64 
 }
 
 impl Fit {
-    pub(super) fn advise_on_room(&self, pod: &Pod, view: View<'_>, advice: &mut Advice<'_>) {
+    pub(super) fn advise_on_resources(&self, pod: &Pod, view: View<'_>, advice: &mut Advice<'_>) {
         let mut nodes = advice.nodes().clone();
         nodes.retain(|node| view.free_pod_slots(node) > ahead_of(pod, view, node).count() as i64);
         if nodes.is_empty() && advice.passes_all_else() {
@@ -101,18 +101,18 @@ impl Fit {
             });
             shares.fold(1.0, f64::min)
         };
-        let roomiest =
+        let closest =
             nodes.iter().map(|node| (share(node), node)).min_by(|a, b| b.0.total_cmp(&a.0));
-        let Some((_, node)) = roomiest.filter(|(share, _)| *share > 0.0) else { return };
-        let cuts = self.checked(pod).filter_map(|(resource, asked)| {
+        let Some((_, node)) = closest.filter(|(share, _)| *share > 0.0) else { return };
+        let lowered = self.checked(pod).filter_map(|(resource, asked)| {
             let free = available(pod, view, node, resource);
             (free < asked).then(|| (resource.clone(), rounded(resource, free)))
         });
-        let cuts: Vec<_> = cuts.collect();
-        let phrases = cuts
+        let lowered: Vec<_> = lowered.collect();
+        let phrases = lowered
             .iter()
             .map(|(resource, amount)| format!("{resource}={}", written(resource, *amount)));
         let phrase = format!("requesting at most {}", listed(phrases));
-        advice.suggest(Remedy::request(phrase, cuts));
+        advice.suggest(Remedy::request(phrase, lowered));
     }
 }

@@ -79,14 +79,14 @@ impl Plugin for Fit {
     }
 
     fn filter(&self, pod: &Pod, view: View<'_>, sieve: &mut Sieve<'_>) -> Result<(), PluginError> {
-        let room = &view.cluster.resources;
+        let resources = &view.cluster.resources;
         sieve.narrow_also(Severity::Resolvable, "Too many pods", |nodes| match view.overlay {
             Some(_) => nodes.retain(|node| view.free_pod_slots(node) > 0),
-            None => keep_at_least(&room.pods.free, 1, nodes),
+            None => keep_at_least(&resources.pods.free, 1, nodes),
         });
         for (resource, amount) in self.checked(pod) {
             let reason = format_args!("Insufficient {resource}");
-            let Some(column) = room.column(resource) else {
+            let Some(column) = resources.column(resource) else {
                 sieve.narrow_also(Severity::Unresolvable, reason, NodeSet::clear);
                 continue;
             };
@@ -116,7 +116,7 @@ impl Plugin for Fit {
     }
 
     fn advise(&self, pod: &Pod, view: View<'_>, advice: &mut Advice<'_>) {
-        self.advise_on_room(pod, view, advice);
+        self.advise_on_resources(pod, view, advice);
     }
 
     fn heeds(&self, change: &Change<'_>) -> bool {

@@ -13,7 +13,7 @@ use crate::{
     Severity, Sieve, Symbol, View,
     cluster::{PerNode, Query},
     framework::{bounds, whole},
-    object::{PodTerm, Role},
+    object::{PodTerm, TermKind},
 };
 
 #[derive(Default)]
@@ -21,20 +21,20 @@ pub(super) struct InterPodAffinity {
     hard_affinity_weight: i32,
     ignores_preferences_of_others: bool,
     /// For each affinity term, the pods that match all of them.
-    partners: Vec<DomainCounts>,
+    affinity_counts: Vec<DomainCounts>,
     /// How many of those are on nodes that have a term's key, summed over the terms.
-    partner_total: i64,
+    affinity_total: i64,
     /// By topology key, the pods that an anti-affinity term matches.
-    shunned: Vec<DomainCounts>,
+    anti_affinity_counts: Vec<DomainCounts>,
     /// By topology key, the placed pods' anti-affinity terms that match this pod.
-    shunning: Vec<DomainCounts>,
+    existing_anti_affinity_counts: Vec<DomainCounts>,
     /// By topology key, the weights for and against.
     weights: Vec<DomainCounts>,
     sums: std::cell::RefCell<PerNode<f64>>,
 }
 
-fn terms(pod: &Pod, role: Role) -> impl Iterator<Item = &PodTerm> {
-    pod.shape.pod_terms.iter().filter(move |term| term.role == role)
+fn terms(pod: &Pod, kind: TermKind) -> impl Iterator<Item = &PodTerm> {
+    pod.shape.pod_terms.iter().filter(move |term| term.kind == kind)
 }
 
 fn query(term: &PodTerm) -> Query {
@@ -42,37 +42,41 @@ fn query(term: &PodTerm) -> Query {
 }
 
 /// The pods that satisfy a pod's affinity, if it has any: each must match every term.
-fn partner_query(pod: &Pod) -> Option<Query> {
+fn affinity_query(pod: &Pod) -> Option<Query> {
     let matchers: smallvec::SmallVec<_> =
-        terms(pod, Role::Attracts).map(|term| term.pods.clone()).collect();
+        terms(pod, TermKind::RequiredAffinity).map(|term| term.pods.clone()).collect();
     (!matchers.is_empty()).then_some(Query { matchers, counts_terminating: true })
 }
 
-fn is_partner(pod: &Pod, other: &Pod, view: View<'_>) -> bool {
-    partner_query(pod).is_some_and(|query| query.matches(other, &view.cluster.objects))
+fn matches_affinity(pod: &Pod, other: &Pod, view: View<'_>) -> bool {
+    affinity_query(pod).is_some_and(|query| query.matches(other, &view.cluster.objects))
 }
 
 /// The keys of the anti-affinity terms of `pod` that match a placed pod.
-fn shuns<'a>(pod: &'a Pod, other: &'a Pod, view: View<'a>) -> impl Iterator<Item = &'a Symbol> {
-    let matching = terms(pod, Role::Repels)
+fn anti_affinity_keys<'a>(
+    pod: &'a Pod,
+    other: &'a Pod,
+    view: View<'a>,
+) -> impl Iterator<Item = &'a Symbol> {
+    let matching = terms(pod, TermKind::RequiredAntiAffinity)
         .filter(move |term| query(term).matches(other, &view.cluster.objects));
     matching.map(|term| &term.topology_key)
 }
 
 /// The keys of the anti-affinity terms of a placed pod that match `pod`.
-fn is_shunned_by<'a>(
+fn existing_anti_affinity_keys<'a>(
     pod: &'a Pod,
     other: &'a Pod,
     view: View<'a>,
 ) -> impl Iterator<Item = &'a Symbol> {
-    let matching =
-        terms(other, Role::Repels).filter(move |term| view.cluster.objects.term_matches(term, pod));
+    let matching = terms(other, TermKind::RequiredAntiAffinity)
+        .filter(move |term| view.cluster.objects.term_matches(term, pod));
     matching.map(|term| &term.topology_key)
 }
 
 /// Takes out the nodes in domains with a positive count, once the overlay's pods are counted too.
 /// `keys` gives the topology keys under which a pod counts.
-fn keep_unmarked<'a, I: Iterator<Item = &'a Symbol>>(
+fn keep_without_matches<'a, I: Iterator<Item = &'a Symbol>>(
     counts: &[DomainCounts],
     view: View<'a>,
     nodes: &mut NodeSet,
@@ -86,13 +90,13 @@ fn keep_unmarked<'a, I: Iterator<Item = &'a Symbol>>(
         overlay.changes().flat_map(|(pod, sign)| keys(pod).map(move |key| (key, i64::from(sign))))
     };
     let added = shifts().any(|(key, sign)| sign > 0 && view.node(node).labels.value(key).is_some());
-    let is_marked = added
+    let has_matches = added
         || counts.iter().filter(|counts| counts.at(node) > 0).any(|counts| {
             counts.at(node)
                 + shifts().filter(|(key, _)| **key == counts.key).map(|(_, sign)| sign).sum::<i64>()
                 > 0
         });
-    nodes.retain(|_| !is_marked);
+    nodes.retain(|_| !has_matches);
 }
 
 /// Sums each node's weights, and scales the lowest sum to 0 and the highest to 100.
@@ -134,16 +138,17 @@ impl InterPodAffinity {
         }
     }
 
-    fn keep_near_partners(&self, pod: &Pod, view: View<'_>, nodes: &mut NodeSet) {
-        self.partners.iter().for_each(|partners| nodes.intersect(&partners.domains.nodes));
+    fn keep_satisfying_affinity(&self, pod: &Pod, view: View<'_>, nodes: &mut NodeSet) {
+        self.affinity_counts.iter().for_each(|counts| nodes.intersect(&counts.domains.nodes));
         let shift = i64::from(
-            view.overlay.map_or(0, |overlay| overlay.shift(|other| is_partner(pod, other, view))),
+            view.overlay
+                .map_or(0, |overlay| overlay.shift(|other| matches_affinity(pod, other, view))),
         );
         // The first pod of a group that is drawn to itself has to start somewhere.
-        let is_first = self.partner_total + shift * self.partners.len() as i64 == 0
-            && is_partner(pod, pod, view);
+        let is_first = self.affinity_total + shift * self.affinity_counts.len() as i64 == 0
+            && matches_affinity(pod, pod, view);
         if !is_first {
-            self.partners.iter().for_each(|partners| partners.keep(1 - shift.., nodes));
+            self.affinity_counts.iter().for_each(|counts| counts.keep(1 - shift.., nodes));
         }
     }
 }
@@ -151,62 +156,83 @@ impl InterPodAffinity {
 impl Plugin for InterPodAffinity {
     fn pre_filter(&mut self, pod: &Pod, view: View<'_>) -> Result<PreFilter, PluginError> {
         let (counts, objects) = (&view.cluster.selector_counts, &view.cluster.objects);
-        [&mut self.partners, &mut self.shunned, &mut self.shunning]
-            .into_iter()
-            .for_each(Vec::clear);
+        [
+            &mut self.affinity_counts,
+            &mut self.anti_affinity_counts,
+            &mut self.existing_anti_affinity_counts,
+        ]
+        .into_iter()
+        .for_each(Vec::clear);
 
-        if let Some(query) = partner_query(pod) {
-            self.partners.extend(
-                terms(pod, Role::Attracts).map(|term| DomainCounts::new(view, &term.topology_key)),
+        if let Some(query) = affinity_query(pod) {
+            self.affinity_counts.extend(
+                terms(pod, TermKind::RequiredAffinity)
+                    .map(|term| DomainCounts::new(view, &term.topology_key)),
             );
             counts.count(&query, objects, |pods| {
-                self.partners.iter_mut().for_each(|it| it.add(pods, 1))
+                self.affinity_counts.iter_mut().for_each(|it| it.add(pods, 1))
             });
-            self.partner_total = self.partners.iter().flat_map(|partners| &partners.counts).sum();
+            self.affinity_total =
+                self.affinity_counts.iter().flat_map(|counts| &counts.counts).sum();
         }
-        for term in terms(pod, Role::Repels) {
-            let shunned = DomainCounts::among(&mut self.shunned, view, &term.topology_key);
-            counts.count(&query(term), objects, |pods| shunned.add(pods, 1));
+        for term in terms(pod, TermKind::RequiredAntiAffinity) {
+            let of_key =
+                DomainCounts::among(&mut self.anti_affinity_counts, view, &term.topology_key);
+            counts.count(&query(term), objects, |pods| of_key.add(pods, 1));
         }
-        for (term, holders) in
-            counts.terms_about(pod, objects).filter(|(term, _)| term.role == Role::Repels)
+        for (term, holders) in counts
+            .terms_about(pod, objects)
+            .filter(|(term, _)| term.kind == TermKind::RequiredAntiAffinity)
         {
-            let shunning = DomainCounts::among(&mut self.shunning, view, &term.topology_key);
-            shunning.add(holders, 1);
+            let of_key = DomainCounts::among(
+                &mut self.existing_anti_affinity_counts,
+                view,
+                &term.topology_key,
+            );
+            of_key.add(holders, 1);
         }
-        self.shunning.retain(|shunning| shunning.counts.iter().any(|count| *count > 0));
+        self.existing_anti_affinity_counts
+            .retain(|counts| counts.counts.iter().any(|count| *count > 0));
 
-        let is_free =
-            self.partners.is_empty() && self.shunned.is_empty() && self.shunning.is_empty();
+        let is_free = self.affinity_counts.is_empty()
+            && self.anti_affinity_counts.is_empty()
+            && self.existing_anti_affinity_counts.is_empty();
         Ok(if is_free { PreFilter::Skip } else { PreFilter::Run })
     }
 
     fn filter(&self, pod: &Pod, view: View<'_>, sieve: &mut Sieve<'_>) -> Result<(), PluginError> {
-        if !self.partners.is_empty() {
+        if !self.affinity_counts.is_empty() {
             // Evicting pods never brings a partner.
             sieve.narrow(
                 Severity::Unresolvable,
                 "node(s) didn't match pod affinity rules",
                 |nodes| {
-                    self.keep_near_partners(pod, view, nodes);
+                    self.keep_satisfying_affinity(pod, view, nodes);
                 },
             );
         }
-        if !self.shunned.is_empty() {
+        if !self.anti_affinity_counts.is_empty() {
             sieve.narrow(
                 Severity::Resolvable,
                 "node(s) didn't match pod anti-affinity rules",
-                |nodes| keep_unmarked(&self.shunned, view, nodes, |other| shuns(pod, other, view)),
+                |nodes| {
+                    keep_without_matches(&self.anti_affinity_counts, view, nodes, |other| {
+                        anti_affinity_keys(pod, other, view)
+                    })
+                },
             );
         }
-        if !self.shunning.is_empty() || view.overlay.is_some() {
+        if !self.existing_anti_affinity_counts.is_empty() || view.overlay.is_some() {
             sieve.narrow(
                 Severity::Resolvable,
                 "node(s) didn't satisfy existing pods anti-affinity rules",
                 |nodes| {
-                    keep_unmarked(&self.shunning, view, nodes, |other| {
-                        is_shunned_by(pod, other, view)
-                    })
+                    keep_without_matches(
+                        &self.existing_anti_affinity_counts,
+                        view,
+                        nodes,
+                        |other| existing_anti_affinity_keys(pod, other, view),
+                    )
                 },
             );
         }
@@ -222,7 +248,7 @@ impl Plugin for InterPodAffinity {
         let (counts, objects) = (&view.cluster.selector_counts, &view.cluster.objects);
         self.weights.clear();
         for term in &pod.shape.pod_terms {
-            if let Role::Prefers(weight) = term.role {
+            if let TermKind::Preferred(weight) = term.kind {
                 let weights = DomainCounts::among(&mut self.weights, view, &term.topology_key);
                 counts.count(&query(term), objects, |pods| weights.add(pods, weight));
             }
@@ -231,10 +257,10 @@ impl Plugin for InterPodAffinity {
             return Ok(PreScore::Skip);
         }
         for (term, holders) in counts.terms_about(pod, objects) {
-            let weight = match term.role {
-                Role::Prefers(weight) => weight,
-                Role::Attracts => self.hard_affinity_weight,
-                Role::Repels => continue,
+            let weight = match term.kind {
+                TermKind::Preferred(weight) => weight,
+                TermKind::RequiredAffinity => self.hard_affinity_weight,
+                TermKind::RequiredAntiAffinity => continue,
             };
             let weights = DomainCounts::among(&mut self.weights, view, &term.topology_key);
             weights.add(holders, weight);
@@ -268,14 +294,17 @@ impl Plugin for InterPodAffinity {
     fn may_be_cured_by(&self, pod: &Pod, view: View<'_>, change: &Change<'_>) -> bool {
         // Losing the last partner is a cure too: the pod may then be the first of its group.
         let was_in_the_way = |other: &Pod| {
-            shuns(pod, other, view).chain(is_shunned_by(pod, other, view)).next().is_some()
-                || is_partner(pod, other, view) && is_partner(pod, pod, view)
+            anti_affinity_keys(pod, other, view)
+                .chain(existing_anti_affinity_keys(pod, other, view))
+                .next()
+                .is_some()
+                || matches_affinity(pod, other, view) && matches_affinity(pod, pod, view)
         };
         match change {
-            Change::PodAdded { pod: added, .. } => is_partner(pod, added, view),
+            Change::PodAdded { pod: added, .. } => matches_affinity(pod, added, view),
             Change::PodRemoved { pod: removed, .. } => was_in_the_way(removed),
             Change::PodUpdated { old, new, .. } => {
-                is_partner(pod, new, view) || was_in_the_way(old)
+                matches_affinity(pod, new, view) || was_in_the_way(old)
             }
             Change::OwnUpdate { old } => {
                 old.labels != pod.labels || old.shape.pod_terms != pod.shape.pod_terms

@@ -16,8 +16,8 @@ pub(super) fn advise(
     if let Some(added) = added {
         view.keep_matching(added, &mut nodes);
         if nodes.len() < advice.nodes().len() && advice.passes_all_else() {
-            let fenced = counted(advice.nodes().len() - nodes.len(), "node");
-            advice.note(format!("The profile's addedAffinity rules out {fenced} on which nothing else is in the way."));
+            let excluded = counted(advice.nodes().len() - nodes.len(), "node");
+            advice.note(format!("The profile's addedAffinity rules out {excluded} on which nothing else is in the way."));
         }
     }
     let terms = pod.shape.node_affinity.required.iter().flat_map(|required| &required.terms);
@@ -82,17 +82,18 @@ fn unmet<'a>(shape: &'a Shape, node: &Node) -> Option<Vec<&'a Requirement>> {
 fn nearest(requirement: &Requirement, view: View<'_>, nodes: &NodeSet) -> Option<Requirement> {
     let index = &view.cluster.index;
     let keys = index.label_keys().map(|key| (strsim::osa_distance(key, &requirement.key), key));
-    let (_, key) = keys.filter(|(slips, _)| *slips <= requirement.key.len().div_ceil(3)).min()?;
+    let (_, key) =
+        keys.filter(|(distance, _)| *distance <= requirement.key.len().div_ceil(3)).min()?;
     match requirement.operator {
         Operator::Exists => Some(Requirement { key: key.clone(), ..requirement.clone() }),
         Operator::In => {
             let domains = index.domains(key);
             let values: std::collections::BTreeSet<_> =
                 nodes.iter().filter_map(|node| domains.value(domains.of(node))).collect();
-            let slips = |value: &str| {
+            let distance = |value: &str| {
                 requirement.values.iter().take(8).map(|it| strsim::osa_distance(it, value)).min()
             };
-            Some(Requirement::equals(key, values.into_iter().min_by_key(|value| slips(value))?))
+            Some(Requirement::equals(key, values.into_iter().min_by_key(|value| distance(value))?))
         }
         _ => None,
     }

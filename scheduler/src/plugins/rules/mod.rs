@@ -3,12 +3,12 @@
 //! What an expression reads decides everything else: what it is shown, when its results can be used
 //! again, and which changes can cure its rejections.
 
-mod facts;
+mod projection;
 mod rule;
 
 use std::rc::Rc;
 
-use self::rule::{Rule, Verdicts};
+use self::rule::{NodeResults, Rule};
 use crate::{
     Advice, Change, NodeSet, Plugin, PluginError, Pod, PreFilter, PreScore, Profile, Scores,
     Severity, Sieve, View,
@@ -19,7 +19,7 @@ pub(super) struct Rules {
     /// The filters, then the scores.
     rules: Vec<Rule>,
     /// For each rule, what it says of the pod being tried.
-    verdicts: Vec<Rc<Verdicts>>,
+    results: Vec<Rc<NodeResults>>,
 }
 
 impl Rules {
@@ -27,36 +27,36 @@ impl Rules {
         let args = &profile.args.rules;
         let rules =
             args.filters.iter().map(Rule::filter).chain(args.scores.iter().map(Rule::score));
-        Ok(Self { rules: rules.collect::<Result<_, _>>()?, verdicts: Vec::new() })
+        Ok(Self { rules: rules.collect::<Result<_, _>>()?, results: Vec::new() })
     }
 
-    fn judge(&mut self, pod: &Pod, view: View<'_>) {
+    fn evaluate(&mut self, pod: &Pod, view: View<'_>) {
         // Let go of first, so that each rule can bring its own up to date in place.
-        self.verdicts.clear();
-        self.verdicts.extend(self.rules.iter_mut().map(|rule| rule.verdicts(pod, view)));
+        self.results.clear();
+        self.results.extend(self.rules.iter_mut().map(|rule| rule.evaluate_all(pod, view)));
     }
 
-    fn judged(&self) -> impl Iterator<Item = (&Rule, &Verdicts)> {
-        self.rules.iter().zip(self.verdicts.iter().map(Rc::as_ref))
+    fn with_results(&self) -> impl Iterator<Item = (&Rule, &NodeResults)> {
+        self.rules.iter().zip(self.results.iter().map(Rc::as_ref))
     }
 }
 
 impl Plugin for Rules {
     fn pre_filter(&mut self, pod: &Pod, view: View<'_>) -> Result<PreFilter, PluginError> {
-        self.judge(pod, view);
+        self.evaluate(pod, view);
         Ok(if self.rules.is_empty() { PreFilter::Skip } else { PreFilter::Run })
     }
 
     fn filter(&self, pod: &Pod, view: View<'_>, sieve: &mut Sieve<'_>) -> Result<(), PluginError> {
-        for (rule, known) in self.judged() {
+        for (rule, known) in self.with_results() {
             let severity =
                 if rule.reads_pods() { Severity::Resolvable } else { Severity::Unresolvable };
             let tried = view
                 .overlay
                 .filter(|_| rule.reads_pods())
-                .map(|it| rule.verdict_on(pod, view, it.node));
-            let Verdicts { refusing, failing, .. } = tried.as_ref().unwrap_or(known);
-            sieve.narrow(severity, &rule.message, |nodes| nodes.subtract(refusing));
+                .map(|it| rule.evaluate_on(pod, view, it.node));
+            let NodeResults { rejected, failing, .. } = tried.as_ref().unwrap_or(known);
+            sieve.narrow(severity, &rule.message, |nodes| nodes.subtract(rejected));
             for (error, failing) in failing {
                 let reason = format_args!("node(s) made rule {:?} fail: {error}", rule.name);
                 sieve.narrow(severity, reason, |nodes| nodes.subtract(failing));
@@ -74,23 +74,24 @@ impl Plugin for Rules {
         if self.rules.iter().all(|rule| rule.weight == 0) {
             return Ok(PreScore::Skip);
         }
-        self.judge(pod, view);
+        self.evaluate(pod, view);
         Ok(PreScore::Run)
     }
 
     /// Each rule's numbers are stretched over 0 to 100, and the rules averaged by their weights.
     fn score(&self, _: &Pod, _: View<'_>, scores: &mut Scores<'_>) -> Result<(), PluginError> {
         let total_weight: f64 = self.rules.iter().map(|rule| f64::from(rule.weight)).sum();
-        let terms =
-            self.judged().filter(|(rule, _)| rule.weight > 0).filter_map(|(rule, verdicts)| {
-                let (lowest, highest) = verdicts.range(scores.nodes())?;
+        let terms = self.with_results().filter(|(rule, _)| rule.weight > 0).filter_map(
+            |(rule, results)| {
+                let (lowest, highest) = results.range(scores.nodes())?;
                 Some((
-                    &verdicts.numbers,
+                    &results.numbers,
                     lowest,
                     highest - lowest,
                     f64::from(rule.weight) * 100.0 / total_weight,
                 ))
-            });
+            },
+        );
         let terms: Vec<_> = terms.collect();
         if !terms.is_empty() {
             scores.set_each(|node| {
@@ -109,12 +110,12 @@ impl Plugin for Rules {
             return;
         }
         let mut left = advice.nodes().clone();
-        let in_the_way = self.judged().filter(|(_, verdicts)| {
+        let in_the_way = self.with_results().filter(|(_, results)| {
             let before = left.len();
-            verdicts
+            results
                 .failing
                 .values()
-                .chain([&verdicts.refusing])
+                .chain([&results.rejected])
                 .for_each(|nodes| left.subtract(nodes));
             left.len() < before
         });

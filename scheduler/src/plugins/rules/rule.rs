@@ -4,16 +4,16 @@ use std::{cell::RefCell, collections::BTreeMap, rc::Rc};
 
 use berth_crds::resolved::{FilterRule, ScoreRule};
 
-use super::facts::{Facts, Lens, VARIABLES};
+use super::projection::{Facts, Projection, VARIABLES};
 use crate::{
     Node, NodeId, NodeSet, PluginError, Pod, View, cluster::PerNode, expression::Expression,
     intern::Map,
 };
 
 /// For how many kinds of pod a rule remembers what it says of every node.
-const REMEMBERED_PODS: usize = 16;
+const CACHED_PODS: usize = 16;
 /// How many results it remembers before it starts afresh.
-const REMEMBERED_RESULTS: usize = 16_384;
+const CACHED_ANSWERS: usize = 16_384;
 /// Errors quote values, and so could differ for every node.
 const DISTINCT_ERRORS: usize = 4;
 /// A rule may run once for each node of each decision.
@@ -26,11 +26,11 @@ pub(super) struct Rule {
     /// 0 for a filter.
     pub(super) weight: u8,
     expression: Expression,
-    pod_lens: Lens,
-    node_lens: Lens,
+    pod_projection: Projection,
+    node_projection: Projection,
     /// The most recently used comes first.
-    by_pod: Vec<(Facts, Rc<Verdicts>)>,
-    results: RefCell<Map<(Facts, Facts), Answer>>,
+    by_pod: Vec<(Facts, Rc<NodeResults>)>,
+    answers: RefCell<Map<(Facts, Facts), Answer>>,
 }
 
 /// A score's number, or for a filter 1 or 0.
@@ -38,17 +38,17 @@ type Answer = Result<f64, Rc<str>>;
 
 /// What a rule says of one kind of pod on every node.
 #[derive(Clone, Default)]
-pub(super) struct Verdicts {
+pub(super) struct NodeResults {
     /// The cluster's revision for which they hold, if any.
     revision: Option<u64>,
-    pub(super) refusing: NodeSet,
+    pub(super) rejected: NodeSet,
     /// By error.
     pub(super) failing: BTreeMap<Rc<str>, NodeSet>,
     /// A score's numbers, and NaN where it fails.
     pub(super) numbers: PerNode<f64>,
 }
 
-impl Verdicts {
+impl NodeResults {
     /// The lowest and the highest number among `nodes`, if they differ.
     pub(super) fn range(&self, nodes: &NodeSet) -> Option<(f64, f64)> {
         let widen = |(lowest, highest): (f64, f64), node| {
@@ -60,7 +60,7 @@ impl Verdicts {
 
     fn reject(&mut self, node: NodeId, answer: Answer) {
         match answer {
-            Ok(_) => self.refusing.insert(node),
+            Ok(_) => self.rejected.insert(node),
             Err(error)
                 if self.failing.len() < DISTINCT_ERRORS || self.failing.contains_key(&error) =>
             {
@@ -90,85 +90,85 @@ impl Rule {
                 expression.cost()
             )));
         }
-        let [pod_lens, node_lens] =
-            VARIABLES.each_ref().map(|variable| Lens::new(&expression, variable));
+        let [pod_projection, node_projection] =
+            VARIABLES.each_ref().map(|variable| Projection::new(&expression, variable));
         Ok(Self {
             name: name.into(),
             message,
             weight,
             expression,
-            pod_lens,
-            node_lens,
+            pod_projection,
+            node_projection,
             by_pod: Vec::new(),
-            results: RefCell::default(),
+            answers: RefCell::default(),
         })
     }
 
     /// Whether its results change as pods come and go.
     pub(super) fn reads_pods(&self) -> bool {
-        self.node_lens.reads("requested")
+        self.node_projection.reads("requested")
     }
 
     pub(super) fn tells_pods_apart(&self, one: &Pod, other: &Pod) -> bool {
-        self.pod_lens.of_pod(one) != self.pod_lens.of_pod(other)
+        self.pod_projection.of_pod(one) != self.pod_projection.of_pod(other)
     }
 
     pub(super) fn tells_nodes_apart(&self, one: &Node, other: &Node) -> bool {
-        self.node_lens.of_node(one, None) != self.node_lens.of_node(other, None)
+        self.node_projection.of_node(one, None) != self.node_projection.of_node(other, None)
     }
 
     pub(super) fn accepts(&self, pod: &Pod, view: View<'_>, node: NodeId) -> bool {
-        self.passes(&self.answer(&self.pod_lens.of_pod(pod), view, node))
+        self.passes(&self.answer(&self.pod_projection.of_pod(pod), view, node))
     }
 
     /// What it says of one node, which `view` may show with other pods than it has.
-    pub(super) fn verdict_on(&self, pod: &Pod, view: View<'_>, node: NodeId) -> Verdicts {
-        let (answer, mut verdicts) =
-            (self.answer(&self.pod_lens.of_pod(pod), view, node), Verdicts::default());
+    pub(super) fn evaluate_on(&self, pod: &Pod, view: View<'_>, node: NodeId) -> NodeResults {
+        let (answer, mut results) =
+            (self.answer(&self.pod_projection.of_pod(pod), view, node), NodeResults::default());
         if !self.passes(&answer) {
-            verdicts.reject(node, answer);
+            results.reject(node, answer);
         }
-        verdicts
+        results
     }
 
     /// What it says of all nodes. Only those that changed since the last such pod are looked at.
-    pub(super) fn verdicts(&mut self, pod: &Pod, view: View<'_>) -> Rc<Verdicts> {
-        let facts = self.pod_lens.of_pod(pod);
+    pub(super) fn evaluate_all(&mut self, pod: &Pod, view: View<'_>) -> Rc<NodeResults> {
+        let facts = self.pod_projection.of_pod(pod);
         let known = self.by_pod.iter().position(|(known, _)| *known == facts);
         let mut shared = known.map(|at| self.by_pod.remove(at).1).unwrap_or_default();
-        let verdicts = Rc::make_mut(&mut shared);
-        if self.reads_pods() || verdicts.revision < Some(view.cluster.node_revision()) {
-            self.refresh(&facts, view, verdicts);
+        let results = Rc::make_mut(&mut shared);
+        if self.reads_pods() || results.revision < Some(view.cluster.node_revision()) {
+            self.refresh(&facts, view, results);
         }
-        verdicts.revision = Some(view.cluster.revision());
-        self.by_pod.truncate(REMEMBERED_PODS - 1);
+        results.revision = Some(view.cluster.revision());
+        self.by_pod.truncate(CACHED_PODS - 1);
         self.by_pod.insert(0, (facts, shared.clone()));
         shared
     }
 
-    fn refresh(&self, facts: &Facts, view: View<'_>, verdicts: &mut Verdicts) {
+    fn refresh(&self, facts: &Facts, view: View<'_>, results: &mut NodeResults) {
         let mut stale: NodeSet =
-            match verdicts.revision.and_then(|revision| view.cluster.changed_since(revision)) {
+            match results.revision.and_then(|revision| view.cluster.changed_since(revision)) {
                 Some(changed) => changed.collect(),
                 None => {
-                    *verdicts = Verdicts::default();
+                    *results = NodeResults::default();
                     view.nodes().clone()
                 }
             };
-        verdicts.refusing.subtract(&stale);
-        verdicts.failing.retain(|_, nodes| {
+        results.rejected.subtract(&stale);
+        results.failing.retain(|_, nodes| {
             nodes.subtract(&stale);
             !nodes.is_empty()
         });
         stale.intersect(view.nodes());
-        verdicts.numbers.grow_to(if self.weight > 0 { view.cluster.blocks } else { 0 });
+        results.numbers.grow_to(if self.weight > 0 { view.cluster.blocks } else { 0 });
         for node in stale.iter() {
             let answer = self.answer(facts, view, node);
             if self.weight > 0 {
-                verdicts.numbers[node] = *answer.as_ref().unwrap_or(&f64::NAN);
+                results.numbers[node] = *answer.as_ref().unwrap_or(&f64::NAN);
             }
             if !self.passes(&answer) {
-                verdicts.reject(node, answer);
+                results.reject(node, answer);
             }
         }
     }
@@ -179,13 +179,17 @@ impl Rule {
 
     /// Nodes that look alike to the expression share one evaluation.
     fn answer(&self, pod: &Facts, view: View<'_>, node: NodeId) -> Answer {
-        let mut results = self.results.borrow_mut();
-        if results.len() >= REMEMBERED_RESULTS {
-            results.clear();
+        let mut answers = self.answers.borrow_mut();
+        if answers.len() >= CACHED_ANSWERS {
+            answers.clear();
         }
-        let facts = (pod.clone(), self.node_lens.of_node(view.node(node), Some((view, node))));
+        let facts =
+            (pod.clone(), self.node_projection.of_node(view.node(node), Some((view, node))));
         let evaluate = |(pod, node): &(Facts, Facts)| {
-            let inputs = [("pod", &self.pod_lens.show(pod)), ("node", &self.node_lens.show(node))];
+            let inputs = [
+                ("pod", &self.pod_projection.to_value(pod)),
+                ("node", &self.node_projection.to_value(node)),
+            ];
             let result = if self.weight > 0 {
                 self.expression.number(&inputs)
             } else {
@@ -193,6 +197,6 @@ impl Rule {
             };
             result.map_err(|error| error.to_string().into())
         };
-        results.entry(facts).or_insert_with_key(evaluate).clone()
+        answers.entry(facts).or_insert_with_key(evaluate).clone()
     }
 }

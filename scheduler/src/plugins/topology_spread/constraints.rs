@@ -17,11 +17,11 @@ pub(super) const HOSTNAME: &str = "kubernetes.io/hostname";
 /// The constraints for pods that have none.
 pub(super) struct Defaults {
     constraints: Vec<SpreadConstraint>,
-    pub(super) are_the_systems: bool,
+    pub(super) are_system_defaults: bool,
 }
 
 /// A constraint as it applies to one pod.
-pub(super) struct Rule {
+pub(super) struct ResolvedConstraint {
     pub(super) constraint: SpreadConstraint,
     pods: Interned<PodMatcher>,
 }
@@ -35,7 +35,7 @@ impl Defaults {
             }
             SpreadDefaults::List(listed) => as_record("defaultConstraints", listed)?,
         };
-        Ok(Self { constraints, are_the_systems: *defaults == SpreadDefaults::System })
+        Ok(Self { constraints, are_system_defaults: *defaults == SpreadDefaults::System })
     }
 
     /// A pod's hard or soft constraints, or else the default ones.
@@ -49,30 +49,34 @@ impl Defaults {
         all.iter().filter(move |constraint| constraint.is_hard() == hard)
     }
 
-    pub(super) fn rules(&self, pod: &Pod, view: View<'_>, hard: bool) -> Vec<Rule> {
+    pub(super) fn resolve(&self, pod: &Pod, view: View<'_>, hard: bool) -> Vec<ResolvedConstraint> {
         let mut constraints = self.of(pod, hard).peekable();
         let within_namespace =
             |selector| Interned::new(PodMatcher::within(&pod.key.namespace, selector));
         if !pod.shape.spread.is_empty() {
-            let own = |it: &SpreadConstraint| Rule {
+            let own = |it: &SpreadConstraint| ResolvedConstraint {
                 constraint: it.clone(),
                 pods: within_namespace(own_selector(it, pod)),
             };
             return constraints.map(own).collect();
         }
-        if constraints.peek().is_none() || siblings(pod, view).next().is_none() {
+        if constraints.peek().is_none() || default_requirements(pod, view).next().is_none() {
             return Vec::new();
         }
-        let pods = within_namespace(Some(siblings(pod, view).cloned().collect()));
+        let pods = within_namespace(Some(default_requirements(pod, view).cloned().collect()));
         constraints
-            .map(|constraint| Rule { constraint: constraint.clone(), pods: pods.clone() })
+            .map(|constraint| ResolvedConstraint {
+                constraint: constraint.clone(),
+                pods: pods.clone(),
+            })
             .collect()
     }
 
     /// Whether a hard constraint of `pod` may count `other`, which is in its namespace.
     pub(super) fn may_count(&self, pod: &Pod, other: &Pod, view: View<'_>) -> bool {
         if pod.shape.spread.is_empty() {
-            return siblings(pod, view).all(|requirement| requirement.matches(&other.labels));
+            return default_requirements(pod, view)
+                .all(|requirement| requirement.matches(&other.labels));
         }
         self.of(pod, true)
             .filter_map(|it| it.label_selector.as_ref())
@@ -90,7 +94,7 @@ fn own_selector(constraint: &SpreadConstraint, pod: &Pod) -> Option<Selector> {
 }
 
 /// What the pods have in common that share all of a pod's Services, and its controller.
-fn siblings<'a>(pod: &'a Pod, view: View<'a>) -> impl Iterator<Item = &'a Requirement> {
+fn default_requirements<'a>(pod: &'a Pod, view: View<'a>) -> impl Iterator<Item = &'a Requirement> {
     let objects = &view.cluster.objects;
     let services = objects.services_in(&pod.key.namespace).map(|service| &service.selector);
     let controller = objects.controller_of(pod).map(|controller| &controller.selector);
@@ -101,15 +105,15 @@ fn siblings<'a>(pod: &'a Pod, view: View<'a>) -> impl Iterator<Item = &'a Requir
 }
 
 /// The nodes that have the topology keys of all these rules.
-pub(super) fn nodes_with_keys(rules: &[Rule], view: View<'_>) -> NodeSet {
+pub(super) fn nodes_with_keys(constraints: &[ResolvedConstraint], view: View<'_>) -> NodeSet {
     let mut nodes = view.nodes().clone();
-    rules.iter().for_each(|rule| {
-        nodes.intersect(&view.cluster.index.domains(&rule.constraint.topology_key).nodes)
+    constraints.iter().for_each(|resolved| {
+        nodes.intersect(&view.cluster.index.domains(&resolved.constraint.topology_key).nodes)
     });
     nodes
 }
 
-impl Rule {
+impl ResolvedConstraint {
     pub(super) fn selects(&self, pod: &Pod) -> bool {
         self.pods.matches(&pod.key.namespace, &pod.labels, |_| false)
     }

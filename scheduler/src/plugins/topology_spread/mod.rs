@@ -5,7 +5,7 @@ mod constraints;
 mod preference;
 
 use self::{
-    constraints::{Defaults, Rule},
+    constraints::{Defaults, ResolvedConstraint},
     preference::Preference,
 };
 use super::domain_counts::DomainCounts;
@@ -18,13 +18,13 @@ const SKEWED: &str = "node(s) didn't match pod topology spread constraints";
 
 pub(super) struct TopologySpread {
     defaults: Defaults,
-    limits: Vec<Limit>,
+    hard_constraints: Vec<HardConstraint>,
     preference: Preference,
 }
 
 /// A hard constraint, with the pods that it counts.
-struct Limit {
-    rule: Rule,
+struct HardConstraint {
+    resolved: ResolvedConstraint,
     /// The nodes whose pods count, and whose domains take part.
     counted_nodes: NodeSet,
     pods: DomainCounts,
@@ -33,12 +33,17 @@ struct Limit {
     emptiest: Option<[(i64, usize); 2]>,
 }
 
-impl Limit {
-    fn new(rule: Rule, pod: &Pod, view: View<'_>, with_all_keys: &NodeSet) -> Self {
-        let counted_nodes = rule.included_nodes(pod, view, with_all_keys);
-        let mut pods = DomainCounts::new(view, &rule.constraint.topology_key);
+impl HardConstraint {
+    fn new(
+        resolved: ResolvedConstraint,
+        pod: &Pod,
+        view: View<'_>,
+        with_all_keys: &NodeSet,
+    ) -> Self {
+        let counted_nodes = resolved.included_nodes(pod, view, with_all_keys);
+        let mut pods = DomainCounts::new(view, &resolved.constraint.topology_key);
         let counts_all = counted_nodes == pods.domains.nodes;
-        rule.count(view, |counts| pods.add_among(counts, &counted_nodes));
+        resolved.count(view, |counts| pods.add_among(counts, &counted_nodes));
 
         let mut takes_part = vec![counts_all; pods.counts.len()];
         if !counts_all {
@@ -57,12 +62,13 @@ impl Limit {
             }
         }
         let emptiest =
-            (domain_count >= rule.constraint.min_domains.unwrap_or(1)).then_some(emptiest);
-        Self { rule, counted_nodes, pods, emptiest }
+            (domain_count >= resolved.constraint.min_domains.unwrap_or(1)).then_some(emptiest);
+        Self { resolved, counted_nodes, pods, emptiest }
     }
 
     fn keep_within_skew(&self, pod: &Pod, view: View<'_>, nodes: &mut NodeSet) {
-        let allowed = i64::from(self.rule.constraint.max_skew) - i64::from(self.rule.selects(pod));
+        let allowed =
+            i64::from(self.resolved.constraint.max_skew) - i64::from(self.resolved.selects(pod));
         let Some(overlay) =
             view.overlay.filter(|overlay| self.counted_nodes.contains(overlay.node))
         else {
@@ -70,8 +76,8 @@ impl Limit {
             return self.pods.keep(..=most, nodes);
         };
         // Here kube-scheduler also counts terminating pods, and pods under an empty selector.
-        let count =
-            self.pods.at(overlay.node) + i64::from(overlay.shift(|other| self.rule.selects(other)));
+        let count = self.pods.at(overlay.node)
+            + i64::from(overlay.shift(|other| self.resolved.selects(other)));
         if count - self.minimum_if(overlay.node, count) > allowed {
             nodes.clear();
         }
@@ -88,7 +94,7 @@ impl TopologySpread {
     pub(super) fn new(profile: &Profile) -> Result<Self, PluginError> {
         Ok(Self {
             defaults: Defaults::new(&profile.args.spread_defaults)?,
-            limits: Vec::new(),
+            hard_constraints: Vec::new(),
             preference: Preference::new(),
         })
     }
@@ -96,27 +102,29 @@ impl TopologySpread {
 
 impl Plugin for TopologySpread {
     fn pre_filter(&mut self, pod: &Pod, view: View<'_>) -> Result<PreFilter, PluginError> {
-        let rules = self.defaults.rules(pod, view, true);
-        if rules.is_empty() {
+        let constraints = self.defaults.resolve(pod, view, true);
+        if constraints.is_empty() {
             return Ok(PreFilter::Skip);
         }
-        let with_all_keys = constraints::nodes_with_keys(&rules, view);
-        self.limits =
-            rules.into_iter().map(|rule| Limit::new(rule, pod, view, &with_all_keys)).collect();
+        let with_all_keys = constraints::nodes_with_keys(&constraints, view);
+        self.hard_constraints = constraints
+            .into_iter()
+            .map(|resolved| HardConstraint::new(resolved, pod, view, &with_all_keys))
+            .collect();
         Ok(PreFilter::Run)
     }
 
     fn filter(&self, pod: &Pod, view: View<'_>, sieve: &mut Sieve<'_>) -> Result<(), PluginError> {
-        for limit in &self.limits {
+        for hard in &self.hard_constraints {
             sieve.narrow(
                 Severity::Unresolvable,
                 format_args!("{SKEWED} (missing required label)"),
                 |nodes| {
-                    nodes.intersect(&limit.pods.domains.nodes);
+                    nodes.intersect(&hard.pods.domains.nodes);
                 },
             );
             sieve.narrow(Severity::Resolvable, SKEWED, |nodes| {
-                limit.keep_within_skew(pod, view, nodes)
+                hard.keep_within_skew(pod, view, nodes)
             });
         }
         Ok(())
@@ -128,13 +136,13 @@ impl Plugin for TopologySpread {
         view: View<'_>,
         nodes: &NodeSet,
     ) -> Result<PreScore, PluginError> {
-        let rules = self.defaults.rules(pod, view, false);
-        if rules.is_empty() {
+        let constraints = self.defaults.resolve(pod, view, false);
+        if constraints.is_empty() {
             return Ok(PreScore::Skip);
         }
         // The system's defaults must go on spreading over hosts in clusters that have no zones.
-        let needs_all_keys = !(self.defaults.are_the_systems && pod.shape.spread.is_empty());
-        self.preference.prepare(&rules, needs_all_keys, pod, view, nodes);
+        let needs_all_keys = !(self.defaults.are_system_defaults && pod.shape.spread.is_empty());
+        self.preference.prepare(&constraints, needs_all_keys, pod, view, nodes);
         Ok(PreScore::Run)
     }
 
@@ -144,7 +152,7 @@ impl Plugin for TopologySpread {
     }
 
     fn advise(&self, pod: &Pod, _: View<'_>, advice: &mut Advice<'_>) {
-        advice::advise(&self.limits, pod, advice);
+        advice::advise(&self.hard_constraints, pod, advice);
     }
 
     fn heeds(&self, change: &Change<'_>) -> bool {

@@ -5,7 +5,7 @@
 
 use std::{collections::BTreeMap, rc::Rc};
 
-use super::constraints::{HOSTNAME, Rule, nodes_with_keys};
+use super::constraints::{HOSTNAME, ResolvedConstraint, nodes_with_keys};
 use crate::{
     NodeSet, Pod, Scores, Symbol, View, framework::Tier, plugins::domain_counts::DomainCounts,
 };
@@ -16,7 +16,7 @@ pub(super) struct Preference {
 }
 
 /// Sets of nodes, each with the weighted counts of its domains.
-type Crowds = Vec<(f64, NodeSet)>;
+type ScoredSets = Vec<(f64, NodeSet)>;
 
 /// What one constraint adds to a node's crowding.
 struct Term {
@@ -27,21 +27,21 @@ struct Term {
 
 impl Term {
     /// With more domains each holds fewer pods, so each pod weighs more.
-    fn new(rule: &Rule, domain_count: usize) -> Self {
-        let tolerance = f64::from(rule.constraint.max_skew.max(1) - 1);
+    fn new(resolved: &ResolvedConstraint, domain_count: usize) -> Self {
+        let tolerance = f64::from(resolved.constraint.max_skew.max(1) - 1);
         Self { weight: (domain_count as f64 + 2.0).ln(), tolerance }
     }
 
-    /// Moves the nodes whose domains hold so many pods from `crowds` to `done`.
-    fn apply(&self, pods: f64, nodes: &NodeSet, crowds: &mut Crowds, done: &mut Crowds) {
-        split(pods * self.weight + self.tolerance, nodes, crowds, done);
+    /// Moves the nodes whose domains hold so many pods from `sets` to `done`.
+    fn apply(&self, pods: f64, nodes: &NodeSet, sets: &mut ScoredSets, done: &mut ScoredSets) {
+        split(pods * self.weight + self.tolerance, nodes, sets, done);
     }
 }
 
-fn split(amount: f64, nodes: &NodeSet, crowds: &mut Crowds, done: &mut Crowds) {
-    let parts = crowds.iter_mut().map(|(crowding, crowd)| (*crowding + amount, crowd.take(nodes)));
+fn split(amount: f64, nodes: &NodeSet, sets: &mut ScoredSets, done: &mut ScoredSets) {
+    let parts = sets.iter_mut().map(|(raw_score, set)| (*raw_score + amount, set.take(nodes)));
     done.extend(parts.filter(|(_, part)| !part.is_empty()));
-    crowds.retain(|(_, crowd)| !crowd.is_empty());
+    sets.retain(|(_, set)| !set.is_empty());
 }
 
 impl Preference {
@@ -51,13 +51,13 @@ impl Preference {
 
     pub(super) fn prepare(
         &mut self,
-        rules: &[Rule],
+        constraints: &[ResolvedConstraint],
         needs_all_keys: bool,
         pod: &Pod,
         view: View<'_>,
         feasible: &NodeSet,
     ) {
-        let with_all_keys = needs_all_keys.then(|| nodes_with_keys(rules, view));
+        let with_all_keys = needs_all_keys.then(|| nodes_with_keys(constraints, view));
         let (mut left_out, complete);
         let taking_part = if let Some(with_all_keys) = &with_all_keys {
             left_out = feasible.clone();
@@ -68,25 +68,25 @@ impl Preference {
             feasible
         };
         let eligible = with_all_keys.as_ref().unwrap_or(view.nodes());
-        let mut crowds = vec![(0.0, taking_part.clone())];
-        for rule in rules {
-            crowds = self.refine(crowds, rule, pod, view, eligible, taking_part);
+        let mut sets = vec![(0.0, taking_part.clone())];
+        for resolved in constraints {
+            sets = self.refine(sets, resolved, pod, view, eligible, taking_part);
         }
-        self.tiers = rank(crowds, left_out).into();
+        self.tiers = rank(sets, left_out).into();
     }
 
     /// Adds one constraint's term to the crowding of the nodes that take part. Pods count on all
     /// `eligible` nodes, whether or not those take this pod.
     fn refine(
         &self,
-        mut crowds: Crowds,
-        rule: &Rule,
+        mut sets: ScoredSets,
+        resolved: &ResolvedConstraint,
         pod: &Pod,
         view: View<'_>,
         eligible: &NodeSet,
         taking_part: &NodeSet,
-    ) -> Crowds {
-        let key = &rule.constraint.topology_key;
+    ) -> ScoredSets {
+        let key = &resolved.constraint.topology_key;
         let domains = view.cluster.index.domains(key);
         let is_by_host = *key == self.hostname;
         let mut domain_count = if is_by_host {
@@ -95,40 +95,40 @@ impl Preference {
             domains.iter().filter(|(_, members)| members.overlaps(taking_part)).count()
         };
 
-        let mut done = Vec::with_capacity(2 * crowds.len() + 2);
+        let mut done = Vec::with_capacity(2 * sets.len() + 2);
         if domains.node_count() < view.cluster.node_count() {
             // The nodes that lack the key get no term, and count as one more domain.
             let mut lacking = view.nodes().clone();
             lacking.subtract(&domains.nodes);
-            split(0.0, &lacking, &mut crowds, &mut done);
+            split(0.0, &lacking, &mut sets, &mut done);
             domain_count += usize::from(!is_by_host && !done.is_empty());
         }
-        let term = Term::new(rule, domain_count);
+        let term = Term::new(resolved, domain_count);
         // Whatever is not split off has this many, which spares the largest split.
         let mut usual = 0.0;
         if is_by_host {
-            rule.count(view, |pods| {
+            resolved.count(view, |pods| {
                 for (count, nodes) in pods.levels() {
-                    term.apply(count.into(), nodes, &mut crowds, &mut done);
+                    term.apply(count.into(), nodes, &mut sets, &mut done);
                 }
             });
         } else {
             let mut counts = DomainCounts::new(view, key);
-            let counted = rule.included_nodes(pod, view, eligible);
-            rule.count(view, |pods| counts.add_among(pods, &counted));
+            let counted = resolved.included_nodes(pod, view, eligible);
+            resolved.count(view, |pods| counts.add_among(pods, &counted));
             let least = counts.counts.iter().skip(1).copied().min().unwrap_or(0);
             let mut levels: BTreeMap<i64, NodeSet> = BTreeMap::new();
             for (domain, members) in domains.iter().filter(|(at, _)| counts.counts[*at] > least) {
                 levels.entry(counts.counts[domain]).or_default().unite(members);
             }
             for (count, nodes) in &levels {
-                term.apply(*count as f64, nodes, &mut crowds, &mut done);
+                term.apply(*count as f64, nodes, &mut sets, &mut done);
             }
             usual = least as f64;
         }
         let amount = usual * term.weight + term.tolerance;
-        let rest = crowds.into_iter().filter(|(_, crowd)| !crowd.is_empty());
-        done.extend(rest.map(|(crowding, crowd)| (crowding + amount, crowd)));
+        let rest = sets.into_iter().filter(|(_, set)| !set.is_empty());
+        done.extend(rest.map(|(raw_score, set)| (raw_score + amount, set)));
         done
     }
 
@@ -138,12 +138,12 @@ impl Preference {
 }
 
 /// The least crowded get 100, and the nodes that take no part 0. The best come first.
-fn rank(mut crowds: Crowds, left_out: NodeSet) -> Vec<Tier> {
-    crowds.sort_unstable_by(|(one, _), (other, _)| one.total_cmp(other));
-    let rounded = |crowd: Option<&(f64, NodeSet)>| crowd.map_or(0, |(it, _)| it.round() as i64);
-    let (least, most) = (rounded(crowds.first()), rounded(crowds.last()));
-    let tiers = crowds.into_iter().map(|(crowding, nodes)| {
-        let score = (100 * (most + least - crowding.round() as i64)).checked_div(most);
+fn rank(mut sets: ScoredSets, left_out: NodeSet) -> Vec<Tier> {
+    sets.sort_unstable_by(|(one, _), (other, _)| one.total_cmp(other));
+    let rounded = |set: Option<&(f64, NodeSet)>| set.map_or(0, |(it, _)| it.round() as i64);
+    let (least, most) = (rounded(sets.first()), rounded(sets.last()));
+    let tiers = sets.into_iter().map(|(raw_score, nodes)| {
+        let score = (100 * (most + least - raw_score.round() as i64)).checked_div(most);
         Tier { score: score.map_or(Scores::MAX, |score| score as i32), nodes }
     });
     tiers.chain((!left_out.is_empty()).then_some(Tier { score: 0, nodes: left_out })).collect()

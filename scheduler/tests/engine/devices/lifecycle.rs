@@ -151,7 +151,7 @@ fn pods_that_share_a_claim_follow_it_even_before_it_is_written() {
 fn an_allocation_that_only_hinders_is_given_up() {
     let for_other = json!({"reservedFor": [{"resource": "pods", "name": "other", "uid": "other"}]});
     let for_self = json!({"reservedFor": [{"resource": "pods", "name": "p", "uid": "p"}]});
-    for (status, verdict, device) in [
+    for (status, expected, device) in [
         (json!({}), BoundTo("b"), "b/g0"),
         (for_self, BoundTo("b"), "b/g0"),
         (for_other, Pending("still not schedulable"), "a/g0"),
@@ -159,7 +159,7 @@ fn an_allocation_that_only_hinders_is_given_up() {
         let stale = one_gpu("c").allocated("a", "g0").status(status);
         let objects = [node("a").cordoned(), node("b"), class(), slice("b", &[0]), stale];
         let mut cluster = given(profile(), objects);
-        cluster.when(pod("p").metadata(json!({"uid": "p"})).claiming("c")).then(verdict);
+        cluster.when(pod("p").metadata(json!({"uid": "p"})).claiming("c")).then(expected);
         assert_eq!(cluster.resource_claim("c").devices(), [device]);
         let said = cluster.events("p", "FailedScheduling")[0];
         assert_eq!(said.contains("deallocation of ResourceClaim completed"), device == "b/g0");
@@ -195,7 +195,7 @@ fn a_failed_binding_takes_the_reservation_back_and_keeps_the_allocation() {
 
 #[test]
 fn a_claim_that_changes_under_a_write_is_read_again() {
-    for (change, verdict) in [
+    for (change, expected) in [
         (one_gpu("c").labelled("edited=yes"), Bound),
         (one_gpu("c").allocated("n", "g0"), Bound),
         (
@@ -209,13 +209,13 @@ fn a_claim_that_changes_under_a_write_is_read_again() {
             .when(pod("p").claiming("c"))
             .when(change)
             .release(WRITES)
-            .then(verdict);
+            .then(expected);
     }
 }
 
 #[test]
 fn a_device_stays_taken_while_the_write_of_a_deleted_pod_may_land() {
-    for (refusal, verdict) in [(None, Pending(NO_DEVICES)), (Some(denied()), Bound)] {
+    for (refusal, expected) in [(None, Pending(NO_DEVICES)), (Some(denied()), Bound)] {
         let mut cluster = one_device();
         cluster
             .when(protected("c"))
@@ -226,7 +226,7 @@ fn a_device_stays_taken_while_the_write_of_a_deleted_pod_may_land() {
         if let Some(refusal) = refusal {
             cluster.refuse_next(Verb::Write, refusal);
         }
-        cluster.release(WRITES).then(verdict);
+        cluster.release(WRITES).then(expected);
     }
 }
 

@@ -42,16 +42,16 @@ fn slice(name: &str, numa: &[i64]) -> Manifest {
 }
 
 /// A request or an alternative for the class `gpu`, with more fields.
-fn way(fields: Value) -> Value {
+fn subrequest(fields: Value) -> Value {
     Manifest(json!({"deviceClassName": "gpu"})).merged(fields).0
 }
 
 /// A claim with a request, `r0`, `r1` and so on, for each entry. A list stands for alternatives.
 fn claim(name: &str, requests: Value) -> Manifest {
     let request = |(at, fields): (usize, &Value)| match fields.as_array() {
-        None => json!({"name": format!("r{at}"), "exactly": way(fields.clone())}),
+        None => json!({"name": format!("r{at}"), "exactly": subrequest(fields.clone())}),
         Some(ways) => {
-            let ways: Vec<_> = ways.iter().cloned().map(way).collect();
+            let ways: Vec<_> = ways.iter().cloned().map(subrequest).collect();
             json!({"name": format!("r{at}"), "firstAvailable": ways})
         }
     };

@@ -82,13 +82,13 @@ impl Evaluator {
         let plugins = first.iter().map(|it| plugin_behind(&it.reasons[0])).chain(["NodeAffinity"]);
         let plugins = Vec::from_iter(BTreeSet::from_iter(plugins)).join(" ");
         let reason = format!("node(s) didn't satisfy plugin(s) [{plugins}]");
-        let judge = |node: usize| {
+        let filter_node = |node: usize| {
             let is_named =
                 named.as_ref().is_none_or(|it| it.contains(&self.nodes[node].metadata.name));
             check(is_named || nominated == Some(node), FINAL, &reason)?;
             self.fits(pod, node, &[])
         };
-        nodes.map(|node| judge(node).err()).collect()
+        nodes.map(|node| filter_node(node).err()).collect()
     }
 
     /// Both passes: with the nominated pods that do not give way to this one, and without.
@@ -136,12 +136,12 @@ impl Evaluator {
         let mut taken = held.chain(trial.added.iter().flat_map(|other| other.host_ports()));
         let collides = taken.any(|port| pod.host_ports().any(|wanted| wanted.collides_with(port)));
         check(!collides, RESOLVABLE, "node(s) didn't have free ports for the requested pod ports")?;
-        self.check_room(pod, node, &neighbours)?;
+        self.check_resources(pod, node, &neighbours)?;
         self.check_spread(pod, trial)?;
         self.check_pod_rules(pod, trial)
     }
 
-    fn check_room(&self, pod: &Pod, node: &Node, neighbours: &[&Pod]) -> Result<(), Refusal> {
+    fn check_resources(&self, pod: &Pod, node: &Node, neighbours: &[&Pod]) -> Result<(), Refusal> {
         let mut refusal = Refusal { reasons: Vec::new(), resolvable: true };
         if neighbours.len() as i64 >= node.offers("pods") {
             refusal.reasons.push("Too many pods".into());
@@ -303,9 +303,13 @@ impl Evaluator {
                     && self.term_matches(term, owner, other)
             })
         };
-        let shuns = others.iter().any(|(host, other)| repels(pod, other, host));
-        check(!shuns, RESOLVABLE, "node(s) didn't match pod anti-affinity rules")?;
-        let is_shunned = others.iter().any(|(host, other)| repels(other, pod, host));
-        check(!is_shunned, RESOLVABLE, "node(s) didn't satisfy existing pods anti-affinity rules")
+        let breaks_own = others.iter().any(|(host, other)| repels(pod, other, host));
+        check(!breaks_own, RESOLVABLE, "node(s) didn't match pod anti-affinity rules")?;
+        let breaks_existing = others.iter().any(|(host, other)| repels(other, pod, host));
+        check(
+            !breaks_existing,
+            RESOLVABLE,
+            "node(s) didn't satisfy existing pods anti-affinity rules",
+        )
     }
 }

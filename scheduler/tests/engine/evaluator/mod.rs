@@ -38,7 +38,7 @@ pub(crate) struct Evaluator {
 
 /// What may be done with a pod.
 #[derive(Debug)]
-pub(crate) enum Ruling {
+pub(crate) enum Decision {
     /// Bind it to any of these nodes.
     Place(Vec<String>),
     /// Carry out any of these plans, and show this message.
@@ -91,11 +91,11 @@ impl Evaluator {
         self.pending.iter().find(|pod| key_of(pod) == *key)
     }
 
-    pub(crate) fn rule(&self, pod: &Pod) -> Ruling {
-        let refuse = |message| Ruling::Refuse { message, keeps_nomination: true };
+    pub(crate) fn decide(&self, pod: &Pod) -> Decision {
+        let refuse = |message| Decision::Refuse { message, keeps_nomination: true };
         if self.nodes.is_empty() {
             let message = "no nodes available to schedule pods".into();
-            return Ruling::Refuse { message, keeps_nomination: false };
+            return Decision::Refuse { message, keeps_nomination: false };
         }
         if filters::named_nodes(pod).is_some_and(|names| names.is_empty()) {
             let count = self.nodes.len();
@@ -104,7 +104,7 @@ impl Evaluator {
         let refusals = self.refusals(pod);
         let feasible: Vec<_> = (0..self.nodes.len()).filter(|at| refusals[*at].is_none()).collect();
         if feasible.iter().any(|node| self.name(*node) == pod.status.nominated_node_name) {
-            return Ruling::Place(vec![pod.status.nominated_node_name.clone()]);
+            return Decision::Place(vec![pod.status.nominated_node_name.clone()]);
         }
         if feasible.is_empty() {
             return self.preempt(pod, &refusals.into_iter().flatten().collect::<Vec<_>>());
@@ -113,7 +113,7 @@ impl Evaluator {
         let totals: Vec<i64> =
             (0..feasible.len()).map(|at| scores.values().map(|it| it[at]).sum()).collect();
         let best = feasible.iter().zip(&totals).filter(|(_, it)| Some(*it) == totals.iter().max());
-        Ruling::Place(best.map(|(node, _)| self.name(*node).into()).collect())
+        Decision::Place(best.map(|(node, _)| self.name(*node).into()).collect())
     }
 
     /// For each node that takes the pod, the weighted scores that are not 0, by plugin.

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use berth_scheduler::ObjectKey;
 
-use super::{Evaluator, Refusal, Ruling, key_of, model::Pod};
+use super::{Decision, Evaluator, Refusal, key_of, model::Pod};
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct Plan {
@@ -36,9 +36,9 @@ impl Candidate<'_> {
 
 impl Evaluator {
     /// `refusals` holds one for each node.
-    pub(super) fn preempt(&self, pod: &Pod, refusals: &[Refusal]) -> Ruling {
+    pub(super) fn preempt(&self, pod: &Pod, refusals: &[Refusal]) -> Decision {
         let message = self.summary(refusals.iter().flat_map(|refusal| &refusal.reasons));
-        let refuse = |remark: &str, keeps_nomination| Ruling::Refuse {
+        let refuse = |remark: &str, keeps_nomination| Decision::Refuse {
             message: format!("{message} preemption: {remark}"),
             keeps_nomination,
         };
@@ -78,7 +78,7 @@ impl Evaluator {
             evictions.sort();
             Plan { node: self.name(candidate.node).into(), evictions }
         };
-        Ruling::Preempt(
+        Decision::Preempt(
             candidates.iter().filter(|it| it.harm() == least).map(plan).collect(),
             message,
         )

@@ -16,7 +16,7 @@ fn filtered(kept: &[&str], failed: &[(&str, &str)], unresolvable: &[(&str, &str)
 #[test]
 fn a_filter_decides_among_the_nodes_that_plugins_pass() {
     let stranger = "claims a filtered node \"tainted\" which is not found in the input node list";
-    for (reply, verdict, if_ignorable) in [
+    for (reply, expected, if_ignorable) in [
         (Ok(filtered(&["b"], &[], &[])), BoundTo("b"), BoundTo("b")),
         (Ok(filtered(&["b"], &[("b", "busy")], &[])), BoundTo("b"), BoundTo("b")),
         (
@@ -33,13 +33,13 @@ fn a_filter_decides_among_the_nodes_that_plugins_pass() {
         (Ok(Reply::Prioritize(Vec::new())), Pending("answered another question"), BoundTo("a")),
         (Err("it is down".to_owned()), Pending("it is down"), BoundTo("a")),
     ] {
-        for (ignorable, verdict) in [(false, verdict), (true, if_ignorable)] {
+        for (ignorable, expected) in [(false, expected), (true, if_ignorable)] {
             let nodes =
                 [node("a").with("cpu=64"), node("b"), node("tainted").tainted("x:NoSchedule")];
             let profile = extended([json!({"filterVerb": "filter", "ignorable": ignorable})]);
             let reply = reply.clone();
             let mut cluster = playing(profile, nodes, move |_| reply.clone());
-            cluster.when(pod("job").requesting("cpu=2")).then(verdict);
+            cluster.when(pod("job").requesting("cpu=2")).then(expected);
             assert_eq!(calls(&cluster), ["job: a b"]);
         }
     }
@@ -144,7 +144,7 @@ fn a_preemption_is_narrowed_to_what_was_offered_and_still_makes_room() {
         Ok(Reply::Preempt(plans.collect()))
     };
     let (cheap, dear): (&[&str], &[&str]) = (&["cheap"], &["dear-1", "dear-2"]);
-    for (reply, verdict, if_ignorable) in [
+    for (reply, expected, if_ignorable) in [
         (ok(&[("a", cheap, 0), ("b", dear, 0)]), BoundTo("a"), BoundTo("a")),
         (ok(&[("a", cheap, 1), ("b", dear, 0)]), BoundTo("b"), BoundTo("b")),
         (ok(&[("b", dear, 0)]), BoundTo("b"), BoundTo("b")),
@@ -155,7 +155,7 @@ fn a_preemption_is_narrowed_to_what_was_offered_and_still_makes_room() {
         (ok(&[("c", cheap, 0)]), Pending("node \"c\" which it was not offered"), BoundTo("a")),
         (Err("it is down".to_owned()), Pending("preemption: it is down"), BoundTo("a")),
     ] {
-        for (ignorable, verdict) in [(false, verdict), (true, if_ignorable)] {
+        for (ignorable, expected) in [(false, expected), (true, if_ignorable)] {
             let running = |name, cpu: &str, priority, node| {
                 pod(name).metadata(json!({"uid": name})).requesting(cpu).priority(priority).on(node)
             };
@@ -170,8 +170,8 @@ fn a_preemption_is_narrowed_to_what_was_offered_and_still_makes_room() {
             let profile = extended([json!({"preemptVerb": "preempt", "ignorable": ignorable})]);
             let reply = reply.clone();
             let mut cluster = playing(profile, objects, move |_| reply.clone());
-            cluster.when(pod("job").requesting("cpu=4").priority(100)).then(verdict);
-            let victims = match verdict {
+            cluster.when(pod("job").requesting("cpu=4").priority(100)).then(expected);
+            let victims = match expected {
                 BoundTo("a") => cheap,
                 BoundTo(_) => dear,
                 _ => &[],
@@ -195,7 +195,7 @@ fn the_nominated_node_is_offered_first_and_alone() {
 
 #[test]
 fn a_failed_binding_gives_the_room_back_unless_the_extender_is_ignorable() {
-    for (ignorable, verdict, rival) in
+    for (ignorable, expected, rival) in
         [(false, Pending("locked"), Bound), (true, Bound, Pending("Insufficient cpu"))]
     {
         let resources = json!([{"name": DONGLE, "ignoredByScheduler": true}]);
@@ -204,7 +204,7 @@ fn a_failed_binding_gives_the_room_back_unless_the_extender_is_ignorable() {
         given(extended([binder]), [node("n")])
             .refuse_next(Verb::BindThrough, Outcome::Failed("locked".into()))
             .when(with_dongle("job").requesting("cpu=4"))
-            .then(verdict)
+            .then(expected)
             .hold(Lane::Requests(Verb::BindThrough))
             .when(pod("rival").requesting("cpu=4"))
             .then(rival);

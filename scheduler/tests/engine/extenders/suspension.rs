@@ -49,11 +49,11 @@ fn nobody_is_evicted_under_a_plan_that_has_stopped_working() {
             &[],
         ),
     ];
-    for (event, verdict, victims) in cases {
+    for (event, expected, victims) in cases {
         let objects = [node("n"), pod("old").requesting("cpu=3").on("n")];
         let mut cluster = playing(extended([json!({"preemptVerb": "p"})]), objects, agreeing);
         cluster.hold(REPLIES).when(pod("job").requesting("cpu=4").priority(9));
-        event(&mut cluster).release(REPLIES).then(verdict);
+        event(&mut cluster).release(REPLIES).then(expected);
         assert_eq!(cluster.server.evicted, victims);
         cluster.wait_secs(1).then(Bound);
     }
@@ -70,7 +70,7 @@ fn any_change_wakes_a_rejected_pod_even_if_it_came_during_the_call() {
         (|it| it.edit(pod("job"), |job| job.labelled("a=b")), Bound),
         (|it| it.delete(pod("old")), Bound),
     ];
-    for (event, verdict) in cases {
+    for (event, expected) in cases {
         for is_during_the_call in [false, true] {
             let is_first = Cell::new(true);
             let objects = [node("n"), pod("old").on("n")];
@@ -80,7 +80,7 @@ fn any_change_wakes_a_rejected_pod_even_if_it_came_during_the_call() {
             if is_during_the_call {
                 cluster.hold(REPLIES);
             }
-            event(cluster.when(pod("job"))).release(REPLIES).wait_secs(10).then(verdict);
+            event(cluster.when(pod("job"))).release(REPLIES).wait_secs(10).then(expected);
         }
     }
 }

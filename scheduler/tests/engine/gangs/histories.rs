@@ -97,15 +97,15 @@ proptest! {
         seed: u64,
         history in prop::collection::vec(event(), 10..60),
     ) {
-        let groups = GANGS.map(|(name, quorum)| group(name, quorum));
+        let groups = GANGS.map(|(name, min_member)| group(name, min_member));
         let mut cluster = with_slow_plugin(seed, (0..3).map(rack_node).chain(groups));
         for (serial, event) in history.into_iter().chain([Event::ReleaseAll]).enumerate() {
             play(&mut cluster, serial, event);
             let Server { bound, not_bound, .. } = &cluster.server;
             let under_way = cluster.outbox.iter().any(|it| matches!(it, Effect::Bind { .. }));
-            for (gang, quorum) in GANGS {
+            for (gang, min_member) in GANGS {
                 let count = |names: &[String]| names.iter().filter(|it| it.starts_with(gang)).count();
-                let is_partial = (1..quorum).contains(&count(bound));
+                let is_partial = (1..min_member).contains(&count(bound));
                 prop_assert!(!is_partial || under_way || count(not_bound) > 0, "{gang}: {bound:?}");
             }
         }

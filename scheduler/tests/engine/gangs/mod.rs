@@ -42,7 +42,7 @@ fn nodes(count: usize) -> impl Iterator<Item = Manifest> {
 
 impl Cluster {
     /// The nodes of a gang's bound members, sorted.
-    fn seats(&self, gang: &str) -> Vec<&str> {
+    fn member_nodes(&self, gang: &str) -> Vec<&str> {
         let pods = self.server.list(Kind::Pod);
         let members = pods.filter(|pod| pod.0["metadata"]["labels"][MEMBER_LABEL] == gang);
         let mut nodes: Vec<_> = members.filter_map(Manifest::node_name).collect();
@@ -53,7 +53,11 @@ impl Cluster {
     #[track_caller]
     fn expect_bound(&mut self, gang: &str, count: usize) -> &mut Self {
         let message = self.message(&format!("{gang}0"));
-        assert_eq!(self.seats(gang).len(), count, "members of {gang} that are bound; {message:?}");
+        assert_eq!(
+            self.member_nodes(gang).len(),
+            count,
+            "members of {gang} that are bound; {message:?}"
+        );
         self
     }
 

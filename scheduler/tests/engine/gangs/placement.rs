@@ -136,11 +136,11 @@ fn a_member_with_one_possible_node_is_not_crowded_out_by_a_larger_one() {
 
 #[test]
 fn a_finished_member_counts_only_if_it_succeeded() {
-    for (phase, verdict) in [("Succeeded", Bound), ("Failed", Pending("waiting until it has 2"))] {
+    for (phase, expected) in [("Succeeded", Bound), ("Failed", Pending("waiting until it has 2"))] {
         let finished = member("g", 0).on("n0").status(json!({"phase": phase}));
         given(gangs(), nodes(2).chain([group("g", 2), finished]))
             .when(member("g", 1))
-            .then(verdict);
+            .then(expected);
     }
 }
 
@@ -194,7 +194,7 @@ fn an_invalid_pod_group_is_named_on_its_members() {
 
 #[test]
 fn a_gang_stays_in_one_domain_if_it_must_or_can() {
-    for (how, sizes, seats) in [
+    for (how, sizes, member_nodes) in [
         ("required", [2, 3], &["b0", "b1", "b2"][..]),
         ("required", [2, 2], &[]),
         ("preferred", [2, 3], &["b0", "b1", "b2"]),
@@ -202,7 +202,7 @@ fn a_gang_stays_in_one_domain_if_it_must_or_can() {
     ] {
         let mut cluster = given(gangs(), rack("a", sizes[0]).chain(rack("b", sizes[1])));
         cluster.apply(gang("g", 3).into_iter().chain([in_one_rack(group("g", 3), how)]));
-        assert_eq!(cluster.seats("g"), seats, "{how} {sizes:?}");
+        assert_eq!(cluster.member_nodes("g"), member_nodes, "{how} {sizes:?}");
     }
 }
 

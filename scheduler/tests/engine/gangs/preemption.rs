@@ -79,7 +79,7 @@ fn a_gang_that_must_break_another_breaks_only_one() {
     };
     let mut cluster = given(gangs(), nodes(6).chain(running("a", 0)).chain(running("b", 3)));
     cluster.apply(urgent(3)).expect_bound("g", 3);
-    assert_eq!(cluster.seats("a").len().abs_diff(cluster.seats("b").len()), 3);
+    assert_eq!(cluster.member_nodes("a").len().abs_diff(cluster.member_nodes("b").len()), 3);
 }
 
 #[test]

@@ -35,7 +35,7 @@ pub(crate) enum Lane {
 
 /// What is expected of a pod, as the server shows it.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Verdict<'a> {
+pub(crate) enum Expected<'a> {
     Bound,
     BoundTo(&'a str),
     /// Unbound, with this text in the message of its condition.
@@ -115,26 +115,26 @@ impl Cluster {
     }
 
     #[track_caller]
-    pub(crate) fn then(&mut self, verdict: Verdict<'_>) -> &mut Self {
-        self.expect(&self.subject.clone(), verdict)
+    pub(crate) fn then(&mut self, expected: Expected<'_>) -> &mut Self {
+        self.expect(&self.subject.clone(), expected)
     }
 
     #[track_caller]
-    pub(crate) fn expect(&mut self, name: &str, verdict: Verdict<'_>) -> &mut Self {
+    pub(crate) fn expect(&mut self, name: &str, expected: Expected<'_>) -> &mut Self {
         let pod = self.find(Kind::Pod, &qualified(name));
         let (node, message) = (pod.and_then(Manifest::node_name), self.message(name));
         let is_unbound = pod.is_some() && node.is_none();
-        let holds = match verdict {
-            Verdict::Bound => node.is_some(),
-            Verdict::BoundTo(wanted) => node == Some(wanted),
-            Verdict::Pending(text) => is_unbound && message.is_some_and(|it| it.contains(text)),
-            Verdict::NominatedTo(wanted) => {
+        let holds = match expected {
+            Expected::Bound => node.is_some(),
+            Expected::BoundTo(wanted) => node == Some(wanted),
+            Expected::Pending(text) => is_unbound && message.is_some_and(|it| it.contains(text)),
+            Expected::NominatedTo(wanted) => {
                 is_unbound && pod.and_then(Manifest::nominated_node) == Some(wanted)
             }
-            Verdict::Untouched => is_unbound && message.is_none(),
-            Verdict::Gone => pod.is_none(),
+            Expected::Untouched => is_unbound && message.is_none(),
+            Expected::Gone => pod.is_none(),
         };
-        assert!(holds, "{name} is not {verdict:?}: {:#}", pod.map_or(&().into(), |pod| &pod.0));
+        assert!(holds, "{name} is not {expected:?}: {:#}", pod.map_or(&().into(), |pod| &pod.0));
         self
     }
 

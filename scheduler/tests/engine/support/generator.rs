@@ -24,8 +24,8 @@ const IMAGES: [(&str, i64); 3] =
 ///
 /// `BERTH_TEST_SEEDS=500..9000` chooses other seeds, for a long run or to replay one.
 pub(crate) fn for_seeds(count: u64, mut check: impl FnMut(u64)) {
-    struct Witness(u64);
-    impl Drop for Witness {
+    struct SeedReporter(u64);
+    impl Drop for SeedReporter {
         fn drop(&mut self) {
             if std::thread::panicking() {
                 eprintln!("replay with BERTH_TEST_SEEDS={}..{}", self.0, self.0 + 1);
@@ -38,7 +38,7 @@ pub(crate) fn for_seeds(count: u64, mut check: impl FnMut(u64)) {
     };
     let chosen = std::env::var("BERTH_TEST_SEEDS").map(|text| parse(text).expect("FROM..TO"));
     for seed in chosen.unwrap_or(0..count) {
-        let _witness = Witness(seed);
+        let _reporter = SeedReporter(seed);
         check(seed);
     }
 }

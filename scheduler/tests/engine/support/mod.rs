@@ -18,7 +18,7 @@ pub(crate) mod server;
 pub(crate) use serde_json::json;
 
 pub(crate) use self::{
-    cluster::{Cluster, Lane, Verdict::*, given},
+    cluster::{Cluster, Expected::*, Lane, given},
     manifest::{Manifest, node, pod, profile},
     server::Verb,
 };

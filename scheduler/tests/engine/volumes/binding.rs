@@ -59,17 +59,17 @@ fn a_pods_claims_choose_from_small_to_large_and_what_is_left_over_is_provisioned
 }
 
 #[test]
-fn an_earmarked_volume_wins_and_is_not_marked_as_the_controllers_doing() {
-    let earmarked = volume("large").sized("50Gi").earmarked("data", "");
+fn a_pre_bound_volume_wins_and_is_not_marked_as_bound_by_the_controller() {
+    let pre_bound = volume("large").sized("50Gi").pre_bound("data", "");
     let mut cluster =
-        given(profile(), [node("a"), class(), volume("snug"), earmarked, claim("data")]);
+        given(profile(), [node("a"), class(), volume("snug"), pre_bound, claim("data")]);
     cluster.when(pod("p").mounting("data")).bind_claims().then(Bound);
     assert_eq!(volume_of(&cluster, "data"), "large");
     assert_eq!(cluster.server.writes[0].body["metadata"]["annotations"], Value::Null);
 }
 
 #[test]
-fn pods_that_share_a_claim_follow_its_promise_in_every_profile() {
+fn pods_that_share_a_claim_follow_its_assumed_binding_in_every_profile() {
     for supply in [
         vec![class()],
         vec![manual_class(), volume("va").local_to("a"), volume("vb").local_to("b")],
@@ -89,7 +89,7 @@ fn pods_that_share_a_claim_follow_its_promise_in_every_profile() {
 }
 
 #[test]
-fn a_promised_volume_goes_to_the_next_pod_however_the_attempt_ends() {
+fn an_assumed_volume_goes_to_the_next_pod_however_the_attempt_ends() {
     let endings: [fn(&mut Cluster) -> &mut Cluster; _] = [
         |cluster| cluster.delete(pod("p")),
         |cluster| cluster.edit(pod("p"), Manifest::terminating),
@@ -115,13 +115,13 @@ fn a_conflict_is_resolved_by_what_the_watch_then_shows() {
     cluster.wait_secs(5).release(lane).bind_claims().expect("p", Bound);
     assert_eq!((cluster.server.writes.len(), cluster.failures("p")), (2, 0));
 
-    let mut cluster = contest(|it| it.hold(lane).apply([volume("v").earmarked("thief", "uid")]));
+    let mut cluster = contest(|it| it.hold(lane).apply([volume("v").pre_bound("thief", "uid")]));
     cluster.release(lane).expect("p", Pending(r#"binding volumes: pv "v" is no longer available"#));
     assert_eq!(cluster.server.writes.len(), 1);
 }
 
 #[test]
-fn a_volume_stays_promised_until_its_own_watch_shows_it_taken() {
+fn a_volume_stays_assumed_until_its_own_watch_shows_it_taken() {
     let lane = Lane::Watch(Kind::PersistentVolume);
     let mut cluster = contest(|it| it.hold(lane));
     cluster.bind_claims().release(lane).expect("p", Bound).then(Pending(NO_VOLUME));
@@ -130,7 +130,7 @@ fn a_volume_stays_promised_until_its_own_watch_shows_it_taken() {
 
 #[test]
 fn a_binding_that_is_undone_fails_with_its_cause_and_frees_the_room() {
-    let made = volume("made").local_to("b").earmarked("data", "");
+    let made = volume("made").local_to("b").pre_bound("data", "");
     for (supply, undoing, cause) in [
         (class(), vec![claim("data")], r#"selectedNode annotation reset for PVC "data""#),
         (class(), vec![claim("data").noting("a=b")], r#"provisioning failed for PVC "data""#),

@@ -1,7 +1,7 @@
 //! Which nodes the volume plugins reject, in which words, and what changes their minds.
 
 use super::*;
-use crate::support::{cluster::Verdict, manifest::ZONE};
+use crate::support::{cluster::Expected, manifest::ZONE};
 
 const BETA_ZONE: &str = "failure-domain.beta.kubernetes.io/zone";
 const OUT_OF_REACH: &str = "node(s) didn't match PersistentVolume's node affinity";
@@ -17,8 +17,8 @@ fn user() -> Manifest {
 
 /// The verdict on a pod beside node `a`, once the volume controller has done its part.
 #[track_caller]
-fn check(objects: Vec<Manifest>, pod: Manifest, verdict: Verdict<'_>) {
-    given(profile(), [node("a")]).apply(objects).when(pod).bind_claims().then(verdict);
+fn check(objects: Vec<Manifest>, pod: Manifest, expected: Expected<'_>) {
+    given(profile(), [node("a")]).apply(objects).when(pod).bind_claims().then(expected);
 }
 
 fn ebs(id: &str) -> Value {
@@ -67,7 +67,7 @@ fn an_ephemeral_volume_needs_the_claim_that_was_made_for_its_pod() {
     let owned = |claim: Manifest, uid| {
         claim.pushing("metadata.ownerReferences", json!({"uid": uid, "controller": true}))
     };
-    for (objects, verdict) in [
+    for (objects, expected) in [
         (vec![], Pending(r#"controller to create the persistentvolumeclaim "p-tmp""#)),
         (vec![claim("p-tmp")], Pending("PVC default/p-tmp was not created for pod default/p")),
         (vec![class(), owned(claim("p-tmp"), "another")], Pending("(pod is not owner)")),
@@ -75,7 +75,7 @@ fn an_ephemeral_volume_needs_the_claim_that_was_made_for_its_pod() {
         (vec![owned(bound_claim("p-tmp"), "mine")], Pending("pvc(s) bound to non-existent pv(s)")),
     ] {
         let pod = pod("p").metadata(json!({"uid": "mine"}));
-        check(objects, pod.mounting_inline(json!({"name": "tmp", "ephemeral": {}})), verdict);
+        check(objects, pod.mounting_inline(json!({"name": "tmp", "ephemeral": {}})), expected);
     }
 }
 
@@ -85,7 +85,7 @@ fn a_bound_volume_holds_its_pod_to_its_affinity_and_zone() {
     let by_name =
         json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["b"]}]});
     let beta = |object: Manifest, zone| object.labelled(&format!("{BETA_ZONE}={zone}"));
-    for (node, volume, verdict) in [
+    for (node, volume, expected) in [
         (node("a"), data().local_to("a"), Bound),
         (node("a"), data().local_to("b"), Pending(OUT_OF_REACH)),
         (node("a"), data().local_to("b").local_to("a"), Bound),
@@ -104,7 +104,7 @@ fn a_bound_volume_holds_its_pod_to_its_affinity_and_zone() {
         (beta(node("a"), "west").in_zone("east"), beta(data(), "east"), Pending(WRONG_ZONE)),
         (beta(node("a"), "east"), data().in_zone("east"), Pending(WRONG_ZONE)),
     ] {
-        check(vec![node, volume, bound_claim("data")], user(), verdict);
+        check(vec![node, volume, bound_claim("data")], user(), expected);
     }
 }
 
@@ -116,14 +116,14 @@ fn an_in_tree_volume_asks_for_its_drivers_zone_label_where_it_is_migrated() {
             .noting("storage.alpha.kubernetes.io/migrated-plugins=kubernetes.io/aws-ebs")
     };
     let plain = || object(Kind::CSINode, "a");
-    for (csi_node, volume, verdict) in [
+    for (csi_node, volume, expected) in [
         (migrated(), in_tree().reachable_from(ZONE, "east"), Bound),
         (plain(), in_tree().reachable_from(ZONE, "east"), Pending(OUT_OF_REACH)),
         (migrated(), in_tree().in_zone("west"), Pending(OUT_OF_REACH)),
         (plain(), in_tree().in_zone("west"), Bound),
     ] {
         let node = node("a").labelled("topology.ebs.csi.aws.com/zone=east");
-        check(vec![node, csi_node, volume, bound_claim("data")], user(), verdict);
+        check(vec![node, csi_node, volume, bound_claim("data")], user(), expected);
     }
 }
 
@@ -142,14 +142,14 @@ fn a_waiting_claim_takes_only_a_volume_that_suits_it() {
         (data(), free().spec(json!({"accessModes": ["ReadOnlyMany"]})), false),
         (data(), free().status(json!({"phase": "Released"})), false),
         (data(), free().terminating(), false),
-        (data(), free().earmarked("other", ""), false),
-        (data(), free().earmarked("data", "an-earlier-claim"), false),
+        (data(), free().pre_bound("other", ""), false),
+        (data(), free().pre_bound("data", "an-earlier-claim"), false),
         (picky(), free(), false),
         (picky(), free().labelled("tier=gold"), true),
-        (picky(), free().earmarked("data", "").status(json!({"phase": "Pending"})), true),
+        (picky(), free().pre_bound("data", "").status(json!({"phase": "Pending"})), true),
     ] {
-        let verdict = if suits { Bound } else { Pending(NO_VOLUME) };
-        check(vec![manual_class(), claim, volume], user(), verdict);
+        let expected = if suits { Bound } else { Pending(NO_VOLUME) };
+        check(vec![manual_class(), claim, volume], user(), expected);
     }
 }
 
@@ -157,7 +157,7 @@ fn a_waiting_claim_takes_only_a_volume_that_suits_it() {
 fn a_volume_is_provisioned_only_where_its_class_and_the_capacity_allow() {
     let tracked = |capacity| vec![class(), tracking_driver(), capacity];
     let roomy = || capacity("a", "5Gi");
-    for (mut objects, verdict) in [
+    for (mut objects, expected) in [
         (vec![class()], Bound),
         (vec![zonal_class(HOSTNAME, "a")], Bound),
         (vec![zonal_class(HOSTNAME, "b")], Pending(NO_VOLUME)),
@@ -172,7 +172,7 @@ fn a_volume_is_provisioned_only_where_its_class_and_the_capacity_allow() {
         (tracked(volume("existing")), Bound),
     ] {
         objects.push(claim("data"));
-        check(objects, user(), verdict);
+        check(objects, user(), expected);
     }
 }
 
@@ -203,9 +203,9 @@ fn two_pods_of_a_node_share_an_inline_disk_only_to_read_it() {
         (rbd(&["m1"], "p"), rbd(&["m2"], "p"), false),
         (rbd(&["m1"], "p"), rbd(&["m1"], "q"), false),
     ] {
-        let verdict = if clashes { Pending("1 node(s) had no available disk") } else { Bound };
+        let expected = if clashes { Pending("1 node(s) had no available disk") } else { Bound };
         let other = pod("other").mounting_inline(theirs).on("a");
-        check(vec![other], pod("p").mounting_inline(ours), verdict);
+        check(vec![other], pod("p").mounting_inline(ours), expected);
     }
 }
 
@@ -299,8 +299,8 @@ fn every_cure_wakes_the_pod_at_once() {
             pod("other").mounting("data").on("b"),
         ]
     };
-    let earmarked = || {
-        [manual(), vec![volume("v"), volume("far").local_to("b").earmarked("data", "")]].concat()
+    let pre_bound = || {
+        [manual(), vec![volume("v"), volume("far").local_to("b").pre_bound("data", "")]].concat()
     };
     let attached =
         || full_node([csi_node("a", DRIVER, 2), bound_volume("left"), attachment("left", "a")]);
@@ -317,10 +317,10 @@ fn every_cure_wakes_the_pod_at_once() {
         (west(), WRONG_ZONE, Apply(node("a"))),
         (west(), WRONG_ZONE, Apply(bound_volume("data"))),
         (manual(), NO_VOLUME, Apply(volume("v"))),
-        (manual(), NO_VOLUME, Apply(volume("v").earmarked("data", ""))),
+        (manual(), NO_VOLUME, Apply(volume("v").pre_bound("data", ""))),
         (manual(), NO_VOLUME, Apply(class())),
-        (earmarked(), NO_VOLUME, Delete(volume("far"))),
-        (earmarked(), NO_VOLUME, Apply(volume("far").earmarked("another", ""))),
+        (pre_bound(), NO_VOLUME, Delete(volume("far"))),
+        (pre_bound(), NO_VOLUME, Apply(volume("far").pre_bound("another", ""))),
         (
             vec![class(), claim("data").noting(&format!("{SELECTED_NODE}=gone"))],
             NO_VOLUME,

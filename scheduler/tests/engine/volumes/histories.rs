@@ -72,7 +72,7 @@ fn claims_of(pod: &Manifest) -> impl Iterator<Item = &str> {
 }
 
 #[test]
-fn one_volume_never_goes_to_two_claims_and_no_promise_outlives_its_pod() {
+fn one_volume_never_goes_to_two_claims_and_no_assumed_binding_outlives_its_pod() {
     let (mut bound, mut left_free) = (0, 0);
     for seed in 0..60 {
         let random = &mut Pcg64Mcg::seed_from_u64(seed);

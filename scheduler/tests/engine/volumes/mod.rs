@@ -56,7 +56,7 @@ fn sole_claim(name: &str) -> Manifest {
 }
 
 fn bound_volume(name: &str) -> Manifest {
-    volume(name).earmarked(name, "").status(json!({"phase": "Bound"}))
+    volume(name).pre_bound(name, "").status(json!({"phase": "Bound"}))
 }
 
 fn csi_node(node: &str, driver: &str, limit: u32) -> Manifest {
@@ -103,7 +103,7 @@ impl Manifest {
         self.noting("pv.kubernetes.io/bind-completed=yes").spec(json!({"volumeName": volume}))
     }
 
-    fn earmarked(self, claim: &str, uid: &str) -> Self {
+    fn pre_bound(self, claim: &str, uid: &str) -> Self {
         self.spec(json!({"claimRef": {"namespace": "default", "name": claim, "uid": uid}}))
     }
 
@@ -136,7 +136,7 @@ impl Cluster {
             let made = claim.selected_node().map(|node| {
                 volume(&format!("made-{}", claim.name()))
                     .local_to(node)
-                    .earmarked(claim.name(), uid)
+                    .pre_bound(claim.name(), uid)
             });
             if let Some(volume) = claimed.or(made) {
                 self.server.apply(claim.bound_to(volume.name()));

@@ -46,7 +46,7 @@ pub(super) const VARIABLES: [Variable; 2] = [
 ];
 
 /// The fields of one variable that an expression reads, each with its keys unless it reads all.
-pub(super) struct Lens(Vec<(&'static str, Option<Vec<Symbol>>)>);
+pub(super) struct Projection(Vec<(&'static str, Option<Vec<Symbol>>)>);
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Facts(Vec<Fact>);
@@ -71,7 +71,7 @@ fn texts(labels: &Labels, keys: Option<&[Symbol]>) -> Fact {
     Fact::Texts(picked(labels.iter().map(|(key, value)| (key, value.clone())), keys))
 }
 
-impl Lens {
+impl Projection {
     pub(super) fn new(expression: &Expression, variable: &Variable) -> Self {
         let fields = expression.reads(variable).into_iter();
         Self(
@@ -123,7 +123,7 @@ impl Lens {
     }
 
     /// The variable as the expression sees it.
-    pub(super) fn show(&self, facts: &Facts) -> Value {
+    pub(super) fn to_value(&self, facts: &Facts) -> Value {
         let value = |fact: &Fact| match fact {
             Fact::Text(text) => Value::from(&**text),
             Fact::Number(number) => Value::from(*number),
