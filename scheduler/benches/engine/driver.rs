@@ -14,7 +14,7 @@ pub(crate) const DEFAULT_SPEC: &str = "{}";
 
 pub(crate) struct Driver {
     engine: Engine,
-    /// That of the profile that the pods ask for.
+    /// The spec of the profile that the pods ask for.
     spec: &'static str,
     pub(crate) attempts: usize,
 }
@@ -22,9 +22,9 @@ pub(crate) struct Driver {
 /// What the engine spent on one pod. Decoding is the watch's work, and is left out.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Cost {
-    /// In its attempts, of which a preemptor has two.
+    /// The time in its attempts. A preemptor has two.
     pub(crate) deciding: Duration,
-    /// In those, and in taking the pod, the answers and the watch events.
+    /// That time, plus the time to handle the pod, the answers and the watch events.
     pub(crate) whole: Duration,
     pub(crate) is_bound: bool,
 }

@@ -31,7 +31,8 @@ use self::{
 const SECTIONS: [&str; 6] =
     ["memory", "time", "neighbours", "rules", "instructions", instructions::SUBJECT];
 const USUAL: ClusterSize = ClusterSize { nodes: 5_000, pods_per_node: 30 };
-/// Taking turns this often spreads the machine's moods evenly over what is compared.
+/// The things compared take turns this many times, so that changes in the machine's load affect
+/// them all alike.
 const ROUNDS: usize = 9;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {

@@ -41,7 +41,8 @@ impl ClusterSize {
         )
     }
 
-    /// One for each node at 30 pods a node, so that a workload's own pods grow with all others.
+    /// How many pods of a workload already run. It is a thirtieth of all pods, so that it grows
+    /// with the cluster.
     fn group_size(self) -> usize {
         self.nodes * self.pods_per_node / 30
     }
@@ -87,7 +88,7 @@ fn of_app(app: &str, spec: &str) -> Pod {
 
 pub(crate) struct Workload {
     pub(crate) name: &'static str,
-    /// The profile's.
+    /// The profile's spec.
     spec: &'static str,
     pub(crate) pod: fn(usize) -> Pod,
     /// How many pods like `present` run before it starts, dealt out over the nodes.

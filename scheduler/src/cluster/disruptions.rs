@@ -8,10 +8,11 @@ use std::time::Duration;
 use super::Objects;
 use crate::{ObjectKey, Pod, Time, object::DisruptionBudget};
 
-/// A victim that was not healthy never lowers its budget. The eviction API waits as long for one.
+/// How long an eviction counts as pending. Evicting an unhealthy pod never lowers its budget's
+/// status, so without a limit it would count for ever. The eviction API uses the same limit.
 const LIFETIME: Duration = Duration::from_secs(120);
 
-/// Each with its budget, the oldest first.
+/// The budget and the time of each eviction, the oldest first.
 #[derive(Default)]
 pub(crate) struct PendingDisruptions(Vec<(ObjectKey, Time)>);
 
@@ -23,7 +24,8 @@ impl PendingDisruptions {
         self.0.extend(covering.map(|budget| (budget.key.clone(), now)));
     }
 
-    /// Forgets as many as a budget's allowance has fallen by.
+    /// Forgets as many evictions as the budget's allowance has fallen by. Its status now shows
+    /// them, so keeping them would count them twice.
     pub(super) fn forget_observed(&mut self, old: &DisruptionBudget, new: &DisruptionBudget) {
         let mut observed = i64::from(old.disruptions_allowed) - i64::from(new.disruptions_allowed);
         self.0.retain(|(budget, _)| {

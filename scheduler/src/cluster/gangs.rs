@@ -19,7 +19,7 @@ pub(crate) struct Gangs {
 /// The pods that name one gang.
 #[derive(Default)]
 pub(crate) struct Members {
-    /// Finished ones too.
+    /// All members, including those that have finished.
     pub(crate) pods: BTreeMap<ObjectKey, Arc<Pod>>,
     /// The node of each member that counts on one and is not being deleted.
     pub(crate) placements: BTreeMap<ObjectKey, Symbol>,
@@ -144,7 +144,7 @@ impl Cluster {
         parts.into_values().collect()
     }
 
-    /// Whether a running gang could not do without its members on `node`, of which `pod` is one.
+    /// Whether `pod`'s gang would fall below `minMember` if it lost its members on `node`.
     pub(crate) fn is_needed_by_gang(&self, pod: &Pod, node: NodeId) -> bool {
         pod.gang.as_deref().is_some_and(|gang| self.is_broken_by(gang, self.pods_on(node)))
     }

@@ -63,8 +63,8 @@ const JOURNAL_LENGTH: usize = 4096;
 
 /// A change to something other than nodes and pods, which waiting pods must be told of.
 pub(crate) enum ObjectChange {
-    /// An object has changed, or it means something else to them, as a volume does once it is no
-    /// longer set aside for another pod.
+    /// An object has changed, or its availability has, as when a volume is no longer assumed for
+    /// another pod.
     Object(Kind, ObjectKey),
     DevicesFreed,
 }
@@ -95,13 +95,13 @@ pub(crate) struct Cluster {
     ports: Map<i32, Vec<(HostPort, NodeCounts)>>,
     /// Pods on nodes that are not known, by the node's name.
     orphans: Map<Symbol, Vec<Arc<Pod>>>,
-    /// Pending pods for which room is held, by the node's name.
+    /// The pending pods that are nominated to each node, by the node's name.
     nominations: BTreeMap<Symbol, Vec<Arc<Pod>>>,
     search_order: OnceCell<Vec<NodeId>>,
     /// The nodes that changed in the latest revisions, the last in `revision`.
     journal: VecDeque<NodeId>,
     revision: u64,
-    /// The latest in which a node itself changed, and not only its pods.
+    /// The latest revision in which a node itself changed, and not only its pods.
     node_revision: u64,
 }
 
@@ -161,7 +161,8 @@ impl Cluster {
         Some(self.journal.range(start..).copied())
     }
 
-    /// All nodes, with the zones taking turns, so that any stretch of it is a fair sample.
+    /// All nodes, with the zones interleaved, so that a search that stops early has sampled every
+    /// zone.
     pub(crate) fn search_order(&self) -> &[NodeId] {
         self.search_order.get_or_init(|| {
             let places = ["region", "zone"].map(|part| {
@@ -237,7 +238,8 @@ impl Cluster {
         self.search_order.take();
         self.note_change(id);
         self.node_revision = self.revision;
-        // An image's worth on one node depends on how many of all nodes hold it.
+        // An image's score on one node depends on how many nodes hold it, so a change of images
+        // invalidates the cached scores of every node.
         if old.map(|node| &node.images) != new.map(|node| &node.images) {
             self.journal.clear();
         }

@@ -21,7 +21,7 @@ pub(crate) struct NodeIndex {
 }
 
 pub(crate) struct Image {
-    /// As the first node to hold it reported.
+    /// In bytes, as reported by the first node that held the image.
     pub(crate) size: i64,
     pub(crate) nodes: NodeSet,
 }
@@ -39,7 +39,7 @@ struct Label {
 pub(crate) struct Domains {
     /// The nodes that have the label.
     pub(crate) nodes: NodeSet,
-    /// Numbered from 1.
+    /// Each node's domain. Domains are numbered from 1, since 0 is [`Self::NONE`].
     of_node: PerNode<u32>,
     values: Vec<Symbol>,
     members: Vec<NodeSet>,

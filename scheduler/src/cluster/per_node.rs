@@ -60,8 +60,8 @@ pub(crate) fn lanes_where<T: Copy>(block: &[T; LANES], test: impl Fn(T) -> bool)
 
 /// How many of something each node has, for the nodes that have any.
 ///
-/// The nodes are grouped by their count. There are few such levels, so a sum over a zone takes a
-/// few operations on sets, however many nodes count.
+/// The nodes are grouped by their count. There are few distinct counts, so a sum over a zone takes
+/// a few operations on sets, however many nodes it has.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct NodeCounts(SmallVec<[(i32, NodeSet); 1]>);
 

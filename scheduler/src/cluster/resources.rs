@@ -93,7 +93,8 @@ impl NodeResources {
         self.columns.values_mut().chain([&mut self.pods]).for_each(|column| column.grow_to(blocks));
     }
 
-    /// Records what a node offers, now that it is `new`. A resource's first offer counts all `placed` pods.
+    /// Records what a node offers, now that it is `new`. A resource that no node offered before has
+    /// no column yet, so its requests are summed from all `placed` pods.
     pub(super) fn set_node<'a, I: Iterator<Item = (NodeId, &'a Arc<Pod>)>>(
         &mut self,
         id: NodeId,
@@ -119,7 +120,7 @@ impl NodeResources {
     pub(super) fn count(&mut self, node: NodeId, pod: &Pod, sign: i32) {
         let sign = i64::from(sign);
         self.pods.hold(node, sign, sign);
-        // Whatever is requested is also scored.
+        // `scored_as_placed` names every resource that `actual` does, so this loop misses none.
         for (resource, _) in pod.shape.requests.scored_as_placed.iter() {
             if let Some(column) = self.columns.get_mut(resource) {
                 column.count(resource, node, pod, sign);

@@ -3,13 +3,14 @@
 //! Three tables hold counts per node:
 //!
 //! - **Groups** are the placed pods, by namespace and labels.
-//! - **Tallies** answer the queries that pending pods have asked. A new one is summed from the groups
+//! - **Queries** are what pending pods have asked about. A new one is summed from the groups
 //!   that have one of its labels, and from then on follows each pod that is placed or removed.
 //! - **Terms** are the affinity terms of placed pods, to be matched against a pending pod.
 //!
-//! Tallies and terms are filed under a label that their selector requires, so a pod meets only
-//! those that may match it. Counting by node, not by topology domain, means that one tally serves
-//! every topology key and node inclusion policy, and that relabelling a node invalidates nothing.
+//! Queries and terms are indexed by a label that their selector requires, so a pod is compared only
+//! with those that may match it. Counting by node, not by topology domain, means that one query
+//! serves every topology key and node inclusion policy, and that relabelling a node invalidates
+//! nothing.
 
 use std::{cell::RefCell, iter};
 
@@ -25,7 +26,8 @@ use crate::{
     object::{Operator, PodMatcher, PodTerm},
 };
 
-/// Past this many tallies all are dropped, to be summed again when they are next asked for.
+/// Past this many queries all are dropped, which bounds memory. Each is summed again when it is
+/// next asked for.
 const MAX_QUERIES: usize = 2048;
 /// The tag of selectors that require no particular label.
 const UNTAGGED: Tag = 0;
@@ -57,7 +59,8 @@ impl Query {
                 .all(|matcher| matcher.matches(&group.namespace, &group.labels, accepts))
     }
 
-    /// Sets of tags, of each of which a matching pod has one.
+    /// Sets of tags. A matching pod has a tag from every set, so any one set can serve as the
+    /// index.
     fn tag_sets(&self) -> impl Iterator<Item = Tags> {
         self.matchers.iter().flat_map(|matcher| tag_sets(matcher))
     }
@@ -107,7 +110,7 @@ pub(crate) struct SelectorCounts {
 }
 
 impl SelectorCounts {
-    /// Shows `read` how many matching pods each node has.
+    /// Calls `read` with the number of matching pods on each node.
     pub(crate) fn count(&self, query: &Query, objects: &Objects, read: impl FnOnce(&NodeCounts)) {
         let mut queries = self.queries.borrow_mut();
         let id = queries.find(query).unwrap_or_else(|| {
@@ -162,7 +165,8 @@ impl SelectorCounts {
         }
     }
 
-    /// A namespace's labels changed, and with them what namespace selectors match.
+    /// Drops the queries that have a namespace selector. Their counts are wrong once a namespace's
+    /// labels have changed.
     pub(super) fn forget_namespace_selections(&mut self) {
         let queries = self.queries.get_mut();
         let selects = |query: &Query| {

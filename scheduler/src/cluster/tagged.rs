@@ -61,7 +61,8 @@ impl<K: Clone + Eq + Hash> Tagged<K> {
 
     /// Of several choices of tags, one that few entries have.
     pub(super) fn rarest(&self, choices: impl Iterator<Item = Tags>) -> Option<Tags> {
-        /// Telling two common choices apart is not worth a long count.
+        /// Counting stops here. Choices with this many entries are all poor, and finding the best
+        /// of them could cost more than it saves.
         const COUNTED: usize = 256;
         choices.min_by_key(|tags| tags.iter().flat_map(|tag| self.with(*tag)).take(COUNTED).count())
     }

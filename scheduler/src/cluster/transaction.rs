@@ -18,7 +18,8 @@ pub(crate) struct Transaction<'a> {
 
 enum Step {
     Placed(Arc<Pod>, Symbol),
-    /// With the pod's place among those of its node, which breaks ties between victims.
+    /// With the pod's position among those of its node. It breaks ties between victims, so a
+    /// rollback must restore it.
     Removed(Arc<Pod>, Symbol, usize),
     Withdrawn(Arc<Pod>, Symbol),
 }

@@ -63,7 +63,7 @@ impl<'a> View<'a> {
         self.cluster.id(&name.into())
     }
 
-    /// The pods that hold room on a node.
+    /// The pods that are bound to a node or assumed on it.
     pub fn pods_on(self, node: NodeId) -> impl Iterator<Item = &'a Arc<Pod>> {
         let (added, removed) =
             self.overlay_on(node).map_or((&[][..], &[][..]), |it| (it.added, it.removed));

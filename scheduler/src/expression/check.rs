@@ -148,7 +148,8 @@ impl<'a> Walk<'a> {
         Ok(self.copied(result))
     }
 
-    /// Only macros make these, and each of their steps folds a scalar or appends to an empty list.
+    /// Bounds a loop. Only macros make loops, and each of their steps either folds a scalar or
+    /// appends to a list that starts empty, so one step bounds them all.
     fn comprehension(&mut self, it: &'a ComprehensionExpr) -> Result<Extent, Flaw> {
         let range = self.visit(&it.iter_range)?;
         let start = self.visit(&it.accu_init)?;

@@ -69,7 +69,8 @@ fn declare(env: &mut Env) -> Result<(), DeclarationError> {
     })
 }
 
-/// One pattern is tried on device after device, and compiling it costs far more than matching.
+/// Applies a pattern, compiled from a small cache. One pattern is tried on device after device, and
+/// compiling it costs far more than matching.
 fn with_pattern<T>(pattern: &CelString<'_>, apply: impl FnOnce(&Regex) -> T) -> Fallible<T> {
     thread_local!(static RECENT: RefCell<Vec<Regex>> = const { RefCell::new(Vec::new()) });
     RECENT.with_borrow_mut(|recent| {
@@ -167,7 +168,7 @@ fn sum<'b, 'v>(args: Vec<CowVal<'b, 'v>>) -> Fallible<CowVal<'b, 'v>> {
     Ok(total.into())
 }
 
-/// Where the argument is in the receiver.
+/// The indices at which the receiver holds the argument.
 fn indices_of(args: &[CowVal<'_, '_>]) -> impl Iterator<Item = usize> {
     let is_wanted = |item: &dyn Val| args.get(1).is_some_and(|wanted| item.equals(&**wanted));
     receiver(args).iter().enumerate().filter(move |(_, item)| is_wanted(&***item)).map(|(at, _)| at)

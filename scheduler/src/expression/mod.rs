@@ -154,7 +154,8 @@ impl Expression {
                 ))
             })
         };
-        // A fault in the interpreter must cost one pod its attempt, not every pod its scheduler.
+        // A panic in the interpreter is caught, so that it fails one attempt and does not stop the
+        // scheduler.
         catch_unwind(AssertUnwindSafe(run))
             .unwrap_or_else(|_| Err(RunError("the expression cannot be evaluated".into())))
     }

@@ -12,7 +12,8 @@ use super::Variable;
 /// Each field that is read, with the keys that are looked up in it unless it may be read whole.
 pub(crate) type Reads = BTreeMap<&'static str, Option<BTreeSet<String>>>;
 
-/// A macro's own variable of the same name is taken for this one, which only ever adds reads.
+/// Adds to `reads` what `node` reads of `variable`. A macro's local variable of the same name is
+/// mistaken for it, which is safe because it can only add reads.
 pub(super) fn collect(node: &IdedExpr, variable: &Variable, reads: &mut Reads) {
     if let Some((map, key)) = lookup(node)
         && let Some(field) = field_of(map, variable)

@@ -69,8 +69,8 @@ impl From<Quantity> for Value {
     }
 }
 
-/// Unlike the interpreter's own map it is cheap to copy, and its keys come in the same order on every
-/// run.
+/// A map. Unlike the interpreter's own, it is cheap to copy, and its keys come in the same order on
+/// every run.
 #[derive(Clone, Debug)]
 struct Table {
     entries: Arc<[(CelString<'static>, Value)]>,

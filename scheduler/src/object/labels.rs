@@ -64,7 +64,7 @@ pub(crate) enum Operator {
     DoesNotExist,
     Gt,
     Lt,
-    /// Of a later Kubernetes. It matches nothing.
+    /// An operator of a later Kubernetes. It matches nothing.
     #[serde(other)]
     Unknown,
 }

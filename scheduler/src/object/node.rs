@@ -105,7 +105,8 @@ impl Decode for RawNode {
             created: self.metadata.creation_timestamp,
             taints: self.spec.taints,
             cordoned: self.spec.unschedulable.unwrap_or_default(),
-            // One below the amount that stands for "too large", so that such a request fits nowhere.
+            // `i64::MAX` stands for a request that is too large to count. Allocatable amounts stay
+            // below it, so that such a request fits nowhere.
             allocatable: Amounts::new(&offered)
                 .iter()
                 .map(|(name, amount)| (name.clone(), amount.min(i64::MAX - 1)))

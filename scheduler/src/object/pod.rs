@@ -24,7 +24,8 @@ pub struct Pod {
     pub(crate) uid: Box<str>,
     pub(crate) generation: i64,
     pub(crate) labels: Labels,
-    /// Empty once it is bound: they are often its own, and only matter while it is being placed.
+    /// Empty once the pod is bound. Annotations matter only while it is being placed, and often
+    /// differ for each pod, so keeping them would cost memory.
     pub(crate) annotations: Labels,
     pub(crate) owner: Option<Owner>,
     /// The gang that it says it belongs to.

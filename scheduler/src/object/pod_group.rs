@@ -21,7 +21,8 @@ pub(super) fn joined_by(pod: &Meta) -> Option<ObjectKey> {
 #[derive(Debug, PartialEq)]
 pub(crate) struct PodGroup {
     pub(crate) uid: Box<str>,
-    /// Or what is wrong with the spec. Its CRD is not ours, and may let anything through.
+    /// The spec, or what is wrong with it. The CRD belongs to another project, and may accept
+    /// invalid values.
     pub(crate) gang: Result<Gang, String>,
     pub(crate) status: Status,
 }
@@ -34,7 +35,7 @@ pub(crate) struct Status {
     pub(crate) running: usize,
     pub(crate) succeeded: usize,
     pub(crate) failed: usize,
-    /// What is missing. scheduler-plugins' own CRD drops it.
+    /// Says what the gang lacks. scheduler-plugins' own CRD drops this field.
     pub(crate) message: Option<String>,
 }
 

@@ -20,7 +20,7 @@ pub(crate) struct Shape {
     pub(crate) pod_terms: List<PodTerm>,
     pub(crate) spread: List<SpreadConstraint>,
     pub(crate) host_ports: List<HostPort>,
-    /// One for each container, init containers included, with a tag.
+    /// The image of each container, init containers included, with a tag added where it had none.
     pub(crate) images: List<Symbol>,
 }
 pooled!(Shape);

@@ -38,7 +38,8 @@ pub(crate) struct DisruptionBudget {
 impl DisruptionBudget {
     /// Whether evicting `pod`, which is in the budget's namespace, draws on it.
     pub(crate) fn covers(&self, pod: &Pod) -> bool {
-        // kube-scheduler lets no selector match a pod without labels. Only the empty one differs here.
+        // In kube-scheduler no selector matches a pod without labels. The same holds here, except
+        // that an empty selector covers the whole namespace.
         let selects = |selector: &Selector| {
             selector.is_empty() || !pod.labels.is_empty() && selector.matches(&pod.labels)
         };

@@ -32,7 +32,8 @@ impl Plugin for Balanced {
         Reads::OneNode
     }
 
-    /// Pods that ask for nothing would all go to the one node that happens to be best balanced.
+    /// Skips pods that request nothing. They change no node's balance, so they would all go to the
+    /// one node that happens to be best balanced.
     fn pre_score(&mut self, pod: &Pod, _: View<'_>, _: &NodeSet) -> Result<PreScore, PluginError> {
         let asks =
             self.resources.iter().any(|resource| pod.shape.requests.actual.get(resource) > 0);
@@ -102,7 +103,8 @@ impl<'a> Shares<'a> {
     }
 }
 
-/// The standard deviation. For two, the short form matters: it rounds differently.
+/// The standard deviation. For two values kube-scheduler uses the short form, which rounds
+/// differently, so scores would differ without it.
 fn deviation(shares: &[f64]) -> f64 {
     match shares {
         [] | [_] => 0.0,

@@ -31,7 +31,7 @@ impl DefaultPreemption {
     }
 }
 
-/// Whether victims are still leaving the node that is held for the pod.
+/// Whether victims are still terminating on the pod's nominated node.
 fn awaits_victims(attempt: &Attempt<'_>) -> bool {
     let held =
         attempt.nominated_node().filter(|node| attempt.severity(*node) == Severity::Resolvable);

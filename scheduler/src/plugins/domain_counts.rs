@@ -1,4 +1,4 @@
-//! A number for each topology domain, which both rules between pods work with.
+//! A count for each topology domain, as InterPodAffinity and PodTopologySpread need.
 
 use std::{ops::RangeBounds, rc::Rc};
 

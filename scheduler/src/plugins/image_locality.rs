@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use crate::{Plugin, PluginError, Pod, Reads, Scores, View};
 
 const MIB: i64 = 1024 * 1024;
-/// Having less than this at hand counts for nothing.
+/// A node that holds fewer bytes of the pod's images than this scores 0.
 const LEAST: i64 = 23 * MIB;
 /// Having this much for each container earns the full score.
 const MOST_PER_CONTAINER: i64 = 1000 * MIB;

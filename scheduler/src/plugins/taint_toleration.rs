@@ -26,7 +26,8 @@ fn is_tolerated(node: &Node, pod: &Pod) -> bool {
 
 /// Keeps the nodes that have no taint to keep a pod out.
 pub(super) fn keep_tolerated(pod: &Pod, view: View<'_>, nodes: &mut NodeSet) {
-    // Autoscalers give each node that they drain a taint of its own, so taints can outnumber nodes.
+    // Autoscalers give each node that they drain a taint of its own, so taints can outnumber the
+    // nodes asked about. It is then less work to go by node.
     let taints = view.taints().len();
     if taints > 0 && nodes.len() <= taints {
         return nodes.retain(|node| is_tolerated(view.node(node), pod));

@@ -1,11 +1,12 @@
-//! Which devices are taken: by allocations that the API shows, and by those that are on their way.
+//! Which devices are taken, either by allocations that the API shows or by pending ones.
 //!
-//! From Reserve until the watch shows its reservation, a pod holds each of its claims. A held claim
-//! that is not allocated has a [`PendingAllocation`], which counts as its allocation for every pod and profile.
+//! From Reserve until the watch shows a pod's reservation, each of its claims is assumed. An
+//! assumed claim that is not allocated has a [`PendingAllocation`], which counts as its allocation
+//! for every pod and profile.
 //!
-//! A write applies only to the version of the claim that was seen, and there is one at a time. So the
-//! next version tells what became of it, and until then a plan stands even if its pods are gone:
-//! the write may still land.
+//! A claim has one write in flight at a time, which applies only to the version that was seen, so
+//! the next version shows whether it succeeded. Until then the pending allocation stays even if its
+//! pods are gone. Otherwise its devices could go to another claim while the write still lands.
 
 use std::sync::Arc;
 
@@ -18,7 +19,8 @@ use crate::{
 
 #[derive(Default)]
 pub(crate) struct Allocations {
-    /// How many allocations and plans have each device. Only other schedulers make that exceed 1.
+    /// How many allocations, pending or written, have each device. Only other schedulers make that
+    /// exceed 1.
     taken: Map<DeviceId, u32>,
     assumed_claims: Map<ObjectKey, AssumedClaim>,
 }
@@ -34,7 +36,7 @@ pub(crate) struct PendingAllocation {
 struct AssumedClaim {
     pods: Vec<ObjectKey>,
     pending: Option<PendingAllocation>,
-    /// The pod for which the version at hand has been written to.
+    /// The pod on whose behalf the claim's current version is being written.
     writer: Option<ObjectKey>,
 }
 
@@ -51,7 +53,7 @@ impl Allocations {
         self.assumed_claims.get(claim)?.pending.as_ref()
     }
 
-    /// What a claim has been given, here or in the API.
+    /// A claim's allocation in the API, or else its pending one.
     pub(crate) fn allocation<'a>(&'a self, claim: &'a ResourceClaim) -> Option<&'a Allocation> {
         claim
             .allocation
@@ -63,7 +65,8 @@ impl Allocations {
         self.assumed_claims.get(claim)?.writer.as_ref()
     }
 
-    /// Lets a pod hold a claim, with a plan if and only if that has no allocation.
+    /// Assumes that a pod uses a claim. `pending` must be set if and only if the claim has no
+    /// allocation yet.
     pub(crate) fn assume(
         &mut self,
         claim: &ObjectKey,
@@ -128,7 +131,8 @@ impl Allocations {
         freed | (self.forget_if_unused(key) == Some(true))
     }
 
-    /// Ends a hold that neither a pod nor a write needs, and tells whether that freed a device.
+    /// Forgets an assumed claim that no pod or write needs any more, and returns whether that freed
+    /// a device. Returns `None` if nothing was forgotten.
     fn forget_if_unused(&mut self, claim: &ObjectKey) -> Option<bool> {
         self.assumed_claims
             .get(claim)
@@ -156,7 +160,7 @@ impl Allocations {
     }
 }
 
-/// What waiting pods must be told when a pod or a write no longer holds a claim.
+/// The changes that waiting pods must be told of when a pod or a write no longer needs a claim.
 fn changes_after_forgetting(
     claim: ObjectKey,
     freed_a_device: bool,

@@ -1,4 +1,4 @@
-//! Slices by node, each with what selectors have said of its devices.
+//! Resource slices by node, each with the cached results of selectors on its devices.
 
 use std::{cell::RefCell, collections::VecDeque, sync::Arc};
 
@@ -8,7 +8,7 @@ use crate::{
     object::devices::{DeviceSelector, Reach, ResourceSlice},
 };
 
-/// How many selectors' verdicts a slice keeps.
+/// For how many selectors a slice caches results.
 const CACHED_SELECTORS: usize = 16;
 
 #[derive(Default)]
@@ -20,7 +20,8 @@ pub(crate) struct SliceIndex {
 
 pub(crate) struct SliceEntry {
     pub(crate) slice: Arc<ResourceSlice>,
-    /// By the device's place in the slice. The selector that came first is first.
+    /// Each selector's results, by the device's index in the slice. The oldest selector is first,
+    /// and is the first to be evicted.
     matches: RefCell<VecDeque<SelectorMatches>>,
 }
 
@@ -62,7 +63,7 @@ impl SliceIndex {
 }
 
 impl SliceEntry {
-    /// What a selector said of the device at this place in the slice, if that is remembered.
+    /// Whether a selector accepts the device at this index in the slice, if that is cached.
     pub(crate) fn cached_match(&self, selector: &DeviceSelector, device: usize) -> Option<bool> {
         self.matches.borrow().iter().find(|(known, _)| known == selector)?.1[device]
     }

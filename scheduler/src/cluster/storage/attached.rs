@@ -22,7 +22,8 @@ use crate::{
 #[derive(Default)]
 pub(super) struct Attached {
     drivers: SmallVec<[DriverDisks; 1]>,
-    /// Of the in-tree plugins, this one alone counts only where it is marked as migrated.
+    /// Portworx is the only in-tree plugin whose disks count just on nodes that mark it as
+    /// migrated.
     counts_portworx: bool,
 }
 
@@ -53,7 +54,8 @@ impl Attached {
 }
 
 impl DriverDisks {
-    /// Whether there is room for `wanted`, once the numbers of mounts have shifted by `shifts`.
+    /// Whether `wanted` stays within the limit, once `shifts` is added to each disk's number of
+    /// mounts.
     fn can_attach(&self, wanted: &[&Handle], shifts: &Map<Handle, i32>) -> bool {
         let held = |handle: &Handle| self.disks.get(handle).copied().unwrap_or_default();
         let shifted = |handle: &Handle| {
@@ -175,7 +177,8 @@ impl Cluster {
             }
         }
         direct.iter().chain(&indirect).for_each(|node| self.storage.forget_attached(*node));
-        // A pod that waits for a free slot cannot tell that another's claim or volume has made one.
+        // A change to another pod's claim or volume can free a slot, but a waiting pod's hint looks
+        // only at its own. So the change is also announced as one of the node's CSINode.
         indirect.dedup();
         for node in indirect {
             let name = Arc::from(self.node(node).name());

@@ -2,8 +2,8 @@
 //!
 //! | Question | Kept as |
 //! |---|---|
-//! | Which volumes of a class are free, or earmarked for a claim? | `free`, `pre_bound` |
-//! | What have pods on their way to a node been promised? | `assumed_bindings`, `assumed_volumes` |
+//! | Which volumes of a class are free, or pre-bound to a claim? | `free`, `pre_bound` |
+//! | Which bindings are assumed for pods that are being bound? | `assumed_bindings`, `assumed_volumes` |
 //! | On which nodes is a claim or an inline disk in use? | `claim_users`, `disk_users` |
 //! | How many more disks does a node take? | `attached`, worked out when first asked |
 
@@ -34,7 +34,7 @@ pub(crate) struct Storage {
     pre_bound: MultiMap<ObjectKey, Arc<str>>,
     /// By class.
     capacities: MultiMap<Symbol, Arc<Capacity>>,
-    /// By claim, one for each pod that counts on it.
+    /// By claim. A binding is listed once for each pod that relies on it.
     assumed_bindings: MultiMap<ObjectKey, AssumedBinding>,
     assumed_volumes: MultiMap<Arc<str>, ()>,
     claim_users: Map<ClaimUse, NodeCounts>,
@@ -55,8 +55,8 @@ enum Referrer {
     AttachmentTo(Symbol),
 }
 
-/// What an unbound claim gets if its pod's binding goes through. Until the API server shows it,
-/// later decisions of all profiles take it as written.
+/// What an unbound claim gets if its pod's binding succeeds. Until the API server shows it, all
+/// profiles treat it as written, so that no other claim is given the same volume.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct AssumedBinding {
     pub(crate) claim: ObjectKey,
@@ -99,7 +99,7 @@ impl Cluster {
         }
     }
 
-    /// The volume that is earmarked for a claim or promised to it, and can hold it.
+    /// The volume that is pre-bound to a claim or assumed for it, and can hold it.
     pub(crate) fn volume_reserved_for(&self, claim: &Claim) -> Option<&Arc<Volume>> {
         let assumed = self.storage.assumed_targets(claim).filter_map(|target| match target {
             BindingTarget::Volume(name) => {
@@ -128,7 +128,8 @@ impl Cluster {
         if let Some(Record::PersistentVolume(old)) = old
             && let Some(claim) = &old.claim
         {
-            // The volume may have been all that the claim could have.
+            // A claim with a pre-bound volume can have no other, so a change to that volume may
+            // unblock the claim's pods.
             changes.push(ObjectChange::Object(Kind::PersistentVolumeClaim, claim.key.clone()));
         }
         self.forget_attached_after(key, old, new, changes);
@@ -136,7 +137,7 @@ impl Cluster {
 }
 
 impl Storage {
-    /// The volumes that no claim has or is promised, and that suit this one, the smallest first.
+    /// The volumes that suit this claim and are neither bound nor assumed, the smallest first.
     pub(crate) fn available_to(&self, claim: &Claim) -> impl Iterator<Item = &Arc<Volume>> {
         let smallest = (claim.request.unwrap_or_default(), Arc::default());
         let large_enough =
@@ -185,7 +186,7 @@ impl Storage {
         self.set_assumed(binding, true);
     }
 
-    /// Ends a promise, whether it was kept or not.
+    /// Forgets an assumed binding, whether or not it was written.
     pub(crate) fn forget(&mut self, binding: &AssumedBinding, changes: &mut Vec<ObjectChange>) {
         self.set_assumed(binding, false);
         changes.push(ObjectChange::Object(Kind::PersistentVolumeClaim, binding.claim.clone()));

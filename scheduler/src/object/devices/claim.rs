@@ -31,7 +31,7 @@ pub(crate) struct ResourceClaim {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Request {
     pub(crate) name: Symbol,
-    /// Of these, the first that can be met is.
+    /// The first of these that can be met is allocated.
     pub(crate) subrequests: List<Subrequest>,
 }
 
@@ -43,7 +43,7 @@ pub(crate) struct Subrequest {
     pub(crate) class: Symbol,
     pub(crate) selectors: List<DeviceSelector>,
     pub(crate) mode: AllocationMode,
-    /// It may have devices that are in use, and does not put them in use.
+    /// With admin access it may be given devices that are in use, and leaves them free for others.
     pub(crate) admin_access: bool,
 }
 
@@ -95,7 +95,7 @@ impl Consumer {
 }
 
 impl Request {
-    /// Whether a constraint or a configuration that lists `names` is about this way to meet it.
+    /// Whether a constraint or a configuration that lists `names` applies to this subrequest.
     pub(crate) fn is_among(&self, subrequest: &Subrequest, names: &[Symbol]) -> bool {
         names.is_empty() || names.contains(&self.name) || names.contains(&subrequest.name)
     }

@@ -67,7 +67,8 @@ impl<'de> Deserialize<'de> for DeviceSelector {
             expression: Option<String>,
         }
 
-        // A selector of another sort is left without a text, which does not compile.
+        // A selector that is not CEL gets an empty text, which fails to compile and is reported as
+        // such.
         let text = Selector::deserialize(deserializer)?.cel.and_then(|cel| cel.expression);
         Ok(Self(Interned::new(Source {
             text: text.unwrap_or_default(),

@@ -25,7 +25,7 @@ use crate::Symbol;
 struct Unknown(BTreeMap<Symbol, Value>);
 
 impl Unknown {
-    /// The first that says more than its absence would.
+    /// The name of the first field that is set to something other than null, false or empty.
     fn in_use(&self) -> Option<Symbol> {
         let is_blank = |value: &Value| match value {
             Value::Null | Value::Bool(false) => true,

@@ -131,7 +131,8 @@ struct Spec {
     node_selector: serde_json::Value,
     all_nodes: Option<bool>,
     devices: List<RawDevice>,
-    /// They concern only the devices that consume them.
+    /// Ignored, because counters affect only the devices that consume them, and those are marked as
+    /// unsupported by a field of their own.
     #[serde(rename = "sharedCounters")]
     _counters: serde::de::IgnoredAny,
     #[serde(flatten)]
@@ -207,7 +208,8 @@ impl Decode for RawSlice {
         let reach = if !node_name.is_empty() {
             Reach::Node(node_name)
         } else if node_selector.is_null() && (all_nodes == Some(true) || unsupported.is_some()) {
-            // Devices that choose their own nodes go to nobody, but a pod is told that they exist.
+            // Devices with their own node selection are unsupported and never allocated. They count
+            // as reaching every node, so that a pod's message can name the field.
             Reach::Everywhere
         } else {
             let selector = NodeSelector::deserialize(&node_selector).unwrap_or_default();

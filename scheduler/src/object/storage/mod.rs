@@ -28,7 +28,7 @@ use crate::Symbol;
 /// On a claim, the node for which its volume is to be provisioned.
 pub(crate) const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 
-/// What a claim asks for and a volume must equal.
+/// The properties in which a volume must equal the claim that it is bound to.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct VolumeProperties {
     /// The StorageClass, or the empty string.

@@ -10,7 +10,8 @@ use super::{
 };
 use crate::{ObjectKey, Symbol, object::List};
 
-/// A pod has these only if one of the lists is not empty.
+/// A pod's volumes that affect scheduling. A pod for which all lists would be empty has no
+/// `Mounts`.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Mounts {
     /// In the spec's order, each once.

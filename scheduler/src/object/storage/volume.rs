@@ -65,14 +65,15 @@ impl Volume {
         self.claim.is_none() && self.available && !self.terminating
     }
 
-    /// What is asked even of a volume that is earmarked for the claim.
+    /// Whether it meets the conditions that apply even to a volume that is pre-bound to the claim.
     pub(crate) fn can_hold(&self, claim: &Claim) -> bool {
         self.properties == claim.properties
             && self.capacity >= claim.request.unwrap_or_default()
             && !self.terminating
     }
 
-    /// What is asked of a free volume.
+    /// Whether it also meets the claim's selector and access modes, as a volume that is not
+    /// pre-bound must.
     pub(crate) fn suits(&self, claim: &Claim) -> bool {
         self.can_hold(claim)
             && claim.selector.matches(&self.labels)
@@ -87,8 +88,8 @@ impl Volume {
         is_sound.then(|| Requirement { key: key.clone(), operator: Operator::In, values })
     }
 
-    /// For an in-tree volume, its plugin and its affinity on the nodes where a driver has taken that
-    /// over. The zone is then asked of the driver's own label.
+    /// For an in-tree volume, its plugin and the affinity that applies on nodes where the plugin is
+    /// migrated to CSI. There the zone is matched against the driver's own label.
     pub(crate) fn migrated_affinity(&self) -> Option<(InTree, NodeSelector)> {
         let plugin = self.disk.as_ref()?.in_tree?;
         let drivers_zone = Symbol::from(plugin.zone_label()?);

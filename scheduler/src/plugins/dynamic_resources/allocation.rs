@@ -1,4 +1,4 @@
-//! Words the picked devices as a claim's `status.allocation`.
+//! Turns the picked devices into a claim's `status.allocation`.
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -10,7 +10,7 @@ use crate::{
     object::devices::{Allocation, Config, Reach, ResourceClaim},
 };
 
-/// A plan for each wish.
+/// An allocation for each unallocated claim, in their order.
 pub(super) fn for_each_claim(
     claims: &ResolvedClaims,
     picks: &[Pick<'_>],
@@ -39,7 +39,8 @@ fn result(Pick { alternative, candidate }: &Pick<'_>) -> Value {
     result
 }
 
-/// That of each class that was used, and then the claim's own, which drivers let take precedence.
+/// The configuration of each class that was used, and then the claim's own. Drivers let later
+/// entries take precedence.
 fn config(claim: &ResourceClaim, picks: &[&Pick<'_>]) -> Vec<Value> {
     let entry = |source: &str, config: &Config, requests: &[Symbol]| {
         let mut entry = Value::Object(config.content.clone());
@@ -82,7 +83,8 @@ fn node_term(picks: &[&Pick<'_>], node: &Node) -> Option<Value> {
             Reach::Selected(selector, json) if selector.terms.len() == 1 => {
                 terms.push(&json["nodeSelectorTerms"][0]);
             }
-            // The API allows a slice one term. Of several, this node is known to match one.
+            // A selector with several terms, which the API refuses, cannot be merged with others.
+            // Naming the node is always safe, since it is known to reach the device.
             Reach::Node(_) | Reach::Selected(..) => {
                 let named =
                     json!({"key": "metadata.name", "operator": "In", "values": [node.name]});

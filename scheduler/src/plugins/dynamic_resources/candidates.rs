@@ -38,18 +38,20 @@ struct Pool<'a> {
 }
 
 pub(super) struct NodeCandidates<'a> {
-    /// For each request of each claim, an offer for each way to meet it.
+    /// For each request of each claim, an alternative for each of its subrequests.
     pub(super) requests: Vec<Vec<Alternative<'a>>>,
     /// A field that kept a matching device out.
     pub(super) unsupported: Option<Symbol>,
 }
 
+/// One subrequest, with the devices that could meet it.
 pub(super) struct Alternative<'a> {
     pub(super) claim: &'a ResourceClaim,
     pub(super) request: &'a Request,
     pub(super) subrequest: &'a Subrequest,
     pub(super) class: &'a DeviceClass,
-    /// How many devices it takes. It is 0 for all of none, which meets no request.
+    /// How many devices it takes. It is 0 if it asks for all and none matches, and then it cannot
+    /// be met.
     pub(super) count: usize,
     /// The free devices that pass the selectors, in the order in which they are preferred.
     pub(super) candidates: Vec<Candidate<'a>>,
@@ -80,12 +82,13 @@ impl<'a> ReachableSlices<'a> {
         self.view.devices().slices.local_to(&self.view.node(node).name)
     }
 
-    /// The places, among the shared slices, of those that reach a node.
+    /// The indices of the shared slices that reach a node.
     pub(super) fn shared_with(&self, node: NodeId) -> impl Iterator<Item = usize> {
         (0..self.reached.len()).filter(move |at| self.reached[*at].contains(node))
     }
 
-    /// By driver and name, but with the invalid ones last: they matter only if the others fall short.
+    /// The pools that reach a node, by driver and name. Invalid pools come last, so that they cause
+    /// an error only if the others do not suffice.
     fn pools(&self, node: NodeId) -> SmallVec<[Pool<'a>; 2]> {
         let shared = self.shared_with(node).map(|at| &self.view.devices().slices.shared()[at]);
         let mut entries: SmallVec<[_; 8]> = self.local_to(node).iter().chain(shared).collect();
@@ -107,7 +110,8 @@ impl<'a> Pool<'a> {
         let is_newest =
             |it: &&SliceEntry| it.slice.pool.generation == entries[0].slice.pool.generation;
         let entries: SmallVec<[_; 2]> = entries.iter().copied().take_while(is_newest).collect();
-        // Within one slice, the API server has seen to it.
+        // The API server refuses duplicate names within one slice, so only a pool of several needs
+        // the check.
         let duplicate = (entries.len() > 1).then(|| {
             let mut seen = HashSet::new();
             let devices = entries.iter().flat_map(|entry| &entry.slice.devices);
@@ -116,7 +120,7 @@ impl<'a> Pool<'a> {
         Self { duplicate: duplicate.flatten(), entries }
     }
 
-    /// Why nobody can say what all of its devices are.
+    /// Why the pool's full set of devices is not known, if it is not.
     fn uncertainty(&self) -> Option<String> {
         let ResourceSlice { driver, pool, .. } = &*self.entries[0].slice;
         let state = if self.entries.len() as i64 != pool.resource_slice_count {
@@ -129,7 +133,7 @@ impl<'a> Pool<'a> {
 }
 
 impl<'a> NodeCandidates<'a> {
-    /// Begins the work on a node.
+    /// Finds the candidates on a node, and gives the node its own steps.
     pub(super) fn gather(
         claims: &'a ResolvedClaims,
         slices: &ReachableSlices<'a>,
@@ -198,10 +202,11 @@ impl<'a> Alternative<'a> {
                     Ok(true) => pool.duplicate.map(|name| {
                         format!("pool {} is invalid: duplicate device name {name}", device.id.pool)
                     }),
-                    // The selector may well be right, and read what berth does not know.
+                    // The selector may have failed only because it reads a field that berth does
+                    // not know, so the device is reported as unsupported instead.
                     Err(SearchError::Failed(_)) if device.unsupported.is_some() => None,
                     Err(SearchError::Failed(cause)) if !wants_all => Some(cause),
-                    Err(stop) => return Err(stop),
+                    Err(error) => return Err(error),
                 };
                 matching += 1;
                 if device.unsupported.is_some() {
@@ -219,7 +224,8 @@ impl<'a> Alternative<'a> {
         Ok(unsupported)
     }
 
-    /// Whether the device at a place in a slice passes the class's selectors, and then the request's.
+    /// Whether the device at an index in a slice passes the class's selectors, and then the
+    /// request's.
     fn accepts(
         &self,
         entry: &SliceEntry,

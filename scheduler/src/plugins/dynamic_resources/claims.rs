@@ -14,7 +14,7 @@ use crate::{
 const MAX_UNALLOCATED_CLAIMS: usize = 32;
 
 pub(super) struct ResolvedClaims {
-    /// The claims that have their devices, in the API or in a plan.
+    /// The claims that have an allocation, written or pending.
     pub(super) allocated: Vec<Arc<ResourceClaim>>,
     pub(super) unallocated: Vec<UnallocatedClaim>,
 }
@@ -22,7 +22,7 @@ pub(super) struct ResolvedClaims {
 /// A claim that needs devices.
 pub(super) struct UnallocatedClaim {
     pub(super) claim: Arc<ResourceClaim>,
-    /// For each request, the class of each way.
+    /// For each request, the class of each subrequest.
     pub(super) classes: Vec<Vec<Arc<DeviceClass>>>,
 }
 

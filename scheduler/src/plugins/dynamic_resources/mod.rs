@@ -42,24 +42,25 @@ const TIMED_OUT: &str = "timed out trying to allocate devices";
 const ELSEWHERE: &str = "resourceclaim not available on the node";
 
 pub(super) struct DynamicResources {
-    /// The budget with which each attempt starts.
+    /// The steps with which each attempt starts.
     initial_steps: SearchSteps,
-    /// Of the pod being tried, if it has claims and PreFilter let it through.
+    /// Set for the pod being tried, if it has claims and PreFilter let it through.
     state: Option<PreFilterState>,
 }
 
 struct PreFilterState {
     claims: ResolvedClaims,
     steps: RefCell<SearchSteps>,
-    /// Pods have no bearing on these, so dry runs reuse them.
+    /// The result of each search so far. Adding or removing pods changes no device, so the
+    /// preemption dry run reuses them.
     failures: RefCell<Map<CacheKey, Option<AllocationFailure>>>,
 }
 
-/// What a verdict holds for.
+/// The nodes to which the result of one search applies.
 #[derive(PartialEq, Eq, Hash)]
 enum CacheKey {
     Node(NodeId),
-    /// Any node without slices of its own that these shared ones reach.
+    /// Every node that has no slices of its own and is reached by exactly these shared ones.
     ReachedBy(SmallVec<[usize; 2]>),
 }
 
@@ -89,7 +90,7 @@ impl DynamicResources {
         Self { initial_steps: SearchSteps::new(profile.args.device_filter_timeout), state: None }
     }
 
-    /// A plan for each of the pod's unallocated claims.
+    /// An allocation on `node` for each of the pod's unallocated claims.
     fn allocate(
         &self,
         claims: &ResolvedClaims,
@@ -187,7 +188,8 @@ impl Plugin for DynamicResources {
 
     fn filter(&self, pod: &Pod, view: View<'_>, sieve: &mut Sieve<'_>) -> Result<(), PluginError> {
         let Some(state) = &self.state else {
-            // The profile ignores PreFilter's rejection.
+            // PreFilter's rejection did not end the attempt in this profile, so the filter repeats
+            // it.
             if let Err(reason) = ResolvedClaims::of(pod, view) {
                 sieve.narrow(Severity::Unresolvable, reason, NodeSet::clear);
             }
@@ -263,7 +265,8 @@ impl Plugin for DynamicResources {
             return;
         };
         let slices = ReachableSlices::new(view, advice.nodes());
-        // For each request that names one count: that, and the most that any node has free for it.
+        // For each request with one exact count: that count, and the most matching devices that any
+        // node has free.
         let mut most_free: BTreeMap<_, (usize, usize)> = BTreeMap::new();
         for node in advice.nodes().iter() {
             let Ok(on_node) = NodeCandidates::gather(&claims, &slices, node, &mut steps) else {

@@ -1,8 +1,8 @@
 //! Picks devices for all of a pod's requests together.
 //!
-//! The search is depth first, in the order of claims, requests, ways and candidates, and the first
-//! solution wins. Within a request it tries each set of devices once, not each ordering of it, and it
-//! leaves a branch as soon as too few devices remain.
+//! The search is depth first, in the order of claims, requests, subrequests and candidates, and the
+//! first solution wins. Within a request it tries each set of devices once, not each ordering of
+//! it, and it leaves a branch as soon as too few devices remain.
 
 use std::{collections::HashSet, ptr};
 
@@ -158,7 +158,8 @@ impl<'a> Search<'a, '_> {
         Ok(last.is_some())
     }
 
-    /// The picks so far for the claim of an offer, which are the latest.
+    /// The picks so far for an alternative's claim. Claims are met in order, so these are the last
+    /// picks.
     fn picks_for(&self, alternative: &Alternative<'_>) -> impl Iterator<Item = &Pick<'a>> {
         self.picks
             .iter()

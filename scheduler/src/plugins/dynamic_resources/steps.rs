@@ -7,8 +7,9 @@ const STEP: Duration = Duration::from_micros(10);
 const MAX_SHARED_STEPS: u64 = 10_000_000;
 const STEPS_PER_NODE: u64 = 1024;
 
-/// The steps that an attempt has left. Each node has a few of its own, so that hard nodes cannot hide
-/// an easy one, and draws the rest from a common store, so that many cannot stall the engine.
+/// The steps that an attempt has left. Each node has a few of its own, so that hard nodes cannot
+/// use up the steps that an easy one needs. The rest are shared by all nodes, so that many hard
+/// ones cannot stall the engine.
 #[derive(Clone, Copy)]
 pub(super) struct SearchSteps {
     own: u64,
@@ -23,7 +24,7 @@ pub(super) enum SearchError {
 }
 
 impl SearchSteps {
-    /// A timeout of zero asks for the most.
+    /// A timeout of zero means none, and gives the most steps allowed.
     pub(super) fn new(timeout: Duration) -> Self {
         let limit = u64::try_from(timeout.as_nanos() / STEP.as_nanos()).ok();
         let limit = limit.filter(|_| !timeout.is_zero()).unwrap_or(u64::MAX);

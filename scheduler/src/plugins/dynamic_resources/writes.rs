@@ -90,12 +90,14 @@ fn next_write(claim: &ResourceClaim, allocation: Option<&Value>, pod: &Pod) -> A
     set_status(claim, status)
 }
 
-/// Lets go of a pod's claims. An allocation that was written stays, for the next attempt to use.
+/// Takes back a pod's reservations. An allocation that was written stays, for the next attempt to
+/// use.
 pub(super) fn unreserve(placement: &mut Placement<'_>) {
     let pod = placement.pod;
     for key in keys_of(pod) {
         let view = placement.view();
-        // Somebody else has bound it meanwhile, and its kubelet needs the reservation.
+        // If somebody else has bound the pod meanwhile, the reservation must stay, because its
+        // kubelet needs it.
         let is_bound = view.cluster.id(placement.node).is_some_and(|node| {
             view.pods_on(node).any(|it| it.key == pod.key && it.node_name.is_some())
         });
@@ -104,7 +106,8 @@ pub(super) fn unreserve(placement: &mut Placement<'_>) {
         };
         let claim = view.cluster.objects.resource_claim(&key.namespace, &key.name);
         if let Some(claim) = claim.filter(may_be_reserved).filter(|_| !is_bound) {
-            // Nobody will retry it, so it must apply whatever else has changed.
+            // This write is never retried, so it names no resourceVersion, which could make it
+            // conflict.
             let status = json!({"reservedFor": [{"$patch": "delete", "uid": pod.uid}]});
             let body = json!({"metadata": {"uid": claim.uid}, "status": status});
             placement.send(ApiRequest {

@@ -1,4 +1,4 @@
-//! How much room there is, against how much a pod asks for.
+//! Compares what a pod requests with what the nodes have free.
 
 use super::Fit;
 use crate::{
@@ -38,7 +38,8 @@ fn rounded(resource: &Symbol, amount: i64) -> i64 {
     if is_bytes(resource) && amount > MIB { amount - amount % MIB } else { amount }
 }
 
-/// The pods for which a node holds room that `pod` may not take.
+/// The pods nominated to a node whose priority is at least that of `pod`. It cannot take their
+/// resources.
 fn ahead_of<'a>(pod: &'a Pod, view: View<'a>, node: NodeId) -> impl Iterator<Item = &'a Pod> {
     let nominated = view.cluster.nominated_to(&view.node(node).name).iter().map(|other| &**other);
     nominated.filter(|other| other.priority() >= pod.priority() && other.key != pod.key)
@@ -94,7 +95,8 @@ impl Fit {
             advice.note(note);
         }
 
-        // The node on which the deepest cut is the least deep.
+        // Suggests requests that fit the node on which the scarcest resource needs the smallest
+        // reduction.
         let share = |node: NodeId| {
             let shares = self.checked(pod).map(|(resource, asked)| {
                 available(pod, view, node, resource) as f64 / asked as f64

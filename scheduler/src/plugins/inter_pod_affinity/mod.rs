@@ -1,4 +1,5 @@
-//! PendingDisruptions pods to the topology domains of some pods, and keeps them out of those of others.
+//! InterPodAffinity: attracts pods to the topology domains of some pods, and keeps them out of
+//! those of others.
 //!
 //! Rules hold both ways: the pod's terms are matched against the placed pods, and theirs against it.
 
@@ -121,7 +122,8 @@ fn rank(
     for block in nodes.blocks() {
         let sums = sums.block_mut(block.index);
         for sum in sums.iter_mut() {
-            // Dividing first loses a point now and then, as it does in kube-scheduler.
+            // kube-scheduler divides before it multiplies, which sometimes loses a point. The same
+            // order is needed here for the same scores.
             *sum = (100.0 * ((*sum - lowest) / range)).floor().clamp(0.0, 100.0);
         }
         whole(sums, scores.block_mut(block.index));
@@ -144,7 +146,8 @@ impl InterPodAffinity {
             view.overlay
                 .map_or(0, |overlay| overlay.shift(|other| matches_affinity(pod, other, view))),
         );
-        // The first pod of a group that is drawn to itself has to start somewhere.
+        // If no pod matches yet and the pod matches its own terms, any domain will do. Otherwise
+        // the first pod of such a group could never be placed.
         let is_first = self.affinity_total + shift * self.affinity_counts.len() as i64 == 0
             && matches_affinity(pod, pod, view);
         if !is_first {
@@ -202,7 +205,7 @@ impl Plugin for InterPodAffinity {
 
     fn filter(&self, pod: &Pod, view: View<'_>, sieve: &mut Sieve<'_>) -> Result<(), PluginError> {
         if !self.affinity_counts.is_empty() {
-            // Evicting pods never brings a partner.
+            // Evicting pods never adds one that matches, so preemption cannot help.
             sieve.narrow(
                 Severity::Unresolvable,
                 "node(s) didn't match pod affinity rules",
@@ -292,7 +295,8 @@ impl Plugin for InterPodAffinity {
     }
 
     fn may_be_cured_by(&self, pod: &Pod, view: View<'_>, change: &Change<'_>) -> bool {
-        // Losing the last partner is a cure too: the pod may then be the first of its group.
+        // Removing the last matching pod is a cure too, since a pod that matches its own terms may
+        // then go anywhere.
         let was_in_the_way = |other: &Pod| {
             anti_affinity_keys(pod, other, view)
                 .chain(existing_anti_affinity_keys(pod, other, view))
@@ -309,7 +313,8 @@ impl Plugin for InterPodAffinity {
             Change::OwnUpdate { old } => {
                 old.labels != pod.labels || old.shape.pod_terms != pod.shape.pod_terms
             }
-            // Nodes bring their pods into domains and take them out, and namespaces into selections.
+            // A node's change can move its pods between domains, and a namespace's can change which
+            // pods a term matches.
             _ => true,
         }
     }

@@ -78,7 +78,7 @@ fn unmet<'a>(shape: &'a Shape, node: &Node) -> Option<Vec<&'a Requirement>> {
     Some(unmet)
 }
 
-/// The label on `nodes` that a requirement for one is most likely a slip for.
+/// The label on `nodes` that was most likely meant, if the requirement is misspelt.
 fn nearest(requirement: &Requirement, view: View<'_>, nodes: &NodeSet) -> Option<Requirement> {
     let index = &view.cluster.index;
     let keys = index.label_keys().map(|key| (strsim::osa_distance(key, &requirement.key), key));

@@ -31,7 +31,8 @@ impl Rules {
     }
 
     fn evaluate(&mut self, pod: &Pod, view: View<'_>) {
-        // Let go of first, so that each rule can bring its own up to date in place.
+        // The old references are dropped first. While they exist, a rule would have to copy its
+        // results to update them.
         self.results.clear();
         self.results.extend(self.rules.iter_mut().map(|rule| rule.evaluate_all(pod, view)));
     }

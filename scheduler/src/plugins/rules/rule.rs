@@ -14,9 +14,11 @@ use crate::{
 const CACHED_PODS: usize = 16;
 /// How many results it remembers before it starts afresh.
 const CACHED_ANSWERS: usize = 16_384;
-/// Errors quote values, and so could differ for every node.
+/// How many distinct errors are reported. Errors quote values, and so could otherwise differ for
+/// every node.
 const DISTINCT_ERRORS: usize = 4;
-/// A rule may run once for each node of each decision.
+/// The most that a rule may cost. It is far below the limit for other expressions, because a rule
+/// may run for every node in every decision.
 const MAX_COST: u64 = 50_000;
 
 pub(super) struct Rule {

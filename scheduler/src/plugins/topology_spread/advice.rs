@@ -79,7 +79,8 @@ pub(super) fn advise(hard_constraints: &[HardConstraint], pod: &Pod, advice: &mu
     else {
         return suggest("whenUnsatisfiable: ScheduleAnyway".into(), &SpreadConstraint::soften);
     };
-    // Only this one is sure to work, so it comes first for a pod that needs other changes too.
+    // Only a larger maxSkew is sure to work, so it comes first for a pod that needs other changes
+    // too.
     suggest(format!("maxSkew: {skew}"), &|constraint| {
         constraint.max_skew = constraint.max_skew.max(skew)
     });

@@ -93,7 +93,8 @@ fn own_selector(constraint: &SpreadConstraint, pod: &Pod) -> Option<Selector> {
     Some(stated.chain(keyed).collect())
 }
 
-/// What the pods have in common that share all of a pod's Services, and its controller.
+/// The selector of the default constraints: the requirements of all of the pod's Services and of
+/// its controller.
 fn default_requirements<'a>(pod: &'a Pod, view: View<'a>) -> impl Iterator<Item = &'a Requirement> {
     let objects = &view.cluster.objects;
     let services = objects.services_in(&pod.key.namespace).map(|service| &service.selector);
@@ -130,7 +131,8 @@ impl ResolvedConstraint {
         nodes
     }
 
-    /// Shows `read` each node's number of matching pods, unless the selector is empty and counts none.
+    /// Calls `read` with each node's number of matching pods. An empty selector counts no pod, and
+    /// then `read` is not called.
     pub(super) fn count(&self, view: View<'_>, read: impl FnOnce(&NodeCounts)) {
         if self.pods.selector.as_ref().is_some_and(|selector| !selector.is_empty()) {
             let query = Query { matchers: smallvec![self.pods.clone()], counts_terminating: false };

@@ -1,7 +1,7 @@
 //! Soft constraints: the fewer of its group a node's domains hold, the better the node.
 //!
-//! Spreading keeps the counts close together, so the nodes fall into a few sets that are equally
-//! crowded. Each constraint splits these sets further, and no node is looked at by itself.
+//! Spreading keeps the counts close together, so the nodes fall into a few sets of equal raw score.
+//! Each constraint splits these sets further, and no node is looked at by itself.
 
 use std::{collections::BTreeMap, rc::Rc};
 
@@ -15,13 +15,14 @@ pub(super) struct Preference {
     tiers: Rc<[Tier]>,
 }
 
-/// Sets of nodes, each with the weighted counts of its domains.
+/// Sets of nodes, each with its raw score: the weighted number of pods in its domains.
 type ScoredSets = Vec<(f64, NodeSet)>;
 
-/// What one constraint adds to a node's crowding.
+/// What one constraint adds to a node's raw score.
 struct Term {
     weight: f64,
-    /// A larger allowed skew waters the differences down.
+    /// Added for every node, so that a larger maxSkew makes the differences between nodes count for
+    /// less.
     tolerance: f64,
 }
 
@@ -75,7 +76,7 @@ impl Preference {
         self.tiers = rank(sets, left_out).into();
     }
 
-    /// Adds one constraint's term to the crowding of the nodes that take part. Pods count on all
+    /// Adds one constraint's term to the raw score of the nodes that take part. Pods count on all
     /// `eligible` nodes, whether or not those take this pod.
     fn refine(
         &self,
@@ -104,7 +105,8 @@ impl Preference {
             domain_count += usize::from(!is_by_host && !done.is_empty());
         }
         let term = Term::new(resolved, domain_count);
-        // Whatever is not split off has this many, which spares the largest split.
+        // The number of pods in the domains of the nodes that are not split off below. They are
+        // usually the most, so leaving them in place saves the largest split.
         let mut usual = 0.0;
         if is_by_host {
             resolved.count(view, |pods| {
@@ -137,7 +139,7 @@ impl Preference {
     }
 }
 
-/// The least crowded get 100, and the nodes that take no part 0. The best come first.
+/// The lowest raw score becomes 100, and the nodes that take no part get 0. The best come first.
 fn rank(mut sets: ScoredSets, left_out: NodeSet) -> Vec<Tier> {
     sets.sort_unstable_by(|(one, _), (other, _)| one.total_cmp(other));
     let rounded = |set: Option<&(f64, NodeSet)>| set.map_or(0, |(it, _)| it.round() as i64);

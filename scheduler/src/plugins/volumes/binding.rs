@@ -1,8 +1,8 @@
 //! Sends a pod where its volumes are or can be made, and has its waiting claims bound before it is.
 //!
-//! The filter finds the nodes on which every claim can be met. Reserve promises each waiting claim a
-//! volume or a node, which later decisions respect. PreBind writes the promises and waits until the
-//! claims are bound. The promises end there, or with the attempt.
+//! The filter finds the nodes on which every claim can be met. Reserve assumes a volume or a node
+//! for each waiting claim, which later decisions respect. PreBind writes these bindings and waits
+//! until the claims are bound. They are forgotten then, or when the attempt fails.
 
 use std::time::Duration;
 
@@ -22,7 +22,8 @@ use crate::{
 
 pub(in crate::plugins) struct VolumeBinding {
     timeout: Duration,
-    /// Without PreBind a promise would never be kept nor end, so none is made.
+    /// Whether the profile runs this plugin at PreBind. If not, an assumed binding would never be
+    /// written or forgotten, so none is assumed.
     pre_binds: bool,
     conflicts: Conflicts,
     /// By pod.

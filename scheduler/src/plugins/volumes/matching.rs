@@ -18,7 +18,7 @@ use crate::{
 pub(super) struct PodVolumeClaims<'a> {
     /// The names of the bound claims' volumes.
     bound: Vec<&'a str>,
-    /// The claims that wait for the pod, in the order in which they choose.
+    /// The claims that wait for the pod, in the order in which they are matched to volumes.
     delayed: Vec<(&'a Claim, &'a Class)>,
 }
 
@@ -98,7 +98,7 @@ impl<'a> PodVolumeClaims<'a> {
         Ok(volume_claims)
     }
 
-    /// The faults of `nodes`.
+    /// Finds those of `nodes` on which the claims cannot be met.
     pub(super) fn check(&self, view: View<'_>, nodes: &NodeSet) -> Conflicts {
         self.search(view, nodes, |_, _| {})
     }
@@ -183,7 +183,7 @@ fn match_volumes(
     taken: &mut Map<Arc<str>, NodeSet>,
     mut found: impl FnMut(&Volume),
 ) {
-    // A volume that awaits the claim is the only one that it can get.
+    // A claim with a pre-bound or assumed volume can get no other.
     let reserved = view.cluster.volume_reserved_for(claim);
     let available = reserved.is_none().then(|| view.cluster.storage.available_to(claim));
     for volume in reserved.into_iter().chain(available.into_iter().flatten()) {

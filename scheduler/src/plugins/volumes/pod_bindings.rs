@@ -1,8 +1,8 @@
-//! Hands a pod's promises to the volume controller and the provisioners, and awaits their work.
+//! Writes a pod's assumed bindings, and waits for the volume controller and the provisioners.
 //!
-//! Each promise is written once, as a patch on the version of the object that was read. After that,
-//! and after a conflict, the next move follows from what the watch shows, so no order of answers and
-//! events can confuse it.
+//! Each binding is written once, as a patch on the version of the object that was read. After that,
+//! and after a conflict, the next step depends only on what the watch shows, so answers and events
+//! may arrive in any order.
 
 use serde_json::{Value, json};
 
@@ -13,7 +13,7 @@ use crate::{
     object::storage::{Claim, SELECTED_NODE, Volume},
 };
 
-/// One pod's promises.
+/// One pod's assumed bindings, and how far each has got.
 pub(super) struct PodBindings {
     steps: Vec<Step>,
     /// The step whose write was sent last.
@@ -22,9 +22,11 @@ pub(super) struct PodBindings {
 
 struct Step {
     binding: AssumedBinding,
-    /// The version of the object that was last patched. While the watch shows it, it lags.
+    /// The version of the object that was last patched. While the watch still shows this version,
+    /// it has not caught up with the write.
     patched: Option<Box<str>>,
-    /// The API server has held the promise. If it no longer does, someone has taken it back.
+    /// The API server has accepted the binding. If the object later lacks it, someone has undone
+    /// it.
     written: bool,
 }
 
@@ -39,7 +41,8 @@ impl PodBindings {
         let mut steps: Vec<_> = assumed_bindings
             .map(|binding| Step { binding, patched: None, written: false })
             .collect();
-        // Nothing is provisioned before the existing volumes, which others can take, are claimed.
+        // Existing volumes are claimed first. Others can still take them, and a volume provisioned
+        // before such a failure would be made in vain.
         steps.sort_by_key(|step| matches!(step.binding.target, BindingTarget::Node(_)));
         Self { steps, writing: 0 }
     }
@@ -85,7 +88,8 @@ impl Step {
             .filter(|claim| claim.uid == self.binding.uid)
             .ok_or_else(|| claim_gone(&self.binding))?;
         if let Some(name) = claim.bound_volume() {
-            // Claims and volumes are watched apart. A volume that still looks free must stay promised.
+            // Claims and volumes have separate watches. A volume that still looks free must stay
+            // assumed, or another claim could be given it.
             return match view.cluster.volume(name).filter(|volume| !volume.is_free()) {
                 Some(volume) => check_reach(volume, view, node).map(|()| Next::Done),
                 None => Ok(Next::Wait),
@@ -144,7 +148,8 @@ impl Step {
         Ok(self.write(path, &claim.version, patch))
     }
 
-    /// Whether the promise has been sent, and this version of its object shows it or is too old to.
+    /// Whether to wait: the binding has been sent, and this version of its object either shows it
+    /// or predates it.
     fn awaits(&mut self, is_shown: bool, version: &str) -> bool {
         let Some(patched) = &self.patched else { return false };
         self.written |= is_shown;

@@ -45,7 +45,8 @@ fn zone_node_sets(volume: &Volume, view: View<'_>) -> Vec<NodeSet> {
         zone_node_sets.extend(
             volume.zone_requirement(label, label).map(|places| view.nodes_meeting(&[places])),
         );
-        // A node without the beta label answers with the current one, but not the other way round.
+        // A volume's beta label also matches the current label of a node that lacks the beta one.
+        // The reverse does not hold.
         if let Some((places, current)) =
             volume.zone_requirement(beta, beta).zip(volume.zone_requirement(beta, label))
         {

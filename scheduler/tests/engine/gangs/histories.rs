@@ -9,7 +9,7 @@ use proptest::{
 use super::{faults::with_slow_plugin, *};
 use crate::support::server::Server;
 
-/// Each gang's name and quorum.
+/// Each gang's name and `minMember`.
 const GANGS: [(&str, usize); 3] = [("a", 2), ("b", 3), ("c", 4)];
 
 #[derive(Clone, Debug)]

@@ -9,7 +9,7 @@ fn volume_of<'a>(cluster: &'a Cluster, claim: &str) -> &'a str {
     cluster.stored_claim(claim).text("/spec/volumeName")
 }
 
-/// Pod `p` has been promised the only volume, `v`, which `rival` wants too.
+/// The only volume, `v`, is assumed for pod `p`, and `rival` wants it too.
 fn contest(prepare: impl FnOnce(&mut Cluster) -> &mut Cluster) -> Cluster {
     let objects = [node("a"), node("b"), manual_class(), volume("v"), claim("data"), claim("its")];
     let mut cluster = given(profile(), objects);

@@ -15,7 +15,7 @@ fn user() -> Manifest {
     pod("p").mounting("data")
 }
 
-/// The verdict on a pod beside node `a`, once the volume controller has done its part.
+/// Checks what becomes of a pod beside node `a`, once the volume controller has done its part.
 #[track_caller]
 fn check(objects: Vec<Manifest>, pod: Manifest, expected: Expected<'_>) {
     given(profile(), [node("a")]).apply(objects).when(pod).bind_claims().then(expected);
