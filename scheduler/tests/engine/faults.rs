@@ -181,8 +181,6 @@ impl History {
             std::mem::swap(&mut self.cluster.engine, &mut self.standby);
         }
         self.watch(Kind::Pod, usize::MAX);
-        // A standby has polled none of its effects, and has no business to.
-        self.cluster.outbox.retain(|effect| !matches!(effect, Effect::Record(_)));
     }
 
     /// The faults end, and terminating pods go. Backoffs run out, but the flush never comes.
