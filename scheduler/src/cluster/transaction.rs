@@ -5,13 +5,16 @@
 
 use std::{ops::Deref, sync::Arc};
 
+use smallvec::SmallVec;
+
 use super::Cluster;
 use crate::{Pod, Symbol};
 
 /// Rolls back when it is dropped, unless it was committed.
 pub(crate) struct Transaction<'a> {
     cluster: &'a mut Cluster,
-    log: Vec<Step>,
+    /// Most transactions place one pod, and then allocate nothing.
+    log: SmallVec<[Step; 1]>,
     /// The pods of the [`Step::Removed`] in `log`.
     removed: Vec<Arc<Pod>>,
 }
@@ -30,7 +33,7 @@ pub(crate) struct Savepoint(usize);
 
 impl<'a> Transaction<'a> {
     pub(crate) fn begin(cluster: &'a mut Cluster) -> Self {
-        Self { cluster, log: Vec::new(), removed: Vec::new() }
+        Self { cluster, log: SmallVec::new(), removed: Vec::new() }
     }
 
     /// Counts a pod on a node.
@@ -70,7 +73,9 @@ impl<'a> Transaction<'a> {
     }
 
     pub(crate) fn roll_back_to(&mut self, savepoint: Savepoint) {
-        for step in self.log.drain(savepoint.0.min(self.log.len())..).rev() {
+        while self.savepoint() > savepoint
+            && let Some(step) = self.log.pop()
+        {
             match step {
                 Step::Placed(pod, node) => _ = self.cluster.unplace(&node, &pod),
                 Step::Removed(pod, node, position) => {

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use crate::{
     ApiRequest, NodeId, Pod, Symbol,
     framework::{Ask, Candidate, Replies},
@@ -11,7 +13,7 @@ use crate::{
 #[derive(Default)]
 pub(crate) struct Plan {
     /// The pods to assume and bind. Either all get their nodes or none does.
-    pub(crate) placements: Vec<(Arc<Pod>, NodeId)>,
+    pub(crate) placements: SmallVec<[(Arc<Pod>, NodeId); 1]>,
     /// Set if the placements were found in trials. The commit must then filter each node again, so
     /// that plugins know the pod at Reserve.
     pub(crate) unit: Option<Unit>,

@@ -37,7 +37,7 @@ impl Planner for PodPlanner {
 
         Some(match cycle.and_then(Cycle::decide) {
             Ok(Decision::Placed(node)) => {
-                Plan { placements: vec![(pod.clone(), node)], ..Plan::default() }
+                Plan { placements: [(pod.clone(), node)].into(), ..Plan::default() }
             }
             Ok(Decision::Unschedulable(mut error)) => {
                 let extenders = extender_hint(&replies, &error, has_changed);

@@ -5,6 +5,8 @@
 
 use std::{ops::Deref, sync::Arc};
 
+use smallvec::SmallVec;
+
 use crate::{
     NodeId, Placement, Pod, Symbol, Time,
     budget::WorkBudget,
@@ -21,7 +23,7 @@ pub(crate) struct Trial<'a> {
     transaction: Transaction<'a>,
     pub(super) schedulers: &'a mut Schedulers,
     /// The pods that have been reserved for, each with the savepoint just after it was placed.
-    reserved: Vec<(Savepoint, Arc<Pod>, NodeId)>,
+    reserved: SmallVec<[(Savepoint, Arc<Pod>, NodeId); 1]>,
     output: PluginOutput,
     now: Time,
     pub(super) budget: &'a WorkBudget,
@@ -69,7 +71,7 @@ impl<'a> Trial<'a> {
         budget: &'a WorkBudget,
     ) -> Self {
         let (transaction, output) = (Transaction::begin(cluster), PluginOutput::default());
-        Self { transaction, schedulers, reserved: Vec::new(), output, now, budget }
+        Self { transaction, schedulers, reserved: SmallVec::new(), output, now, budget }
     }
 
     /// Lets other pods have the room that is held for these.
@@ -160,7 +162,9 @@ impl<'a> Trial<'a> {
     }
 
     pub(super) fn roll_back_to(&mut self, savepoint: Savepoint) {
-        while let Some((placed, pod, node)) = self.reserved.pop_if(|(it, ..)| *it > savepoint) {
+        while self.reserved.last().is_some_and(|(placed, ..)| *placed > savepoint)
+            && let Some((placed, pod, node)) = self.reserved.pop()
+        {
             // Unreserve sees the cluster as Reserve did, with the pod still on its node.
             self.transaction.roll_back_to(placed);
             let node = &self.node(node).name.clone();
