@@ -22,10 +22,15 @@ pub(super) struct Flaw {
     pub(super) cause: String,
 }
 
-pub(super) fn cost(tree: &IdedExpr, variables: &[Variable]) -> Result<u64, Flaw> {
-    let mut walk = Walk { variables, locals: Vec::new(), depth: 0, repeats: 1, cost: 0 };
+/// The cost of the worst case, and the regular expressions that are written as literals.
+pub(super) fn check<'a>(
+    tree: &'a IdedExpr,
+    variables: &'a [Variable],
+) -> Result<(u64, Vec<&'a str>), Flaw> {
+    let mut walk =
+        Walk { variables, locals: Vec::new(), depth: 0, repeats: 1, cost: 0, patterns: Vec::new() };
     walk.visit(tree)?;
-    Ok(walk.cost)
+    Ok((walk.cost, walk.patterns))
 }
 
 struct Walk<'a> {
@@ -36,6 +41,7 @@ struct Walk<'a> {
     /// How often the enclosing loops can run the current node.
     repeats: u64,
     cost: u64,
+    patterns: Vec<&'a str>,
 }
 
 impl<'a> Walk<'a> {
@@ -140,6 +146,12 @@ impl<'a> Walk<'a> {
             }
             _ => (call.func_name.clone(), call.target.as_deref()),
         };
+        if matches!(name.as_str(), "@matches" | "find" | "findAll")
+            && let Some(Expr::Literal(LiteralValue::String(text))) =
+                call.args.last().map(|it| &it.expr)
+        {
+            self.patterns.push(text.inner());
+        }
         let operands = target.into_iter().chain(&call.args).map(|operand| self.visit(operand));
         let operands = operands.collect::<Result<Vec<_>, _>>()?;
         let (result, work) = effect_of(&name, &operands)

@@ -1,7 +1,6 @@
 //! The functions that expressions can call: CEL's own, and Kubernetes' for patterns, lists and sets.
 
 use std::{
-    cell::RefCell,
     cmp::Ordering,
     sync::{Arc, LazyLock},
 };
@@ -15,13 +14,9 @@ use cel::{
     },
     extensions,
 };
-use regex::{Regex, RegexBuilder};
+use regex_automata::meta::Regex;
 
-use super::{macros, ordered};
-
-/// The most memory that a compiled regular expression may take.
-const MAX_PATTERN_BYTES: usize = 1 << 20;
-const REMEMBERED_PATTERNS: usize = 8;
+use super::{macros, ordered, patterns};
 
 type Fallible<T> = Result<T, ExecutionError>;
 
@@ -69,36 +64,22 @@ fn declare(env: &mut Env) -> Result<(), DeclarationError> {
     })
 }
 
-/// Applies a pattern, compiled from a small cache. One pattern is tried on device after device, and
-/// compiling it costs far more than matching.
-fn with_pattern<T>(pattern: &CelString<'_>, apply: impl FnOnce(&Regex) -> T) -> Fallible<T> {
-    thread_local!(static RECENT: RefCell<Vec<Regex>> = const { RefCell::new(Vec::new()) });
-    RECENT.with_borrow_mut(|recent| {
-        if let Some(regex) = recent.iter().find(|regex| regex.as_str() == pattern.inner()) {
-            return Ok(apply(regex));
-        }
-        let regex = RegexBuilder::new(pattern.inner()).size_limit(MAX_PATTERN_BYTES).build();
-        let regex = regex.map_err(|error| ExecutionError::function_error("pattern", error))?;
-        recent.truncate(REMEMBERED_PATTERNS - 1);
-        recent.insert(0, regex);
-        Ok(apply(&recent[0]))
-    })
+fn compiled(pattern: &CelString<'_>) -> Fallible<Arc<Regex>> {
+    patterns::get(pattern.inner()).map_err(|error| ExecutionError::function_error("pattern", error))
 }
 
 fn matches(text: &CelString<'_>, pattern: &CelString<'_>) -> Fallible<CelBool> {
-    with_pattern(pattern, |regex| regex.is_match(text.inner()).into())
+    Ok(compiled(pattern)?.is_match(text.inner()).into())
 }
 
 fn find(text: &CelString<'_>, pattern: &CelString<'_>) -> Fallible<CelString<'static>> {
-    with_pattern(pattern, |regex| {
-        regex.find(text.inner()).map_or("", |found| found.as_str()).to_owned().into()
-    })
+    let (regex, text) = (compiled(pattern)?, text.inner());
+    Ok(regex.find(text).map_or("", |found| &text[found.range()]).to_owned().into())
 }
 
 fn find_all(text: &CelString<'_>, pattern: &CelString<'_>) -> Fallible<CelList<'static>> {
-    with_pattern(pattern, |regex| {
-        list_of(regex.find_iter(text.inner()).map(|it| CelString::from(it.as_str().to_owned())))
-    })
+    let (regex, text) = (compiled(pattern)?, text.inner());
+    Ok(list_of(regex.find_iter(text).map(|found| CelString::from(text[found.range()].to_owned()))))
 }
 
 fn list_of<'v>(items: impl Iterator<Item = impl Val + 'v>) -> CelList<'v> {

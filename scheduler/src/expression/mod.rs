@@ -11,13 +11,16 @@
 //! | `extent` | How large a value can be. |
 //! | `reads` | Which parts of a variable an expression reads. |
 //! | `value` | What an expression is given. |
+//! | `patterns`, `go_syntax` | Regular expressions, read as Go reads them. |
 //! | `library`, `macros`, `ordered` | What Kubernetes adds to CEL. |
 
 mod check;
 mod extent;
+mod go_syntax;
 mod library;
 mod macros;
 mod ordered;
+mod patterns;
 mod reads;
 #[cfg(test)]
 mod tests;
@@ -25,6 +28,7 @@ mod value;
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
     thread,
 };
 
@@ -33,6 +37,7 @@ use cel::{
     common::types::{CelBool, CelDouble, CelInt},
 };
 
+use self::patterns::Patterns;
 pub(crate) use self::value::Value;
 
 /// Kubernetes' limit on the text of a device selector, in bytes.
@@ -64,6 +69,7 @@ pub(crate) struct Field {
 pub(crate) struct Expression {
     tree: IdedExpr,
     cost: u64,
+    patterns: Arc<Patterns>,
 }
 
 /// Why a text is no [`Expression`], and where. Lines and columns count from 1.
@@ -101,11 +107,13 @@ impl Expression {
             let [line, column] = [line, column].map(|number| number.max(1).unsigned_abs());
             CompileError { line, column, cause }
         })?;
-        let cost = check::cost(&tree, variables).map_err(|check::Flaw { node, cause }| {
-            let offset = source_info.offset_for(node).map_or(0, |(start, _)| start as usize);
-            CompileError::at(source, offset, cause)
-        })?;
-        Ok(Self { tree, cost })
+        let (cost, literals) =
+            check::check(&tree, variables).map_err(|check::Flaw { node, cause }| {
+                let offset = source_info.offset_for(node).map_or(0, |(start, _)| start as usize);
+                CompileError::at(source, offset, cause)
+            })?;
+        let patterns = Arc::new(Patterns::of_literals(literals));
+        Ok(Self { tree, cost, patterns })
     }
 
     /// The most work that one evaluation can take, up to [`MAX_COST`].
@@ -142,6 +150,7 @@ impl Expression {
         read: fn(&dyn cel::common::value::Val) -> Option<T>,
     ) -> Result<T, RunError> {
         let run = || {
+            self.patterns.begin_evaluation();
             let mut context = Context::with_env(library::environment().clone());
             for (name, value) in inputs {
                 context.add_variable_as_val(*name, value.to_val());

@@ -93,6 +93,49 @@ fn an_error_says_where_and_why() {
 }
 
 #[test]
+fn patterns_mean_what_they_mean_in_go() {
+    for (pattern, matching, other) in [
+        (r"^\w{1,63}$", "a100_x", "caf\u{e9}"),
+        (r"^\d+$", "42", "\u{664}\u{662}"),
+        (r"^\s$", " ", "\u{a0}"),
+        (r"^[\w-.]+$", "a-b.c", "a,b"),
+        (r"^[^\W\d]$", "a", "1"),
+        (r"\bx", "\u{e9}x", "ax"),
+        (r"^\Qa.b*\E+$", "a.b**", "axb"),
+        (r"^\101\x42\x{43}$", "ABC", "abc"),
+        (r"^\p{^Greek}\pL$", "a\u{3b1}", "\u{3b1}a"),
+        (r"^[\pN-x]$", "-", "a"),
+        (r"^\<a\>$", "<a>", "a"),
+        (r"^a{,2}b{2}{x$", "a{,2}bb{x", "abb{x"),
+        (r"^[a&&b]$", "&", "c"),
+        (r"^[[a]$", "[", "b"),
+        (r"^[]a-c-]$", "]", "d"),
+        (r"^[+--]$", ",", "a"),
+        (r"(?i)^[[:upper:]]\.$", "a.", "1."),
+    ] {
+        // The second form is computed, and so is not compiled with the expression.
+        for written in [format!("r'{pattern}'"), format!("'' + r'{pattern}'")] {
+            let source =
+                format!("'{matching}'.matches({written}) && !'{other}'.matches({written})");
+            assert_eq!(run(&source), Ok(true), "{source}");
+        }
+    }
+}
+
+#[test]
+fn the_patterns_of_one_expression_share_a_limit() {
+    let any_of = |count: usize, prefix: &str| {
+        let each = (0..count).map(|at| format!(r"'a'.matches({prefix}r'{at}\pL{{20}}')"));
+        run(&each.collect::<Vec<_>>().join(" || "))
+    };
+    for prefix in ["", "'' + "] {
+        assert_eq!(any_of(2, prefix), Ok(false));
+        let error = "pattern: the expression's patterns need more than 8 MiB";
+        assert_eq!(any_of(30, prefix), Err(error.into()));
+    }
+}
+
+#[test]
 fn what_could_run_or_grow_without_bound_is_refused() {
     let nest = |open: &str, middle: &str, close: &str, times: usize| {
         format!("{}{middle}{}", open.repeat(times), close.repeat(times))
