@@ -17,6 +17,8 @@ pub(crate) struct NodeIndex {
     pub(super) taints: BTreeMap<Taint, NodeSet>,
     pub(crate) cordoned: NodeSet,
     pub(crate) images: Map<Symbol, Image>,
+    /// For every label that no node has.
+    no_domains: OnceCell<Rc<Domains>>,
     blocks: usize,
 }
 
@@ -84,7 +86,9 @@ impl Domains {
 impl NodeIndex {
     pub(crate) fn domains(&self, key: &Symbol) -> Rc<Domains> {
         let blank = || Domains { of_node: PerNode::new(self.blocks), ..Domains::default() };
-        let Some(label) = self.labels.get(key) else { return Rc::new(blank()) };
+        let Some(label) = self.labels.get(key) else {
+            return self.no_domains.get_or_init(|| Rc::new(blank())).clone();
+        };
         let build = || {
             let mut domains =
                 Domains { nodes: label.nodes.clone(), node_count: label.nodes.len(), ..blank() };
@@ -98,6 +102,10 @@ impl NodeIndex {
             Rc::new(domains)
         };
         label.domains.get_or_init(build).clone()
+    }
+
+    pub(crate) fn has_label(&self, key: &Symbol) -> bool {
+        self.labels.contains_key(key)
     }
 
     pub(crate) fn label_keys(&self) -> impl Iterator<Item = &Symbol> {
@@ -137,6 +145,7 @@ impl NodeIndex {
 
     pub(super) fn grow_to(&mut self, blocks: usize) {
         self.blocks = blocks;
+        self.no_domains.take();
         self.labels.values_mut().for_each(|label| label.domains = OnceCell::new());
     }
 

@@ -135,12 +135,13 @@ impl SelectorCounts {
         &self,
         pod: &Pod,
         objects: &Objects,
+        is_wanted: impl Fn(&PodTerm) -> bool,
     ) -> impl Iterator<Item = (&PodTerm, &NodeCounts)> {
         let tagged = (!self.terms.entries.is_empty())
             .then(|| self.terms.with_any(tags_of(pod).chain([UNTAGGED])));
         let terms = tagged.into_iter().flatten().map(|id| &self.terms.entries[id]);
         terms
-            .filter(|term| objects.term_matches(&term.key, pod))
+            .filter(move |term| is_wanted(&term.key) && objects.term_matches(&term.key, pod))
             .map(|term| (&term.key, &term.counts))
     }
 

@@ -23,15 +23,6 @@ impl DomainCounts {
         Self { key: key.clone(), counts: vec![0; domains.end()], domains }
     }
 
-    /// The counts for `key` among `all`, which are added if they are not there.
-    pub(super) fn among<'a>(all: &'a mut Vec<Self>, view: View<'_>, key: &Symbol) -> &'a mut Self {
-        let at = all.iter().position(|counts| counts.key == *key).unwrap_or_else(|| {
-            all.push(Self::new(view, key));
-            all.len() - 1
-        });
-        &mut all[at]
-    }
-
     /// Adds each node's pods, times `weight`, to its domain. A node without the key has none.
     pub(super) fn add(&mut self, pods: &NodeCounts, weight: i32) {
         for (count, nodes) in pods.levels() {

@@ -27,8 +27,9 @@ impl InterPodAffinity {
         let nodes = if relaxed.is_empty() { &satisfying } else { advice.nodes() };
         let conflicts = |node: &NodeId| {
             self.anti_affinity_counts
+                .all()
                 .iter()
-                .chain(&self.existing_anti_affinity_counts)
+                .chain(self.existing_anti_affinity_counts.all())
                 .map(|it| it.at(*node))
                 .sum::<i64>()
         };
@@ -52,7 +53,7 @@ impl InterPodAffinity {
         {
             advice.suggest(remedy);
         }
-        if self.anti_affinity_counts.iter().any(|counts| counts.at(node) > 0) {
+        if self.anti_affinity_counts.all().iter().any(|counts| counts.at(node) > 0) {
             relaxed.push((TermKind::RequiredAntiAffinity, "anti-affinity"));
         }
         if !relaxed.is_empty() {
@@ -107,8 +108,9 @@ impl InterPodAffinity {
         let mut found: Vec<(Arc<Pod>, Symbol)> = Vec::new();
         for counts in self
             .anti_affinity_counts
+            .all()
             .iter()
-            .chain(&self.existing_anti_affinity_counts)
+            .chain(self.existing_anti_affinity_counts.all())
             .filter(|counts| counts.at(node) > 0)
         {
             let domain = counts

@@ -4,34 +4,45 @@
 //! Rules hold both ways: the pod's terms are matched against the placed pods, and theirs against it.
 
 mod advice;
+mod counts;
+
+use std::{cell::RefCell, collections::BTreeSet};
 
 use multiversion::multiversion;
 use smallvec::smallvec;
 
+use self::counts::{CountsByKey, MatchCache, Matches};
 use super::domain_counts::DomainCounts;
 use crate::{
-    Advice, Change, Kind, NodeSet, Plugin, PluginError, Pod, PreFilter, PreScore, Profile, Scores,
-    Severity, Sieve, Symbol, View,
+    Advice, Change, Kind, Labels, NodeSet, Plugin, PluginError, Pod, PreFilter, PreScore, Profile,
+    Scores, Severity, Sieve, Symbol, View,
     cluster::{PerNode, Query},
     framework::{bounds, whole},
-    object::{PodTerm, TermKind},
+    intern::{Interned, Map},
+    object::{PodTerm, Shape, TermKind},
 };
 
 #[derive(Default)]
 pub(super) struct InterPodAffinity {
     hard_affinity_weight: i32,
     ignores_preferences_of_others: bool,
-    /// For each affinity term, the pods that match all of them.
+    /// For each key of an affinity term, the pods that match all of them.
     affinity_counts: Vec<DomainCounts>,
-    /// How many of those are on nodes that have a term's key, summed over the terms.
+    /// How many of those are on nodes that have a term's key, summed over the keys.
     affinity_total: i64,
     /// By topology key, the pods that an anti-affinity term matches.
-    anti_affinity_counts: Vec<DomainCounts>,
+    anti_affinity_counts: CountsByKey,
     /// By topology key, the placed pods' anti-affinity terms that match this pod.
-    existing_anti_affinity_counts: Vec<DomainCounts>,
+    existing_anti_affinity_counts: CountsByKey,
+    /// For the pods of a namespace with some labels, whether they match all affinity terms.
+    affinity_matches: RefCell<Map<(Symbol, Labels), bool>>,
+    /// For the pods of a namespace with some labels, the anti-affinity terms that match them.
+    anti_affinity_matches: MatchCache<(Symbol, Labels)>,
+    /// For the pods of a shape, their anti-affinity terms that match this pod.
+    existing_anti_affinity_matches: MatchCache<Interned<Shape>>,
     /// By topology key, the weights for and against.
-    weights: Vec<DomainCounts>,
-    sums: std::cell::RefCell<PerNode<f64>>,
+    weights: CountsByKey,
+    sums: RefCell<PerNode<f64>>,
 }
 
 fn terms(pod: &Pod, kind: TermKind) -> impl Iterator<Item = &PodTerm> {
@@ -76,28 +87,35 @@ fn existing_anti_affinity_keys<'a>(
 }
 
 /// Takes out the nodes in domains with a positive count, once the overlay's pods are counted too.
-/// `keys` gives the topology keys under which a pod counts.
-fn keep_without_matches<'a, I: Iterator<Item = &'a Symbol>>(
-    counts: &[DomainCounts],
-    view: View<'a>,
+/// `matches` gives the topology keys under which a pod counts, and how often.
+fn keep_without_matches(
+    counts: &CountsByKey,
+    view: View<'_>,
     nodes: &mut NodeSet,
-    keys: impl Fn(&'a Pod) -> I,
+    matches: impl Fn(&Pod) -> Option<Matches>,
 ) {
     let Some(overlay) = view.overlay else {
-        return counts.iter().for_each(|counts| counts.keep(..=0, nodes));
+        return counts.all().iter().for_each(|counts| counts.keep(..=0, nodes));
     };
-    let node = overlay.node;
-    let shifts = || {
-        overlay.changes().flat_map(|(pod, sign)| keys(pod).map(move |key| (key, i64::from(sign))))
-    };
-    let added = shifts().any(|(key, sign)| sign > 0 && view.node(node).labels.value(key).is_some());
-    let has_matches = added
-        || counts.iter().filter(|counts| counts.at(node) > 0).any(|counts| {
-            counts.at(node)
-                + shifts().filter(|(key, _)| **key == counts.key).map(|(_, sign)| sign).sum::<i64>()
-                > 0
-        });
-    nodes.retain(|_| !has_matches);
+    let (node, labels) = (overlay.node, &view.node(overlay.node).labels);
+    let mut added = overlay.added.iter().filter_map(|pod| matches(pod));
+    if added.any(|matches| matches.iter().any(|(key, _)| labels.value(key).is_some())) {
+        return nodes.clear();
+    }
+    // No count falls below 0, so all are 0 without the removed pods exactly if their sum is.
+    let mut sum: i64 = counts.all().iter().map(|counts| counts.at(node)).sum();
+    if sum > 0 {
+        let is_counted = |key: &Symbol| counts.get(key).is_some_and(|counts| counts.at(node) > 0);
+        for matches in overlay.removed.iter().filter_map(|pod| matches(pod)) {
+            sum -= matches.iter().filter(|(key, _)| is_counted(key)).map(|(_, it)| it).sum::<i64>();
+        }
+    }
+    nodes.retain(|_| sum <= 0);
+}
+
+/// What decides whether a term matches a placed pod.
+fn group_of(pod: &Pod) -> (Symbol, Labels) {
+    (pod.key.namespace.clone(), pod.labels.clone())
 }
 
 /// Sums each node's weights, and scales the lowest sum to 0 and the highest to 100.
@@ -142,14 +160,15 @@ impl InterPodAffinity {
 
     fn keep_satisfying_affinity(&self, pod: &Pod, view: View<'_>, nodes: &mut NodeSet) {
         self.affinity_counts.iter().for_each(|counts| nodes.intersect(&counts.domains.nodes));
-        let shift = i64::from(
-            view.overlay
-                .map_or(0, |overlay| overlay.shift(|other| matches_affinity(pod, other, view))),
-        );
+        let matches = |other: &Pod| {
+            let mut known = self.affinity_matches.borrow_mut();
+            *known.entry(group_of(other)).or_insert_with(|| matches_affinity(pod, other, view))
+        };
+        let shift = i64::from(view.overlay.map_or(0, |overlay| overlay.shift(matches)));
         // If no pod matches yet and the pod matches its own terms, any domain will do. Otherwise
         // the first pod of such a group could never be placed.
-        let is_first = self.affinity_total + shift * self.affinity_counts.len() as i64 == 0
-            && matches_affinity(pod, pod, view);
+        let is_first =
+            self.affinity_total + shift * self.affinity_counts.len() as i64 == 0 && matches(pod);
         if !is_first {
             self.affinity_counts.iter().for_each(|counts| counts.keep(1 - shift.., nodes));
         }
@@ -159,19 +178,18 @@ impl InterPodAffinity {
 impl Plugin for InterPodAffinity {
     fn pre_filter(&mut self, pod: &Pod, view: View<'_>) -> Result<PreFilter, PluginError> {
         let (counts, objects) = (&view.cluster.selector_counts, &view.cluster.objects);
-        [
-            &mut self.affinity_counts,
-            &mut self.anti_affinity_counts,
-            &mut self.existing_anti_affinity_counts,
-        ]
-        .into_iter()
-        .for_each(Vec::clear);
+        self.affinity_counts.clear();
+        self.anti_affinity_counts.clear();
+        self.existing_anti_affinity_counts.clear();
+        self.affinity_matches.get_mut().clear();
+        self.anti_affinity_matches.clear();
+        self.existing_anti_affinity_matches.clear();
 
         if let Some(query) = affinity_query(pod) {
-            self.affinity_counts.extend(
-                terms(pod, TermKind::RequiredAffinity)
-                    .map(|term| DomainCounts::new(view, &term.topology_key)),
-            );
+            let mut seen = BTreeSet::new();
+            let keys = terms(pod, TermKind::RequiredAffinity).map(|term| &term.topology_key);
+            let keys = keys.filter(|key| seen.insert(*key));
+            self.affinity_counts.extend(keys.map(|key| DomainCounts::new(view, key)));
             counts.count(&query, objects, |pods| {
                 self.affinity_counts.iter_mut().for_each(|it| it.add(pods, 1))
             });
@@ -179,27 +197,24 @@ impl Plugin for InterPodAffinity {
                 self.affinity_counts.iter().flat_map(|counts| &counts.counts).sum();
         }
         for term in terms(pod, TermKind::RequiredAntiAffinity) {
-            let of_key =
-                DomainCounts::among(&mut self.anti_affinity_counts, view, &term.topology_key);
-            counts.count(&query(term), objects, |pods| of_key.add(pods, 1));
+            if let Some(of_key) = self.anti_affinity_counts.entry(&term.topology_key, view) {
+                counts.count(&query(term), objects, |pods| of_key.add(pods, 1));
+            }
         }
-        for (term, holders) in counts
-            .terms_about(pod, objects)
-            .filter(|(term, _)| term.kind == TermKind::RequiredAntiAffinity)
-        {
-            let of_key = DomainCounts::among(
-                &mut self.existing_anti_affinity_counts,
-                view,
-                &term.topology_key,
-            );
-            of_key.add(holders, 1);
+        let repels = |term: &PodTerm| {
+            term.kind == TermKind::RequiredAntiAffinity
+                && view.cluster.index.has_label(&term.topology_key)
+        };
+        for (term, holders) in counts.terms_about(pod, objects, repels) {
+            if let Some(of_key) = self.existing_anti_affinity_counts.entry(&term.topology_key, view)
+            {
+                of_key.add(holders, 1);
+            }
         }
-        self.existing_anti_affinity_counts
-            .retain(|counts| counts.counts.iter().any(|count| *count > 0));
 
         let is_free = self.affinity_counts.is_empty()
-            && self.anti_affinity_counts.is_empty()
-            && self.existing_anti_affinity_counts.is_empty();
+            && terms(pod, TermKind::RequiredAntiAffinity).next().is_none()
+            && !self.existing_anti_affinity_counts.has_any();
         Ok(if is_free { PreFilter::Skip } else { PreFilter::Run })
     }
 
@@ -214,18 +229,19 @@ impl Plugin for InterPodAffinity {
                 },
             );
         }
-        if !self.anti_affinity_counts.is_empty() {
+        if !self.anti_affinity_counts.all().is_empty() {
             sieve.narrow(
                 Severity::Resolvable,
                 "node(s) didn't match pod anti-affinity rules",
                 |nodes| {
                     keep_without_matches(&self.anti_affinity_counts, view, nodes, |other| {
-                        anti_affinity_keys(pod, other, view)
+                        let keys = anti_affinity_keys(pod, other, view);
+                        Some(self.anti_affinity_matches.get(group_of(other), view, keys))
                     })
                 },
             );
         }
-        if !self.existing_anti_affinity_counts.is_empty() || view.overlay.is_some() {
+        if !self.existing_anti_affinity_counts.all().is_empty() || view.overlay.is_some() {
             sieve.narrow(
                 Severity::Resolvable,
                 "node(s) didn't satisfy existing pods anti-affinity rules",
@@ -234,7 +250,12 @@ impl Plugin for InterPodAffinity {
                         &self.existing_anti_affinity_counts,
                         view,
                         nodes,
-                        |other| existing_anti_affinity_keys(pod, other, view),
+                        |other| {
+                            let keys = existing_anti_affinity_keys(pod, other, view);
+                            let cache = &self.existing_anti_affinity_matches;
+                            (!other.shape.pod_terms.is_empty())
+                                .then(|| cache.get(other.shape.clone(), view, keys))
+                        },
                     )
                 },
             );
@@ -250,33 +271,38 @@ impl Plugin for InterPodAffinity {
     ) -> Result<PreScore, PluginError> {
         let (counts, objects) = (&view.cluster.selector_counts, &view.cluster.objects);
         self.weights.clear();
+        let mut has_preferences = false;
         for term in &pod.shape.pod_terms {
-            if let TermKind::Preferred(weight) = term.kind {
-                let weights = DomainCounts::among(&mut self.weights, view, &term.topology_key);
+            let TermKind::Preferred(weight) = term.kind else { continue };
+            has_preferences = true;
+            if let Some(weights) = self.weights.entry(&term.topology_key, view) {
                 counts.count(&query(term), objects, |pods| weights.add(pods, weight));
             }
         }
-        if self.weights.is_empty() && self.ignores_preferences_of_others {
+        if !has_preferences && self.ignores_preferences_of_others {
             return Ok(PreScore::Skip);
         }
-        for (term, holders) in counts.terms_about(pod, objects) {
+        let scores = |term: &PodTerm| {
+            term.kind != TermKind::RequiredAntiAffinity
+                && view.cluster.index.has_label(&term.topology_key)
+        };
+        for (term, holders) in counts.terms_about(pod, objects, scores) {
             let weight = match term.kind {
                 TermKind::Preferred(weight) => weight,
-                TermKind::RequiredAffinity => self.hard_affinity_weight,
-                TermKind::RequiredAntiAffinity => continue,
+                _ => self.hard_affinity_weight,
             };
-            let weights = DomainCounts::among(&mut self.weights, view, &term.topology_key);
-            weights.add(holders, weight);
+            if let Some(weights) = self.weights.entry(&term.topology_key, view) {
+                weights.add(holders, weight);
+            }
         }
-        self.weights.retain(|weights| weights.counts.iter().any(|weight| *weight != 0));
-        Ok(if self.weights.is_empty() { PreScore::Skip } else { PreScore::Run })
+        Ok(if self.weights.has_any() { PreScore::Run } else { PreScore::Skip })
     }
 
     fn score(&self, _: &Pod, view: View<'_>, scores: &mut Scores<'_>) -> Result<(), PluginError> {
         let mut sums = self.sums.borrow_mut();
         sums.grow_to(view.cluster.blocks);
         let (nodes, values) = scores.blocks();
-        rank(&self.weights, nodes, &mut sums, values);
+        rank(self.weights.all(), nodes, &mut sums, values);
         Ok(())
     }
 
