@@ -61,12 +61,24 @@ impl Evictions {
     pub(crate) fn answered(
         &mut self,
         victim: &ObjectKey,
-        preemptor: &Pod,
+        preemptor: &Arc<Pod>,
         outcome: &Outcome,
         state: &mut State,
     ) {
-        if matches!(outcome, Outcome::Done | Outcome::Gone) {
-            return;
+        let cause = match outcome {
+            Outcome::Done | Outcome::Gone => return,
+            Outcome::Conflict => "conflict",
+            Outcome::Failed(cause) => cause,
+        };
+        if let Some(node) = state.pods.get(victim).and_then(|known| known.node.as_ref()) {
+            state.cluster.failed_evictions.record(victim, state.now);
+            // The server's words name the victim, of which another namespace must learn nothing.
+            let message = if victim.namespace == preemptor.key.namespace {
+                format!("Evicting pod {} from node {node} failed: {cause}", victim.name)
+            } else {
+                format!("Evicting a pod of another namespace from node {node} failed.")
+            };
+            state.outbox.record(Note::warning(preemptor, "FailedPreemption", message));
         }
         if let Some(mut waiting) = self.preemptors.remove(victim) {
             waiting.retain(|pod| pod.key != preemptor.key);
@@ -85,6 +97,7 @@ impl Evictions {
 
     /// A pod is gone, or is terminating as a victim.
     pub(crate) fn note_leaving(&mut self, victim: &ObjectKey, state: &mut State) {
+        state.cluster.failed_evictions.forget(victim);
         for preemptor in self.preemptors.remove(victim).unwrap_or_default() {
             let entry = state.schedulers.entry_mut(&preemptor);
             let Some(entry) = entry.filter(|entry| entry.awaited_victims > 0) else { continue };

@@ -74,9 +74,18 @@ fn build(
     if let Some(route) = &spec.route {
         selectors::check_route(route, findings);
     }
+    // Extenders are built for kube-scheduler's sample. All nodes of a large cluster, whole, would
+    // exceed what they accept in one request.
+    let sends_whole_nodes = extenders.iter().any(|extender| {
+        !extender.node_cache_capable
+            && (extender.filter_verb.is_some() || extender.prioritize_verb.is_some())
+    });
+    let default_percentage = if sends_whole_nodes { 0 } else { 100 };
     let profile = Profile {
         scheduler_name: spec.scheduler_name_or(object_name).to_owned(),
-        percentage_of_nodes_to_score: percent(spec.percentage_of_nodes_to_score.unwrap_or(100)),
+        percentage_of_nodes_to_score: percent(
+            spec.percentage_of_nodes_to_score.unwrap_or(default_percentage),
+        ),
         plugins,
         args,
         extenders,

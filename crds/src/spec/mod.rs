@@ -40,7 +40,7 @@ pub struct SchedulerProfileSpec {
     #[schemars(length(min = 1, max = 253))]
     pub scheduler_name: Option<String>,
     /// The search for nodes stops once this share of all nodes, and at least 100, is found to fit.
-    /// Defaults to 100; 0 is kube-scheduler's adaptive rule.
+    /// 0 is kube-scheduler's adaptive rule. Defaults to 100, or to 0 if an extender gets whole nodes.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0, max = 100))]
     pub percentage_of_nodes_to_score: Option<i32>,

@@ -14,6 +14,7 @@
 
 mod devices;
 mod disruptions;
+mod failed_evictions;
 mod gangs;
 mod node_index;
 mod node_set;
@@ -88,6 +89,7 @@ pub(crate) struct Cluster {
     pub(crate) devices: devices::Devices,
     pub(crate) objects: Objects,
     pub(crate) disruptions: disruptions::PendingDisruptions,
+    pub(crate) failed_evictions: failed_evictions::FailedEvictions,
     pub(crate) storage: storage::Storage,
     pub(crate) gangs: Gangs,
     /// The lowest priority among each node's pods.

@@ -62,7 +62,10 @@ impl Objects {
         })
     }
 
-    pub(crate) fn budgets_in(&self, namespace: &Symbol) -> impl Iterator<Item = &DisruptionBudget> {
+    pub(crate) fn budgets_in(
+        &self,
+        namespace: &Symbol,
+    ) -> impl Iterator<Item = &DisruptionBudget> + use<'_> {
         self.within(Kind::PodDisruptionBudget, namespace).filter_map(|record| match record {
             Record::PodDisruptionBudget(budget) => Some(&**budget),
             _ => None,

@@ -16,6 +16,8 @@ pub struct Attempt<'a> {
     pub(super) nominated: Option<&'a Symbol>,
     /// The victims that the same plan evicts for other pods.
     pub(crate) earlier_victims: &'a [Arc<Pod>],
+    /// Whether an extender is asked about the candidates, and may add victims.
+    pub(crate) has_preempting_extender: bool,
     pub(super) now: Time,
     pub(super) random: u64,
     pub(super) diagnosis: &'a Diagnosis,
@@ -129,7 +131,7 @@ impl<'a> Attempt<'a> {
 
     /// Names the candidates among which a plugin chose, since extenders may prefer another.
     pub(crate) fn offer_to_extenders(&self, candidates: Vec<Candidate>) {
-        self.state.borrow_mut().alternatives = candidates;
+        self.state.borrow_mut().alternatives.extend(candidates);
     }
 
     /// A PostFilter plugin's own reason against a node. That plugin's hints can then wake the pod.

@@ -10,14 +10,26 @@ pub struct Candidate {
     node: NodeId,
     victims: Vec<Arc<Pod>>,
     budget_violations: usize,
-    /// What the victim policies count against it. Only disruption budgets weigh more.
+    /// What the victim policies count against it. Disruption budgets weigh more.
     pub(crate) penalty: usize,
+    /// How often evicting its victims has failed of late. Nothing weighs more, since the others
+    /// might be evicted in vain.
+    pub(crate) failed_evictions: usize,
+    /// The node's other pods that an extender may add to the victims.
+    pub(crate) addable: Vec<Arc<Pod>>,
 }
 
 impl Candidate {
     /// A plan to evict `victims` from `node`. The engine tries it before it evicts anyone.
     pub fn new(node: NodeId, victims: Vec<Arc<Pod>>) -> Self {
-        Self { node, victims, budget_violations: 0, penalty: 0 }
+        Self {
+            node,
+            victims,
+            budget_violations: 0,
+            penalty: 0,
+            failed_evictions: 0,
+            addable: Vec::new(),
+        }
     }
 
     pub(crate) fn violating(self, budget_violations: usize) -> Self {
@@ -39,6 +51,11 @@ impl Candidate {
         self.budget_violations
     }
 
+    /// Whether only its victims' priorities and number speak against it.
+    pub(crate) fn is_harmless(&self) -> bool {
+        self.failed_evictions == 0 && self.budget_violations == 0 && self.penalty == 0
+    }
+
     /// kube-scheduler's order of preference: the lower, the less harm.
     pub(crate) fn harm(&self, now: Time) -> impl Ord + use<> {
         let highest = self.victims.iter().map(|victim| victim.priority()).max();
@@ -52,7 +69,7 @@ impl Candidate {
             self.victims.iter().filter(|victim| Some(victim.priority()) == highest);
         let running_since = most_important.map(|victim| victim.started.unwrap_or(now)).min();
         (
-            (self.budget_violations, self.penalty),
+            (self.failed_evictions, self.budget_violations, self.penalty),
             highest,
             sum,
             self.victims.len(),

@@ -80,7 +80,7 @@ impl<'a> Cycle<'a> {
     }
 
     /// The nodes among which the choice is made: the nominated one alone, or else a sample of the
-    /// feasible ones, or, once extenders have rejected those, all the others.
+    /// feasible ones that extenders have not rejected.
     fn candidates(&mut self) -> Result<NodeSet, CycleError> {
         let (cluster, replies) = (self.cluster, self.input.replies);
         if let Some(kept) = replies.map(Replies::kept).filter(|kept| !kept.is_empty()) {
@@ -98,10 +98,13 @@ impl<'a> Cycle<'a> {
         if rejected > 0 {
             nodes.retain(|node| !is_rejected(node));
         }
-        if rejected <= usize::from(self.nominated.is_some()) {
-            self.framework.sample(cluster, &self.pre_filtered.nodes, &mut nodes);
-        }
+        self.sample(&mut nodes);
         Ok(nodes)
+    }
+
+    /// Keeps as many nodes as `percentageOfNodesToScore` lets be scored, or sent to an extender.
+    pub(crate) fn sample(&mut self, nodes: &mut NodeSet) {
+        self.framework.sample(self.cluster, &self.pre_filtered.nodes, nodes);
     }
 
     /// The nodes that pass all filters. No order of filters can change that set, so the cached ones

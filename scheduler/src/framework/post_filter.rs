@@ -48,6 +48,9 @@ pub(super) fn run(
         profile: &framework.profile,
         nominated: input.nominated,
         earlier_victims: input.earlier_victims,
+        has_preempting_extender: input
+            .replies
+            .is_some_and(|replies| replies.extenders().iter().any(|it| it.preempt_verb.is_some())),
         now: input.now,
         random: input.random,
         diagnosis: &diagnosis,
@@ -61,6 +64,12 @@ pub(super) fn run(
     input.budget.check()?;
     if let Some(ask) = ask {
         return Ok(Decision::Ask(ask));
+    }
+    if let Some(candidate) = error.preemption.as_ref().filter(|it| it.failed_evictions > 0) {
+        let node = &cluster.node(candidate.node()).name;
+        error.remarks.push(format!(
+            "preemption: an eviction on node {node} has failed, and no other node can be freed."
+        ));
     }
     rejectors.extend(diagnosis.rejections.keys().map(|rejection| rejection.plugin.clone()));
     let rejectors = rejectors.into_iter().collect();
@@ -115,14 +124,19 @@ fn review(
     alternatives: &[Candidate],
     error: &mut FitError,
 ) -> Option<Ask> {
-    let chosen = error.preemption.as_ref()?;
+    let chosen = error.preemption.as_ref();
+    if chosen.is_none() && alternatives.is_empty() {
+        return None;
+    }
     let offer = |candidate: &Candidate| Plan {
         node: attempt.cluster.node(candidate.node()).name.clone(),
         victims: candidate.victims().to_vec(),
         budget_violations: candidate.budget_violations(),
+        addable: candidate.addable.clone(),
     };
-    let others = alternatives.iter().filter(|other| other.node() != chosen.node());
-    let offers = || std::iter::once(chosen).chain(others).map(offer).collect();
+    let others =
+        alternatives.iter().filter(|other| Some(other.node()) != chosen.map(Candidate::node));
+    let offers = || chosen.into_iter().chain(others).map(offer).collect();
     if let Some(ask) = replies.ask_to_preempt(offers) {
         return Some(ask);
     }
@@ -130,12 +144,11 @@ fn review(
     let allowed = replies.preemptions()?;
     let sound = allowed.iter().flatten().filter_map(|plan| still_works(attempt, plan));
     error.preemption = sound.min_by_key(|candidate| candidate.harm(attempt.now()));
-    if error.preemption.is_none() {
-        error.remarks = vec![match allowed {
-            Ok(_) => "preemption: no candidate node for preemption".into(),
-            Err(cause) => format!("preemption: {cause}"),
-        }];
-    }
+    error.remarks = match (&error.preemption, allowed) {
+        (Some(_), _) => Vec::new(),
+        (None, Ok(_)) => vec!["preemption: no candidate node for preemption".into()],
+        (None, Err(cause)) => vec![format!("preemption: {cause}")],
+    };
     None
 }
 
@@ -146,8 +159,15 @@ fn still_works(attempt: &Attempt<'_>, plan: &Plan) -> Option<Candidate> {
         attempt.view().pods_on(node).find(|pod| pod.key == victim.key && pod.uid == victim.uid)
     };
     let victims: Vec<_> = plan.victims.iter().filter_map(as_it_is).cloned().collect();
-    (!victims.is_empty() && attempt.fits_without(node, &victims) == Ok(true))
-        .then(|| Candidate::new(node, victims).violating(plan.budget_violations))
+    if victims.is_empty() || attempt.fits_without(node, &victims) != Ok(true) {
+        return None;
+    }
+    let failures =
+        victims.iter().map(|it| attempt.cluster.failed_evictions.count(it, attempt.now()));
+    let failed_evictions = failures.sum();
+    let mut candidate = Candidate::new(node, victims).violating(plan.budget_violations);
+    candidate.failed_evictions = failed_evictions;
+    Some(candidate)
 }
 
 struct PreparedFilters<'a> {

@@ -3,6 +3,7 @@
 //! It holds names, never a [`NodeId`](crate::NodeId), since it outlives changes to the cluster.
 
 use std::{
+    cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
@@ -41,7 +42,7 @@ pub(crate) enum ExtenderError {
     )]
     UnofferedNode { url: String, node: String },
     #[error(
-        "extender {url:?} claims a victim with UID {uid:?} on node {node:?} which it was not offered"
+        "extender {url:?} claims a victim with UID {uid:?} on node {node:?} which the pod may not evict"
     )]
     UnofferedVictim { url: String, uid: String, node: Symbol },
     #[error("extender {url:?} claims victims on node {node:?} which it was not offered")]
@@ -235,7 +236,8 @@ impl Replies {
     }
 }
 
-/// The preemptions that a reply leaves. It may spare nodes and victims, and add neither.
+/// The preemptions that a reply leaves. It may spare nodes and victims, and add only those
+/// victims that its plan allows.
 fn allowed(
     extender: &Extender,
     offered: &[Plan],
@@ -246,16 +248,19 @@ fn allowed(
         return Err(ExtenderError::WrongVerb { url: url.clone() });
     };
     let mut allowed = Vec::new();
-    for Plan { node, victims, .. } in offered {
+    for plan in offered {
+        let (node, evictable) = (&plan.node, || plan.victims.iter().chain(&plan.addable));
         let Some((uids, budget_violations)) = chosen.remove(node.as_str()) else { continue };
-        if let Some(uid) = uids.iter().find(|uid| victims.iter().all(|pod| pod.uid() != *uid)) {
+        if let Some(uid) = uids.iter().find(|uid| evictable().all(|pod| pod.uid() != *uid)) {
             let (url, uid, node) = (url.clone(), clipped(uid).into(), node.clone());
             return Err(ExtenderError::UnofferedVictim { url, uid, node });
         }
-        let victims: Vec<_> =
-            victims.iter().filter(|pod| uids.iter().any(|uid| uid == pod.uid())).cloned().collect();
-        if !victims.is_empty() {
-            allowed.push(Plan { node: node.clone(), victims, budget_violations });
+        let (mut victims, addable): (Vec<_>, Vec<_>) =
+            evictable().cloned().partition(|pod| uids.iter().any(|uid| uid == pod.uid()));
+        victims.sort_by_key(|victim| Reverse(victim.priority()));
+        // A node that was offered without victims stays on offer, since a later extender may add some.
+        if !victims.is_empty() || plan.victims.is_empty() {
+            allowed.push(Plan { node: node.clone(), victims, budget_violations, addable });
         } else if !extender.ignorable {
             return Err(ExtenderError::NoVictims(node.clone()));
         }

@@ -40,10 +40,12 @@ pub enum Question {
 pub struct Plan {
     /// The node.
     pub node: Symbol,
-    /// The victims, the most important first.
+    /// The victims, the most important first. There are none if only an extender rejects the node.
     pub victims: Vec<Arc<Pod>>,
     /// How many of them a disruption budget would rather keep.
     pub budget_violations: usize,
+    /// The node's other pods that a reply may add to the victims.
+    pub(crate) addable: Vec<Arc<Pod>>,
 }
 
 /// An extender's answer to the [`Question`] of the same name. Nodes are given by their names.
@@ -61,6 +63,6 @@ pub enum Reply {
     /// Scores, which are meant to be from 0 to 10. A node that is left out gets 0.
     Prioritize(Vec<(String, i64)>),
     /// The nodes that are still candidates, each with its victims' UIDs and the number of budget
-    /// violations.
+    /// violations. It may add pods of that node that the profile lets the pod evict.
     Preempt(BTreeMap<String, (Vec<String>, usize)>),
 }

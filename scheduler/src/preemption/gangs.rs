@@ -1,7 +1,12 @@
 //! The victim policy of a profile that schedules gangs.
 
-use super::policy::{Eligibility, VictimPolicy};
-use crate::{Attempt, NodeId, Pod, preemption::Candidate};
+use std::sync::Arc;
+
+use super::{
+    budgets::BudgetCounter,
+    policy::{Eligibility, VictimPolicy},
+};
+use crate::{Attempt, NodeId, Pod};
 
 /// Never evicts a member of the preemptor's own gang, and prefers victims whose loss leaves every
 /// running gang with its `minMember`.
@@ -23,7 +28,12 @@ impl VictimPolicy for SpareGangs {
         attempt.view().cluster.is_needed_by_gang(pod, node)
     }
 
-    fn review(&self, attempt: &Attempt<'_>, candidate: &Candidate) -> Result<usize, &'static str> {
-        Ok(attempt.view().cluster.gangs_broken_by(candidate.victims()))
+    fn review(
+        &self,
+        attempt: &Attempt<'_>,
+        _: &BudgetCounter<'_>,
+        victims: &[Arc<Pod>],
+    ) -> Result<usize, &'static str> {
+        Ok(attempt.view().cluster.gangs_broken_by(victims))
     }
 }

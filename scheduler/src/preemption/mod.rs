@@ -15,6 +15,7 @@ pub(crate) use self::protection::Protection;
 use self::{
     gangs::SpareGangs,
     policy::{LowerPriority, VictimPolicy},
+    victims::DryRun,
 };
 pub use crate::framework::Candidate;
 use crate::{
@@ -84,8 +85,8 @@ pub(crate) fn find_candidates_under(
         policies.push(&SpareGangs);
     }
     let cluster = attempt.view().cluster;
-    let limits = policies.iter().map(|policy| policy.priority_limit(attempt));
-    let priority = limits.fold(i32::MAX, i32::min);
+    let dry_run = DryRun::new(attempt, &policies);
+    let priority = dry_run.priority_limit;
     let mut without_victims = attempt.resolvable_nodes();
     let (mut unhelpful, mut worth_examining) = (cluster.nodes.clone(), without_victims.clone());
     unhelpful.subtract(&without_victims);
@@ -96,18 +97,27 @@ pub(crate) fn find_candidates_under(
 
     let start = pick(attempt.random(), worth_examining.len());
     let (mut examined, mut found, mut found_harmless) = (Vec::new(), 0, false);
+    let mut for_extenders = Vec::new();
     for node in worth_examining.iter().skip(start).chain(worth_examining.iter().take(start)) {
-        let status =
-            victims::examine(attempt, node, priority, &policies).unwrap_or_else(NodeStatus::Error);
+        let status = match dry_run.examine(node).unwrap_or_else(NodeStatus::Error) {
+            // It does not count as found, since most extenders add no victims.
+            NodeStatus::Candidate(candidate) if candidate.victims().is_empty() => {
+                for_extenders.extend((for_extenders.len() < search.enough).then_some(candidate));
+                without_victims.insert(node);
+                continue;
+            }
+            status => status,
+        };
         if let NodeStatus::Candidate(candidate) = &status {
             found += 1;
-            found_harmless |= candidate.budget_violations() == 0 && candidate.penalty == 0;
+            found_harmless |= candidate.is_harmless();
         }
         examined.push((node, status));
         if found_harmless && found >= search.enough {
             break;
         }
     }
+    attempt.offer_to_extenders(for_extenders);
     Survey {
         examined,
         unhelpful,

@@ -3,7 +3,10 @@
 //! The dry run knows only how to find the fewest pods that must go. Each rule about who may go is a
 //! policy, and a preemption must satisfy all that apply.
 
-use crate::{Attempt, NodeId, Pod, preemption::Candidate};
+use std::sync::Arc;
+
+use super::budgets::BudgetCounter;
+use crate::{Attempt, NodeId, Pod};
 
 #[expect(unused_variables, reason = "the names document the methods")]
 pub(super) trait VictimPolicy {
@@ -22,7 +25,12 @@ pub(super) trait VictimPolicy {
     }
 
     /// Judges the final victims: gives a penalty, or the reason for which they must not be evicted.
-    fn review(&self, attempt: &Attempt<'_>, candidate: &Candidate) -> Result<usize, &'static str> {
+    fn review(
+        &self,
+        attempt: &Attempt<'_>,
+        budgets: &BudgetCounter<'_>,
+        victims: &[Arc<Pod>],
+    ) -> Result<usize, &'static str> {
         Ok(0)
     }
 }

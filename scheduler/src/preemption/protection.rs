@@ -1,10 +1,12 @@
 //! The victim policy that DefaultPreemption's arguments set: what a profile forbids it to do.
 
+use std::sync::Arc;
+
 use super::{
-    budgets::over_budget,
+    budgets::BudgetCounter,
     policy::{Eligibility, VictimPolicy},
 };
-use crate::{Attempt, Pod, object::Selector, preemption::Candidate};
+use crate::{Attempt, Pod, object::Selector};
 
 /// By default, nothing is protected.
 #[derive(Clone, Debug, Default)]
@@ -22,13 +24,18 @@ impl VictimPolicy for Protection {
         if is_protected { Eligibility::Protected } else { Eligibility::Evictable }
     }
 
-    fn review(&self, attempt: &Attempt<'_>, candidate: &Candidate) -> Result<usize, &'static str> {
+    fn review(
+        &self,
+        attempt: &Attempt<'_>,
+        budgets: &BudgetCounter<'_>,
+        victims: &[Arc<Pod>],
+    ) -> Result<usize, &'static str> {
         if self.enforces_budgets {
             // A victim that is terminating already has been counted against its budget.
-            let running = candidate.victims().iter().filter(|victim| !victim.terminating);
-            let running: Vec<_> = running.cloned().collect();
+            let running = victims.iter().filter(|victim| !victim.terminating);
             let disruptions = &attempt.view().cluster.disruptions;
-            if over_budget(attempt, &running, |budget| disruptions.allowance(budget, attempt.now()))
+            if budgets
+                .over_budget(running, |budget| disruptions.allowance(budget, attempt.now()))
                 .contains(&true)
             {
                 return Err("node(s) could be freed only by breaking a disruption budget");

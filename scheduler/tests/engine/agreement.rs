@@ -168,7 +168,9 @@ impl History {
     }
 
     fn evaluator(&self) -> Evaluator {
-        Evaluator::new(&self.profile, &self.cluster.server)
+        let mut evaluator = Evaluator::new(&self.profile, &self.cluster.server);
+        evaluator.refused_evictions = self.cluster.recently_refused_evictions();
+        evaluator
     }
 
     fn check_attempts(&mut self, counts: &mut EndingCounts) {
@@ -253,7 +255,10 @@ fn check_attempt(evaluator: &Evaluator, effects: &[Effect]) -> &'static str {
             ("paused", shown.starts_with(message) && done.evictions.is_empty())
         }
         Decision::Preempt(plans, message) => {
-            ("preempted", shown == message && plans.contains(&done))
+            let is_done = |(plan, remark): &(Plan, String)| {
+                *plan == done && shown == format!("{message}{remark}")
+            };
+            ("preempted", plans.iter().any(is_done))
         }
         Decision::Refuse { message, keeps_nomination } => {
             let node = if *keeps_nomination { &pod.status.nominated_node_name } else { "" };

@@ -211,6 +211,31 @@ fn a_failed_eviction_is_tried_again_after_the_backoff() {
 }
 
 #[test]
+fn a_victim_that_cannot_be_evicted_is_reported_and_passed_over() {
+    let dearer_elsewhere =
+        vec![node("b"), running("keep", "a", 0, 4), running("dearer", "b", 1, 4)];
+    let dearer_beside_it = vec![running("keep", "a", 0, 2), running("dearer", "a", 1, 2)];
+    for objects in [dearer_elsewhere, dearer_beside_it] {
+        let mut cluster = given(profile(), [node("a")].into_iter().chain(objects));
+        cluster.refuse_next(Verb::Evict, Outcome::Failed("denied".into()));
+        cluster.when(urgent(2)).wait_secs(2).then(Bound);
+        assert_eq!(cluster.server.evicted, ["dearer"]);
+        let events = cluster.events("urgent", "FailedPreemption");
+        assert_eq!(events, ["Evicting pod keep from node a failed: denied"]);
+    }
+}
+
+#[test]
+fn a_preemptor_whose_only_victim_stays_says_so_without_naming_another_namespaces_pod() {
+    let mut cluster = given(profile(), [node("a"), running("other/secret", "a", 0, 4)]);
+    (0..3)
+        .for_each(|_| _ = cluster.refuse_next(Verb::Evict, Outcome::Failed("secret stays".into())));
+    cluster.when(urgent(2)).wait_secs(2).then(Pending("an eviction on node a has failed"));
+    assert!(cluster.server.notes.iter().all(|note| !note.message.contains("secret")));
+    cluster.wait_secs(60).then(BoundTo("a"));
+}
+
+#[test]
 fn a_victim_that_is_already_gone_does_not_hold_the_preemptor_up() {
     given(profile(), [node("n"), running("victim", "n", 0, 4)])
         .hold(Lane::Requests(Verb::Evict))

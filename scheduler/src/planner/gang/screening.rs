@@ -128,7 +128,7 @@ impl Screening {
         self.asking_about = None;
     }
 
-    /// The first extender is offered every feasible node that has not been judged, so that the next
+    /// The first extender is offered a sample of the feasible nodes that have not been judged, so that the next
     /// trial has others to fall back on. Each later one is offered what those before it kept.
     fn next_question(
         &self,
@@ -143,15 +143,17 @@ impl Screening {
                 (&*context.cluster, CycleInput::new(pod, context.now, context.budget));
             let mut cycle = Cycle::begin(&mut scheduler.framework, cluster, &input)?;
             let mut nodes = Observer::of(&mut cycle)?.feasible().clone();
+            nodes.retain(|node| {
+                let name = &cluster.node(node).name;
+                !self.accepted.contains(name) && self.rejections.rejection(name).is_none()
+            });
+            cycle.sample(&mut nodes);
             // The trial's node may be feasible only beside the other members.
             self.asking_about
                 .iter()
                 .filter_map(|it| cluster.id(it))
                 .for_each(|it| nodes.insert(it));
             names.extend(nodes.iter().map(|node| cluster.node(node).name.clone()));
-            names.retain(|it| {
-                !self.accepted.contains(it) && self.rejections.rejection(it).is_none()
-            });
         }
         Ok(if names.is_empty() { None } else { replies.ask_to_filter(|| names) })
     }

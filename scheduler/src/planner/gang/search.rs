@@ -68,8 +68,9 @@ fn unplaced_first(members: &[Member], layout: &Layout) -> Vec<Member> {
 }
 
 /// The lower, the less harm is done by a layout's evictions.
-fn harm(layout: &Layout) -> (usize, usize, Option<i32>, usize) {
+fn harm(layout: &Layout) -> (usize, usize, usize, Option<i32>, usize) {
     (
+        layout.preemptions().map(|candidate| candidate.failed_evictions).sum(),
         layout.preemptions().map(Candidate::budget_violations).sum(),
         layout.preemptions().map(|candidate| candidate.penalty).sum(),
         layout.victims().map(|victim| victim.priority()).max(),

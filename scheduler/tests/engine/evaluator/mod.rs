@@ -21,6 +21,7 @@ use crate::support::{Manifest, manifest::SCHEDULER, server::Server};
 pub(crate) const RESOURCES: [&str; 4] = ["cpu", "memory", "ephemeral-storage", "example.com/gpu"];
 
 pub(crate) struct Evaluator {
+    pub(crate) refused_evictions: BTreeMap<ObjectKey, usize>,
     spec: Spec,
     fit: Args,
     node_affinity: Args,
@@ -41,8 +42,8 @@ pub(crate) struct Evaluator {
 pub(crate) enum Decision {
     /// Bind it to any of these nodes.
     Place(Vec<String>),
-    /// Carry out any of these plans, and show this message.
-    Preempt(Vec<Plan>, String),
+    /// Carry out any of these plans, and show this message with that plan's remark.
+    Preempt(Vec<(Plan, String)>, String),
     Refuse {
         message: String,
         keeps_nomination: bool,
@@ -73,6 +74,7 @@ impl Evaluator {
             }
         }
         Self {
+            refused_evictions: BTreeMap::new(),
             fit: spec.args("NodeResourcesFit"),
             node_affinity: spec.args("NodeAffinity"),
             spreading: spec.args("PodTopologySpread"),

@@ -18,6 +18,7 @@ struct Candidate<'a> {
     /// The most important first.
     victims: Vec<&'a Pod>,
     violations: usize,
+    refusals: usize,
 }
 
 /// Generated pods have start times, all distinct and written alike, so their text orders them.
@@ -30,7 +31,7 @@ impl Candidate<'_> {
         let sum: i64 = self.victims.iter().map(|victim| victim.spec.priority + (1 << 31)).sum();
         let dearest = self.victims[0];
         let started = Reverse(&dearest.status.start_time);
-        (self.violations, dearest.spec.priority, sum, self.victims.len(), started)
+        (self.refusals, self.violations, dearest.spec.priority, sum, self.victims.len(), started)
     }
 }
 
@@ -76,7 +77,14 @@ impl Evaluator {
             let running = candidate.victims.iter().filter(|victim| !victim.is_leaving_as_victim());
             let mut evictions: Vec<_> = running.map(|victim| key_of(victim)).collect();
             evictions.sort();
-            Plan { node: self.name(candidate.node).into(), evictions }
+            let node = self.name(candidate.node);
+            let remark = match candidate.refusals {
+                0 => String::new(),
+                _ => format!(
+                    " preemption: an eviction on node {node} has failed, and no other node can be freed."
+                ),
+            };
+            (Plan { node: node.into(), evictions }, remark)
         };
         Decision::Preempt(
             candidates.iter().filter(|it| it.harm() == least).map(plan).collect(),
@@ -109,7 +117,9 @@ impl Evaluator {
             violates
         });
         let mut violations = 0;
-        for (turn, spared) in violating.iter().chain(&others).enumerate() {
+        let mut in_turn: Vec<_> = violating.iter().chain(&others).enumerate().collect();
+        in_turn.sort_by_key(|(_, victim)| Reverse(self.refusals(victim)));
+        for (turn, spared) in in_turn {
             let rest: Vec<_> =
                 victims.iter().copied().filter(|it| !std::ptr::eq(*it, *spared)).collect();
             if self.fits(pod, node, &rest).is_ok() {
@@ -118,6 +128,12 @@ impl Evaluator {
                 violations += 1;
             }
         }
-        Candidate { node, victims, violations }
+        let refusals = victims.iter().map(|victim| self.refusals(victim)).sum();
+        Candidate { node, victims, violations, refusals }
+    }
+
+    fn refusals(&self, pod: &Pod) -> usize {
+        let refused = self.refused_evictions.get(&key_of(pod));
+        refused.filter(|_| !pod.is_leaving_as_victim()).copied().unwrap_or(0)
     }
 }

@@ -98,7 +98,70 @@ fn nodes_outside_the_sample_are_offered_when_the_sample_is_rejected() {
     let mut cluster = playing(profile, nodes, |call| keeping(call, |node| node == "n299"));
     cluster.when(pod("job")).then(BoundTo("n299"));
     let sizes: Vec<_> = cluster.server.calls.iter().map(|call| offered(call).len()).collect();
-    assert_eq!(sizes, [100, 200]);
+    assert_eq!(sizes, [100, 100, 100]);
+}
+
+#[test]
+fn a_profile_that_sends_whole_nodes_samples_them_unless_it_sets_a_percentage() {
+    for (spec, extender, size) in [
+        (json!({}), filter(), 144),
+        (json!({}), json!({"prioritizeVerb": "p", "weight": 1}), 144),
+        (json!({"percentageOfNodesToScore": 100}), filter(), 300),
+        (json!({}), json!({"filterVerb": "filter", "nodeCacheCapable": true}), 300),
+    ] {
+        let nodes = (0..300).map(|number| node(&format!("n{number}")));
+        let mut cluster = playing(extended([extender]).merged(spec), nodes, agreeing);
+        assert_eq!(offered(&cluster.when(pod("job")).then(Bound).server.calls[0]).len(), size);
+    }
+}
+
+#[test]
+fn a_preempt_reply_may_add_the_pods_that_the_profile_lets_the_pod_evict() {
+    // With `cpu=0` berth needs no victim itself, and only the extender's filter rejects the node.
+    for (cpu, added, victims) in [
+        ("cpu=4", "vram", &["cpu", "vram"][..]),
+        ("cpu=0", "vram", &["vram"]),
+        ("cpu=0", "equal", &[]),
+        ("cpu=4", "protected", &[]),
+        ("cpu=4", "budgeted", &[]),
+    ] {
+        let is_freed = std::rc::Rc::new(std::cell::Cell::new(false));
+        let script = move |call: &Call| match &call.question {
+            Question::Preempt(plans) => {
+                let uids = plans[0].victims.iter().map(|it| it.uid()).chain([added]);
+                is_freed.set(added == "vram");
+                Ok(Reply::Preempt([("n".into(), (uids.map(String::from).collect(), 0))].into()))
+            }
+            _ if is_freed.get() => agreeing(call),
+            _ => {
+                let failed = [("n".into(), "no vram".into())].into();
+                Ok(Reply::Filter { kept: Vec::new(), failed, unresolvable: BTreeMap::new() })
+            }
+        };
+        let protections = json!({
+            "enforceDisruptionBudgets": true,
+            "protectedPods": {"selector": {"matchLabels": {"app": "protected"}}},
+        });
+        let profile = extended([json!({"filterVerb": "filter", "preemptVerb": "preempt"})])
+            .configuring("DefaultPreemption", protections);
+        let running = |name| {
+            pod(name).metadata(json!({"uid": name})).labelled(&format!("app={name}")).on("n")
+        };
+        let budget = manifest::object(berth_scheduler::Kind::PodDisruptionBudget, "default/b")
+            .spec(json!({"selector": {"matchLabels": {"app": "budgeted"}}}));
+        let objects =
+            [node("n"), budget, running("cpu").requesting("cpu=4"), running("equal").priority(9)];
+        let objects = objects.into_iter().chain(["vram", "protected", "budgeted"].map(running));
+
+        let mut cluster = playing(profile, objects, script);
+        cluster.when(pod("job").priority(9).requesting(cpu));
+        cluster.then(if victims.is_empty() {
+            Pending("which the pod may not evict")
+        } else {
+            Bound
+        });
+        assert_eq!(cluster.server.evicted, victims, "{cpu} with {added}");
+    }
 }
 
 #[test]

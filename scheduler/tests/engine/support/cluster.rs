@@ -5,12 +5,13 @@
 //! until nothing moves; to make several changes first, use `server` and then [`Cluster::settle`].
 
 use std::{
-    collections::{BTreeSet, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    sync::Arc,
     time::Duration,
 };
 
 use berth_scheduler::{
-    Effect, Engine, Input, Kind, ObjectKey, Options, Outcome, Profile, Registry, Report, Time,
+    Effect, Engine, Input, Kind, ObjectKey, Options, Outcome, Pod, Profile, Registry, Report, Time,
 };
 
 use super::{
@@ -57,6 +58,8 @@ pub(crate) struct Cluster {
     pub(crate) outbox: VecDeque<Effect>,
     /// Inputs on their way to the engine.
     pub(crate) inbox: VecDeque<(Lane, Input)>,
+    /// The victims of evictions that were refused, and when.
+    refused_evictions: Vec<(Arc<Pod>, Time)>,
     registry: Registry,
     held: BTreeSet<Lane>,
     refusals: VecDeque<(Verb, Outcome)>,
@@ -91,6 +94,7 @@ impl Cluster {
             outbox: VecDeque::new(),
             inbox: VecDeque::new(),
             registry,
+            refused_evictions: Vec::new(),
             held: BTreeSet::new(),
             refusals: VecDeque::new(),
             subject: String::new(),
@@ -260,11 +264,29 @@ impl Cluster {
     fn send(&mut self, effect: Effect) {
         let (verb, ticket) = classify(&effect);
         let refusal = self.refusals.iter().position(|(refused, _)| *refused == verb);
+        if let (Effect::Evict { victim, .. }, Some(_)) = (&effect, refusal) {
+            self.refused_evictions.push((victim.clone(), self.now));
+        }
         let answer = match refusal.and_then(|place| self.refusals.remove(place)) {
             Some((_, outcome)) => ticket.map(|ticket| Input::Answered(ticket, outcome)),
             None => self.server.serve(effect),
         };
         self.inbox.extend(answer.map(|answer| (Lane::Answers(verb), answer)));
+    }
+
+    /// For each pod that still exists, how many of its evictions were refused since it last went five
+    /// minutes without that.
+    pub(crate) fn recently_refused_evictions(&self) -> BTreeMap<ObjectKey, usize> {
+        let mut runs = BTreeMap::new();
+        let existing =
+            self.refused_evictions.iter().filter(|it| self.server.stored(&it.0).is_some());
+        for (victim, at) in existing.rev() {
+            let (count, next) = runs.entry(victim.key().clone()).or_insert((0, self.now));
+            if next.since(*at) < Duration::from_secs(300) {
+                (*count, *next) = (*count + 1, *at);
+            }
+        }
+        runs.into_iter().map(|(victim, (count, _))| (victim, count)).collect()
     }
 
     /// Puts what the engine and the server have emitted into the lanes.
