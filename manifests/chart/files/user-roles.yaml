@@ -1,1 +1,23 @@
-../../base/user-roles.yaml
+# Neither role is aggregated into `view` or `edit`: a profile's status names pods of every namespace,
+# and its spec decides where they run.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: berth-profile-viewer
+  labels:
+    app.kubernetes.io/name: berth
+rules:
+  - apiGroups: [scheduling.berth.dev]
+    resources: [schedulerprofiles]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: berth-profile-editor
+  labels:
+    app.kubernetes.io/name: berth
+rules:
+  - apiGroups: [scheduling.berth.dev]
+    resources: [schedulerprofiles]
+    verbs: [get, list, watch, create, update, patch, delete]

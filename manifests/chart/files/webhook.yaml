@@ -1,1 +1,55 @@
-../../routing/webhook.yaml
+# Each replica adds its own certificate to `caBundle`, so none is given here.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: berth
+  labels:
+    app.kubernetes.io/name: berth
+webhooks:
+  - name: route.scheduling.berth.dev
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service: {name: berth, namespace: berth-system}
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [pods]
+        operations: [CREATE]
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, berth-system]}
+    # While berth is down, new pods go to the default scheduler.
+    failurePolicy: Ignore
+    timeoutSeconds: 3
+    sideEffects: None
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: berth-routing
+  labels:
+    app.kubernetes.io/name: berth
+rules:
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [berth]
+    verbs: [get, update]
+  # For a namespace so new that the watch has not shown it.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: berth-routing
+  labels:
+    app.kubernetes.io/name: berth
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: berth-routing
+subjects:
+  - kind: ServiceAccount
+    name: berth
+    namespace: berth-system

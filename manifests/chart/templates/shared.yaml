@@ -1,4 +1,4 @@
-{{/* kustomize's own files, so that permissions and the webhook are stated once. */}}
+{{/* Copies of kustomize's files, which a test keeps equal to their originals. */}}
 {{- $files := list "rbac.yaml" "user-roles.yaml" }}
 {{- if .Values.routing }}
 {{- $files = append $files "webhook.yaml" }}
@@ -8,5 +8,5 @@
 {{- end }}
 {{- range $files }}
 ---
-{{ printf "files/%s" . | $.Files.Get | required "a symbolic link in files/ is broken" | replace "berth-system" (quote $.Release.Namespace) }}
+{{ printf "files/%s" . | $.Files.Get | required (printf "the chart lacks files/%s" .) | replace "berth-system" (quote $.Release.Namespace) }}
 {{- end }}
