@@ -1,7 +1,7 @@
 # syntax=docker/dockerfile:1
 
 # Runs on the builder's own architecture and cross-compiles, so that no emulator is needed.
-FROM --platform=$BUILDPLATFORM rust:1.95-slim-bookworm AS build
+FROM --platform=$BUILDPLATFORM rust:1.95-slim-trixie AS build
 ARG BUILDARCH TARGETARCH
 RUN case "$TARGETARCH" in \
       amd64) echo x86_64 ;; \
@@ -23,7 +23,7 @@ RUN --mount=type=cache,id=berth-registry-$TARGETARCH,target=/usr/local/cargo/reg
     && cargo build --release --locked --target "$target" \
     && cp "target/$target/release/berth" /berth
 
-FROM gcr.io/distroless/cc-debian12:nonroot
+FROM gcr.io/distroless/cc-debian13:nonroot
 COPY --from=build /berth /usr/local/bin/berth
 COPY LICENSE /usr/share/doc/berth/
 USER 65532:65532
