@@ -51,7 +51,7 @@ spec:
           imagePullPolicy: IfNotPresent
           args:
             - run
-            - --listen=0.0.0.0:8080
+            - --listen=[::]:8080
           ports:
             - name: http
               containerPort: 8080

@@ -48,7 +48,7 @@ fn every_option() -> Value {
         "profiles": {"plain": {}, "packed": manifests::read("manifests/examples/bin-packing.yaml").unwrap()[0]["spec"]},
         "routing": true,
         "allowedExtenders": ["http://127.0.0.1:8888"],
-        "extraArgs": ["--leader-elect=true"],
+        "extraArgs": ["--listen=0.0.0.0:8080"],
         "extraEnv": [{"name": "TZ", "value": "UTC"}],
         "extraContainers": [{
             "name": "extender",

@@ -63,7 +63,7 @@ spec:
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - run
-            - --listen=0.0.0.0:8080
+            - --listen=[::]:8080
             {{- if .Values.routing }}
             - --allow-routing
             {{- end }}

@@ -9,9 +9,11 @@ use super::{controller::Policy, logging};
 use crate::cluster_args::ClusterArgs;
 
 #[derive(Debug, clap::Args)]
+// The last value of a flag wins, so that flags appended to a Deployment's can override them.
+#[command(args_override_self = true)]
 pub(crate) struct Args {
-    /// Where to serve /metrics, /healthz and /readyz
-    #[arg(long, value_name = "ADDR", default_value = "0.0.0.0:8080")]
+    /// Where to serve /metrics, /healthz and /readyz; [::] is every address, IPv4 and IPv6
+    #[arg(long, value_name = "ADDR", default_value = "[::]:8080")]
     pub(super) listen: SocketAddr,
     /// Send at most this many bindings, evictions, statuses and Events a second [default: no limit]
     #[arg(long, value_name = "N")]
@@ -39,7 +41,7 @@ pub(crate) struct Args {
     pub(super) lease_seconds: u64,
 
     /// Where to serve the webhook, over TLS
-    #[arg(long, value_name = "ADDR", help_heading = "Routing", default_value = "0.0.0.0:8443")]
+    #[arg(long, value_name = "ADDR", help_heading = "Routing", default_value = "[::]:8443")]
     pub(super) routing_listen: SocketAddr,
     /// The name of the MutatingWebhookConfiguration that calls it
     #[arg(long, value_name = "NAME", help_heading = "Routing", default_value = "berth")]
@@ -49,4 +51,30 @@ pub(crate) struct Args {
     pub(super) policy: Policy,
     #[command(flatten)]
     pub(super) cluster: ClusterArgs,
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Args as _, Command, FromArgMatches};
+
+    use super::*;
+
+    #[test]
+    fn the_last_value_of_a_flag_wins_unless_the_flag_is_a_list() {
+        let matches = Args::augment_args(Command::new("run"))
+            .try_get_matches_from([
+                "run",
+                "--listen=[::]:8080",
+                "--allow-routing",
+                "--allow-extender=http://127.0.0.1:1",
+                "--listen=127.0.0.1:9090",
+                "--allow-routing",
+                "--allow-extender=http://127.0.0.1:2",
+            ])
+            .unwrap();
+        let args = Args::from_arg_matches(&matches).unwrap();
+        assert_eq!(args.listen.to_string(), "127.0.0.1:9090");
+        assert!(args.policy.allow_routing);
+        assert_eq!(matches.get_raw("allow_extender").unwrap().len(), 2);
+    }
 }

@@ -21,6 +21,7 @@ mod election;
 mod extenders;
 mod fenced_client;
 mod health;
+mod listener;
 mod logging;
 mod metrics;
 mod pacing;
@@ -30,13 +31,12 @@ mod version;
 mod watch;
 mod writer;
 
-use std::{error::Error, net::SocketAddr, process::ExitCode, sync::Arc, time::Duration};
+use std::{error::Error, process::ExitCode, sync::Arc, time::Duration};
 
 use berth_crds::SchedulerProfile;
 use berth_scheduler::{Engine, Kind, Options, Registry};
 use kube::{Api, api::ApiResource};
 use tokio::{
-    net::TcpListener,
     runtime::{self, Handle, LocalOptions},
     sync::{mpsc, oneshot, watch::channel as latest},
     task::{self, JoinSet},
@@ -50,6 +50,7 @@ use self::{
     driver::{Context, Driver, Inbox},
     election::{Elector, Term},
     health::{Health, Part},
+    listener::listen,
     metrics::Metrics,
     pacing::Pacing,
     routing::Routing,
@@ -201,15 +202,6 @@ async fn operate(
     election.abort_all();
     tracing::info!("stopped");
     Ok(())
-}
-
-fn listen(address: SocketAddr) -> Result<TcpListener, String> {
-    let bind = || {
-        let listener = std::net::TcpListener::bind(address)?;
-        listener.set_nonblocking(true)?;
-        TcpListener::from_std(listener)
-    };
-    bind().map_err(|error| format!("cannot listen on {address}: {error}"))
 }
 
 #[cfg(unix)]
