@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use berth_e2e::objects::{SCHEDULER, node, pod};
 use berth_e2e::programs::run;
@@ -116,6 +116,26 @@ fn metrics_count_attempts_and_pending_pods_and_forget_a_deleted_profile() {
     world.eventually("no series names the profile", || {
         !operator.metrics().unwrap().0.contains(SCHEDULER)
     });
+}
+
+#[test]
+fn the_process_is_measured_in_seconds_and_bytes() {
+    let now = || UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
+    let world = World::new();
+    let began = now();
+    let (operator, _) = serve(&world, json!({}));
+    let metrics = operator.metrics().unwrap();
+    let value = |name| metrics.sum(name, &[]).unwrap_or_else(|| panic!("{name} is not served"));
+    let cpu_limit = (now() - began) * value("process_threads");
+    for (name, plausible) in [
+        // The times of the boot and of the start are both rounded down to seconds.
+        ("process_start_time_seconds", began - 3.0..=now()),
+        ("process_cpu_seconds_total", 0.0..=cpu_limit),
+        ("process_resident_memory_bytes", 1e6..=value("process_virtual_memory_bytes")),
+        ("process_open_fds", 4.0..=value("process_max_fds")),
+    ] {
+        assert!(plausible.contains(&value(name)), "{name} is {}, not {plausible:?}", value(name));
+    }
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! The operator's own metrics. The engine keeps those about scheduling.
 
+mod process;
+
 use std::sync::Arc;
 
 use http::{Method, StatusCode};
@@ -8,6 +10,8 @@ use prometheus_client::{
     metrics::{counter::Counter, family::Family, gauge::Gauge},
     registry::Registry,
 };
+
+use self::process::ProcessMetrics;
 
 /// The label set of a family with one label.
 type Label<V = &'static str> = [(&'static str, V); 1];
@@ -63,6 +67,8 @@ impl Metrics {
             "1 on the replica that leads, else 0",
             leaders,
         );
+
+        registry.register_collector(Box::new(ProcessMetrics));
 
         let own = registry.sub_registry_with_prefix("berth");
         own.register("build_info", "Always 1", build);
