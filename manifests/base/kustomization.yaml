@@ -5,4 +5,7 @@ resources:
   - namespace.yaml
   - rbac.yaml
   - user-roles.yaml
+  - flow-schemas.yaml
   - operator.yaml
+configurations:
+  - name-references.yaml

@@ -13,6 +13,7 @@ const COPIES: [(&str, &[&str]); 2] = [
     (
         "manifests/chart/files",
         &[
+            "manifests/base/flow-schemas.yaml",
             "manifests/base/rbac.yaml",
             "manifests/base/user-roles.yaml",
             "manifests/gangs/podgroups.yaml",

@@ -5,9 +5,9 @@ use std::fs;
 use std::process::Command;
 
 use berth_e2e::manifests::{self, NAMESPACE, SERVICE_ACCOUNT};
-use berth_e2e::objects::{namespace, object, profile};
+use berth_e2e::objects::{SCHEDULER, namespace, node, object, pod, profile};
 use berth_e2e::programs::{Program, kubernetes_version, run};
-use berth_e2e::{Object, World};
+use berth_e2e::{Metrics, Object, World};
 use serde_json::{Value, json};
 
 use crate::berth;
@@ -223,5 +223,49 @@ fn each_role_allows_its_job_and_no_more() {
         world.eventually(&format!("{user} is allowed={allowed} to {request}"), || {
             world.api().create(&review).unwrap()["status"]["allowed"] == allowed
         });
+    }
+}
+
+#[test]
+fn the_lease_and_all_other_requests_get_the_priority_levels_of_kube_scheduler() {
+    let world = World::new();
+    for schema in manifests::read("manifests/base/flow-schemas.yaml").unwrap() {
+        // The API server writes this condition when it reads the schema.
+        world.wait_for(&world.add(schema), "its priority level is found", |schema| {
+            schema.condition("Dangling").is_some_and(|condition| condition["status"] == "False")
+        });
+    }
+    let dispatched = |schema, level| {
+        let labels = [("flow_schema", schema), ("priority_level", level)];
+        Metrics(world.api().text("/metrics").unwrap())
+            .sum("apiserver_flowcontrol_dispatched_requests_total", &labels)
+    };
+    let as_a_workload = dispatched("service-accounts", "workload-low");
+
+    world.add_all([node("a"), profile(SCHEDULER, json!({}))]);
+    let _operator = berth().electing().start(&world).unwrap();
+    world.placed(&world.add(pod("p")));
+    assert!(dispatched("berth-leader-election", "leader-election") > Some(0.0));
+    assert!(dispatched("berth", "workload-high") > Some(0.0));
+    assert_eq!(dispatched("service-accounts", "workload-low"), as_a_workload);
+}
+
+#[test]
+fn the_flow_schemas_follow_the_account_to_another_namespace() {
+    // kustomize takes only a relative path to a base, so the overlay is made beside a link to it.
+    let folder = tempfile::tempdir().unwrap();
+    std::os::unix::fs::symlink(manifests::path("manifests/base"), folder.path().join("base"))
+        .unwrap();
+    let overlay = json!({"namespace": "scheduling", "resources": ["base"]});
+    fs::write(folder.path().join("kustomization.yaml"), overlay.to_string()).unwrap();
+
+    for objects in
+        [kustomize(folder.path().to_str().unwrap()), chart("scheduling", &json!({})).unwrap()]
+    {
+        let schemas = objects.iter().filter(|object| object["kind"] == "FlowSchema");
+        let accounts =
+            schemas.map(|schema| &schema["spec"]["rules"][0]["subjects"][0]["serviceAccount"]);
+        let moved = json!({"name": SERVICE_ACCOUNT, "namespace": "scheduling"});
+        assert_eq!(Vec::from_iter(accounts), [&moved; 2]);
     }
 }

@@ -1,5 +1,5 @@
 {{/* Copies of kustomize's files, which a test keeps equal to their originals. */}}
-{{- $files := list "rbac.yaml" "user-roles.yaml" }}
+{{- $files := list "rbac.yaml" "user-roles.yaml" "flow-schemas.yaml" }}
 {{- if .Values.routing }}
 {{- $files = append $files "webhook.yaml" }}
 {{- end }}
