@@ -22,7 +22,8 @@ profiles: {}
 # Installs the webhook that sends new pods to the profile whose `spec.route` selects them.
 routing: false
 
-# Installs the PodGroup CRD, which gangs need. Leave it off if scheduler-plugins' own is there.
+# Installs the PodGroup CRD, which gangs need, and gives `view` and `edit` their rights on PodGroups.
+# Leave it off if scheduler-plugins' own CRD is there.
 podGroups: false
 
 # The origins at which profiles may call extenders, such as http://127.0.0.1:8888.

@@ -1,5 +1,6 @@
-# The PodGroup CRD, for a cluster that does not have scheduler-plugins' own.
+# The PodGroup CRD and its users' roles, for a cluster that does not have scheduler-plugins' own.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
   - podgroups.yaml
+  - podgroup-roles.yaml

@@ -16,6 +16,7 @@ const COPIES: [(&str, &[&str]); 2] = [
             "manifests/base/flow-schemas.yaml",
             "manifests/base/rbac.yaml",
             "manifests/base/user-roles.yaml",
+            "manifests/gangs/podgroup-roles.yaml",
             "manifests/gangs/podgroups.yaml",
             "manifests/monitoring/alerts.yaml",
             "manifests/monitoring/dashboard.json",

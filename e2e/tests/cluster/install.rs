@@ -12,6 +12,8 @@ use serde_json::{Value, json};
 
 use crate::berth;
 
+const RBAC: &str = "rbac.authorization.k8s.io/v1";
+
 fn command(program: Program) -> Command {
     let mut command = Command::new(program.locate(&kubernetes_version()).unwrap());
     command.current_dir(manifests::path(".")).env("KUBECONFIG", "/dev/null");
@@ -78,11 +80,12 @@ fn the_chart_and_kustomize_install_the_same_objects() {
             |object: &Object| format!("{object:#}\n").replace(".0,\n", ",\n").replace(".0\n", "\n");
         BTreeMap::from_iter(objects.iter().map(|object| (object.path(), text(object))))
     };
-    for (folder, values) in
-        [("manifests/base", json!({})), ("manifests/routing", json!({"routing": true}))]
-    {
-        let (mut built, chart) =
-            (by_path(kustomize(folder)), by_path(chart(NAMESPACE, &values).unwrap()));
+    for (built, values) in [
+        (base(), json!({})),
+        (kustomize("manifests/routing"), json!({"routing": true})),
+        ([base(), kustomize("manifests/gangs")].concat(), json!({"podGroups": true})),
+    ] {
+        let (mut built, chart) = (by_path(built), by_path(chart(NAMESPACE, &values).unwrap()));
         // Helm leaves the namespace to its user.
         built.remove(&namespace(NAMESPACE).path()).unwrap();
         assert_eq!(Vec::from_iter(built.keys()), Vec::from_iter(chart.keys()));
@@ -146,8 +149,7 @@ fn both_are_accepted_under_the_restricted_level() {
         world.read(&profile("packed", json!({})))["spec"]["pluginConfig"][0]["name"],
         "NodeResourcesFit"
     );
-    let binding =
-        world.read(&object("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "berth"));
+    let binding = world.read(&object(RBAC, "ClusterRoleBinding", "berth"));
     assert_eq!(binding["subjects"][0]["namespace"], "scheduling");
 }
 
@@ -188,15 +190,35 @@ fn the_service_monitor_scrapes_the_service_as_the_job_that_the_alerts_name() {
     }
 }
 
+fn grant(world: &World, role: &Object, user: &str) {
+    world.add(object(RBAC, "ClusterRoleBinding", role.name()).with(json!({
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": role.name()},
+        "subjects": [{"kind": "User", "name": user}],
+    })));
+}
+
+#[track_caller]
+fn expect_access(
+    world: &World,
+    user: &str,
+    (verb, group, resource): (&str, &str, &str),
+    allowed: bool,
+) {
+    let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
+    let request = json!({"verb": verb, "group": group, "resource": resource, "subresource": subresource, "namespace": "kube-system"});
+    let review = object("authorization.k8s.io/v1", "SubjectAccessReview", "")
+        .spec(json!({"user": user, "resourceAttributes": request}));
+    world.eventually(&format!("{user} is allowed={allowed} to {request}"), || {
+        world.api().create(&review).unwrap()["status"]["allowed"] == allowed
+    });
+}
+
 #[test]
 fn each_role_allows_its_job_and_no_more() {
     const GROUP: &str = "scheduling.berth.dev";
     let world = World::new();
     for role in manifests::read("manifests/base/user-roles.yaml").unwrap() {
-        world.add(object("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", role.name()).with(json!({
-            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": role.name()},
-            "subjects": [{"kind": "User", "name": role.name()}],
-        })));
+        grant(&world, &role, role.name());
         assert!(!role.to_string().contains("aggregate"), "{role}");
         world.add(role);
     }
@@ -216,13 +238,33 @@ fn each_role_allows_its_job_and_no_more() {
         (operator, "get", "", "secrets", false),
         (operator, "update", "coordination.k8s.io", "leases", false),
     ] {
-        let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
-        let request = json!({"verb": verb, "group": group, "resource": resource, "subresource": subresource, "namespace": "kube-system"});
-        let review = object("authorization.k8s.io/v1", "SubjectAccessReview", "")
-            .spec(json!({"user": user, "resourceAttributes": request}));
-        world.eventually(&format!("{user} is allowed={allowed} to {request}"), || {
-            world.api().create(&review).unwrap()["status"]["allowed"] == allowed
-        });
+        expect_access(&world, user, (verb, group, resource), allowed);
+    }
+}
+
+#[test]
+fn view_reads_pod_groups_and_edit_writes_them() {
+    let world = World::new();
+    let roles = world.add_all(manifests::read("manifests/gangs/podgroup-roles.yaml").unwrap());
+    // No controller aggregates roles here, so each user is given those that the built-in role selects.
+    for user in ["view", "edit"] {
+        let built_in = world.read(&object(RBAC, "ClusterRole", user));
+        let selector = &built_in["aggregationRule"]["clusterRoleSelectors"][0]["matchLabels"];
+        for role in &roles {
+            let mut wanted = selector.as_object().unwrap().iter();
+            if wanted.all(|(key, value)| role["metadata"]["labels"][key] == *value) {
+                grant(&world, role, user);
+            }
+        }
+    }
+    for (user, verb, resource, allowed) in [
+        ("view", "list", "podgroups", true),
+        ("edit", "create", "podgroups", true),
+        ("edit", "delete", "podgroups", true),
+        ("view", "create", "podgroups", false),
+        ("edit", "patch", "podgroups/status", false),
+    ] {
+        expect_access(&world, user, (verb, "scheduling.x-k8s.io", resource), allowed);
     }
 }
 

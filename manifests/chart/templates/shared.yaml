@@ -4,7 +4,7 @@
 {{- $files = append $files "webhook.yaml" }}
 {{- end }}
 {{- if .Values.podGroups }}
-{{- $files = append $files "podgroups.yaml" }}
+{{- $files = concat $files (list "podgroups.yaml" "podgroup-roles.yaml") }}
 {{- end }}
 {{- range $files }}
 ---
