@@ -11,6 +11,9 @@ patches:
         path: /spec/template/spec/containers/0/args/-
         value: --allow-routing
       - op: add
+        path: /spec/template/spec/containers/0/args/-
+        value: --routing-webhook=zzz-berth
+      - op: add
         path: /spec/template/spec/containers/0/ports/-
         value: {name: webhook, containerPort: 8443}
   - target: {kind: Service, name: berth}

@@ -2,7 +2,9 @@
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
-  name: berth
+  # The API server calls configurations in the order of their names. This one must come last, since
+  # other schedulers' webhooks claim only the pods that still name the default scheduler.
+  name: zzz-berth
   labels:
     app.kubernetes.io/name: berth
 webhooks:
@@ -32,7 +34,8 @@ metadata:
 rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
-    resourceNames: [berth]
+    # `berth` is the default of --routing-webhook, and the name that release 0.1.0 installed.
+    resourceNames: [zzz-berth, berth]
     verbs: [get, update]
   # For a namespace so new that the watch has not shown it.
   - apiGroups: [""]

@@ -5,25 +5,33 @@ use berth_e2e::{
     Berth, Object, Port, World, manifests,
     objects::{namespace, node, pod, profile},
 };
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::berth;
 
 const DEFAULT: &str = "default-scheduler";
+const MANIFEST: &str = "manifests/routing/webhook.yaml";
 
-/// Installs the webhook, with a URL on `port`, and returns the operator that listens there.
+/// The shipped webhook's configuration, with a URL on `port` in place of the Service.
+pub(crate) fn configuration(port: &Port) -> Result<Object> {
+    let shipped = manifests::read(MANIFEST)?.remove(0);
+    let mut webhook = shipped["webhooks"][0].clone();
+    webhook["clientConfig"] = json!({"url": port.url("https")});
+    // The longest allowed. A call that times out on a busy machine leaves its pod unrouted.
+    webhook["timeoutSeconds"] = 30.into();
+    Ok(shipped.with(json!({"webhooks": [webhook]})))
+}
+
+/// Installs the webhook's roles, and returns the operator that listens on `port`.
+fn allowed_to_route(world: &World, port: &Port) -> Result<Berth> {
+    world.add_all(manifests::read(MANIFEST)?.into_iter().filter(|it| it["webhooks"].is_null()));
+    Ok(berth().flag("--allow-routing").flag(format!("--routing-listen=127.0.0.1:{port}")))
+}
+
+/// Installs the webhook, and returns the operator that serves it.
 fn with_routing(world: &World, port: &Port) -> Result<Berth> {
-    let address = format!("127.0.0.1:{port}");
-    for object in manifests::read("manifests/routing/webhook.yaml")? {
-        let mut object = Value::from(object);
-        if let Some(webhook) = object.pointer_mut("/webhooks/0") {
-            webhook["clientConfig"] = json!({"url": format!("https://{address}/route")});
-            // The longest allowed. A call that times out on a busy machine leaves its pod unrouted.
-            webhook["timeoutSeconds"] = 30.into();
-        }
-        world.add(serde_json::from_value(object)?);
-    }
-    Ok(berth().flag("--allow-routing").flag(format!("--routing-listen={address}")))
+    let installed = world.add(configuration(port)?);
+    Ok(allowed_to_route(world, port)?.flag(format!("--routing-webhook={}", installed.name())))
 }
 
 fn unassigned(name: &str) -> Object {
@@ -101,5 +109,51 @@ fn a_routed_pod_that_outlives_its_profile_is_still_placed_even_after_a_restart()
     world.add(node("a"));
     world.placed(&routed);
     world.stays_unbound(&impostor);
+    Ok(())
+}
+
+#[test]
+fn another_schedulers_webhook_sees_a_pod_before_it_is_routed() -> Result<()> {
+    let (world, port, closed) = (World::new(), Port::reserve()?, Port::reserve()?);
+    world.add(profile("all", json!({"route": {}})));
+    let _operator = with_routing(&world, &port)?.start(&world)?;
+    world.eventually("pods are routed", || destination(&world, &unassigned("gpu")) == "all");
+
+    // Nothing serves this webhook, so a refusal shows that it was called for a pod not yet routed.
+    let mut webhook = configuration(&closed)?["webhooks"][0].clone();
+    let wanted =
+        format!("object.metadata.name == 'gpu' && object.spec.schedulerName == '{DEFAULT}'");
+    webhook["name"] = "other.example.com".into();
+    webhook["matchConditions"] = json!([{"name": "unclaimed", "expression": wanted}]);
+    webhook["failurePolicy"] = "Fail".into();
+    for name in ["hami-webhook", "volcano-admission", "yunikorn-admission"] {
+        let other =
+            world.add(configuration(&closed)?.named(name).with(json!({"webhooks": [webhook]})));
+        world.eventually(&format!("{name} is called"), || {
+            let admitted = world.api().dry_run(&unassigned("gpu"));
+            admitted.is_err_and(|error| format!("{error:#}").contains("other.example.com"))
+        });
+        assert_eq!(destination(&world, &unassigned("p")), "all");
+        world.delete(&other);
+        world.eventually("it is gone", || world.api().dry_run(&unassigned("gpu")).is_ok());
+    }
+    Ok(())
+}
+
+#[test]
+fn a_configuration_named_berth_is_served_by_default_and_does_no_harm_once_it_is_replaced()
+-> Result<()> {
+    let (world, port) = (World::new(), Port::reserve()?);
+    world.add(profile("all", json!({"route": {}})));
+    world.add(configuration(&port)?.named("berth"));
+    let released = allowed_to_route(&world, &port)?;
+    let mut operator = released.start(&world)?;
+    world.eventually("pods are routed", || destination(&world, &unassigned("p")) == "all");
+    operator.kill();
+
+    let successor = world.add(configuration(&port)?);
+    let _operator =
+        released.flag(format!("--routing-webhook={}", successor.name())).start(&world)?;
+    world.eventually("pods are routed again", || destination(&world, &unassigned("p")) == "all");
     Ok(())
 }

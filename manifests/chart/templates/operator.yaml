@@ -66,6 +66,7 @@ spec:
             - --listen=[::]:8080
             {{- if .Values.routing }}
             - --allow-routing
+            - --routing-webhook=zzz-berth
             {{- end }}
             {{- range .Values.allowedExtenders }}
             - {{ printf "--allow-extender=%s" . | quote }}
