@@ -29,6 +29,8 @@ jobs:
         with:
           path: ~/.cache/berth-e2e
           key: programs-${{ matrix.kubernetes }}-${{ hashFiles('e2e/src/programs/**') }}
+      - name: Allow the user namespace in which a test runs the Deployment's container
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
       - name: Compare with kube-scheduler on clusters that no run has seen
         if: github.event_name == 'schedule' && matrix.kubernetes == '1.34.3'

@@ -20,7 +20,7 @@ fn command(program: Program) -> Command {
     command
 }
 
-fn kustomize(folder: &str) -> Vec<Object> {
+pub(crate) fn kustomize(folder: &str) -> Vec<Object> {
     manifests::parse(&run(command(Program::Kubectl).args(["kustomize", folder])).unwrap()).unwrap()
 }
 
@@ -36,7 +36,7 @@ fn chart(namespace: &str, values: &Value) -> anyhow::Result<Vec<Object>> {
     manifests::parse(&run(helm.args(["--namespace", namespace, "--values"]).arg(file.path()))?)
 }
 
-fn find<'a>(objects: &'a [Object], kind: &str) -> &'a Object {
+pub(crate) fn find<'a>(objects: &'a [Object], kind: &str) -> &'a Object {
     objects
         .iter()
         .find(|object| object["kind"] == kind)

@@ -3,6 +3,8 @@
 //! The operator always runs as the ServiceAccount of `manifests/`, so a missing verb fails a test.
 
 mod commands;
+#[cfg(target_os = "linux")]
+mod deployment;
 mod devices;
 mod examples;
 mod explain;
