@@ -45,7 +45,45 @@ jobs:
   image:
     runs-on: ubuntu-24.04
     timeout-minutes: 45
+    strategy:
+      fail-fast: false
+      matrix:
+        family: [ipv4, ipv6]
     steps:
       - uses: actions/checkout@v4
-      - run: docker build --tag berth .
-      - run: docker run --rm --read-only --cap-drop=ALL berth --version
+      - run: docker build --tag berth:ci .
+      - run: docker run --rm --read-only --cap-drop=ALL berth:ci --version
+      - name: Start a cluster
+        run: |
+          kind create cluster --wait 5m --config - <<EOF
+          apiVersion: kind.x-k8s.io/v1alpha4
+          kind: Cluster
+          networking: {ipFamily: ${{ matrix.family }}}
+          EOF
+          kind load docker-image berth:ci
+      - name: Install the chart
+        run: |
+          helm install berth manifests/chart --namespace berth-system --create-namespace \
+            --set image.tag=ci --set routing=true --wait
+          kubectl apply -f manifests/examples/bin-packing.yaml
+          kubectl wait --for=condition=Ready --timeout=2m schedulerprofile/bin-packing
+      - name: Place a pod
+        run: |
+          kubectl run hello --image=berth:ci --restart=Never \
+            --overrides='{"spec": {"schedulerName": "bin-packing"}}' -- --version
+          kubectl wait --for=jsonpath='{.status.phase}'=Succeeded --timeout=2m pod/hello
+      - name: Route a pod through the Service
+        run: |
+          kubectl patch schedulerprofile bin-packing --type=merge --patch='{"spec": {"route": {}}}'
+          for _ in $(seq 60); do
+            scheduler=$(kubectl run routed --image=berth:ci --dry-run=server -o jsonpath='{.spec.schedulerName}')
+            [ "$scheduler" = bin-packing ] && exit 0
+            sleep 1
+          done
+          echo "::error::a new pod still goes to $scheduler"
+          exit 1
+      - name: Show the pods and the operator's log
+        if: failure()
+        run: |
+          kubectl describe pods --all-namespaces
+          kubectl logs --namespace berth-system --selector app.kubernetes.io/name=berth --prefix --tail=200
