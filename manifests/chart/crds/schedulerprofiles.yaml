@@ -197,7 +197,7 @@ spec:
               percentageOfNodesToScore:
                 description: |-
                   The search for nodes stops once this share of all nodes, and at least 100, is found to fit.
-                  Defaults to 100; 0 is kube-scheduler's adaptive rule.
+                  0 is kube-scheduler's adaptive rule. Defaults to 100, or to 0 if an extender gets whole nodes.
                 format: int32
                 maximum: 100.0
                 minimum: 0.0
