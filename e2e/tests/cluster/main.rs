@@ -13,6 +13,7 @@ mod faults;
 mod gangs;
 mod harness;
 mod install;
+mod isolation;
 mod leadership;
 mod observability;
 mod parity;

@@ -22,7 +22,7 @@ use kube::{api::DynamicObject, runtime::watcher::Event};
 use tokio::{
     sync::{mpsc, watch},
     task::JoinSet,
-    time::{sleep_until, timeout},
+    time::{sleep, sleep_until, timeout},
 };
 
 use super::{
@@ -48,6 +48,8 @@ const TICK: Duration = Duration::from_secs(1);
 const UNSYNCED_GRACE: Duration = Duration::from_secs(15);
 /// How long a shutdown waits for the writes in flight.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(3);
+/// How much of that time is left for the answers to the last writes that were started.
+const LAST_ANSWERS: Duration = Duration::from_secs(1);
 const PROFILES: &str = "schedulerprofiles";
 
 pub(super) struct Inbox {
@@ -60,6 +62,7 @@ pub(super) struct Inbox {
 
 pub(super) struct Context {
     pub(super) writes: Connection,
+    pub(super) deferrable_writes: Connection,
     pub(super) writes_per_second: Option<NonZeroU32>,
     pub(super) status_counts_only: bool,
     pub(super) host: String,
@@ -74,7 +77,7 @@ pub(super) struct Context {
 /// The state that exists only while this replica leads. Dropping it cancels every unfinished write.
 struct LeaderState {
     term: u64,
-    client: Rc<FencedClient>,
+    deferrable_client: Rc<FencedClient>,
     writer: Writer,
     status_writes: JoinSet<()>,
     next_status: Instant,
@@ -176,6 +179,7 @@ impl Driver {
             self.pass_effects();
             has_more &= self.may_decide();
         }
+        let was_held_up = !self.may_decide();
         if now >= self.next_tick {
             self.tick(now);
         }
@@ -183,15 +187,18 @@ impl Driver {
         if let Some(leader) = &mut self.leader {
             leader.writer.start(now, self.unsynced.is_empty());
         }
+        // The engine may have stopped for the writes that have just been started.
+        has_more |= was_held_up && self.may_decide();
         self.context
             .pacing
-            .set(self.leader.as_ref().and_then(|leader| leader.writer.burst_latency()));
+            .set(self.leader.as_ref().and_then(|leader| leader.writer.burst_latency(now)));
         has_more
     }
 
     fn may_decide(&self) -> bool {
-        let is_ready =
-            |leader: &LeaderState| leader.term == self.caught_up_for && leader.writer.has_room();
+        let is_ready = |leader: &LeaderState| {
+            leader.term == self.caught_up_for && leader.writer.busy_until(Instant::now()).is_none()
+        };
         self.unsynced.is_empty() && self.leader.as_ref().is_some_and(is_ready)
     }
 
@@ -199,7 +206,8 @@ impl Driver {
         let engine =
             self.may_decide().then(|| self.engine.next_wakeup()).flatten().map(clock::instant_of);
         let end_of_term = self.leader.as_ref().and_then(|_| self.inbox.terms.borrow().until);
-        engine.into_iter().chain(end_of_term).fold(self.next_tick, Instant::min)
+        let writer = self.leader.as_ref().and_then(|it| it.writer.busy_until(Instant::now()));
+        [engine, end_of_term, writer].into_iter().flatten().fold(self.next_tick, Instant::min)
     }
 
     fn collect_answers(&mut self) {
@@ -313,7 +321,8 @@ impl Driver {
         }
         if let (Some(term), None) = (held, &self.leader) {
             tracing::info!("leading");
-            let Context { writes, writes_per_second, host, metrics, .. } = &self.context;
+            let Context { writes, deferrable_writes, writes_per_second, host, metrics, .. } =
+                &self.context;
             let lease_guard = LeaseGuard::new(self.inbox.terms.clone(), term);
             let client = Rc::new(FencedClient::new(
                 writes.clone(),
@@ -321,10 +330,11 @@ impl Driver {
                 *writes_per_second,
                 metrics.clone(),
             ));
-            let writer = Writer::new(client.clone(), host, metrics.clone());
+            let deferrable_client = Rc::new(client.on(deferrable_writes.clone()));
+            let writer = Writer::new(client, deferrable_client.clone(), host, metrics.clone());
             self.leader = Some(LeaderState {
                 term,
-                client,
+                deferrable_client,
                 writer,
                 status_writes: JoinSet::new(),
                 next_status: now,
@@ -369,12 +379,13 @@ impl Driver {
                 leader.writer.record(event, now);
             }
             // A write that fails leaves the stored status different, so a later tick tries again.
-            let (client, call) = (leader.client.clone(), update.call());
+            let (client, call) = (leader.deferrable_client.clone(), update.call());
             leader.status_writes.spawn_local(async move {
                 if let Some(error) =
                     client.send(&call).await.err().filter(|error| !error.is(StatusCode::NOT_FOUND))
                 {
                     error.log("write a profile's status");
+                    sleep(error.retry_after().unwrap_or_default()).await;
                 }
             });
         }
@@ -384,12 +395,16 @@ impl Driver {
     async fn drain(mut self) -> bool {
         tracing::info!("stopping");
         self.context.health.set(Part::Process, Some("stopping".into()));
+        let last_start = Instant::now() + DRAIN_TIMEOUT - LAST_ANSWERS;
         let finishing = async {
             loop {
                 self.collect_answers();
                 self.pass_effects();
                 let Some(leader) = &mut self.leader else { return };
-                leader.writer.start(Instant::now(), self.unsynced.is_empty());
+                let now = Instant::now();
+                if now < last_start {
+                    leader.writer.start(now, self.unsynced.is_empty());
+                }
                 if leader.writer.is_idle() {
                     return;
                 }

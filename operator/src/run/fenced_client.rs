@@ -1,10 +1,13 @@
-//! The client through which the leader writes. Each write waits for the rate limit and for any
-//! `Retry-After`, and is sent only while the Lease is held, so that a deposed leader cannot go on
-//! writing.
+//! The client through which the leader writes. Each write waits for the rate limit, and is sent only
+//! while the Lease is held, so that a deposed leader cannot go on writing.
+//!
+//! A `Retry-After` holds back only the write that got it. An admission webhook can send one too, and
+//! must not be able to pause the writes of other namespaces.
 
 use std::{
     cell::Cell,
     num::NonZeroU32,
+    rc::Rc,
     time::{Duration, Instant},
 };
 
@@ -19,14 +22,13 @@ use super::{
     metrics::Metrics,
 };
 
+#[derive(Clone)]
 pub(super) struct FencedClient {
     connection: Connection,
     lease_guard: LeaseGuard,
-    limit: Option<RateLimit>,
-    /// A `Retry-After` holds back every write, since they all share one allowance on the server.
-    paused_until: Cell<Instant>,
+    limit: Option<Rc<RateLimit>>,
     /// A moving average of the time until a write is answered.
-    latency: Cell<Duration>,
+    latency: Rc<Cell<Duration>>,
     metrics: Metrics,
 }
 
@@ -42,14 +44,12 @@ impl FencedClient {
             interval: Duration::from_secs(1) / rate.get(),
             next: now.into(),
         });
-        Self {
-            connection,
-            lease_guard,
-            limit,
-            paused_until: now.into(),
-            latency: Cell::default(),
-            metrics,
-        }
+        Self { connection, lease_guard, limit: limit.map(Rc::new), latency: Rc::default(), metrics }
+    }
+
+    /// A client on another connection, which shares this one's rate limit and average latency.
+    pub(super) fn on(&self, connection: Connection) -> Self {
+        Self { connection, ..self.clone() }
     }
 
     /// Sends a write once.
@@ -109,9 +109,6 @@ impl FencedClient {
     }
 
     async fn await_turn(&self) {
-        while Instant::now() < self.paused_until.get() {
-            sleep_until(self.paused_until.get().into()).await;
-        }
         if let Some(turn) = self.limit.as_ref().and_then(|limit| limit.reserve(Instant::now())) {
             sleep_until(turn.into()).await;
         }
@@ -123,9 +120,6 @@ impl FencedClient {
         let answer = self.connection.perform(call).await;
         if answer.is_ok() {
             self.latency.update(|mean| (mean * 15 + sent.elapsed()) / 16);
-        }
-        if let Some(pause) = answer.as_ref().err().and_then(ApiError::retry_after) {
-            self.paused_until.update(|until| until.max(Instant::now() + pause));
         }
         answer
     }

@@ -8,8 +8,9 @@
 //! ```
 //!
 //! Everything on a pod's path runs on the main thread, so it needs no locks and few wake-ups. The
-//! side thread runs what must keep working while the main thread is busy or hung. Watches, writes
-//! and the side thread each have their own connection, so that none waits behind another's traffic.
+//! side thread runs what must keep working while the main thread is busy or hung. Watches, urgent
+//! writes, deferrable writes and the side thread each have their own connection, so that none waits
+//! behind another's traffic.
 
 mod api;
 mod args;
@@ -176,6 +177,7 @@ async fn operate(
     let engine = Engine::new(registry, options);
     let context = Context {
         writes,
+        deferrable_writes: Connection::new(&config, &metrics)?,
         writes_per_second: args.max_writes_per_second,
         status_counts_only: args.status_counts_only,
         host,

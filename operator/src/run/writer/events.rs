@@ -2,7 +2,7 @@
 
 use std::{
     borrow::Cow,
-    collections::{HashMap, VecDeque},
+    collections::HashMap,
     rc::Rc,
     time::{Duration, Instant},
 };
@@ -14,6 +14,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use serde::Serialize;
 use serde_json::json;
 
+use super::fair_queue::FairQueue;
 use crate::run::{
     api::{Call, JSON, MERGE_PATCH},
     fenced_client::FencedClient,
@@ -78,7 +79,7 @@ impl From<Note> for EventRecord {
 
 pub(super) struct Events {
     host: String,
-    queue: VecDeque<(Instant, Queued)>,
+    queue: FairQueue<Queued>,
     series: HashMap<Rc<EventRecord>, Series>,
     next_sweep: Option<Instant>,
     /// The timestamp in the latest Event's name. Each Event gets a later one, so that no two names
@@ -104,7 +105,7 @@ impl Events {
     pub(super) fn new(host: &str) -> Self {
         Self {
             host: host.into(),
-            queue: VecDeque::new(),
+            queue: FairQueue::default(),
             series: HashMap::new(),
             next_sweep: None,
             latest: Timestamp::MIN,
@@ -119,7 +120,8 @@ impl Events {
         self.queue.len() > CAPACITY / 2
     }
 
-    /// Returns false if there is no room for it.
+    /// Returns false if an Event was dropped for lack of room: this one, or the newest of the
+    /// namespace that has the most.
     pub(super) fn push(&mut self, mut record: EventRecord, now: Instant, wall: Timestamp) -> bool {
         if record.note.len() > NOTE_LIMIT {
             record.note = format!("{} ...", prefix(&record.note, NOTE_LIMIT - 4));
@@ -131,7 +133,8 @@ impl Events {
             series.last = (now, wall);
             return true;
         }
-        if self.queue.len() >= CAPACITY {
+        let has_room = self.queue.len() < CAPACITY;
+        if !has_room && self.queue.displace_for(&record.regarding.namespace).is_none() {
             return false;
         }
         self.latest = wall.max(self.latest + Duration::from_nanos(1));
@@ -142,8 +145,9 @@ impl Events {
                 Series { first, last: (now, wall), count: 1, reported: (now, 1) },
             );
         }
-        self.queue.push_back((now, Queued { record, first, repeats: None }));
-        true
+        let queued = Queued { record: record.clone(), first, repeats: None };
+        self.queue.push(&record.regarding.namespace, queued, now);
+        has_room
     }
 
     /// Queues the counts that are due, and forgets the warnings that have stopped.
@@ -158,19 +162,20 @@ impl Events {
             if series.count > reported && is_due && self.queue.len() < CAPACITY / 2 {
                 series.reported = (now, series.count);
                 let repeats = Some((series.count, series.last.1));
-                self.queue.push_back((
-                    now,
-                    Queued { record: record.clone(), first: series.first, repeats },
-                ));
+                let queued = Queued { record: record.clone(), first: series.first, repeats };
+                self.queue.push(&record.regarding.namespace, queued, now);
             }
             now < series.last.0 + SERIES_IDLE
         });
     }
 
-    /// The write that has waited longest, if its time has come.
-    pub(super) fn pop_if(&mut self, is_due: impl Fn(Instant) -> bool) -> Option<Write> {
-        let (_, queued) = self.queue.pop_front_if(|(queued, _)| is_due(*queued))?;
-        Some(queued.into_write(&self.host))
+    /// As [`FairQueue::pop_if`].
+    pub(super) fn pop_if(
+        &mut self,
+        may_start: impl Fn(&str, Instant) -> bool,
+    ) -> Option<(Rc<str>, Write)> {
+        let (namespace, queued) = self.queue.pop_if(may_start)?;
+        Some((namespace, queued.into_write(&self.host)))
     }
 }
 
@@ -279,6 +284,10 @@ mod tests {
         }
     }
 
+    fn drain(events: &mut Events) -> impl Iterator<Item = Queued> {
+        std::iter::from_fn(|| Some(events.queue.pop_if(|_, _| true)?.1))
+    }
+
     /// What is written for warnings that come at these seconds: each note, and its count if it is a
     /// repeat.
     fn written(history: &[(u64, &str)]) -> Vec<(String, Option<u32>)> {
@@ -291,8 +300,8 @@ mod tests {
             events.sweep(now);
         }
         assert!(events.series.is_empty());
-        (events.queue.iter())
-            .map(|(_, it)| (it.record.note.clone(), it.repeats.map(|(count, _)| count)))
+        drain(&mut events)
+            .map(|it| (it.record.note.clone(), it.repeats.map(|(count, _)| count)))
             .collect()
     }
 
@@ -326,6 +335,19 @@ mod tests {
             .filter(|n| events.push(warning(&n.to_string()), now, Timestamp::UNIX_EPOCH))
             .count();
         assert_eq!(taken, CAPACITY);
-        assert!(events.queue.iter().is_sorted_by(|(_, a), (_, b)| a.first < b.first));
+        assert!(drain(&mut events).is_sorted_by(|a, b| a.first < b.first));
+    }
+
+    #[test]
+    fn a_namespace_that_has_filled_the_queue_makes_way_for_another() {
+        let (mut events, now) = (Events::new("host"), Instant::now());
+        for n in 0..CAPACITY {
+            events.push(warning(&n.to_string()), now, Timestamp::UNIX_EPOCH);
+        }
+        let mut other = warning("other");
+        other.regarding.namespace = "other".into();
+        events.push(other, now, Timestamp::UNIX_EPOCH);
+        assert_eq!(events.len(), CAPACITY);
+        assert_eq!(drain(&mut events).position(|it| it.record.note == "other"), Some(1));
     }
 }

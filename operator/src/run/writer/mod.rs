@@ -5,50 +5,49 @@
 //! so the deferrable ones wait, merged and bounded, until the burst is over or they are overdue.
 //! Dropping the writer drops every write that it has not finished.
 //!
-//! Calls to extenders do not count towards the limit on writes in flight, so a slow extender delays
-//! no write.
+//! Any write may hang, so none may keep the others waiting. Urgent and deferrable writes have a
+//! connection each, whose [`Slots`] are shared out among kinds of write and namespaces. Calls to
+//! extenders take no slot.
 
 mod bind;
 mod bodies;
 mod events;
 mod evict;
+mod fair_queue;
+mod slots;
 mod statuses;
+mod urgent;
 
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::{BTreeMap, HashMap},
     rc::Rc,
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use berth_scheduler::{
-    ApiRequest, Effect, Input, Outcome, Pod, Symbol, Ticket, extender::Extender,
-};
-use http::{Method, StatusCode};
+use berth_scheduler::{Effect, Input, Outcome, Pod, Symbol, Ticket, extender::Extender};
 use tokio::task::{JoinError, JoinSet};
 
 pub(super) use self::events::{EventRecord, ObjectReference};
 use self::{
     events::Events,
+    fair_queue::FairQueue,
+    slots::{SLOW, Slot, Slots, WriteKind},
     statuses::{Change, Statuses},
+    urgent::Urgent,
 };
-use super::{api::Call, extenders::Extenders, fenced_client::FencedClient, metrics::Metrics};
+use super::{extenders::Extenders, fenced_client::FencedClient, metrics::Metrics};
 
-/// The API server allows 100 requests at a time on one connection.
-const IN_FLIGHT: usize = 96;
-/// How many of those may be urgent writes. The deferrable ones get this share instead while no
-/// urgent write is in flight.
-const LARGER_SHARE: usize = 64;
-/// This many urgent writes at once are a burst.
+/// How many urgent writes may be queued before the engine waits for them.
+const DECIDED_AHEAD: usize = 64;
+/// How many recent writes of a deferrable kind may be in flight.
+const FULL_SHARE: usize = 64;
+/// How many recent writes of a kind may be in flight while it makes way for another.
+const REDUCED_SHARE: usize = 32;
+/// This many recent urgent writes at once are a burst.
 const BURST: usize = 8;
 /// How long a burst may hold back a deferrable write.
 const OVERDUE: Duration = Duration::from_secs(10);
-
-enum Urgent {
-    Bind { ticket: Ticket, pod: Arc<Pod>, node: Symbol },
-    Evict { ticket: Ticket, victim: Arc<Pod>, preemptor: Arc<Pod>, node: Symbol },
-    Other { ticket: Ticket, request: ApiRequest },
-}
 
 /// A binding that an extender makes.
 struct Delegated {
@@ -66,13 +65,15 @@ enum Finished {
 
 pub(super) struct Writer {
     client: Rc<FencedClient>,
+    deferrable_client: Rc<FencedClient>,
     metrics: Metrics,
-    tasks: JoinSet<Finished>,
-    urgent_tasks: usize,
-    urgent: VecDeque<Urgent>,
+    tasks: JoinSet<(Slot, Finished)>,
+    urgent_slots: Slots,
+    deferrable_slots: Slots,
+    urgent: BTreeMap<WriteKind, FairQueue<(Ticket, Urgent)>>,
     /// Bindings that wait for a status patch in flight, by the pod's UID. If the patch arrived
     /// after the binding, it would mark a bound pod as unschedulable.
-    held: HashMap<String, Urgent>,
+    held: HashMap<String, (Ticket, Urgent)>,
     extenders: Rc<Extenders>,
     extender_calls: JoinSet<Input>,
     delegated: JoinSet<Input>,
@@ -83,17 +84,24 @@ pub(super) struct Writer {
 }
 
 impl Writer {
-    pub(super) fn new(client: Rc<FencedClient>, host: &str, metrics: Metrics) -> Self {
+    pub(super) fn new(
+        client: Rc<FencedClient>,
+        deferrable_client: Rc<FencedClient>,
+        host: &str,
+        metrics: Metrics,
+    ) -> Self {
         Self {
             extenders: Rc::new(Extenders::new(client.clone(), metrics.clone())),
             extender_calls: JoinSet::new(),
             delegated: JoinSet::new(),
             held_delegated: HashMap::new(),
             client,
+            deferrable_client,
             metrics,
             tasks: JoinSet::new(),
-            urgent_tasks: 0,
-            urgent: VecDeque::new(),
+            urgent_slots: Slots::default(),
+            deferrable_slots: Slots::default(),
+            urgent: BTreeMap::new(),
             held: HashMap::new(),
             statuses: Statuses::default(),
             events: Events::new(host),
@@ -105,18 +113,16 @@ impl Writer {
             Effect::Bind { ticket, pod, node } => {
                 self.statuses.forget(&pod);
                 let held = self.statuses.is_in_flight(&pod).then(|| pod.uid().to_owned());
-                let bind = Urgent::Bind { ticket, pod, node };
+                let bind = Urgent::Bind { pod, node };
                 match held {
-                    Some(uid) => drop(self.held.insert(uid, bind)),
-                    None => self.urgent.push_back(bind),
+                    Some(uid) => drop(self.held.insert(uid, (ticket, bind))),
+                    None => self.enqueue(ticket, bind, now),
                 }
             }
             Effect::Evict { ticket, victim, preemptor, node } => {
-                self.urgent.push_back(Urgent::Evict { ticket, victim, preemptor, node });
+                self.enqueue(ticket, Urgent::Evict { victim, preemptor, node }, now);
             }
-            Effect::Write { ticket, request } => {
-                self.urgent.push_back(Urgent::Other { ticket, request })
-            }
+            Effect::Write { ticket, request } => self.enqueue(ticket, Urgent::Plugin(request), now),
             Effect::Consult { ticket, call } => {
                 let extenders = self.extenders.clone();
                 self.extender_calls.spawn_local(async move {
@@ -144,6 +150,11 @@ impl Writer {
         }
     }
 
+    fn enqueue(&mut self, ticket: Ticket, write: Urgent, now: Instant) {
+        let namespace = write.namespace().to_owned();
+        self.urgent.entry(write.kind()).or_default().push(&namespace, (ticket, write), now);
+    }
+
     fn delegate(&mut self, Delegated { ticket, pod, node, extender }: Delegated) {
         let (client, extenders) = (self.client.clone(), self.extenders.clone());
         self.delegated.spawn_local(async move {
@@ -169,15 +180,25 @@ impl Writer {
         self.statuses.forget(pod);
     }
 
-    /// Whether another decision would be carried out at once.
-    pub(super) fn has_room(&self) -> bool {
-        self.urgent_tasks + self.urgent.len() < self.urgent_share()
+    /// Until when the engine should decide nothing, because it is far enough ahead of the writes.
+    ///
+    /// That ends once a write has been queued for [`SLOW`]. Its namespace may be held up for long,
+    /// and the pods of the others are behind it in the engine's queue.
+    pub(super) fn busy_until(&self, now: Instant) -> Option<Instant> {
+        if self.queued_urgent() < DECIDED_AHEAD {
+            return None;
+        }
+        let oldest = self.urgent.values().filter_map(FairQueue::oldest).min()?;
+        Some(oldest + SLOW).filter(|until| now < *until)
     }
 
-    /// Whether every binding and eviction has been answered.
+    fn queued_urgent(&self) -> usize {
+        self.urgent.values().map(FairQueue::len).sum()
+    }
+
+    /// Whether every binding and eviction that was started has been answered.
     pub(super) fn is_settled(&self) -> bool {
-        self.urgent_tasks + self.urgent.len() + self.held.len() == 0
-            && self.delegated.len() + self.held_delegated.len() == 0
+        self.urgent_slots.len() == 0 && self.delegated.is_empty()
     }
 
     pub(super) fn is_idle(&self) -> bool {
@@ -185,44 +206,72 @@ impl Writer {
     }
 
     /// The latency of writes, if enough are in flight for their answers to be worth batching.
-    pub(super) fn burst_latency(&self) -> Option<Duration> {
-        (self.tasks.len() >= 2 * BURST).then(|| self.client.latency())
+    pub(super) fn burst_latency(&self, now: Instant) -> Option<Duration> {
+        let recent = self.urgent_slots.recent(now).len() + self.deferrable_slots.recent(now).len();
+        (recent >= 2 * BURST).then(|| self.client.latency())
     }
 
     /// Starts as many writes as there is room for. Deferrable ones also wait while the cluster is
     /// out of reach.
     pub(super) fn start(&mut self, now: Instant, reachable: bool) {
-        while self.urgent_tasks < self.urgent_share()
-            && let Some(write) = self.urgent.pop_front()
-        {
-            self.urgent_tasks += 1;
-            self.tasks.spawn_local(carry_out(self.client.clone(), write));
+        self.start_urgent(now);
+        if reachable {
+            self.start_deferrable(now);
         }
+    }
 
-        let deferring = self.urgent_tasks >= BURST && !self.events.is_half_full();
-        let least_wait = if deferring { OVERDUE } else { Duration::ZERO };
-        let is_due = |queued: Instant| now.saturating_duration_since(queued) >= least_wait;
-        let share =
-            if self.urgent_tasks == 0 { LARGER_SHARE } else { IN_FLIGHT - self.urgent_share() };
-        while reachable && self.tasks.len() - self.urgent_tasks < share {
-            let client = self.client.clone();
-            // Statuses go before Events, because autoscalers act on a pod's status and Events only
-            // inform people.
-            if let Some(change) = self.statuses.pop_if(is_due) {
+    fn start_urgent(&mut self, now: Instant) {
+        // A sustained load of bindings would otherwise cause Events to be dropped.
+        let share = if self.events.is_half_full() { REDUCED_SHARE } else { usize::MAX };
+        let slots = &mut self.urgent_slots;
+        for (&kind, queue) in &mut self.urgent {
+            while queue.len() > 0
+                && has_room(slots, kind, share, now)
+                && let Some((namespace, (ticket, write))) =
+                    queue.pop_if(|namespace, _| slots.admits(kind, namespace))
+            {
+                let (slot, client) = (slots.take(kind, namespace, now), self.client.clone());
                 self.tasks.spawn_local(async move {
-                    Finished::Status {
-                        pod: change.pod.clone(),
-                        to_retry: change.write(&client).await,
-                    }
+                    let (outcome, record) = write.carry_out(&client).await;
+                    (slot, Finished::Urgent(ticket, outcome, record))
                 });
-            } else if let Some(call) = self.events.pop_if(is_due) {
-                self.tasks.spawn_local(async move {
-                    events::write(&client, call).await;
-                    Finished::Event
-                });
-            } else {
-                break;
             }
+        }
+    }
+
+    fn start_deferrable(&mut self, now: Instant) {
+        use WriteKind::{Event, Status};
+
+        let urgent =
+            if self.events.is_half_full() { 0 } else { self.urgent_slots.recent(now).len() };
+        let share = if urgent == 0 { FULL_SHARE } else { REDUCED_SHARE };
+        let least_wait = if urgent >= BURST { OVERDUE } else { Duration::ZERO };
+        let is_due = |queued: Instant| now.saturating_duration_since(queued) >= least_wait;
+        let slots = &mut self.deferrable_slots;
+
+        // Statuses go before Events, because autoscalers act on a pod's status and Events only
+        // inform people.
+        while has_room(slots, Status, share, now)
+            && let Some((namespace, change)) = (self.statuses)
+                .pop_if(|namespace, queued| is_due(queued) && slots.admits(Status, namespace))
+        {
+            let (slot, client) =
+                (slots.take(Status, namespace, now), self.deferrable_client.clone());
+            self.tasks.spawn_local(async move {
+                let pod = change.pod.clone();
+                (slot, Finished::Status { pod, to_retry: change.write(&client).await })
+            });
+        }
+        while has_room(slots, Event, share, now)
+            && let Some((namespace, write)) = (self.events)
+                .pop_if(|namespace, queued| is_due(queued) && slots.admits(Event, namespace))
+        {
+            let (slot, client) =
+                (slots.take(Event, namespace, now), self.deferrable_client.clone());
+            self.tasks.spawn_local(async move {
+                events::write(&client, write).await;
+                (slot, Finished::Event)
+            });
         }
     }
 
@@ -251,7 +300,7 @@ impl Writer {
         self.events.sweep(now);
         self.extenders.sweep(now);
         self.gauge([
-            self.urgent_tasks + self.urgent.len() + self.held.len(),
+            self.urgent_slots.len() + self.queued_urgent() + self.held.len(),
             self.statuses.len(),
             self.events.len(),
         ]);
@@ -266,31 +315,30 @@ impl Writer {
         }
     }
 
-    fn finish(&mut self, task: Result<Finished, JoinError>) -> Option<Input> {
-        match joined(task) {
+    fn finish(&mut self, task: Result<(Slot, Finished), JoinError>) -> Option<Input> {
+        let (slot, finished) = joined(task);
+        match finished {
             Finished::Urgent(ticket, outcome, record) => {
-                self.urgent_tasks -= 1;
+                self.urgent_slots.release(&slot);
                 if let Some(record) = record {
                     self.record(record, Instant::now());
                 }
                 return Some(Input::Answered(ticket, outcome));
             }
             Finished::Status { pod, to_retry } => {
-                self.statuses.finish(&pod, to_retry, Instant::now());
-                self.urgent.extend(self.held.remove(pod.uid()));
+                self.deferrable_slots.release(&slot);
+                let now = Instant::now();
+                self.statuses.finish(&pod, to_retry, now);
+                if let Some((ticket, bind)) = self.held.remove(pod.uid()) {
+                    self.enqueue(ticket, bind, now);
+                }
                 if let Some(bind) = self.held_delegated.remove(pod.uid()) {
                     self.delegate(bind);
                 }
             }
-            Finished::Event => {}
+            Finished::Event => self.deferrable_slots.release(&slot),
         }
         None
-    }
-
-    /// How many urgent writes may be in flight. The share shrinks while the queue of Events is half
-    /// full, since a sustained load of bindings would otherwise cause Events to be dropped.
-    fn urgent_share(&self) -> usize {
-        if self.events.is_half_full() { IN_FLIGHT - LARGER_SHARE } else { LARGER_SHARE }
     }
 }
 
@@ -304,35 +352,8 @@ fn joined<T>(task: Result<T, JoinError>) -> T {
     task.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
 }
 
-async fn carry_out(client: Rc<FencedClient>, write: Urgent) -> Finished {
-    match write {
-        Urgent::Bind { ticket, pod, node } => {
-            Finished::Urgent(ticket, bind::bind(&client, &pod, &node).await, None)
-        }
-        Urgent::Evict { ticket, victim, preemptor, node } => {
-            let outcome = evict::evict(&client, &victim, &preemptor).await;
-            let event =
-                matches!(outcome, Outcome::Done).then(|| evict::event(&victim, &preemptor, &node));
-            Finished::Urgent(ticket, outcome, event)
-        }
-        Urgent::Other { ticket, request } => {
-            Finished::Urgent(ticket, write_for_plugin(&client, request).await, None)
-        }
-    }
-}
-
-async fn write_for_plugin(client: &FencedClient, request: ApiRequest) -> Outcome {
-    let Ok(method) = request.method.parse::<Method>() else {
-        return Outcome::Failed(format!("{:?} is no HTTP method", request.method));
-    };
-    let call = Call::new(method, request.path).with(request.content_type, &request.body);
-    match client.send_with_retries(&call, OVERDUE).await {
-        Ok(()) => Outcome::Done,
-        Err(error) if error.is(StatusCode::NOT_FOUND) => Outcome::Gone,
-        Err(error) if error.is(StatusCode::CONFLICT) => Outcome::Conflict,
-        Err(error) => {
-            error.log("prepare a pod's volumes or devices");
-            Outcome::Failed(error.to_string())
-        }
-    }
+/// Whether a write of this kind may start in some namespace. Slow writes do not count towards the
+/// `share`, since they put no load on the API server.
+fn has_room(slots: &Slots, kind: WriteKind, share: usize, now: Instant) -> bool {
+    slots.admits_kind(kind) && slots.recent(now).iter().filter(|it| it.kind == kind).count() < share
 }

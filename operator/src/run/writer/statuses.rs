@@ -1,16 +1,15 @@
 //! Patches to the status of pods that wait: for each pod, at most one in flight and one queued.
 
-use std::{
-    collections::{HashMap, VecDeque},
-    sync::Arc,
-    time::Instant,
-};
+use std::{collections::HashMap, rc::Rc, sync::Arc, time::Instant};
 
 use berth_scheduler::{Condition, Nomination, Pod};
 use http::{Method, StatusCode};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use super::bodies::{self, Metadata, Status, StatusPatch};
+use super::{
+    bodies::{self, Metadata, Status, StatusPatch},
+    fair_queue::FairQueue,
+};
 use crate::run::{
     api::{ApiError, Call, STRATEGIC_MERGE_PATCH},
     backoff::Backoff,
@@ -109,7 +108,7 @@ pub(super) struct Statuses {
     /// By UID.
     queued: HashMap<String, Change>,
     /// May also name pods that have nothing queued any more.
-    order: VecDeque<(Instant, String)>,
+    order: FairQueue<String>,
     /// By UID: whether the change would still be wanted if it failed.
     in_flight: HashMap<String, bool>,
 }
@@ -127,7 +126,7 @@ impl Statuses {
         let uid = change.pod.uid().to_owned();
         let earlier = self.queued.remove(&uid);
         if earlier.is_none() && !self.in_flight.contains_key(&uid) {
-            self.order.push_back((now, uid.clone()));
+            self.order.push(change.pod.namespace(), uid.clone(), now);
         }
         self.queued.insert(uid, change.over(earlier));
     }
@@ -139,16 +138,18 @@ impl Statuses {
         }
     }
 
-    /// The change that has waited longest, if its time has come. It is in flight until
-    /// [`Self::finish`].
-    pub(super) fn pop_if(&mut self, is_due: impl Fn(Instant) -> bool) -> Option<Change> {
+    /// As [`FairQueue::pop_if`]. The change is in flight until [`Self::finish`].
+    pub(super) fn pop_if(
+        &mut self,
+        may_start: impl Fn(&str, Instant) -> bool,
+    ) -> Option<(Rc<str>, Change)> {
         loop {
-            let (_, uid) = self.order.pop_front_if(|(queued, _)| is_due(*queued))?;
+            let (namespace, uid) = self.order.pop_if(&may_start)?;
             if !self.in_flight.contains_key(&uid)
                 && let Some(change) = self.queued.remove(&uid)
             {
                 self.in_flight.insert(uid, true);
-                return Some(change);
+                return Some((namespace, change));
             }
         }
     }
@@ -183,8 +184,12 @@ mod tests {
         Change::new(pod(), None, Nomination::Set(node.into()))
     }
 
+    fn start(statuses: &mut Statuses) -> Option<Change> {
+        statuses.pop_if(|_, _| true).map(|(_, change)| change)
+    }
+
     fn next(statuses: &mut Statuses) -> Option<Value> {
-        statuses.pop_if(|_| true).map(|change| json!(change.status()))
+        start(statuses).map(|change| json!(change.status()))
     }
 
     #[test]
@@ -201,7 +206,7 @@ mod tests {
     fn a_retry_never_overtakes_a_later_change() {
         let mut statuses = Statuses::default();
         statuses.push(nominate("a"), Instant::now());
-        let failing = statuses.pop_if(|_| true);
+        let failing = start(&mut statuses);
         statuses.push(Change::new(pod(), None, Nomination::Clear), Instant::now());
         assert_eq!(next(&mut statuses), None);
         statuses.finish(&pod(), failing, Instant::now());
@@ -212,7 +217,7 @@ mod tests {
     fn nothing_is_written_or_retried_once_the_pod_is_bound() {
         let mut statuses = Statuses::default();
         statuses.push(nominate("a"), Instant::now());
-        let failing = statuses.pop_if(|_| true);
+        let failing = start(&mut statuses);
         statuses.push(nominate("b"), Instant::now());
         statuses.forget(&pod());
         statuses.finish(&pod(), failing, Instant::now());
