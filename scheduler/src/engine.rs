@@ -94,6 +94,8 @@ impl Engine {
             Input::Deleted(object) => self.handlers().delete(&object),
             Input::ListStarted(kind) => self.handlers().start_list(kind),
             Input::ListFinished(kind) => self.handlers().finish_list(kind),
+            Input::Unavailable(kind, why) => self.handlers().set_outage(kind, Some(why)),
+            Input::Available(kind) => self.handlers().set_outage(kind, None),
             Input::Answered(ticket, outcome) => self.route_answer(ticket, outcome),
             Input::Replied(ticket, reply) => {
                 if let Some(Purpose::Extender { pod, session }) = self.state.outbox.close(ticket) {

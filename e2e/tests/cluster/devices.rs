@@ -49,7 +49,7 @@ fn gpus(memories: &[&str]) -> Vec<Value> {
     memories.iter().enumerate().map(gpu).collect()
 }
 
-fn one_gpu(name: &str) -> Object {
+pub(crate) fn one_gpu(name: &str) -> Object {
     claim(name, json!({"requests": [{"name": "gpu", "exactly": {"deviceClassName": "gpu"}}]}))
 }
 

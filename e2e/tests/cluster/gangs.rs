@@ -13,7 +13,7 @@ pub(crate) fn coscheduling() -> Value {
     json!({"plugins": {"multiPoint": {"enabled": [{"name": "Coscheduling"}]}}})
 }
 
-fn install_the_crd(world: &World) {
+pub(crate) fn install_the_crd(world: &World) {
     world.add_all(manifests::read("manifests/gangs/podgroups.yaml").unwrap());
     world.eventually("PodGroups are served", || {
         world.api().list(&format!("/apis/{API}/podgroups")).is_ok()

@@ -16,6 +16,7 @@ mod install;
 mod isolation;
 mod leadership;
 mod observability;
+mod optional_apis;
 mod parity;
 mod preemption;
 mod profiles;

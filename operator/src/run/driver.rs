@@ -3,7 +3,8 @@
 //!
 //! The engine follows the cluster on every replica, so a standby can take over without listing it.
 //! It schedules only while this replica leads, has seen the previous leader's bindings, and has
-//! every watch synced.
+//! every required watch synced. While an optional kind cannot be read, the engine holds up only the
+//! pods that need it.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -46,6 +47,8 @@ const SLICE: Duration = Duration::from_millis(10);
 const TICK: Duration = Duration::from_secs(1);
 /// How long a watch may be unsynced before the profiles' statuses report it.
 const UNSYNCED_GRACE: Duration = Duration::from_secs(15);
+/// How long all pods wait for an optional kind once everything else is synced.
+const OPTIONAL_GRACE: Duration = Duration::from_secs(1);
 /// How long a shutdown waits for the writes in flight.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(3);
 /// How much of that time is left for the answers to the last writes that were started.
@@ -89,9 +92,13 @@ pub(super) struct Driver {
     inbox: Inbox,
     context: Context,
     leader: Option<LeaderState>,
-    /// The watches that are not synced, each with the reason.
+    /// The watches for which all pods wait, each with the reason.
     unsynced: BTreeMap<&'static str, String>,
     unsynced_since: Instant,
+    /// The optional kinds that the engine has been told are unavailable.
+    unavailable: BTreeSet<Kind>,
+    /// Since when scheduling has waited for optional kinds alone.
+    awaiting_optional_since: Option<Instant>,
     caught_up_for: u64,
     next_tick: Instant,
     answers: Vec<Input>,
@@ -116,6 +123,8 @@ impl Driver {
             leader: None,
             unsynced,
             unsynced_since: now,
+            unavailable: BTreeSet::new(),
+            awaiting_optional_since: None,
             caught_up_for: 0,
             next_tick: now,
             answers: Vec::new(),
@@ -251,7 +260,17 @@ impl Driver {
                     self.engine.handle(now, input);
                 }
             }
-            Update::Synced(kind) => self.set_sync_problem(kind.plural(), None),
+            Update::Synced(kind) => {
+                if self.unavailable.remove(&kind) {
+                    self.engine.handle(clock::now(), Input::Available(kind));
+                }
+                self.set_sync_problem(kind.plural(), None);
+            }
+            Update::Unsynced(kind, problem) if kind.is_optional() => {
+                self.unavailable.insert(kind);
+                self.engine.handle(clock::now(), Input::Unavailable(kind, problem));
+                self.set_sync_problem(kind.plural(), None);
+            }
             Update::Unsynced(kind, problem) => self.set_sync_problem(kind.plural(), Some(problem)),
             Update::CaughtUp(term) => self.caught_up_for = term,
         }
@@ -297,12 +316,30 @@ impl Driver {
             }
             self.next_tick = Instant::now();
         }
-        self.context.metrics.synced.set(self.unsynced.is_empty().into());
+        self.context
+            .metrics
+            .synced
+            .set((self.unsynced.is_empty() && self.unavailable.is_empty()).into());
         self.context.health.set(Part::Watches, self.unsynced.values().next().cloned());
     }
 
-    /// Starts the watch on PodGroups once a profile needs them, and pauses scheduling until they
-    /// are listed.
+    /// Goes on without the optional kinds whose lists are late. Waiting briefly spares their pods a
+    /// failed attempt at every start.
+    fn limit_wait_for_optional(&mut self, now: Instant) {
+        let is_listing =
+            |kind: &Kind| kind.is_optional() && self.unsynced.contains_key(kind.plural());
+        let late: Vec<_> = Kind::ALL.iter().copied().filter(is_listing).collect();
+        if late.is_empty() || late.len() < self.unsynced.len() {
+            self.awaiting_optional_since = None;
+        } else if now >= *self.awaiting_optional_since.get_or_insert(now) + OPTIONAL_GRACE {
+            for kind in late {
+                self.update(Update::Unsynced(kind, unlisted(kind.plural())));
+            }
+        }
+    }
+
+    /// Starts the watch on PodGroups once a profile needs them, and pauses scheduling for their
+    /// list.
     fn follow_gangs(&mut self) {
         if !*self.context.wants_gangs.borrow() && self.engine.schedules_gangs() {
             self.context.wants_gangs.send_replace(true);
@@ -346,6 +383,7 @@ impl Driver {
     fn tick(&mut self, now: Instant) {
         self.context.health.heartbeat(now);
         self.next_tick = now + TICK;
+        self.limit_wait_for_optional(now);
         let Some(leader) = &mut self.leader else { return };
         leader.writer.tick(now);
 

@@ -160,8 +160,9 @@ impl Cluster {
     fn is_broken_by(&self, key: &ObjectKey, victims: &[Arc<Pod>]) -> bool {
         let lost =
             victims.iter().filter(|pod| !pod.terminating && pod.gang.as_deref() == Some(key));
-        self.gang(key)
-            .and_then(|gang| self.gangs.members(key).placed().checked_sub(gang.min_member))
-            .is_some_and(|spare| lost.count() > spare)
+        // A gang whose PodGroup cannot be read may need every member.
+        let presumed_spare = || self.objects.outage(Kind::PodGroup).map(|_| 0);
+        let spare = |gang: &Gang| self.gangs.members(key).placed().checked_sub(gang.min_member);
+        self.gang(key).map_or_else(presumed_spare, spare).is_some_and(|spare| lost.count() > spare)
     }
 }

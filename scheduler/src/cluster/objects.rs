@@ -13,6 +13,8 @@ pub(crate) struct Objects {
     records: Map<(Kind, Symbol), BTreeMap<Arc<str>, Record>>,
     /// The namespace of cluster-scoped objects.
     no_namespace: Symbol,
+    /// The kinds that cannot be read, each with the reason.
+    outages: BTreeMap<Kind, String>,
 }
 
 impl Objects {
@@ -33,6 +35,19 @@ impl Objects {
             self.records.remove(&scope);
         }
         old
+    }
+
+    /// Notes why a kind cannot be read, or that it can. Returns whether an outage began or ended.
+    pub(crate) fn set_outage(&mut self, kind: Kind, reason: Option<String>) -> bool {
+        match reason {
+            Some(reason) => self.outages.insert(kind, reason).is_none(),
+            None => self.outages.remove(&kind).is_some(),
+        }
+    }
+
+    /// Why a kind cannot be read, in which case its records may be stale or incomplete.
+    pub(crate) fn outage(&self, kind: Kind) -> Option<&str> {
+        self.outages.get(&kind).map(String::as_str)
     }
 
     pub(crate) fn keys(&self, kind: Kind) -> impl Iterator<Item = ObjectKey> {

@@ -57,6 +57,13 @@ impl EventHandlers<'_> {
         self.lists.finish(kind, self.state).iter().for_each(|key| self.remove(kind, key));
     }
 
+    pub(crate) fn set_outage(&mut self, kind: Kind, reason: Option<String>) {
+        if self.state.cluster.objects.set_outage(kind, reason) && kind != Kind::PodGroup {
+            // This is the change that wakes every pod that waits for devices, whichever its claims.
+            self.state.announce(&Change::DevicesFreed);
+        }
+    }
+
     fn remove(&mut self, kind: Kind, key: &ObjectKey) {
         match kind {
             Kind::Pod => self.remove_pod(key),

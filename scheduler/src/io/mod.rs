@@ -21,6 +21,11 @@ pub enum Input {
     ListStarted(Kind),
     /// They have been. Those that were not among them are gone.
     ListFinished(Kind),
+    /// An [optional](Kind::is_optional) kind cannot be read, for this reason. What is known of it
+    /// may be stale or incomplete, so the pods that need it wait, and are given the reason.
+    Unavailable(Kind, String),
+    /// The kind is up to date again.
+    Available(Kind),
     /// An effect was carried out, or could not be.
     Answered(Ticket, Outcome),
     /// An extender has replied to [`Effect::Consult`], or has failed to for this reason.

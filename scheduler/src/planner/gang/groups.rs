@@ -59,6 +59,10 @@ impl Groups {
                     self.set(*kind, &key, None, state);
                 }
             }
+            Input::Available(kind @ Kind::PodGroup) if cluster.objects.outage(*kind).is_some() => {
+                let members = cluster.gangs.all_members().filter_map(|it| cluster.gangs.member(it));
+                self.changed.extend(members.filter_map(|pod| pod.gang.as_deref().cloned()));
+            }
             _ => {}
         }
     }

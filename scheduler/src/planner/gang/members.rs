@@ -5,7 +5,7 @@ use std::{cmp::Reverse, rc::Rc, sync::Arc, time::Duration};
 use berth_crds::resolved::GangArgs;
 
 use crate::{
-    ObjectKey, Pod, Symbol,
+    Kind, ObjectKey, Pod, Symbol,
     cluster::Cluster,
     framework::Replies,
     object::{CPU, Gang, MEMORY, is_extended},
@@ -77,6 +77,9 @@ pub(super) fn check_ready(
     cluster: &Cluster,
     schedulers: &Schedulers,
 ) -> Result<(Gang, usize), String> {
+    if let Some(reason) = cluster.objects.outage(Kind::PodGroup) {
+        return Err(format!("{reason}."));
+    }
     let group = cluster.pod_group(gang).ok_or("PodGroup not found.")?;
     let spec = group.gang.as_ref().map_err(|flaw| format!("its PodGroup is invalid: {flaw}."))?;
     let needed = cluster.missing_members(gang).unwrap_or_default();

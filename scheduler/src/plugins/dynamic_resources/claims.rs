@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::{
-    Pod, View,
+    Kind, Pod, View,
     object::{
         PodClaim,
         devices::{DeviceClass, DeviceSelector, Request, ResourceClaim, Subrequest},
@@ -24,6 +24,16 @@ pub(super) struct UnallocatedClaim {
     pub(super) claim: Arc<ResourceClaim>,
     /// For each request, the class of each subrequest.
     pub(super) classes: Vec<Vec<Arc<DeviceClass>>>,
+}
+
+/// Why the pod's claims cannot be judged now, if it has any. With a stale view of the other claims,
+/// a device could be allocated twice.
+pub(super) fn outage<'a>(pod: &Pod, view: View<'a>) -> Option<&'a str> {
+    if pod.claims.is_empty() {
+        return None;
+    }
+    let kinds = [Kind::ResourceClaim, Kind::ResourceSlice, Kind::DeviceClass];
+    kinds.into_iter().find_map(|kind| view.cluster.objects.outage(kind))
 }
 
 /// Each of a pod's claims once, or why the pod cannot use them as they are.
@@ -59,6 +69,9 @@ pub(super) fn claims_of<'a>(
 impl ResolvedClaims {
     /// An error is the reason for which no node takes the pod.
     pub(super) fn of(pod: &Pod, view: View<'_>) -> Result<Self, String> {
+        if let Some(reason) = outage(pod, view) {
+            return Err(reason.to_owned());
+        }
         let mut claims = Self { allocated: Vec::new(), unallocated: Vec::new() };
         for claim in claims_of(pod, view)? {
             match view.devices().allocations.allocation(claim) {

@@ -24,7 +24,7 @@ use smallvec::SmallVec;
 
 use self::{
     candidates::{NodeCandidates, ReachableSlices},
-    claims::{ResolvedClaims, claims_of},
+    claims::{ResolvedClaims, claims_of, outage},
     steps::{SearchError, SearchSteps},
 };
 use crate::{
@@ -168,7 +168,8 @@ fn keep_reached_by(claim: &ResourceClaim, view: View<'_>, nodes: &mut NodeSet) {
 
 impl Plugin for DynamicResources {
     fn pre_enqueue(&self, pod: &Pod, view: View<'_>) -> Result<(), String> {
-        claims_of(pod, view).map(drop)
+        // A gated pod is told nothing, so during an outage it goes on to PreFilter.
+        if outage(pod, view).is_some() { Ok(()) } else { claims_of(pod, view).map(drop) }
     }
 
     fn pre_filter(&mut self, pod: &Pod, view: View<'_>) -> Result<PreFilter, PluginError> {
