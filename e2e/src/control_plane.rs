@@ -15,7 +15,7 @@ use crate::manifests::{self, NAMESPACE, SERVICE_ACCOUNT};
 use crate::objects::{PROFILES, object, pod, priority_classes};
 use crate::programs::Program;
 use crate::sandbox::isolate;
-use crate::{Api, Port, Process, Sandbox, wait};
+use crate::{Api, Port, Process, Sandbox, Signal, wait};
 
 const STARTUP: Duration = Duration::from_secs(180);
 
@@ -29,6 +29,7 @@ pub struct ControlPlane {
     apiserver: Process,
     apiserver_command: Command,
     etcd: Process,
+    etcd_command: Command,
     sandbox: Sandbox,
     _ports: [Port; 3],
 }
@@ -47,21 +48,20 @@ impl ControlPlane {
 
         let ports = [Port::reserve()?, Port::reserve()?, Port::reserve()?];
         let (clients, peers, port) = (ports[0].url("http"), ports[1].url("http"), &ports[2]);
-        let etcd = sandbox.spawn(
-            "etcd",
-            Command::new(Program::Etcd.locate(version)?)
-                .current_dir(sandbox.path(""))
-                .args(["--data-dir=etcd", "--unsafe-no-fsync"])
-                .args([
-                    format!("--listen-client-urls={clients}"),
-                    format!("--advertise-client-urls={clients}"),
-                ])
-                .args([
-                    format!("--listen-peer-urls={peers}"),
-                    format!("--initial-advertise-peer-urls={peers}"),
-                ])
-                .arg(format!("--initial-cluster=default={peers}")),
-        )?;
+        let mut etcd_command = Command::new(Program::Etcd.locate(version)?);
+        etcd_command
+            .current_dir(sandbox.path(""))
+            .args(["--data-dir=etcd", "--unsafe-no-fsync"])
+            .args([
+                format!("--listen-client-urls={clients}"),
+                format!("--advertise-client-urls={clients}"),
+            ])
+            .args([
+                format!("--listen-peer-urls={peers}"),
+                format!("--initial-advertise-peer-urls={peers}"),
+            ])
+            .arg(format!("--initial-cluster=default={peers}"));
+        let etcd = sandbox.spawn("etcd", &mut etcd_command)?;
         let mut apiserver_command = Command::new(Program::KubeApiserver.locate(version)?);
         apiserver_command
             .current_dir(sandbox.path(""))
@@ -84,6 +84,7 @@ impl ControlPlane {
             certificate,
             apiserver_command,
             etcd: etcd.quiet(),
+            etcd_command,
             sandbox,
             _ports: ports,
         };
@@ -179,6 +180,16 @@ impl ControlPlane {
         self.apiserver.kill();
         self.apiserver = self.sandbox.spawn("kube-apiserver", &mut self.apiserver_command)?.quiet();
         self.wait_ready()
+    }
+
+    /// Stops the API server and etcd, gives etcd's data folder to `meanwhile`, and starts both again.
+    pub fn restart_all(&mut self, meanwhile: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+        self.apiserver.kill();
+        self.etcd.signal(Signal::Terminate)?;
+        self.etcd.wait()?;
+        meanwhile(&self.sandbox.path("etcd"))?;
+        self.etcd = self.sandbox.spawn("etcd", &mut self.etcd_command)?.quiet();
+        self.restart_apiserver()
     }
 
     /// An anonymous client of another server in the sandbox.

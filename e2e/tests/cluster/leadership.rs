@@ -14,7 +14,7 @@ use crate::berth;
 const NODES: usize = 10;
 const PER_NODE: usize = 10;
 
-fn leads(replica: &Scheduler) -> bool {
+pub(crate) fn leads(replica: &Scheduler) -> bool {
     replica
         .metrics()
         .is_ok_and(|metrics| metrics.sum("leader_election_master_status", &[]) == Some(1.0))
@@ -64,7 +64,7 @@ fn a_leader_that_stops_hands_over_without_waiting_for_the_lease() -> Result<()> 
     leader.signal(Signal::Terminate)?;
     assert!(leader.wait()?.success(), "{}", leader.log());
     world.placed(&world.add(pod("after")));
-    let lists = standby.metrics()?.sum("berth_lists_total", &[("resource", "pods")]);
+    let lists = standby.metrics()?.sum("berth_lists_total", &[("resource", "nodes")]);
     assert_eq!(lists, Some(1.0), "the standby was not warm");
     Ok(())
 }

@@ -10,6 +10,7 @@ mod examples;
 mod explain;
 mod extenders;
 mod faults;
+mod freshness;
 mod gangs;
 mod harness;
 mod install;

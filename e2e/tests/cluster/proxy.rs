@@ -10,7 +10,11 @@ use std::{
 use anyhow::{Result, bail};
 use berth_e2e::{World, runtime};
 use http::{Request, Response, header};
-use hyper::{body::Incoming, service::service_fn};
+use http_body_util::{BodyExt, combinators::UnsyncBoxBody};
+use hyper::{
+    body::{Bytes, Incoming},
+    service::service_fn,
+};
 use hyper_util::{
     rt::{TokioExecutor, TokioIo},
     server::conn::auto,
@@ -33,6 +37,8 @@ pub(super) enum Fault {
     LoseAnswer,
     /// It is held until [`Proxy::release`].
     Hold,
+    /// Its answer holds only blank lines, so a watch shows nothing, as when the watch cache lags.
+    HideEvents,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -174,12 +180,15 @@ async fn accept(listener: TcpListener, acceptor: TlsAcceptor, shared: Arc<Shared
     }
 }
 
-async fn forward(shared: Arc<Shared>, request: Request<Incoming>) -> Result<Response<Body>> {
+async fn forward(
+    shared: Arc<Shared>,
+    request: Request<Incoming>,
+) -> Result<Response<UnsyncBoxBody<Bytes, kube::Error>>> {
     let (mut head, body) = request.into_parts();
     head.uri = head.uri.path_and_query().map_or("/", |path| path.as_str()).parse()?;
     head.version = http::Version::HTTP_11;
     let line = format!("{} {}", head.method, head.uri);
-    let body = http_body_util::BodyExt::collect(body).await?.to_bytes();
+    let body = body.collect().await?.to_bytes();
 
     let mut switches = shared.switches.subscribe();
     let releases = switches.borrow().releases;
@@ -197,15 +206,20 @@ async fn forward(shared: Arc<Shared>, request: Request<Incoming>) -> Result<Resp
             let response = Response::builder().status(code);
             let response =
                 if code == 429 { response.header(header::RETRY_AFTER, "1") } else { response };
-            return Ok(response.body(status.to_string().into_bytes().into())?);
+            return Ok(response.body(Body::from(status.to_string().into_bytes()).boxed_unsync())?);
         }
         Some(Fault::Hold) => drop(switches.wait_for(|now| now.releases != releases).await?),
-        Some(Fault::LoseAnswer) | None => {}
+        Some(Fault::LoseAnswer | Fault::HideEvents) | None => {}
     }
     let mut response = shared.upstream.send(Request::from_parts(head, body.into())).await?;
     if matches!(fault, Some(Fault::LoseAnswer)) {
         bail!("the answer is lost");
     }
     response.headers_mut().remove(header::TRANSFER_ENCODING);
-    Ok(response)
+    Ok(response.map(|body| match fault {
+        Some(Fault::HideEvents) => {
+            body.map_frame(|frame| frame.map_data(|_| Bytes::from_static(b"\n"))).boxed_unsync()
+        }
+        _ => body.boxed_unsync(),
+    }))
 }

@@ -38,7 +38,7 @@ use super::{
     pacing::Pacing,
     routing::Table,
     server::Scrape,
-    watch::{Update, custom::WatchResult},
+    watch::{RESERVING, Update, custom::WatchResult},
     writer::Writer,
 };
 
@@ -99,7 +99,8 @@ pub(super) struct Driver {
     unavailable: BTreeSet<Kind>,
     /// Since when scheduling has waited for optional kinds alone.
     awaiting_optional_since: Option<Instant>,
-    caught_up_for: u64,
+    /// For each of the [`RESERVING`] kinds, the last term for which it has caught up.
+    caught_up_for: BTreeMap<Kind, u64>,
     next_tick: Instant,
     answers: Vec<Input>,
 }
@@ -125,7 +126,7 @@ impl Driver {
             unsynced_since: now,
             unavailable: BTreeSet::new(),
             awaiting_optional_since: None,
-            caught_up_for: 0,
+            caught_up_for: RESERVING.map(|kind| (kind, 0)).into(),
             next_tick: now,
             answers: Vec::new(),
         }
@@ -206,9 +207,17 @@ impl Driver {
 
     fn may_decide(&self) -> bool {
         let is_ready = |leader: &LeaderState| {
-            leader.term == self.caught_up_for && leader.writer.busy_until(Instant::now()).is_none()
+            !RESERVING.into_iter().any(|kind| self.is_catching_up(kind))
+                && leader.writer.busy_until(Instant::now()).is_none()
         };
         self.unsynced.is_empty() && self.leader.as_ref().is_some_and(is_ready)
+    }
+
+    /// Whether scheduling waits to see what the previous leader wrote to this kind.
+    fn is_catching_up(&self, kind: Kind) -> bool {
+        let terms = self.caught_up_for.get(&kind).zip(self.leader.as_ref());
+        terms.is_some_and(|(term, leader)| *term != leader.term)
+            && !self.unavailable.contains(&kind)
     }
 
     fn next_wakeup(&self) -> Instant {
@@ -272,7 +281,7 @@ impl Driver {
                 self.set_sync_problem(kind.plural(), None);
             }
             Update::Unsynced(kind, problem) => self.set_sync_problem(kind.plural(), Some(problem)),
-            Update::CaughtUp(term) => self.caught_up_for = term,
+            Update::CaughtUp(kind, term) => _ = self.caught_up_for.insert(kind, term),
         }
     }
 
@@ -326,10 +335,11 @@ impl Driver {
     /// Goes on without the optional kinds whose lists are late. Waiting briefly spares their pods a
     /// failed attempt at every start.
     fn limit_wait_for_optional(&mut self, now: Instant) {
-        let is_listing =
-            |kind: &Kind| kind.is_optional() && self.unsynced.contains_key(kind.plural());
-        let late: Vec<_> = Kind::ALL.iter().copied().filter(is_listing).collect();
-        if late.is_empty() || late.len() < self.unsynced.len() {
+        let is_awaited =
+            |kind: &Kind| self.unsynced.contains_key(kind.plural()) || self.is_catching_up(*kind);
+        let late: Vec<_> = Kind::ALL.iter().copied().filter(is_awaited).collect();
+        let are_optional = late.iter().all(|kind| kind.is_optional());
+        if late.is_empty() || !are_optional || self.unsynced.contains_key(PROFILES) {
             self.awaiting_optional_since = None;
         } else if now >= *self.awaiting_optional_since.get_or_insert(now) + OPTIONAL_GRACE {
             for kind in late {

@@ -1,11 +1,12 @@
 //! Lists and watches one kind of object for the engine, for ever.
 //!
-//! A broken watch resumes from its last resource version. An expired one is replaced by a new list,
-//! and the engine drops the objects that the list no longer holds. From the first error until it
-//! has caught up, a kind is reported as unsynced.
+//! From its first error until it has caught up, a kind is reported as unsynced. A watch has caught up
+//! when it has reached the resource version that the API server gives for the present. Silence proves
+//! nothing, since the server's watch cache may lag. Without that proof the kind is listed again, and
+//! the engine drops the objects that the list no longer holds.
 //!
-//! A replica that takes the lead may not have seen its predecessor's last bindings yet. So the
-//! watch on pods also catches up at the start of each term, and nothing is scheduled before that.
+//! A replica that takes the lead may not have seen its predecessor's last writes yet. So the kinds in
+//! [`RESERVING`] also catch up at the start of each term, and nothing is scheduled on them before that.
 
 pub(super) mod custom;
 mod decode;
@@ -38,21 +39,27 @@ const LARGEST_PAGE: usize = 500;
 const PAGE_DEADLINE: Duration = Duration::from_secs(60);
 /// The server ends each watch after this long, so a longer silence is a fault.
 const WATCH_SPAN: Duration = Duration::from_secs(90);
-/// The shortest watch that the server offers.
-const SHORTEST_WATCH: Duration = Duration::from_secs(1);
+/// The server sends a bookmark two seconds before a watch ends, so no shorter watch gets one.
+const CATCH_UP_SPAN: Duration = Duration::from_secs(3);
+/// The least time from the start of one watch to that of the next.
+const WATCH_INTERVAL: Duration = Duration::from_millis(100);
 /// How often an optional kind that the server lacks is asked for again.
 const ABSENT_RETRY: Duration = Duration::from_secs(3);
 /// Finished pods use no resources, so they are not watched until a profile needs them to count a
 /// gang's members.
 const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 
+/// The kinds in which a leader hands out room and devices. Volumes are not among them, because the
+/// API server refuses a write to one that has changed since it was read.
+pub(super) const RESERVING: [Kind; 2] = [Kind::Pod, Kind::ResourceClaim];
+
 /// What a watch tells the scheduling loop, in order.
 pub(super) enum Update {
     Inputs(Vec<Input>),
     Synced(Kind),
     Unsynced(Kind, String),
-    /// Every change to a pod from before this term began has been passed on.
-    CaughtUp(u64),
+    /// Every change to this kind from before this term began has been passed on.
+    CaughtUp(Kind, u64),
 }
 
 pub(super) struct Watcher {
@@ -102,8 +109,8 @@ impl Watcher {
             let _ = self.wants_gangs.wait_for(|wanted| *wanted).await;
         }
         loop {
-            let began = Instant::now();
-            let result = self.advance().await;
+            let (began, term) = (Instant::now(), self.terms.borrow().number);
+            let result = self.advance(term).await;
             if began.elapsed() > DEADLINE {
                 self.backoff = Backoff::default();
             }
@@ -116,7 +123,11 @@ impl Watcher {
                 ]))
                 .await;
                 self.send(Update::Synced(self.kind)).await;
-                sleep(ABSENT_RETRY).await;
+                self.report_caught_up(term).await;
+                tokio::select! {
+                    () = sleep(ABSENT_RETRY) => {}
+                    Ok(_) = self.terms.wait_for(|now| now.number != term) => {}
+                }
                 continue;
             }
             let task = format!("list and watch {}", self.kind.plural());
@@ -131,10 +142,9 @@ impl Watcher {
         }
     }
 
-    async fn advance(&mut self) -> Result<(), ApiError> {
+    async fn advance(&mut self, term: u64) -> Result<(), ApiError> {
         let mut terms = self.terms.clone();
-        let term = terms.borrow().number;
-        let is_pods = self.kind == Kind::Pod;
+        let (is_pods, is_reserving) = (self.kind == Kind::Pod, RESERVING.contains(&self.kind));
         let mut wants_gangs = self.wants_gangs.clone();
         if is_pods && !self.has_finished && *wants_gangs.borrow() {
             (self.has_finished, self.version) = (true, None);
@@ -142,27 +152,34 @@ impl Watcher {
         let may_widen = is_pods && !self.has_finished;
         if self.version.is_none() {
             self.list().await?;
-        } else if self.interrupted || (is_pods && term != self.caught_up_for) {
-            self.catch_up().await?;
+        } else if self.interrupted || (is_reserving && term != self.caught_up_for) {
+            if !self.catch_up().await? {
+                self.version = None;
+                self.list().await?;
+            }
         } else {
             let began = Instant::now();
             tokio::select! {
                 ended = self.follow(WATCH_SPAN, None) => ended?,
                 // Cancelling the watch loses nothing, since the version advances only after its
                 // events have been passed on.
-                Some(()) = async { terms.wait_for(|now| now.number != term).await.ok().map(drop) }, if is_pods => return Ok(()),
+                Some(()) = async { terms.wait_for(|now| now.number != term).await.ok().map(drop) }, if is_reserving => return Ok(()),
                 true = async { wants_gangs.wait_for(|wanted| *wanted).await.is_ok() }, if may_widen => return Ok(()),
             }
             // A server that hangs up at once must not be called in a tight loop.
-            sleep((SHORTEST_WATCH / 10).saturating_sub(began.elapsed())).await;
+            sleep(WATCH_INTERVAL.saturating_sub(began.elapsed())).await;
             return Ok(());
         }
         self.interrupted = false;
-        if is_pods {
-            self.caught_up_for = term;
-            self.send(Update::CaughtUp(term)).await;
-        }
+        self.report_caught_up(term).await;
         Ok(())
+    }
+
+    async fn report_caught_up(&mut self, term: u64) {
+        if RESERVING.contains(&self.kind) {
+            self.caught_up_for = term;
+            self.send(Update::CaughtUp(self.kind, term)).await;
+        }
     }
 
     async fn list(&mut self) -> Result<(), ApiError> {
@@ -195,30 +212,32 @@ impl Watcher {
         }
     }
 
-    /// Passes on everything that has happened so far, which costs far less than a list.
-    async fn catch_up(&mut self) -> Result<(), ApiError> {
-        let now: WithMetadata = self.connection.fetch(&self.call(&[("limit", "1")])).await?;
-        let goal = now.metadata.resource_version.parse().ok();
-        // Writes to other kinds also raise the resource version, so this watch may never see
-        // `goal`. A watch that runs its full time without an event shows equally that nothing was
-        // missed.
-        while !self.has_reached(goal) {
-            let (before, began) = (self.version.clone(), Instant::now());
-            self.follow(SHORTEST_WATCH, goal).await?;
-            if self.version == before {
-                let whole = began.elapsed() >= SHORTEST_WATCH;
-                return if whole {
-                    Ok(())
-                } else {
-                    Err(ApiError::Unanswered("the watch was cut short".into()))
-                };
+    /// Tries to pass on everything that has happened so far, which costs far less than a long list.
+    /// Returns false if a list is needed instead.
+    async fn catch_up(&mut self) -> Result<bool, ApiError> {
+        // A list that names no resource version is never stale.
+        let call = self.call(&[("limit", &SMALLEST_PAGE.to_string())]).within(PAGE_DEADLINE);
+        let present = self.connection.fetch::<WithMetadata>(&call).await?.metadata;
+        let Ok(goal) = present.resource_version.parse() else { return Ok(false) };
+        if self.position() > Some(goal) {
+            if logging::should_log("restored") {
+                tracing::warn!("resource versions went back, as after a restore of etcd");
             }
+            return Ok(false);
         }
-        Ok(())
+        // A short list is quicker than waiting for a bookmark.
+        if present.next_page.is_empty() {
+            return Ok(false);
+        }
+        // Writes to other kinds also raise the resource version, so in a quiet kind only a bookmark
+        // can reach the goal.
+        self.follow(CATCH_UP_SPAN, Some(goal)).await?;
+        Ok(self.position() >= Some(goal))
     }
 
-    fn has_reached(&self, goal: Option<u64>) -> bool {
-        goal.is_some() && self.version.as_ref().and_then(|version| version.parse().ok()) >= goal
+    /// The resource version up to which changes have been passed on.
+    fn position(&self) -> Option<u64> {
+        self.version.as_ref()?.parse().ok()
     }
 
     /// Watches until the server hangs up after `span`, or `goal` is reached.
@@ -230,12 +249,12 @@ impl Watcher {
             ("resourceVersion", self.version.as_deref().unwrap_or_default()),
         ]);
         let mut body = self.connection.stream(&call).await?;
-        if !self.interrupted {
+        if goal.is_none() {
             self.send(Update::Synced(self.kind)).await;
         }
         let following = timeout(span + DEADLINE, async {
             let mut lines = Lines::default();
-            while !self.has_reached(goal)
+            while goal.is_none_or(|goal| self.position() < Some(goal))
                 && let Some(frame) = body.frame().await
             {
                 if let Some(chunk) = frame?.data_ref() {
