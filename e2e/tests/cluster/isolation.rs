@@ -58,3 +58,16 @@ fn failing_events_hold_up_no_status() -> Result<()> {
     world.pending(&world.add(pod("large").within("slow").cpu("5")), "Insufficient cpu");
     Ok(())
 }
+
+#[test]
+fn a_refused_status_is_written_once_it_is_allowed() -> Result<()> {
+    const STATUS: &str = "PATCH /large/status";
+    let world = World::new();
+    world.add_all([node("a"), profile(SCHEDULER, json!({}))]);
+    let proxy = Proxy::start(&world)?;
+    proxy.inject(STATUS, 2, Fault::Refuse(403));
+    let _operator = berth().kubeconfig(&proxy.kubeconfig).start(&world)?;
+    world.pending(&world.add(pod("large").cpu("5")), "Insufficient cpu");
+    assert_eq!(proxy.seen(STATUS).len(), 3);
+    Ok(())
+}

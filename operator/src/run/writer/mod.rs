@@ -142,7 +142,11 @@ impl Writer {
             Effect::SetStatus { pod, condition, nomination } => {
                 self.statuses.push(Change::new(pod, condition, nomination), now);
             }
-            Effect::Record(note) => self.record(note.into(), now),
+            Effect::Record(note) => {
+                // Each failed attempt has an Event, but a status only if its message is new.
+                self.statuses.retry_now(&note.regarding, now);
+                self.record(note.into(), now);
+            }
             other => tracing::error!(
                 ?other,
                 "the engine asked for something that the operator cannot do"
@@ -297,6 +301,7 @@ impl Writer {
 
     /// To be called about once a second.
     pub(super) fn tick(&mut self, now: Instant) {
+        self.statuses.sweep(now);
         self.events.sweep(now);
         self.extenders.sweep(now);
         self.gauge([

@@ -1,6 +1,11 @@
 //! Patches to the status of pods that wait: for each pod, at most one in flight and one queued.
 
-use std::{collections::HashMap, rc::Rc, sync::Arc, time::Instant};
+use std::{
+    collections::HashMap,
+    rc::Rc,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use berth_scheduler::{Condition, Nomination, Pod};
 use http::{Method, StatusCode};
@@ -16,16 +21,22 @@ use crate::run::{
     fenced_client::{FencedClient, pod_path},
 };
 
+/// The longest wait before a refused change is sent again.
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
+
 pub(super) struct Change {
     pub(super) pod: Arc<Pod>,
     condition: Option<Condition>,
     nomination: Nomination,
     backoff: Backoff,
+    /// How many attempts in a row were refused for a reason that a prompt retry would meet again,
+    /// such as an admission policy.
+    refusals: u32,
 }
 
 impl Change {
     pub(super) fn new(pod: Arc<Pod>, condition: Option<Condition>, nomination: Nomination) -> Self {
-        Self { pod, condition, nomination, backoff: Backoff::default() }
+        Self { pod, condition, nomination, backoff: Backoff::default(), refusals: 0 }
     }
 
     /// Makes one attempt, and returns the change if it should be retried.
@@ -36,13 +47,15 @@ impl Change {
         // reads the pod first, and finds that out.
         let may_be_replaced =
             error.is(StatusCode::UNPROCESSABLE_ENTITY) && self.backoff.failures() == 0;
+        let earlier_refusals = std::mem::take(&mut self.refusals);
         if error.is(StatusCode::NOT_FOUND) {
             return None;
         } else if !has_changed && !may_be_replaced {
             error.log("write a pod's status");
             if !error.is_transient() {
                 client.count_dropped("status");
-                return None;
+                // The engine takes the change as written, and will not ask for it again.
+                self.refusals = earlier_refusals.saturating_add(1);
             }
         }
         self.backoff.pause(&error).await;
@@ -99,6 +112,7 @@ impl Change {
                 self.nomination
             },
             backoff: earlier.backoff,
+            refusals: earlier.refusals,
         }
     }
 }
@@ -111,11 +125,13 @@ pub(super) struct Statuses {
     order: FairQueue<String>,
     /// By UID: whether the change would still be wanted if it failed.
     in_flight: HashMap<String, bool>,
+    /// By UID: the changes that were refused, each with the time at which it is queued again.
+    refused: HashMap<String, (Instant, Change)>,
 }
 
 impl Statuses {
     pub(super) fn len(&self) -> usize {
-        self.queued.len() + self.in_flight.len()
+        self.queued.len() + self.in_flight.len() + self.refused.len()
     }
 
     pub(super) fn is_in_flight(&self, pod: &Pod) -> bool {
@@ -128,11 +144,26 @@ impl Statuses {
         if earlier.is_none() && !self.in_flight.contains_key(&uid) {
             self.order.push(change.pod.namespace(), uid.clone(), now);
         }
+        let earlier = earlier.or_else(|| Some(self.refused.remove(&uid)?.1));
         self.queued.insert(uid, change.over(earlier));
+    }
+
+    /// Queues the pod's refused change, if it has one, without waiting for its time.
+    pub(super) fn retry_now(&mut self, pod: &Pod, now: Instant) {
+        if let Some((_, change)) = self.refused.remove(pod.uid()) {
+            self.push(change, now);
+        }
+    }
+
+    /// Queues the refused changes whose time has come.
+    pub(super) fn sweep(&mut self, now: Instant) {
+        let due: Vec<_> = self.refused.extract_if(|_, (due, _)| *due <= now).collect();
+        due.into_iter().for_each(|(_, (_, change))| self.push(change, now));
     }
 
     pub(super) fn forget(&mut self, pod: &Pod) {
         self.queued.remove(pod.uid());
+        self.refused.remove(pod.uid());
         if let Some(wanted) = self.in_flight.get_mut(pod.uid()) {
             *wanted = false;
         }
@@ -157,7 +188,15 @@ impl Statuses {
     pub(super) fn finish(&mut self, pod: &Pod, to_retry: Option<Change>, now: Instant) {
         let wanted = self.in_flight.remove(pod.uid()) == Some(true);
         let later = self.queued.remove(pod.uid());
-        for change in to_retry.filter(|_| wanted).into_iter().chain(later) {
+        match to_retry.filter(|_| wanted) {
+            Some(change) if change.refusals > 0 => {
+                let wait = Duration::from_secs(2_u64.saturating_pow(change.refusals - 1));
+                self.refused.insert(pod.uid().to_owned(), (now + wait.min(LONGEST_WAIT), change));
+            }
+            Some(change) => self.push(change, now),
+            None => {}
+        }
+        if let Some(change) = later {
             self.push(change, now);
         }
     }
@@ -211,6 +250,20 @@ mod tests {
         assert_eq!(next(&mut statuses), None);
         statuses.finish(&pod(), failing, Instant::now());
         assert_eq!(next(&mut statuses), Some(json!({"nominatedNodeName": null})));
+    }
+
+    #[test]
+    fn a_refused_change_is_queued_again_after_a_wait_that_grows_to_a_limit() {
+        for (refusals, seconds) in [(1, 1), (3, 4), (u32::MAX, 30)] {
+            let (mut statuses, now) = (Statuses::default(), Instant::now());
+            statuses.push(nominate("a"), now);
+            let refused = start(&mut statuses).map(|change| Change { refusals, ..change });
+            statuses.finish(&pod(), refused, now);
+            statuses.sweep(now + Duration::from_secs(seconds - 1));
+            assert_eq!(next(&mut statuses), None);
+            statuses.sweep(now + Duration::from_secs(seconds));
+            assert_eq!(next(&mut statuses), Some(json!({"nominatedNodeName": "a"})));
+        }
     }
 
     #[test]
