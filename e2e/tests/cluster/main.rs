@@ -5,6 +5,7 @@
 mod commands;
 #[cfg(target_os = "linux")]
 mod deployment;
+mod connecting;
 mod devices;
 mod examples;
 mod explain;

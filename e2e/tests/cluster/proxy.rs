@@ -4,7 +4,7 @@ use std::{
     path::PathBuf,
     pin::pin,
     sync::{Arc, Mutex},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Result, bail};
@@ -49,6 +49,8 @@ struct Switches {
     silent: bool,
     releases: u32,
     goaways: u32,
+    /// How long a new connection waits for its TLS handshake.
+    handshake_delay: Duration,
 }
 
 /// A fault for the next `left` requests whose line holds every fragment.
@@ -134,6 +136,11 @@ impl Proxy {
             .send_modify(|it| *it = Switches { epoch: it.epoch + 1, silent, ..*it });
     }
 
+    /// Makes every new connection take this long.
+    pub(super) fn delay_handshakes(&self, delay: Duration) {
+        self.shared.switches.send_modify(|switches| switches.handshake_delay = delay);
+    }
+
     /// When the requests came whose line holds every word of `pattern`.
     pub(super) fn seen(&self, pattern: &str) -> Vec<Instant> {
         let seen = self.shared.seen.lock().unwrap();
@@ -157,8 +164,9 @@ async fn accept(listener: TcpListener, acceptor: TlsAcceptor, shared: Arc<Shared
         let (handshake, shared) = (acceptor.accept(socket), shared.clone());
         connections.spawn(async move {
             let mut switches = shared.switches.subscribe();
-            let Switches { epoch, goaways, .. } = *switches.borrow();
+            let Switches { epoch, goaways, handshake_delay, .. } = *switches.borrow();
             let mut serving = Box::pin(async {
+                tokio::time::sleep(handshake_delay).await;
                 let Ok(stream) = handshake.await else { return };
                 let service = service_fn(|request| forward(shared.clone(), request));
                 let server = auto::Builder::new(TokioExecutor::new());

@@ -3,7 +3,7 @@
 use std::{error::Error, sync::Arc};
 
 use bytes::Bytes;
-use http::{Request, Response};
+use http::{Request, Response, header};
 use http_body_util::Full;
 use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
 use hyper_util::client::legacy::connect::HttpConnector;
@@ -12,7 +12,8 @@ use tower::{BoxError, ServiceBuilder, service_fn, util::BoxCloneSyncService};
 
 use super::{
     body::{Body, boxed},
-    http2::{Connector, Transport},
+    credentials::Credentials,
+    http2::{CONNECT_DEADLINE, Connector, Transport},
 };
 
 pub(super) type Client = BoxCloneSyncService<Request<Full<Bytes>>, Response<Body>, BoxError>;
@@ -23,13 +24,18 @@ pub(super) fn new(config: &kube::Config) -> Result<Client, Box<dyn Error>> {
         return through_proxy(config.clone());
     }
     let transport = Arc::new(Transport::new(connector(config)?, config.cluster_url.clone()));
+    let credentials = Arc::new(Credentials::new(config)?);
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
-        .option_layer(config.auth_layer()?)
         .layer(config.extra_headers_layer()?)
-        .service_fn(move |request| {
-            let transport = transport.clone();
-            async move { transport.send(request).await }
+        .service_fn(move |mut request: Request<Full<Bytes>>| {
+            let (transport, credentials) = (transport.clone(), credentials.clone());
+            async move {
+                if let Some(value) = credentials.header().await? {
+                    request.headers_mut().insert(header::AUTHORIZATION, value);
+                }
+                transport.send(request).await
+            }
         });
     Ok(Client::new(service))
 }
@@ -38,6 +44,8 @@ fn connector(config: &kube::Config) -> Result<Connector, Box<dyn Error>> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
+    // This is divided among the server's addresses. Without it, a silent one would take all the time.
+    tcp.set_connect_timeout(Some(CONNECT_DEADLINE));
     let mut tls = HttpsConnectorBuilder::new()
         .with_tls_config(config.rustls_client_config()?)
         .https_or_http();

@@ -19,7 +19,7 @@ use hyper::{
     body::Frame,
     rt::{Read, ReadBufCursor, Write},
 };
-use hyper_rustls::HttpsConnector;
+use hyper_rustls::{HttpsConnector, MaybeHttpsStream};
 use hyper_util::{
     client::legacy::{
         self,
@@ -27,14 +27,20 @@ use hyper_util::{
     },
     rt::{TokioExecutor, TokioIo},
 };
-use tokio::time::{sleep, timeout};
+use tokio::{
+    net::TcpStream,
+    task::{JoinHandle, JoinSet},
+    time::{sleep, timeout},
+};
 use tower::{BoxError, ServiceExt};
 
 use super::body::{Body, boxed};
 
-/// The deadline for the TCP and TLS handshakes together. It is short, so that an attempt which
-/// stalled during an outage does not delay the recovery.
-const CONNECT_DEADLINE: Duration = Duration::from_secs(3);
+/// The deadline for the TCP and TLS handshakes together.
+pub(super) const CONNECT_DEADLINE: Duration = Duration::from_secs(30);
+/// While no attempt to connect has ended, another joins them this often. One that stalled during an
+/// outage would otherwise delay the recovery until its deadline.
+const REDIAL_AFTER: Duration = Duration::from_secs(3);
 /// The connection is pinged this often, and given up if the answer takes as long.
 const KEEP_ALIVE: Duration = Duration::from_secs(5);
 /// How many bytes the server may send ahead of our reading, for one answer and for all.
@@ -43,12 +49,15 @@ const CONNECTION_WINDOW: u32 = 4 << 20;
 
 pub(super) type Connector = HttpsConnector<HttpConnector>;
 
+type Stream = MaybeHttpsStream<TokioIo<TcpStream>>;
+
 pub(super) struct Transport {
     connector: Connector,
     server: Uri,
     session: Mutex<Option<SendRequest<Bytes>>>,
-    /// Held while connecting, so that concurrent requests share one new connection.
-    dialling: tokio::sync::Mutex<()>,
+    /// Held while connecting, so that concurrent requests share one new connection. The task
+    /// outlives a request that gives up, and the next request goes on waiting for it.
+    dialling: tokio::sync::Mutex<Option<JoinHandle<Result<Stream, BoxError>>>>,
     /// Set once the server has turned out not to speak HTTP/2, as `kubectl proxy` does not.
     fallback: OnceLock<legacy::Client<Connector, Full<Bytes>>>,
 }
@@ -104,12 +113,14 @@ impl Transport {
 
     /// Gives no session if the server does not speak HTTP/2.
     async fn dial(&self) -> Result<Option<SendRequest<Bytes>>, BoxError> {
-        let _turn = self.dialling.lock().await;
+        let mut dialling = self.dialling.lock().await;
         if let Some(session) = self.open_session().await {
             return Ok(Some(session));
         }
-        let connecting = self.connector.clone().oneshot(self.server.clone());
-        let stream = timeout(CONNECT_DEADLINE, connecting).await??;
+        let start = || tokio::spawn(connect(self.connector.clone(), self.server.clone()));
+        let connected = dialling.get_or_insert_with(start).await;
+        *dialling = None;
+        let stream = connected??;
         if !stream.connected().is_negotiated_h2() {
             return Ok(None);
         }
@@ -136,6 +147,17 @@ impl Transport {
 
     fn session(&self) -> MutexGuard<'_, Option<SendRequest<Bytes>>> {
         self.session.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// The result of the first attempt to end.
+async fn connect(connector: Connector, server: Uri) -> Result<Stream, BoxError> {
+    let mut attempts = JoinSet::new();
+    loop {
+        attempts.spawn(timeout(CONNECT_DEADLINE, connector.clone().oneshot(server.clone())));
+        if let Ok(Some(ended)) = timeout(REDIAL_AFTER, attempts.join_next()).await {
+            return ended??;
+        }
     }
 }
 

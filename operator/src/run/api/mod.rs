@@ -6,6 +6,7 @@
 
 mod body;
 mod client;
+mod credentials;
 mod error;
 mod http2;
 
@@ -175,7 +176,7 @@ impl Connection {
         answer
     }
 
-    /// Rebuilds the client after a 401. kube rereads a token file only once a minute and a
+    /// Rebuilds the client after a 401. A token is reread only now and then and a
     /// certificate never, so rotated credentials would otherwise keep failing.
     fn reload_credentials(&self) {
         let mut current = self.current();
