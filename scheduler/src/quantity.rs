@@ -51,7 +51,10 @@ fn scale(suffix: &str) -> Option<(u32, i64)> {
     {
         Some((twos, 0))
     } else {
-        Some((0, suffix.strip_prefix(['e', 'E'])?.parse::<i32>().ok()?.into()))
+        // Kubernetes takes an exponent of 64 bits and uses the lower 32. The kubelet and quotas
+        // count `1e4294967296` as 1, so any other reading would misjudge the node's room.
+        let exponent: i64 = suffix.strip_prefix(['e', 'E'])?.parse().ok()?;
+        Some((0, (exponent as i32).into()))
     }
 }
 
@@ -155,6 +158,8 @@ mod tests {
             (r#""0e999999""#, 0),
             (r#""1e999999""#, i128::MAX),
             (r#""99999999999999999999999999999999999999999Ei""#, i128::MAX),
+            (r#""1e4294967296""#, 1000),
+            (r#""1e-4294967294""#, 100_000),
             ("2", 2000),
             ("0.1", 100),
         ] {

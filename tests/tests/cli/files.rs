@@ -110,6 +110,10 @@ fn the_way_objects_are_wrapped_and_written_makes_no_difference() {
             "null for absent",
             clean().replace("spec:\n", "status:\nspec:\n  tolerations:\n  affinity: null\n"),
         ),
+        (
+            "times that only the API server takes",
+            clean().replace("spec:\n", "status: {startTime: '9999-12-31T23:59:59Z'}\nspec:\n"),
+        ),
         ("kinds that do not matter", clean() + irrelevant),
         ("an empty List", clean() + "---\n{apiVersion: v1, kind: List, items: null}"),
     ] {

@@ -9,7 +9,7 @@ use berth_crds::{FieldPath, Segment, Suggestion};
 use berth_scheduler::Kind;
 use serde::de::DeserializeOwned;
 
-use super::{spelling, warnings::Warnings};
+use super::{spelling, times, warnings::Warnings};
 use crate::files::{self, Manifest, Message, Place, field, keep::Keep};
 
 /// The kinds that are read for what they do to pods, whether or not the engine follows them.
@@ -105,6 +105,7 @@ impl Inventory {
                 "Node" => of_nodes.apply(&mut manifest.json),
                 _ => {}
             }
+            times::clamp(&mut manifest.json);
             let Manifest { json, place } = manifest;
             let (position, json) = (inventory.entries.len(), json.to_string().into());
             inventory.insert(Entry { kind, namespace, name, position, place, json }, warnings);

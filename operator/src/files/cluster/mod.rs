@@ -9,6 +9,7 @@ mod claims;
 mod contents;
 mod inventory;
 mod spelling;
+mod times;
 mod warnings;
 mod workloads;
 
