@@ -92,6 +92,8 @@ pub(crate) struct Cluster {
     pub(crate) gangs: Gangs,
     /// The lowest priority among each node's pods.
     pub(crate) lowest_priority: PerNode<i32>,
+    /// How many of each node's pods could not be read.
+    pub(crate) unreadable_pods: NodeCounts,
     ports: Map<i32, Vec<(HostPort, NodeCounts)>>,
     /// Pods on nodes that are not known, by the node's name.
     orphans: Map<Symbol, Vec<Arc<Pod>>>,
@@ -306,6 +308,9 @@ impl Cluster {
         self.selector_counts.count_pod(id, pod, sign, &self.objects);
         if let Some(mounts) = &pod.mounts {
             self.storage.count(id, mounts, sign);
+        }
+        if pod.shape.unreadable.is_some() {
+            self.unreadable_pods.add(id, sign);
         }
         for port in &pod.shape.host_ports {
             let open = self.ports.entry(port.number).or_default();

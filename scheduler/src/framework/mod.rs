@@ -58,7 +58,7 @@ pub(crate) use self::{
     input::{AllowedNodes, CycleInput},
     observer::Observer,
     plugin::PluginOutput,
-    plugin_set::{PluginId, PluginSet},
+    plugin_set::{MANDATORY_FILTER, PluginId, PluginSet},
     replies::{Ask, ExtenderError, Replies},
     reserve::Halted,
     scores::{Tier, bounds, whole},

@@ -5,6 +5,9 @@ use berth_crds::resolved::{ExtensionPoint, Profile};
 use super::{CycleError, Plugin, PluginError, ProfileError, Registry};
 use crate::{Pod, Symbol, View};
 
+/// The plugin that filters first in every profile. No spec can name it, so none can disable it.
+pub(crate) const MANDATORY_FILTER: &str = "UnreadablePods";
+
 /// A plugin's place among those of its profile.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct PluginId(u32);
@@ -39,6 +42,10 @@ impl PluginSet {
                 built.order[*point as usize].push((id, entry.weight));
             }
         }
+        let (mandatory, filters) =
+            (built.add(registry, MANDATORY_FILTER, profile)?, ExtensionPoint::Filter as usize);
+        built.order.resize_with(built.order.len().max(filters + 1), Vec::new);
+        built.order[filters].insert(0, (mandatory, 0));
         let listed = || built.at(ExtensionPoint::PreFilter);
         let unlisted = built.at(ExtensionPoint::Filter).filter(|id| listed().all(|it| it != *id));
         built.pre_filters =

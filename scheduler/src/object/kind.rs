@@ -195,6 +195,18 @@ impl Object {
         Self { kind, resource_version, key, record: wrap(Arc::new(raw.into_record())) }
     }
 
+    /// Reads what stands in for a pod that [`Kind::Pod`] could not decode, for this `cause`.
+    ///
+    /// Its demands are unknown. So if it is bound, its node takes no other pod, and if it is not, it
+    /// fits no node. That ends when it is deleted, or a version that can be read is applied.
+    pub fn unreadable_pod<'de, D: Deserializer<'de>>(
+        pod: D,
+        cause: &str,
+    ) -> Result<Self, D::Error> {
+        let raw = pod::PodIdentity::deserialize(pod)?.unreadable(cause);
+        Ok(Self::new(Kind::Pod, raw, Record::Pod))
+    }
+
     /// An object that no API server has sent, and that therefore has no resource version.
     pub(crate) fn simulated(key: ObjectKey, record: Record) -> Self {
         Self { kind: record.kind(), resource_version: String::new(), key, record }

@@ -83,6 +83,22 @@ impl Meta {
     }
 }
 
+/// The parts of `metadata` that tell one version of one object from all others.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Identity {
+    namespace: Symbol,
+    name: Arc<str>,
+    uid: Box<str>,
+    resource_version: Option<String>,
+}
+
+impl From<Identity> for Meta {
+    fn from(Identity { namespace, name, uid, resource_version }: Identity) -> Self {
+        Self { namespace, name, uid, resource_version, ..Self::default() }
+    }
+}
+
 /// An entry of `metadata.ownerReferences`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

@@ -8,7 +8,7 @@ use super::{
     Decode, Labels, List, Meta, NodeAffinity, ObjectKey, PodRules, Shape, SpreadConstraint, Taint,
     TermKind, Toleration,
     list::or_default,
-    meta::Owner,
+    meta::{Identity, Owner},
     pod_claims::{ClaimReference, ClaimStatus, PodClaims},
     requests::{Container, ContainerStatus, Resources, Sources},
     resources::Quantities,
@@ -182,6 +182,43 @@ struct Spec {
     topology_spread_constraints: List<SpreadConstraint>,
     volumes: List<RawMount>,
     resource_claims: List<ClaimReference>,
+    #[serde(skip)]
+    unreadable: Option<Symbol>,
+}
+
+/// The few fields that say which pod this is, and where.
+#[derive(Deserialize)]
+pub(super) struct PodIdentity {
+    metadata: Identity,
+    #[serde(default)]
+    spec: Assignment,
+    #[serde(default)]
+    status: Progress,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Assignment {
+    scheduler_name: Option<Symbol>,
+    node_name: Option<Symbol>,
+    priority: Option<i32>,
+}
+
+#[derive(Default, Deserialize)]
+struct Progress {
+    phase: Option<Phase>,
+}
+
+impl PodIdentity {
+    pub(super) fn unreadable(self, cause: &str) -> RawPod {
+        let Assignment { scheduler_name, node_name, priority } = self.spec;
+        let unreadable = Some(cause.into());
+        RawPod {
+            metadata: self.metadata.into(),
+            spec: Spec { scheduler_name, node_name, priority, unreadable, ..Spec::default() },
+            status: Status { phase: self.status.phase, ..Status::default() },
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -289,6 +326,7 @@ impl Spec {
                 .chain(&self.containers)
                 .map(|it| tagged(&it.image))
                 .collect(),
+            unreadable: self.unreadable,
         }
     }
 }

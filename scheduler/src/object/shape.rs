@@ -22,6 +22,8 @@ pub(crate) struct Shape {
     pub(crate) host_ports: List<HostPort>,
     /// The image of each container, init containers included, with a tag added where it had none.
     pub(crate) images: List<Symbol>,
+    /// Why the pod could not be read. Its demands are then unknown, and not those above.
+    pub(crate) unreadable: Option<Symbol>,
 }
 pooled!(Shape);
 

@@ -15,12 +15,13 @@ mod queueing;
 mod rules;
 mod taint_toleration;
 mod topology_spread;
+mod unreadable_pods;
 mod volumes;
 
 use serde::{Serialize, de::DeserializeOwned};
 
 pub(crate) use self::fit::written;
-use crate::{Plugin, PluginError, Registry};
+use crate::{Plugin, PluginError, Registry, framework::MANDATORY_FILTER};
 
 impl Default for Registry {
     fn default() -> Self {
@@ -58,6 +59,7 @@ fn register(registry: &mut Registry) {
         .provide(coscheduling::NAME, |_| Ok(coscheduling::Coscheduling))
         .provide("ImageLocality", |_| Ok(image_locality::ImageLocality))
         .provide("Rules", rules::Rules::new)
+        .provide(MANDATORY_FILTER, |_| Ok(unreadable_pods::UnreadablePods))
         .provide("DefaultBinder", |_| Ok(DefaultBinder));
 }
 

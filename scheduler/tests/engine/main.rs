@@ -28,6 +28,7 @@ mod simulation;
 #[allow(dead_code, unused_imports, reason = "no single test needs every builder")]
 mod support;
 mod topology;
+mod unreadable;
 mod volumes;
 
 // For the built-in plugin that `custom_plugins` compiles into this crate, whose paths start at `crate`.
