@@ -47,6 +47,8 @@ pub enum Cause {
     TooSmall { min: i64, value: i64 },
     #[error("must be at most {max}, not {value}")]
     TooLarge { max: i64, value: i64 },
+    #[error("is nested deeper than the limit of {max} levels")]
+    TooDeep { max: usize },
     #[error("must not be empty")]
     Empty,
     #[error("may hold at most {max} {unit}, not {len}")]

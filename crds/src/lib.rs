@@ -21,6 +21,7 @@ mod extension_point;
 mod findings;
 mod last_good;
 mod names;
+mod open_json;
 mod origin;
 mod resolve;
 pub mod resolved;

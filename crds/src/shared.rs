@@ -1,6 +1,8 @@
 //! Helpers that berth's own crates share. They are not part of this crate's API, and may change in
 //! any release.
 
+pub use crate::open_json::{MAX_NESTING, OpenJson, is_too_deep};
+
 /// A count followed by its noun, such as `1 pod` or `2 pods`.
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })

@@ -1,9 +1,9 @@
 //! A blocking client that deals in JSON, so that a test can send what typed objects would forbid.
 
-use std::sync::LazyLock;
+use std::{pin::pin, sync::LazyLock};
 
 use anyhow::{Context, Result};
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{AsyncReadExt, StreamExt, TryStreamExt, stream};
 use http::header::CONTENT_TYPE;
 use http::{Method, Request};
 use kube::{Client, Config};
@@ -174,9 +174,13 @@ impl Api {
             .uri(path)
             .header(CONTENT_TYPE, content_type)
             .body(body)?;
-        let answer = async {
-            anyhow::Ok(tokio::time::timeout(TIMEOUT, self.client.request_text(request)).await??)
+        let text = async {
+            let mut bytes = Vec::new();
+            pin!(self.client.request_stream(request).await?).read_to_end(&mut bytes).await?;
+            // Some fields come back with the bytes that a test sent, which need not be UTF-8.
+            anyhow::Ok(String::from_utf8_lossy(&bytes).into_owned())
         };
+        let answer = async { tokio::time::timeout(TIMEOUT, text).await? };
         answer.await.with_context(|| format!("{method} {path}"))
     }
 }

@@ -15,6 +15,7 @@ mod commands;
 mod error;
 mod files;
 mod run;
+mod stored;
 
 use std::process::ExitCode;
 

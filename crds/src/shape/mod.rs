@@ -13,7 +13,10 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use self::outline::{Field, Length, Outline};
-use crate::{Cause, FieldError, FieldPath, SchedulerProfile, SchedulerProfileSpec, Suggestion};
+use crate::{
+    Cause, FieldError, FieldPath, SchedulerProfile, SchedulerProfileSpec, Suggestion,
+    open_json::{MAX_NESTING, is_too_deep},
+};
 
 static SPEC: LazyLock<Outline> = LazyLock::new(|| {
     let version = SchedulerProfile::crd().spec.versions.pop();
@@ -37,6 +40,7 @@ pub fn parse_spec(json: &Value) -> (SchedulerProfileSpec, Vec<FieldError>) {
 
 fn check(value: &mut Value, outline: &Outline, path: &FieldPath, errors: &mut Vec<FieldError>) {
     let result = match (outline, &mut *value) {
+        (Outline::Open, open) if is_too_deep(open) => Err(Cause::TooDeep { max: MAX_NESTING }),
         (Outline::Open, Value::Object(_)) | (Outline::Boolean, Value::Bool(_)) => Ok(()),
         (Outline::Object(known), Value::Object(fields)) => {
             return check_fields(fields, known, path, errors);

@@ -13,6 +13,7 @@ mod harness;
 mod install;
 mod leadership;
 mod observability;
+mod odd_objects;
 mod parity;
 mod preemption;
 mod profiles;

@@ -1,17 +1,18 @@
 //! Reads whole collections from a cluster, for the commands that look at it once.
 
-use std::{error::Error, io, time::Duration};
+use std::{error::Error, io, pin::pin, time::Duration};
 
-use berth_scheduler::Kind;
-use kube::{
-    Client,
-    api::ListParams,
-    core::{ListMeta, Request},
+use berth_scheduler::{Kind, ObjectKey};
+use futures::AsyncReadExt;
+use kube::{Client, api::ListParams, core::Request};
+use serde_json::{Value, value::RawValue};
+use tokio::time::timeout;
+
+use crate::{
+    error::describe,
+    files::{keep::Keep, printable},
+    stored::{self, RawPage, Undecodable},
 };
-use serde::Deserialize;
-use serde_json::Value;
-
-use crate::error::describe;
 
 const PAGE_SIZE: u32 = 500;
 const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
@@ -36,18 +37,36 @@ pub(crate) fn collections() -> impl Iterator<Item = Collection> {
         .chain(FOR_NEW_PODS)
 }
 
-#[derive(Deserialize)]
-struct Page {
-    metadata: ListMeta,
-    items: Vec<serde_json::Map<String, Value>>,
+/// Calls `visit` with what [`Keep`] keeps of each object, its `apiVersion` and `kind` filled in.
+pub(super) async fn each_kept(
+    client: &Client,
+    collection @ (api_version, kind, _): Collection,
+    mut visit: impl FnMut(&Keep, Value) -> io::Result<()>,
+) -> Result<(), Box<dyn Error>> {
+    let keep = Keep::of(kind);
+    let read = |raw: &RawValue| match keep.read(raw) {
+        Ok(mut object) => {
+            (object["apiVersion"], object["kind"]) = (api_version.into(), kind.into());
+            visit(&keep, object)
+        }
+        Err(error) => {
+            warn(kind, &Undecodable::new(raw, error.to_string()));
+            Ok(())
+        }
+    };
+    each(client, collection, read).await
 }
 
-/// Calls `visit` with each object, its `apiVersion` and `kind` filled in. Finished pods are left
-/// out, unless they count towards a gang.
+pub(super) fn warn(kind: &str, Undecodable { metadata, cause, .. }: &Undecodable) {
+    let key = ObjectKey::new(&metadata.namespace, &metadata.name);
+    eprintln!("warning: {}", printable(&format!("{kind} {key} cannot be decoded: {cause}")));
+}
+
+/// Calls `visit` with each object. Finished pods are left out, unless they count towards a gang.
 pub(super) async fn each(
     client: &Client,
     collection @ (_, kind, _): Collection,
-    mut visit: impl FnMut(Value) -> io::Result<()>,
+    mut visit: impl FnMut(&RawValue) -> io::Result<()>,
 ) -> Result<(), Box<dyn Error>> {
     let all = ListParams::default().limit(PAGE_SIZE);
     if kind != "Pod" {
@@ -61,25 +80,22 @@ pub(super) async fn each(
 
 async fn each_of(
     client: &Client,
-    collection @ (api_version, kind, plural): Collection,
+    collection @ (_, _, plural): Collection,
     mut params: ListParams,
-    mut visit: impl FnMut(Value) -> io::Result<()>,
+    mut visit: impl FnMut(&RawValue) -> io::Result<()>,
 ) -> Result<(), Box<dyn Error>> {
+    let failure = |error: &dyn Error| format!("cannot list {plural}: {}", describe(error));
     loop {
-        let fetched = fetch(client, collection, &params).await;
-        let Some(page) =
-            fetched.map_err(|error| format!("cannot list {plural}: {}", describe(&*error)))?
-        else {
-            return Ok(());
-        };
-        for mut item in page.items.into_iter().map(Value::Object) {
-            (item["apiVersion"], item["kind"]) = (api_version.into(), kind.into());
-            visit(item)?;
-        }
-        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-        if params.continue_token.is_none() {
+        let fetched = timeout(PAGE_TIMEOUT, fetch(client, collection, &params)).await;
+        let fetched = fetched.map_err(|error| failure(&error))?;
+        let Some(bytes) = fetched.map_err(|error| failure(&*error))? else { return Ok(()) };
+        let text = stored::text(&bytes);
+        let page: RawPage = serde_json::from_str(&text).map_err(|error| failure(&error))?;
+        page.items.into_iter().flatten().try_for_each(&mut visit)?;
+        if page.metadata.next_page.is_empty() {
             return Ok(());
         }
+        params.continue_token = Some(page.metadata.next_page);
     }
 }
 
@@ -88,11 +104,15 @@ async fn fetch(
     client: &Client,
     (api_version, _, plural): Collection,
     params: &ListParams,
-) -> Result<Option<Page>, Box<dyn Error>> {
+) -> Result<Option<Vec<u8>>, Box<dyn Error>> {
     let root = if api_version.contains('/') { "apis" } else { "api" };
     let request = Request::new(format!("/{root}/{api_version}/{plural}")).list(params)?;
-    match tokio::time::timeout(PAGE_TIMEOUT, client.request(request)).await? {
-        Ok(page) => Ok(Some(page)),
+    match client.request_stream(request).await {
+        Ok(body) => {
+            let mut bytes = Vec::new();
+            pin!(body).read_to_end(&mut bytes).await?;
+            Ok(Some(bytes))
+        }
         // Every cluster serves the core group, so a 404 there means that this is no cluster.
         Err(kube::Error::Api(status)) if status.code == 404 && root == "apis" => Ok(None),
         Err(kube::Error::Api(status)) => Err(status.message.into()),

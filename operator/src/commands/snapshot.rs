@@ -32,15 +32,14 @@ impl Args {
         // The List is closed only at the end, so the output of a failed snapshot is invalid JSON
         // and cannot be mistaken for a complete one.
         for collection @ (api_version, kind, _) in listing::collections() {
-            let keep = Keep::of(kind);
-            let save = |mut item: serde_json::Value| {
+            let save = |keep: &Keep, mut item: serde_json::Value| {
                 keep.apply(&mut item);
                 (item["apiVersion"], item["kind"]) = (api_version.into(), kind.into());
                 writeln!(out, "{}", if saved == 0 { HEAD } else { "," })?;
                 saved += 1;
                 write!(out, "{item}")
             };
-            listing::each(&client, collection, save).await?;
+            listing::each_kept(&client, collection, save).await?;
         }
         writeln!(out, "{}\n]}}", if saved == 0 { HEAD } else { "" })?;
         out.flush()?;

@@ -6,7 +6,8 @@
 use std::collections::BTreeMap;
 
 use berth_scheduler::MAX_ANNOTATION_BYTES;
-use serde_json::Value;
+use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
 
 /// A path from an object's root, and the fields to keep there, whole. Paths pass through lists.
 type Fields = (&'static str, &'static str);
@@ -115,6 +116,19 @@ impl Keep {
             parent.0.extend(names.split_whitespace().map(|name| (name, Self::default())));
         }
         root
+    }
+
+    /// Builds only the fields that are kept, so that nothing in the others can fail the object.
+    pub(crate) fn read(&self, json: &RawValue) -> serde_json::Result<Value> {
+        match json.get().bytes().next().filter(|_| !self.0.is_empty()) {
+            Some(b'[') => Vec::deserialize(json)?.into_iter().map(|item| self.read(item)).collect(),
+            Some(b'{') => BTreeMap::<String, &RawValue>::deserialize(json)?
+                .into_iter()
+                .filter_map(|(name, value)| Some((self.0.get(name.as_str())?, name, value)))
+                .map(|(keep, name, value)| Ok((name, keep.read(value)?)))
+                .collect(),
+            _ => Value::deserialize(json),
+        }
     }
 
     /// Strips an object for a snapshot, which may be shared. Only a node keeps the annotations that

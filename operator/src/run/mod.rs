@@ -32,9 +32,7 @@ mod writer;
 
 use std::{error::Error, net::SocketAddr, process::ExitCode, sync::Arc, time::Duration};
 
-use berth_crds::SchedulerProfile;
 use berth_scheduler::{Engine, Kind, Options, Registry};
-use kube::{Api, api::ApiResource};
 use tokio::{
     net::TcpListener,
     runtime::{self, Handle, LocalOptions},
@@ -164,8 +162,8 @@ async fn operate(
         );
     }
     let (profile, profiles) = mpsc::channel(16);
-    let api = Api::all_with(reads.client(), &ApiResource::erase::<SchedulerProfile>(&()));
-    services.spawn_local(watch::custom::follow(api, "schedulerprofiles", profile));
+    let path = "/apis/scheduling.berth.dev/v1alpha1/schedulerprofiles";
+    services.spawn_local(watch::custom::follow(reads.clone(), path, profile));
     task::spawn_local(version::warn_if_newer(reads));
 
     let controller = Controller::new(registry.catalog(), args.policy);

@@ -20,8 +20,7 @@ use std::{
 use berth_scheduler::{Engine, Input, Kind, ObjectKey, Options, Pod, Registry, Time};
 use clap::ValueEnum;
 use kube::Client;
-use serde::de::DeserializeSeed;
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 
 use self::{profiles::Profiles, report::Explained};
 use super::listing;
@@ -32,6 +31,7 @@ use crate::{
         cluster::{Cluster, TargetCluster, WhatIf},
         printable,
     },
+    stored,
 };
 
 #[derive(Debug, clap::Args)]
@@ -135,7 +135,7 @@ impl Args {
         let mut objects = Vec::new();
         let classes = listing::collections().filter(|(_, kind, _)| *kind == "StorageClass");
         for collection in listing::FOR_NEW_PODS.into_iter().chain(classes) {
-            listing::each(client, collection, |object| {
+            listing::each_kept(client, collection, |_, object| {
                 objects.push(object);
                 Ok(())
             })
@@ -185,15 +185,12 @@ async fn load_cluster(
     now: Time,
 ) -> Result<(), Box<dyn Error>> {
     for kind in Kind::ALL {
-        let apply = |json: Value| {
-            match kind.deserialize(&json) {
-                Ok(object) => engine.handle(now, Input::Applied(object)),
-                Err(error) => eprintln!(
-                    "warning: leaving out {kind} {}: {}",
-                    json["metadata"]["name"],
-                    printable(&error.to_string())
-                ),
-            }
+        let apply = |json: &RawValue| {
+            let object = stored::object(*kind, json).map(Some).unwrap_or_else(|undecodable| {
+                listing::warn(kind.name(), &undecodable);
+                undecodable.stand_in(*kind)
+            });
+            object.into_iter().for_each(|object| engine.handle(now, Input::Applied(object)));
             Ok(())
         };
         listing::each(client, (kind.api_version(), kind.name(), kind.plural()), apply).await?;

@@ -1,13 +1,17 @@
 //! Chooses the profile under which a pod is explained.
 
-use std::{collections::BTreeMap, error::Error, path::Path};
+use std::{collections::BTreeMap, error::Error, marker::PhantomData, path::Path};
 
 use berth_crds::{Catalog, SchedulerProfileSpec, resolve, resolve_json};
 use berth_scheduler::{Engine, Profile, Registry, Time};
 use kube::Client;
 use serde_json::Value;
 
-use crate::{commands::listing, files};
+use crate::{
+    commands::listing,
+    files,
+    stored::{self, Whole},
+};
 
 const PROFILES: listing::Collection =
     ("scheduling.berth.dev/v1alpha1", "SchedulerProfile", "schedulerprofiles");
@@ -43,8 +47,11 @@ impl Profiles {
     ) -> Result<Self, Box<dyn Error>> {
         let catalog = registry.catalog();
         let mut objects = Vec::new();
-        listing::each(client, PROFILES, |object| {
-            objects.push(object);
+        listing::each(client, PROFILES, |json| {
+            match stored::object(PhantomData::<Whole<Value>>, json) {
+                Ok(Whole(object)) => objects.push(object),
+                Err(undecodable) => listing::warn(PROFILES.1, &undecodable),
+            }
             Ok(())
         })
         .await?;

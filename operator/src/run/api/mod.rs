@@ -129,7 +129,7 @@ impl Connection {
 
     /// Sends a request and decodes a successful answer.
     pub(super) async fn fetch<T: DeserializeOwned>(&self, call: &Call) -> Result<T, ApiError> {
-        Ok(serde_json::from_slice(&self.send(call).await?)?)
+        Ok(serde_json::from_str(&crate::stored::text(&self.send(call).await?))?)
     }
 
     /// Reads an object that may not exist.

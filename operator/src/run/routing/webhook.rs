@@ -10,7 +10,7 @@ use hyper_util::{
 };
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{
-    Api, ResourceExt,
+    ResourceExt,
     api::{DynamicObject, PartialObjectMeta},
     core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview, Operation},
     runtime::reflector::{self, ObjectRef, Store},
@@ -59,8 +59,7 @@ pub(super) async fn serve(
 ) {
     let (namespaces, mut store) = reflector::store();
     let (sender, mut results) = mpsc::channel(16);
-    let watching =
-        custom::follow(Api::<NamespaceMeta>::all(connection.client()), "namespaces", sender);
+    let watching = custom::follow(connection.clone(), "/api/v1/namespaces", sender);
     let storing = async {
         while let Some(result) = results.recv().await {
             result.iter().for_each(|event| store.apply_watcher_event(event));

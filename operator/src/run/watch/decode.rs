@@ -3,7 +3,7 @@
 //! Objects are decoded in the same pass that finds them. If that fails, the text is read again and
 //! each object is decoded on its own, so that one bad object does not lose the others.
 
-use std::{fmt, str::Utf8Error};
+use std::fmt;
 
 use serde::{
     Deserialize, Deserializer,
@@ -11,27 +11,8 @@ use serde::{
 };
 use serde_json::value::RawValue;
 
-/// The metadata of a list, a bookmark or an undecodable object.
-#[derive(Debug, Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct Metadata {
-    pub(super) namespace: String,
-    pub(super) name: String,
-    pub(super) resource_version: String,
-    #[serde(rename = "continue")]
-    pub(super) next_page: String,
-}
-
-#[derive(Default, Deserialize)]
-pub(super) struct WithMetadata {
-    pub(super) metadata: Metadata,
-}
-
-#[derive(Debug, PartialEq)]
-pub(super) struct Undecodable {
-    pub(super) metadata: Metadata,
-    pub(super) cause: String,
-}
+use crate::stored::{self, Metadata, RawPage, object};
+pub(super) use crate::stored::{Undecodable, WithMetadata};
 
 pub(super) struct Page<T> {
     pub(super) metadata: Metadata,
@@ -69,12 +50,6 @@ pub(super) fn page<'a, S: DeserializeSeed<'a> + Copy>(
     seed: S,
     text: &'a str,
 ) -> serde_json::Result<Page<S::Value>> {
-    #[derive(Deserialize)]
-    struct RawPage<'a> {
-        metadata: Metadata,
-        #[serde(borrow)]
-        items: Option<Vec<&'a RawValue>>,
-    }
     serde_json::Deserializer::from_str(text).deserialize_map(PageOf(seed)).or_else(|_| {
         let RawPage { metadata, items } = serde_json::from_str(text)?;
         let mut page = Page { metadata, items: Vec::new(), undecodable: Vec::new() };
@@ -110,13 +85,6 @@ pub(super) fn event<'a, S: DeserializeSeed<'a> + Copy>(
                 Err(object) => Event::Undecodable { object, deleted },
             },
         })
-    })
-}
-
-fn object<'a, S: DeserializeSeed<'a>>(seed: S, raw: &'a RawValue) -> Result<S::Value, Undecodable> {
-    seed.deserialize(raw).map_err(|error| Undecodable {
-        metadata: WithMetadata::deserialize(raw).unwrap_or_default().metadata,
-        cause: error.to_string(),
     })
 }
 
@@ -195,20 +163,20 @@ impl<'a, S: DeserializeSeed<'a>> Visitor<'a> for ChangeOf<S> {
 #[derive(Default)]
 pub(super) struct Lines {
     buffer: Vec<u8>,
-    handed_out: usize,
+    /// The lines that were last handed out.
+    text: String,
 }
 
 impl Lines {
     /// The lines that `chunk` completes.
-    pub(super) fn complete(
-        &mut self,
-        chunk: &[u8],
-    ) -> Result<impl Iterator<Item = &str>, Utf8Error> {
-        self.buffer.drain(..self.handed_out);
+    pub(super) fn complete(&mut self, chunk: &[u8]) -> impl Iterator<Item = &str> {
         let last_end = chunk.iter().rposition(|&byte| byte == b'\n');
-        self.handed_out = last_end.map_or(0, |end| self.buffer.len() + end + 1);
+        let complete = last_end.map_or(0, |end| self.buffer.len() + end + 1);
         self.buffer.extend_from_slice(chunk);
-        Ok(str::from_utf8(&self.buffer[..self.handed_out])?.lines().filter(|line| !line.is_empty()))
+        self.text.clear();
+        self.text.push_str(&stored::text(&self.buffer[..complete]));
+        self.buffer.drain(..complete);
+        self.text.lines().filter(|line| !line.is_empty())
     }
 }
 
@@ -278,13 +246,13 @@ mod tests {
 
     #[test]
     fn lines_come_out_whole_wherever_the_chunks_end() {
-        let text = "première\nsecond\n\nthird\nunfinished";
+        let text = b"premi\xc3\xa8re\nsecond\xe9\n\nthird\nunfinished";
         for size in 1..text.len() {
             let (mut lines, mut seen) = (Lines::default(), Vec::new());
-            for chunk in text.as_bytes().chunks(size) {
-                seen.extend(lines.complete(chunk).unwrap().map(str::to_owned));
+            for chunk in text.chunks(size) {
+                seen.extend(lines.complete(chunk).map(str::to_owned));
             }
-            assert_eq!(seen, ["première", "second", "third"], "in chunks of {size}");
+            assert_eq!(seen, ["première", "second\u{fffd}", "third"], "in chunks of {size}");
         }
     }
 }

@@ -15,7 +15,6 @@ use std::time::{Duration, Instant};
 use berth_scheduler::{Input, Kind, Object};
 use http::StatusCode;
 use http_body_util::BodyExt;
-use serde::de::Error as _;
 use tokio::{
     sync::{mpsc, watch},
     time::{sleep, timeout},
@@ -172,10 +171,8 @@ impl Watcher {
             let call =
                 self.call(&[("limit", &limit), ("continue", &next_page)]).within(PAGE_DEADLINE);
             let bytes = self.connection.send(&call).await?;
-            let page = decode::page(
-                self.kind,
-                str::from_utf8(&bytes).map_err(serde_json::Error::custom)?,
-            )?;
+            let mut page = decode::page(self.kind, &crate::stored::text(&bytes))?;
+            page.items.extend(page.undecodable.iter().filter_map(|it| it.stand_in(self.kind)));
             drop(bytes);
             listed += page.items.len();
             page.undecodable.iter().for_each(|object| self.report(object));
@@ -251,7 +248,7 @@ impl Watcher {
         let mut inputs = Vec::new();
         let mut version = None;
         let version_of = |object: &Object| Some(object.resource_version().to_owned());
-        for line in lines.complete(chunk).map_err(serde_json::Error::custom)? {
+        for line in lines.complete(chunk) {
             match decode::event(self.kind, line)? {
                 Event::Applied(object) => {
                     version = version_of(&object);
@@ -264,7 +261,13 @@ impl Watcher {
                 Event::Bookmark(metadata) => version = Some(metadata.resource_version),
                 Event::Undecodable { object, deleted } => {
                     self.report(&object);
-                    if deleted {
+                    if let Some(pod) = object.stand_in(self.kind) {
+                        inputs.push(if deleted {
+                            Input::Deleted(pod)
+                        } else {
+                            Input::Applied(pod)
+                        });
+                    } else if deleted {
                         // The engine may hold an earlier version of this object that could be
                         // decoded. Only a new list removes it, so the watch is treated as expired.
                         return Err(refusal(
@@ -301,17 +304,11 @@ impl Watcher {
         ))
     }
 
-    fn report(&self, Undecodable { metadata, cause }: &Undecodable) {
+    fn report(&self, Undecodable { metadata, cause, .. }: &Undecodable) {
         self.metrics.undecodable.get_or_create(&[("resource", self.kind.plural())]).inc();
         if logging::should_log(&format!("undecodable {}", self.kind.plural())) {
             let (kind, namespace, name) = (self.kind.name(), &metadata.namespace, &metadata.name);
-            tracing::warn!(
-                kind,
-                namespace,
-                name,
-                cause,
-                "leaving out an object that cannot be decoded"
-            );
+            tracing::warn!(kind, namespace, name, cause, "an object cannot be decoded");
         }
     }
 

@@ -22,7 +22,7 @@ pub(crate) struct ResourceClaim {
     pub(crate) requests: List<Request>,
     pub(crate) constraints: List<Constraint>,
     pub(crate) config: List<Config>,
-    /// A field of its spec that berth does not know.
+    /// A field of its spec that berth does not know, or cannot pass on.
     pub(crate) unsupported: Option<Symbol>,
     pub(crate) allocation: Option<Arc<Allocation>>,
     pub(crate) reserved_for: List<Consumer>,
@@ -221,6 +221,7 @@ impl Wanted {
         (self.unknown.in_use())
             .or_else(|| self.requests.iter().find_map(of_request))
             .or_else(|| self.constraints.iter().find_map(|it| it.unknown.in_use()))
+            .or_else(|| Some(Config::first_too_deep(&self.config)?.as_str().into()))
     }
 }
 

@@ -5,7 +5,8 @@ use std::{
     sync::OnceLock,
 };
 
-use serde::{Deserialize, Deserializer};
+use berth_crds::shared::{MAX_NESTING, OpenJson, is_too_deep};
+use serde::{Deserialize, Deserializer, de::Error};
 
 use super::{Device, slice::DEVICE};
 use crate::{
@@ -19,17 +20,42 @@ use crate::{
 #[serde(default)]
 pub(crate) struct DeviceClass {
     pub(crate) selectors: List<DeviceSelector>,
+    #[serde(deserialize_with = "whole_config")]
     pub(crate) config: List<Config>,
 }
 
 /// Parameters for a driver, which an allocation passes on unread.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "OpenJson")]
 pub(crate) struct Config {
     /// The requests to which it applies; none means all. A class names none.
-    #[serde(default)]
     pub(crate) requests: List<Symbol>,
-    #[serde(flatten)]
     pub(crate) content: serde_json::Map<String, serde_json::Value>,
+}
+
+impl TryFrom<OpenJson> for Config {
+    type Error = serde_json::Error;
+
+    fn try_from(OpenJson(json): OpenJson) -> serde_json::Result<Self> {
+        let mut content: serde_json::Map<_, _> = serde_json::from_value(json)?;
+        let requests = List::deserialize(content.remove("requests").unwrap_or_default())?;
+        Ok(Self { requests, content })
+    }
+}
+
+impl Config {
+    /// Names the first entry whose parameters are too deep to be passed on whole.
+    pub(super) fn first_too_deep(entries: &[Self]) -> Option<String> {
+        let at = entries.iter().position(|entry| {
+            entry.content.get("opaque").is_some_and(|opaque| is_too_deep(&opaque["parameters"]))
+        })?;
+        Some(format!("config[{at}].opaque.parameters nested deeper than {MAX_NESTING} levels"))
+    }
+}
+
+fn whole_config<'de, D: Deserializer<'de>>(deserializer: D) -> Result<List<Config>, D::Error> {
+    let entries = List::deserialize(deserializer)?;
+    Config::first_too_deep(&entries).map_or(Ok(entries), |cause| Err(Error::custom(cause)))
 }
 
 /// A CEL condition on a device. Equal texts share one, which is compiled when it is first needed.
