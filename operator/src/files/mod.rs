@@ -9,6 +9,7 @@
 //! finds the line of a field afterwards, which only a message ever needs. So a file costs its text
 //! and one object at a time, however many it holds.
 
+mod aliases;
 pub(crate) mod cluster;
 pub(crate) mod keep;
 mod manifest;

@@ -6,16 +6,17 @@ use serde::de::DeserializeSeed;
 use serde_json::value::RawValue;
 use serde_saphyr::{MessageFormatter, UserMessageFormatter, budget::BudgetBreach};
 
-use super::{manifest::Visit, message::Message, objects::Objects, place::Place, source::Source};
+use super::{
+    aliases::Expansion, manifest::Visit, message::Message, objects::Objects, place::Place,
+    source::Source,
+};
 
 /// As deep as serde_json goes.
 const MAX_DEPTH: usize = 127;
 /// What both parsers say, without naming a limit, when their own is reached first.
 const RECURSION: &str = "recursion limit exceeded";
-/// With its aliases expanded, a YAML document may be this many times its size...
+/// With its aliases expanded, a YAML document may be this many times its size.
 const MAX_EXPANSION: usize = 100;
-/// ...and its aliases may stand for this many values in all.
-const MAX_ALIASED_VALUES: usize = 5_000_000;
 
 pub(super) fn read(source: &Arc<Source>, visit: Visit) -> Result<(), Message> {
     let text = source.text.as_str();
@@ -32,7 +33,13 @@ pub(super) fn read(source: &Arc<Source>, visit: Visit) -> Result<(), Message> {
     // quoted, the text was probably meant as JSON, and the JSON error is reported.
     let meant_json = text.trim_start_matches(|c: char| c.is_whitespace() || "[{".contains(c));
     let not_json = not_json.filter(|_| meant_json.starts_with('"'));
-    for range in yaml_documents(text) {
+    let (documents, mut expansion) = (yaml_documents(text), Expansion::new(text.len()));
+    for range in &documents {
+        expansion.add(&text[range.clone()]).map_err(|(line, excess)| {
+            source.message(Some(source.line(range.start, line)), excess)
+        })?;
+    }
+    for range in documents {
         let mut objects = Objects::new(Place::document(source, range.clone()), visit);
         let (document, options) = (&text[range.clone()], yaml_options(range.len()));
         let parsed =
@@ -106,14 +113,13 @@ fn yaml_documents(text: &str) -> Vec<Range<usize>> {
 /// The parser's default limits refuse real clusters' dumps. These grow with the text instead.
 fn yaml_options(len: usize) -> serde_saphyr::Options {
     let expanded = len.saturating_mul(MAX_EXPANSION);
-    let aliased = expanded.min(MAX_ALIASED_VALUES);
     serde_saphyr::options! {
         with_snippet: false,
-        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: aliased },
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: expanded },
         budget: serde_saphyr::budget! {
             max_depth: MAX_DEPTH,
             max_total_scalar_bytes: expanded.min(len + (256 << 20)),
-            max_recorded_anchor_events: MAX_ALIASED_VALUES,
+            max_recorded_anchor_events: expanded,
             max_events: usize::MAX,
             max_nodes: usize::MAX,
             max_aliases: usize::MAX,
@@ -128,10 +134,9 @@ fn yaml_error(source: &Source, start: usize, error: &serde_saphyr::Error) -> Mes
     let cause = error.original_error();
     let text = match (error.budget_breach(), cause) {
         (Some(BudgetBreach::Depth { .. }), _) => too_deep(),
-        (Some(_), _) | (_, serde_saphyr::Error::AliasReplayLimitExceeded { .. }) => format!(
-            "aliases expand past the limit of {MAX_EXPANSION} times the document's size, \
-             or {MAX_ALIASED_VALUES} values"
-        ),
+        (Some(_), _) | (_, serde_saphyr::Error::AliasReplayLimitExceeded { .. }) => {
+            format!("aliases expand past the limit of {MAX_EXPANSION} times the document's size")
+        }
         _ => match UserMessageFormatter.format_message(cause) {
             text if text == RECURSION => too_deep(),
             text => text.into_owned(),

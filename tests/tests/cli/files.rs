@@ -200,7 +200,9 @@ fn input_past_a_limit_is_refused() {
     let doubling = (1..40).map(|n| format!("a{n}: &a{n} [*a{m}, *a{m}]\n", m = n - 1));
     let bomb = format!("a0: &a0 x\n{}", doubling.collect::<String>());
     let wide = format!("a: &a {}\nb: [{}]", "x".repeat(100_000), "*a,".repeat(10_000));
+    let padded = format!("# {}\n{bomb}", "x".repeat(200_000));
     for (text, message) in [
+        (padded, "f:18: aliases expand past the limit of 250000 values in one object"),
         (bomb, "aliases expand past the limit"),
         (wide, "aliases expand past the limit"),
         (format!("{}{}", "[".repeat(100_000), "]".repeat(100_000)), "nested deeper than the limit"),
