@@ -15,6 +15,7 @@ pub(crate) mod keep;
 mod manifest;
 mod message;
 mod objects;
+mod outline;
 mod place;
 pub(crate) mod profiles;
 mod source;
@@ -44,8 +45,7 @@ pub(crate) fn read_all(paths: &[impl AsRef<Path>], visit: Visit) -> Vec<Message>
 
 /// Reads objects that come from no file. `name` stands for one in messages.
 fn read_text(name: &str, text: String, visit: Visit) -> Result<(), Message> {
-    let source =
-        Source { name: name.to_owned(), text, lines: source::Lines::After(0), from_folder: false };
+    let source = Source::new(name.to_owned(), text, source::Lines::After(0));
     syntax::read(&Arc::new(source), visit)
 }
 

@@ -1,12 +1,16 @@
 //! Where an object stands in its file, and on which lines its fields are.
 
-use std::{collections::BTreeMap, fmt::Display, ops::Range, sync::Arc};
+use std::{
+    fmt::Display,
+    ops::Range,
+    sync::{Arc, Mutex, PoisonError},
+};
 
-use berth_crds::{FieldPath, Segment};
-use serde_saphyr::granit_parser::{Event, Parser};
+use berth_crds::FieldPath;
 
 use super::{
     message::Message,
+    outline::Outline,
     source::{Lines, Source},
 };
 
@@ -14,12 +18,20 @@ use super::{
 #[derive(Clone, Debug)]
 pub(crate) struct Place {
     source: Arc<Source>,
-    document: Range<usize>,
+    document: Arc<Document>,
     path: FieldPath,
 }
 
+/// What the places of one document share.
+#[derive(Debug)]
+struct Document {
+    range: Range<usize>,
+    outline: Mutex<Outline>,
+}
+
 impl Place {
-    pub(super) fn document(source: &Arc<Source>, document: Range<usize>) -> Self {
+    pub(super) fn document(source: &Arc<Source>, range: Range<usize>) -> Self {
+        let document = Arc::new(Document { range, outline: Mutex::default() });
         Self { source: Arc::clone(source), document, path: FieldPath::default() }
     }
 
@@ -45,7 +57,7 @@ impl Place {
         self.messages([(path.clone(), text)]).swap_remove(0)
     }
 
-    /// As [`Self::message_at`] for many fields, in one pass over the text and in its order.
+    /// As [`Self::message_at`] for many fields, in the order of the text.
     pub(crate) fn messages<T: Display>(
         &self,
         about: impl IntoIterator<Item = (FieldPath, T)>,
@@ -66,89 +78,21 @@ impl Place {
         let line = self.lines(std::slice::from_ref(path))[0];
         let key_line = self.source.text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
         let is_literal_block = key_line.split_whitespace().take(2).any(|it| it.starts_with('|'));
-        Source {
-            name: self.source.name.clone(),
-            text: text.to_owned(),
-            lines: if is_literal_block { Lines::After(line) } else { Lines::Within(line) },
-            from_folder: false,
-        }
+        let lines = if is_literal_block { Lines::After(line) } else { Lines::Within(line) };
+        Source::new(self.source.name.clone(), text.to_owned(), lines)
     }
 
     /// The line of each field. One that is absent, or comes from an alias, gets its parent's.
     fn lines(&self, paths: &[FieldPath]) -> Vec<usize> {
-        let own = self.path.segments();
-        let paths: Vec<_> = paths.iter().map(|path| [own, path.segments()].concat()).collect();
-        let mut found: BTreeMap<&[Segment], Option<usize>> =
-            paths.iter().flat_map(|path| ancestors(path)).map(|path| (path, None)).collect();
-        let mut entered = false;
-        walk(&self.source.text[self.document.clone()], |path, line| {
-            if let Some(slot) = found.get_mut(path) {
-                slot.get_or_insert(line);
-            }
-            let inside = path.starts_with(own);
-            entered |= inside;
-            inside || !entered
-        });
-        let first = self.source.line(self.document.start, 0);
-        let in_file = |line: usize| match self.source.lines {
-            Lines::After(_) => first + line,
-            Lines::Within(line) => line,
-        };
-        let line_of = |path| ancestors(path).find_map(|path| found[path]).unwrap_or(1);
-        paths.iter().map(|path| in_file(line_of(path))).collect()
+        let (Document { range, outline }, own) = (&*self.document, self.path.segments());
+        let mut outline = outline.lock().unwrap_or_else(PoisonError::into_inner);
+        outline.cover(&self.source.text[range.clone()], own);
+        let in_document = paths.iter().map(|path| outline.line(&[own, path.segments()].concat()));
+        in_document.map(|line| self.source.line(range.start, line)).collect()
     }
 }
 
 /// `a.b.c` as a path.
 pub(crate) fn field(dotted: &str) -> FieldPath {
     dotted.split('.').fold(FieldPath::default(), |path, name| path.field(name))
-}
-
-/// The path itself, its parent, and so on to the root.
-fn ancestors(path: &[Segment]) -> impl Iterator<Item = &[Segment]> {
-    (0..=path.len()).rev().map(|len| &path[..len])
-}
-
-/// What the next value in an open collection is.
-enum Next {
-    Key,
-    Value,
-    Item(usize),
-}
-
-/// Calls `at` with the path and the line of each key and list item, while it answers true. JSON
-/// is YAML too. Whatever the parser refuses ends the walk, and leaves the lines less exact.
-fn walk(text: &str, mut at: impl FnMut(&[Segment], usize) -> bool) {
-    let mut open: Vec<Next> = Vec::new();
-    let mut path: Vec<Segment> = Vec::new();
-    for (event, span) in Parser::new_from_str(text).map_while(Result::ok) {
-        let (key, opens) = match event {
-            Event::Scalar { value, .. } => (value, None),
-            Event::Alias { .. } => ("".into(), None),
-            Event::MappingStart { .. } => ("".into(), Some(Next::Key)),
-            Event::SequenceStart { .. } => ("".into(), Some(Next::Item(0))),
-            Event::MappingEnd { .. } | Event::SequenceEnd { .. } => {
-                open.pop();
-                continue;
-            }
-            _ => continue,
-        };
-        let parents = open.len().saturating_sub(1);
-        if let Some(next) = open.last_mut() {
-            let (segment, following) = match *next {
-                Next::Key => (Some(Segment::Field(key.into_owned())), Next::Value),
-                Next::Value => (None, Next::Key),
-                Next::Item(index) => (Some(Segment::Index(index)), Next::Item(index + 1)),
-            };
-            *next = following;
-            if let Some(segment) = segment {
-                path.truncate(parents);
-                path.push(segment);
-            }
-        }
-        if !at(&path, span.start.line()) {
-            return;
-        }
-        open.extend(opens);
-    }
 }

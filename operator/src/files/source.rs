@@ -4,6 +4,7 @@ use std::{
     fs::File,
     io::{self, Read},
     path::Path,
+    sync::OnceLock,
 };
 
 use walkdir::{DirEntry, WalkDir};
@@ -21,6 +22,8 @@ pub(super) struct Source {
     pub(super) lines: Lines,
     /// It was found in a folder, where files that are no manifests are to be expected.
     pub(super) from_folder: bool,
+    /// The offset of each line feed, once a message has needed a line.
+    line_ends: OnceLock<Vec<usize>>,
 }
 
 /// How a source's lines relate to those of the file that the user sees.
@@ -33,10 +36,16 @@ pub(super) enum Lines {
 }
 
 impl Source {
+    pub(super) fn new(name: String, text: String, lines: Lines) -> Self {
+        Self { name, text, lines, from_folder: false, line_ends: OnceLock::new() }
+    }
+
     /// The file's line for the `line`th of the part of the text that begins at byte `start`.
     pub(super) fn line(&self, start: usize, line: usize) -> usize {
+        let find_ends = || self.text.match_indices('\n').map(|(at, _)| at).collect();
+        let earlier = self.line_ends.get_or_init(find_ends).partition_point(|end| *end < start);
         match self.lines {
-            Lines::After(before) => before + self.text[..start].matches('\n').count() + line,
+            Lines::After(before) => before + earlier + line,
             Lines::Within(line) => line,
         }
     }
@@ -96,7 +105,7 @@ fn decode(name: String, reader: impl Read, from_folder: bool) -> Result<Source, 
     }
     // A byte-order mark selects UTF-16.
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-    let source = Source { name, text: text.into_owned(), lines: Lines::After(0), from_folder };
+    let source = Source { from_folder, ..Source::new(name, text.into_owned(), Lines::After(0)) };
     match source.text.find(|c| c == '\0' || (malformed && c == char::REPLACEMENT_CHARACTER)) {
         Some(at) => Err(source.message(
             Some(source.line(at, 1)),
