@@ -10,9 +10,12 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::{
     commands,
-    error::{Exit, describe},
+    error::{Exit, describe, is_closed_pipe, remark},
     run,
 };
+
+/// What a shell reports for a program that SIGPIPE has ended.
+const CLOSED_PIPE: u8 = 141;
 
 /// Runs a scheduler for each SchedulerProfile, and explains what it decides.
 #[derive(Debug, Parser)]
@@ -61,7 +64,10 @@ impl Cli {
             }
         };
         exit.unwrap_or_else(|error| {
-            eprintln!("error: {}", describe(&*error));
+            if is_closed_pipe(&*error) {
+                return ExitCode::from(CLOSED_PIPE);
+            }
+            remark!("error: {}", describe(&*error));
             ExitCode::FAILURE
         })
     }

@@ -9,6 +9,9 @@
 //! }
 //! ```
 
+// These macros panic on a closed pipe.
+#![warn(clippy::print_stderr, clippy::print_stdout)]
+
 mod cli;
 mod cluster_args;
 mod commands;

@@ -9,7 +9,7 @@ use serde_json::{Value, value::RawValue};
 use tokio::time::timeout;
 
 use crate::{
-    error::describe,
+    error::{describe, remark},
     files::{keep::Keep, printable},
     stored::{self, RawPage, Undecodable},
 };
@@ -59,7 +59,7 @@ pub(super) async fn each_kept(
 
 pub(super) fn warn(kind: &str, Undecodable { metadata, cause, .. }: &Undecodable) {
     let key = ObjectKey::new(&metadata.namespace, &metadata.name);
-    eprintln!("warning: {}", printable(&format!("{kind} {key} cannot be decoded: {cause}")));
+    remark!("warning: {}", printable(&format!("{kind} {key} cannot be decoded: {cause}")));
 }
 
 /// Calls `visit` with each object. Finished pods are left out, unless they count towards a gang.

@@ -9,7 +9,11 @@ use berth_crds::shared::counted;
 use kube::Client;
 
 use super::listing;
-use crate::{cluster_args::ClusterArgs, error::Exit, files::keep::Keep};
+use crate::{
+    cluster_args::ClusterArgs,
+    error::{Exit, remark},
+    files::keep::Keep,
+};
 
 const HEAD: &str = r#"{"apiVersion":"v1","kind":"List","items":["#;
 
@@ -43,7 +47,7 @@ impl Args {
         }
         writeln!(out, "{}\n]}}", if saved == 0 { HEAD } else { "" })?;
         out.flush()?;
-        eprintln!("saved {}", counted(saved, "object"));
+        remark!("saved {}", counted(saved, "object"));
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -13,6 +13,7 @@ use super::{
     message::Message,
     place::Place,
 };
+use crate::error::remark;
 
 /// The reading of one document.
 pub(super) struct Objects<'a> {
@@ -76,7 +77,7 @@ impl<'a> Objects<'a> {
                 // A folder may hold other YAML, such as a Helm chart's values, which is skipped. A
                 // document with `metadata` was meant as an object, so it is still an error.
                 if place.is_from_folder() && json.get("metadata").is_none() {
-                    eprintln!("{}", message.labelled("skipped"));
+                    remark!("{}", message.labelled("skipped"));
                     return Ok(());
                 }
                 Err(message)

@@ -6,7 +6,10 @@ mod manifests;
 mod simulate;
 mod validate;
 
-use std::fs;
+use std::{
+    fs,
+    process::{Command, Stdio},
+};
 
 use serde_json::Value;
 
@@ -108,5 +111,27 @@ fn completions_offer_the_commands_and_their_flags() {
             .succeeded()
             .said("simulate")
             .said("afresh");
+    }
+}
+
+#[test]
+fn a_closed_pipe_ends_a_command_without_a_panic() {
+    let folder = tempfile::tempdir().unwrap();
+    // The second node replaces the first, which is remarked on.
+    let objects = [node("a", 1), node("a", 1), pod("p", 1, ""), profile("x", "")];
+    fs::write(folder.path().join("c.yaml"), objects.concat()).unwrap();
+    let closed = || Stdio::from(std::io::pipe().unwrap().1);
+    for (args, stdout, code) in [
+        ("completions bash", closed(), 141),
+        ("validate c.yaml", closed(), 141),
+        ("simulate c.yaml", closed(), 141),
+        ("simulate c.yaml -o json", closed(), 141),
+        ("simulate c.yaml -o html", closed(), 141),
+        ("simulate c.yaml", Stdio::null(), 0),
+        ("simulate absent.yaml", Stdio::null(), 1),
+    ] {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_berth-tests"));
+        command.args(args.split(' ')).current_dir(&folder).stdout(stdout).stderr(closed());
+        assert_eq!(command.status().unwrap().code(), Some(code), "{args}");
     }
 }

@@ -26,7 +26,7 @@ use self::{profiles::Profiles, report::Explained};
 use super::listing;
 use crate::{
     cluster_args::ClusterArgs,
-    error::Exit,
+    error::{Exit, remark},
     files::{
         cluster::{Cluster, TargetCluster, WhatIf},
         printable,
@@ -111,7 +111,7 @@ impl Args {
 
         let mut out = BufWriter::new(io::stdout().lock());
         match self.output {
-            Format::Text if pods.is_empty() => eprintln!("no pod is pending"),
+            Format::Text if pods.is_empty() => remark!("no pod is pending"),
             Format::Text => text::write(explained, &mut out)?,
             Format::Json => {
                 let pods: Vec<_> = explained.collect();
@@ -145,7 +145,7 @@ impl Args {
         let what_if = WhatIf { afresh: true, loses: &mut |_| false };
         let mut cluster = Cluster::read_in(target, &self.filename, what_if)?;
         for warning in std::mem::take(&mut cluster.warnings).into_messages() {
-            eprintln!("{}", warning.labelled("warning"));
+            remark!("{}", warning.labelled("warning"));
         }
         if cluster.pods.is_empty() {
             return Err("the files hold no pod, and no workload that would create one".into());

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use crate::{
     commands::listing,
+    error::remark,
     files,
     stored::{self, Whole},
 };
@@ -89,7 +90,7 @@ impl Profiles {
             .clone();
         scheduler_name.clone_into(&mut profile.scheduler_name);
         if !std::mem::take(&mut profile.extenders).is_empty() {
-            eprintln!(
+            remark!(
                 "warning: the extenders of {scheduler_name:?} are not called, and may reject more nodes"
             );
         }

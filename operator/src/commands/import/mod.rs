@@ -24,7 +24,7 @@ use serde_json::{Value, json};
 use self::draft::{DEFAULT_SCHEDULER, Draft};
 use super::validate::OperatorFlags;
 use crate::{
-    error::Exit,
+    error::{Exit, remark},
     files::{self, Manifest, Message, field},
 };
 
@@ -97,7 +97,7 @@ impl Args {
         let (label, messages) =
             if failed { ("error", remarks.errors) } else { ("warning", remarks.warnings) };
         let lines = messages.into_iter().map(|message| message.labelled(label).to_string());
-        lines.filter(|line| printed.insert(line.clone())).for_each(|line| eprintln!("{line}"));
+        lines.filter(|line| printed.insert(line.clone())).for_each(|line| remark!("{line}"));
         if failed {
             return Ok(ExitCode::FAILURE);
         }

@@ -24,7 +24,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use self::report::{Report, Run};
 use crate::{
-    error::Exit,
+    error::{Exit, remark},
     files::{
         self, Message,
         cluster::{Cluster, WhatIf},
@@ -124,7 +124,7 @@ impl Args {
             }
         }
         if !errors.is_empty() {
-            errors.into_iter().for_each(|error| eprintln!("{}", error.labelled("error")));
+            errors.into_iter().for_each(|error| remark!("{}", error.labelled("error")));
             return Ok(None);
         }
         if self.profiles.is_empty() {
@@ -175,7 +175,7 @@ impl Args {
                     Gate::Preempted => (run.preempted, "preempted"),
                 };
                 if count > 0 {
-                    eprintln!("failed: {} leaves {} {state}", run.profile, counted(count, "pod"));
+                    remark!("failed: {} leaves {} {state}", run.profile, counted(count, "pod"));
                     exit = ExitCode::from(GATE_FAILED);
                 }
             }
@@ -185,7 +185,7 @@ impl Args {
 }
 
 fn warn(message: Message) {
-    eprintln!("{}", message.labelled("warning"));
+    remark!("{}", message.labelled("warning"));
 }
 
 /// Whether `pattern` is the node's name, or a list of labels that the node has all of.
