@@ -179,4 +179,33 @@ mod tests {
         let huge: Quantity = "50E".parse().unwrap();
         assert_eq!((huge.to_units(), huge.to_millis()), (i64::MAX, i64::MAX));
     }
+
+    #[test]
+    fn fuzzed_quantities_agree_with_floating_point() {
+        let corpus = berth_fuzz::Corpus {
+            samples: &["1500m", "-0.25", "1.5Gi", "3e9", "12E-1", "+2.k", "100n"],
+            tokens: &["e", "E", "-", "+", ".", "Ki", "Ei", "m", "000000000000", " "],
+        };
+        corpus.fuzz(20_000, |input| {
+            let text = String::from_utf8_lossy(input);
+            let Ok(Quantity { millis }) = text.parse() else { return false };
+            let mut spelt = text.trim().to_owned();
+            let mut factor = 1000.0;
+            for (suffix, worth) in [("Ki", 1024.0), ("Gi", 2f64.powi(30)), ("m", 1e-3), ("k", 1e3)]
+            {
+                if let Some(number) = spelt.strip_suffix(suffix) {
+                    (spelt, factor) = (number.to_owned(), factor * worth);
+                }
+            }
+            let wraps = spelt.split_once(['e', 'E']).is_some_and(|it| it.1.parse::<i32>().is_err());
+            if let Some(number) = spelt.parse::<f64>().ok().filter(|_| !wraps) {
+                let expected = (number * factor).clamp(i128::MIN as f64, i128::MAX as f64);
+                assert!(
+                    (millis as f64 - expected).abs() <= 1.0 + expected.abs() * 1e-12,
+                    "{millis}"
+                );
+            }
+            true
+        });
+    }
 }

@@ -101,4 +101,27 @@ mod tests {
             assert_eq!(parse(text).map(|time| time.nanos), nanos, "{text}");
         }
     }
+
+    #[test]
+    fn fuzzed_times_agree_with_jiff_wherever_it_reads_them() {
+        let corpus = berth_fuzz::Corpus {
+            samples: &[
+                "2026-01-05T09:12:00Z",
+                "9999-12-30T01:00:00.5-08:00",
+                "-0001-02-28T00:00:00Z",
+            ],
+            tokens: &["-", "+", "T", "Z", ":", ".", "1", "60", "1969", "2555", "é"],
+        };
+        corpus.fuzz(20_000, |input| {
+            let text = String::from_utf8_lossy(input);
+            let Some(time) = parse(&text) else { return false };
+            if let Ok(timestamp) = text.parse::<jiff::Timestamp>() {
+                assert_eq!(
+                    i128::from(time.nanos),
+                    timestamp.as_nanosecond().clamp(0, u64::MAX.into())
+                );
+            }
+            true
+        });
+    }
 }

@@ -11,6 +11,8 @@
 
 mod aliases;
 pub(crate) mod cluster;
+#[cfg(test)]
+mod fuzzing;
 pub(crate) mod keep;
 mod manifest;
 mod message;

@@ -10,6 +10,7 @@ mod dry_run;
 mod evaluator;
 mod extenders;
 mod faults;
+mod fuzzing;
 mod gangs;
 mod hints;
 mod kinds;

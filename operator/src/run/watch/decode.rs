@@ -184,6 +184,8 @@ impl Lines {
 mod tests {
     use std::marker::PhantomData;
 
+    use berth_scheduler::Kind;
+
     use super::*;
 
     #[derive(Debug, PartialEq, Deserialize)]
@@ -254,5 +256,42 @@ mod tests {
             }
             assert_eq!(seen, ["première", "second\u{fffd}", "third"], "in chunks of {size}");
         }
+    }
+
+    #[test]
+    fn a_fuzzed_object_costs_no_other_in_a_list_or_a_watch() {
+        const GOOD: &str = r#"{"metadata":{"name":"good"}}"#;
+        let corpus = berth_fuzz::Corpus {
+            samples: &[
+                r#"{"metadata":{"name":"p","labels":{"a":"b"},"creationTimestamp":"2026-01-05T09:12:00Z"},"spec":{"nodeName":"a","priority":1,"containers":[{"ports":[{"hostPort":80}],"resources":{"requests":{"cpu":"1","memory":"2Gi"}}}]}}"#,
+                r#"{"metadata":{"name":"c"},"spec":{"devices":{"requests":[{"name":"r","exactly":{"count":1}}],"config":[{"opaque":{"parameters":{"a":[1,"b",{"c":null}]}}}]}}}"#,
+                r#"{"metadata":{"name":"g"},"spec":{"minMember":2,"minResources":{"cpu":1}},"status":{"running":1}}"#,
+            ],
+            tokens: &[r"\ud83d", r"\ude00", r#"\""#, "null", "[]", "{}", "[", "\"", "é", "1e999"],
+        };
+        corpus.fuzz(3_000, |input| {
+            let text = stored::text(input);
+            let is_json = serde_json::from_str::<IgnoredAny>(&text).is_ok() && !text.contains('\n');
+            let list = format!(r#"{{"metadata":{{}},"items":[{GOOD},{text},{GOOD}]}}"#);
+            let frames = [GOOD.as_bytes(), input, GOOD.as_bytes()]
+                .map(|object| [br#"{"type":"ADDED","object":"#, object, b"}\n"].concat());
+            for kind in [Kind::Pod, Kind::ResourceClaim, Kind::PodGroup] {
+                let listed =
+                    page(kind, &list).map(|page| (page.items.len(), page.undecodable.len()));
+                let (mut lines, mut watched) = (Lines::default(), Vec::new());
+                for chunk in frames.concat().chunks(1 + input.len() % 64) {
+                    let is_applied =
+                        |line| event(kind, line).map(|it| matches!(it, Event::Applied(_)));
+                    watched.extend(lines.complete(chunk).map(|line| is_applied(line).ok()));
+                }
+                if is_json {
+                    let [Some(true), Some(is_read), Some(true)] = watched[..] else {
+                        panic!("{kind}: {watched:?}")
+                    };
+                    assert_eq!(listed.unwrap(), if is_read { (3, 0) } else { (2, 1) }, "{kind}");
+                }
+            }
+            is_json
+        });
     }
 }
