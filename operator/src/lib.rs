@@ -9,12 +9,16 @@
 //! }
 //! ```
 
+// These macros panic on a closed pipe.
+#![warn(clippy::print_stderr, clippy::print_stdout)]
+
 mod cli;
 mod cluster_args;
 mod commands;
 mod error;
 mod files;
 mod run;
+mod stored;
 
 use std::process::ExitCode;
 

@@ -3,9 +3,9 @@
 //! The operator always runs as the ServiceAccount of `manifests/`, so a missing verb fails a test.
 
 mod commands;
+mod connecting;
 #[cfg(target_os = "linux")]
 mod deployment;
-mod connecting;
 mod devices;
 mod examples;
 mod explain;
@@ -18,6 +18,7 @@ mod install;
 mod isolation;
 mod leadership;
 mod observability;
+mod odd_objects;
 mod optional_apis;
 mod parity;
 mod preemption;

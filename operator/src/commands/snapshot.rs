@@ -9,7 +9,11 @@ use berth_crds::shared::counted;
 use kube::Client;
 
 use super::listing;
-use crate::{cluster_args::ClusterArgs, error::Exit, files::keep::Keep};
+use crate::{
+    cluster_args::ClusterArgs,
+    error::{Exit, remark},
+    files::keep::Keep,
+};
 
 const HEAD: &str = r#"{"apiVersion":"v1","kind":"List","items":["#;
 
@@ -32,19 +36,18 @@ impl Args {
         // The List is closed only at the end, so the output of a failed snapshot is invalid JSON
         // and cannot be mistaken for a complete one.
         for collection @ (api_version, kind, _) in listing::collections() {
-            let keep = Keep::of(kind);
-            let save = |mut item: serde_json::Value| {
+            let save = |keep: &Keep, mut item: serde_json::Value| {
                 keep.apply(&mut item);
                 (item["apiVersion"], item["kind"]) = (api_version.into(), kind.into());
                 writeln!(out, "{}", if saved == 0 { HEAD } else { "," })?;
                 saved += 1;
                 write!(out, "{item}")
             };
-            listing::each(&client, collection, save).await?;
+            listing::each_kept(&client, collection, save).await?;
         }
         writeln!(out, "{}\n]}}", if saved == 0 { HEAD } else { "" })?;
         out.flush()?;
-        eprintln!("saved {}", counted(saved, "object"));
+        remark!("saved {}", counted(saved, "object"));
         Ok(ExitCode::SUCCESS)
     }
 }

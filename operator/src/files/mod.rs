@@ -9,11 +9,15 @@
 //! finds the line of a field afterwards, which only a message ever needs. So a file costs its text
 //! and one object at a time, however many it holds.
 
+mod aliases;
 pub(crate) mod cluster;
+#[cfg(test)]
+mod fuzzing;
 pub(crate) mod keep;
 mod manifest;
 mod message;
 mod objects;
+mod outline;
 mod place;
 pub(crate) mod profiles;
 mod source;
@@ -43,8 +47,7 @@ pub(crate) fn read_all(paths: &[impl AsRef<Path>], visit: Visit) -> Vec<Message>
 
 /// Reads objects that come from no file. `name` stands for one in messages.
 fn read_text(name: &str, text: String, visit: Visit) -> Result<(), Message> {
-    let source =
-        Source { name: name.to_owned(), text, lines: source::Lines::After(0), from_folder: false };
+    let source = Source::new(name.to_owned(), text, source::Lines::After(0));
     syntax::read(&Arc::new(source), visit)
 }
 

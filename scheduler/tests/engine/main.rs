@@ -10,6 +10,7 @@ mod dry_run;
 mod evaluator;
 mod extenders;
 mod faults;
+mod fuzzing;
 mod gangs;
 mod hints;
 mod kinds;
@@ -28,6 +29,7 @@ mod simulation;
 #[allow(dead_code, unused_imports, reason = "no single test needs every builder")]
 mod support;
 mod topology;
+mod unreadable;
 mod volumes;
 
 // For the built-in plugin that `custom_plugins` compiles into this crate, whose paths start at `crate`.

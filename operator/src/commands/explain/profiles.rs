@@ -1,13 +1,18 @@
 //! Chooses the profile under which a pod is explained.
 
-use std::{collections::BTreeMap, error::Error, path::Path};
+use std::{collections::BTreeMap, error::Error, marker::PhantomData, path::Path};
 
 use berth_crds::{Catalog, SchedulerProfileSpec, resolve, resolve_json};
 use berth_scheduler::{Engine, Profile, Registry, Time};
 use kube::Client;
 use serde_json::Value;
 
-use crate::{commands::listing, files};
+use crate::{
+    commands::listing,
+    error::remark,
+    files,
+    stored::{self, Whole},
+};
 
 const PROFILES: listing::Collection =
     ("scheduling.berth.dev/v1alpha1", "SchedulerProfile", "schedulerprofiles");
@@ -43,8 +48,11 @@ impl Profiles {
     ) -> Result<Self, Box<dyn Error>> {
         let catalog = registry.catalog();
         let mut objects = Vec::new();
-        listing::each(client, PROFILES, |object| {
-            objects.push(object);
+        listing::each(client, PROFILES, |json| {
+            match stored::object(PhantomData::<Whole<Value>>, json) {
+                Ok(Whole(object)) => objects.push(object),
+                Err(undecodable) => listing::warn(PROFILES.1, &undecodable),
+            }
             Ok(())
         })
         .await?;
@@ -82,7 +90,7 @@ impl Profiles {
             .clone();
         scheduler_name.clone_into(&mut profile.scheduler_name);
         if !std::mem::take(&mut profile.extenders).is_empty() {
-            eprintln!(
+            remark!(
                 "warning: the extenders of {scheduler_name:?} are not called, and may reject more nodes"
             );
         }
