@@ -14,7 +14,7 @@ use tokio::{
 };
 
 use super::{
-    LARGEST_PAGE, PAGE_DEADLINE, SHORTEST_WATCH, WATCH_SPAN,
+    LARGEST_PAGE, PAGE_DEADLINE, WATCH_INTERVAL, WATCH_SPAN,
     decode::{self, Lines},
     has_expired, refusal,
 };
@@ -69,7 +69,7 @@ impl<K: DeserializeOwned> Watcher<K> {
             let ended = timeout(deadline, self.watch(&mut version)).await;
             ended.map_err(|_| ApiError::timed_out(deadline))??;
             // A server that hangs up at once must not be called in a tight loop.
-            sleep_until(began + SHORTEST_WATCH / 10).await;
+            sleep_until(began + WATCH_INTERVAL).await;
         }
         Ok(())
     }

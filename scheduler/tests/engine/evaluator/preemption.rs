@@ -118,7 +118,7 @@ impl Evaluator {
         });
         let mut violations = 0;
         let mut in_turn: Vec<_> = violating.iter().chain(&others).enumerate().collect();
-        in_turn.sort_by_key(|(_, victim)| Reverse(self.refusals(victim)));
+        in_turn.sort_by_key(|(_, victim)| Reverse(self.refused_evictions_of(victim)));
         for (turn, spared) in in_turn {
             let rest: Vec<_> =
                 victims.iter().copied().filter(|it| !std::ptr::eq(*it, *spared)).collect();
@@ -128,11 +128,11 @@ impl Evaluator {
                 violations += 1;
             }
         }
-        let refusals = victims.iter().map(|victim| self.refusals(victim)).sum();
+        let refusals = victims.iter().map(|victim| self.refused_evictions_of(victim)).sum();
         Candidate { node, victims, violations, refusals }
     }
 
-    fn refusals(&self, pod: &Pod) -> usize {
+    fn refused_evictions_of(&self, pod: &Pod) -> usize {
         let refused = self.refused_evictions.get(&key_of(pod));
         refused.filter(|_| !pod.is_leaving_as_victim()).copied().unwrap_or(0)
     }
