@@ -5,7 +5,6 @@ use std::{sync::Arc, time::Duration};
 use crate::{
     NodeId, Nomination, Pod,
     binding::Binding,
-    budget::WorkBudget,
     evictions::Evictions,
     extenders::Extenders,
     io::Purpose,
@@ -80,9 +79,7 @@ fn assume(
     unit: Option<&Unit>,
     state: &mut State,
 ) -> Result<(), Obstacle> {
-    // The search is over, and this is one dry run for each pod.
-    let budget = WorkBudget::new(u64::MAX);
-    let mut trial = Trial::begin(&mut state.cluster, &mut state.schedulers, state.now, &budget);
+    let mut trial = Trial::begin(&mut state.cluster, &mut state.schedulers, state.now);
     trial.withdraw_nominations(unit.iter().flat_map(|unit| &unit.pods));
     let assumed = placements.iter().try_for_each(|(pod, node)| {
         unit.map_or(Ok(()), |unit| trial.confirm(pod, *node, &unit.plugin))?;

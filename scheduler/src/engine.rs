@@ -187,8 +187,7 @@ impl Engine {
     /// Each call renews a bounded amount of advice, so call it about once a second.
     pub fn report(&mut self, now: Time, scheduler_name: &str) -> Report {
         self.state.now = now;
-        let budget = self.planners.budget();
-        self.reporter.report(&scheduler_name.into(), &self.binding, &budget, &mut self.state)
+        self.reporter.report(&scheduler_name.into(), &self.binding, &mut self.state)
     }
 
     /// Appends the engine's metrics in Prometheus's text format.

@@ -24,7 +24,6 @@ use self::{
 };
 use crate::{
     Effect, Nomination, Note, ObjectKey, Outcome, Pod, Rejection, Resumed, Symbol, Ticket, Time,
-    budget::WorkBudget,
     framework::{Cycle, CycleInput, Halted, PluginSet},
     intern::Map,
     io::Purpose,
@@ -345,9 +344,8 @@ fn recheck(cycle: BindingCycle, state: &mut State) -> Option<BindingCycle> {
 
 fn still_fits(cycle: &BindingCycle, state: &mut State) -> Option<bool> {
     let (pod, node) = (state.pods.latest(&cycle.pod.key)?, state.cluster.id(&cycle.node)?);
-    let (framework, budget) =
-        (&mut state.schedulers.of_mut(pod)?.framework, WorkBudget::new(u64::MAX));
-    let input = CycleInput::new(pod, state.now, &budget);
+    let framework = &mut state.schedulers.of_mut(pod)?.framework;
+    let input = CycleInput::new(pod, state.now);
     Some(Cycle::begin(framework, &state.cluster, &input).ok()?.still_fits(pod, node))
 }
 

@@ -55,6 +55,7 @@ pub use self::{
 };
 use crate::{
     Kind, Node, ObjectKey, Pod, Symbol,
+    budget::WorkBudget,
     intern::Map,
     object::{HostPort, Record},
 };
@@ -92,6 +93,8 @@ pub(crate) struct Cluster {
     pub(crate) failed_evictions: failed_evictions::FailedEvictions,
     pub(crate) storage: storage::Storage,
     pub(crate) gangs: Gangs,
+    /// It is here so that whatever reads the cluster can charge for that.
+    pub(crate) budget: WorkBudget,
     /// The lowest priority among each node's pods.
     pub(crate) lowest_priority: PerNode<i32>,
     /// How many of each node's pods could not be read.

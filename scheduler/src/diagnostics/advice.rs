@@ -10,7 +10,6 @@ use berth_crds::resolved::ExtensionPoint;
 
 use crate::{
     Advice, NodeSet, Pod, Remedy, Time,
-    budget::WorkBudget,
     cluster::Transaction,
     framework::{Cycle, CycleError, CycleInput, Framework, Observer, PluginId},
     text::{counted, listed},
@@ -25,7 +24,6 @@ pub(super) struct AdviceSearch<'a, 't> {
     pub(super) framework: &'a mut Framework,
     pub(super) cluster: &'a mut Transaction<'t>,
     pub(super) now: Time,
-    pub(super) budget: &'a WorkBudget,
 }
 
 /// Remedies that together open some nodes.
@@ -132,7 +130,7 @@ impl AdviceSearch<'_, '_> {
         pod: &Pod,
         read: impl FnOnce(&Observer<'_, '_>) -> Result<T, CycleError>,
     ) -> Option<T> {
-        let input = CycleInput::new(pod, self.now, self.budget);
+        let input = CycleInput::new(pod, self.now);
         let mut cycle = Cycle::begin(self.framework, self.cluster, &input).ok()?;
         read(&Observer::of(&mut cycle).ok()?).ok()
     }

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use super::advice::AdviceSearch;
-use crate::{ObjectKey, Pod, Symbol, budget::WorkBudget, cluster::Transaction, state::State};
+use crate::{ObjectKey, Pod, Symbol, cluster::Transaction, state::State};
 
 /// After this many steps a report renews no further pod's advice.
 const STEPS_PER_REPORT: u64 = 400_000;
@@ -29,7 +29,6 @@ impl AdviceCache {
         &mut self,
         scheduler_name: &Symbol,
         mut pods: Vec<Arc<Pod>>,
-        budget: &WorkBudget,
         state: &mut State,
     ) {
         let Some(scheduler) = state.schedulers.get_mut(scheduler_name) else { return };
@@ -44,9 +43,10 @@ impl AdviceCache {
         pods.retain(|pod| cache.get(&pod.key).is_none_or(|cached| cached.revision != revision));
         pods.sort_by_key(|pod| cache.get(&pod.key).map(|cached| cached.revision));
 
+        state.cluster.budget.begin(u64::MAX);
         let (framework, cluster) =
             (&mut scheduler.framework, &mut Transaction::begin(&mut state.cluster));
-        let mut search = AdviceSearch { framework, cluster, now: state.now, budget };
+        let mut search = AdviceSearch { framework, cluster, now: state.now };
         for pod in pods {
             let lines = match scheduler.queue.get(&pod.key).and_then(|it| it.nominated.as_ref()) {
                 Some(node) => vec![format!(
@@ -55,7 +55,7 @@ impl AdviceCache {
                 None => search.advise(&pod),
             };
             cache.insert(pod.key.clone(), Cached { pod, revision, lines });
-            if budget.spent() > STEPS_PER_REPORT {
+            if search.cluster.budget.spent() > STEPS_PER_REPORT {
                 break;
             }
         }

@@ -80,7 +80,7 @@ pub(crate) fn explain(
     planners: &Planners,
     state: &mut State,
 ) -> Option<Explanation> {
-    let mut explanation = explain_alone(scheduler_name, pod, planners, state)?;
+    let mut explanation = explain_alone(scheduler_name, pod, state)?;
     match planners.explain(pod, state) {
         None => {}
         Some(UnitForecast::Alone(text)) => explanation.gang = Some(text),
@@ -96,14 +96,9 @@ pub(crate) fn explain(
 }
 
 /// What the pod's own cycle makes of it, with the pod taken off its node.
-fn explain_alone(
-    scheduler_name: &Symbol,
-    pod: &Pod,
-    planners: &Planners,
-    state: &mut State,
-) -> Option<Explanation> {
+fn explain_alone(scheduler_name: &Symbol, pod: &Pod, state: &mut State) -> Option<Explanation> {
     let framework = &mut state.schedulers.get_mut(scheduler_name)?.framework;
-    let (cluster, budget) = (&mut Transaction::begin(&mut state.cluster), &planners.budget());
+    let cluster = &mut Transaction::begin(&mut state.cluster);
     if let Some(known) = state.pods.get(&pod.key).filter(|known| known.pod.uid == pod.uid) {
         known.node.iter().for_each(|node| cluster.remove(&known.pod, node));
     }
@@ -111,11 +106,11 @@ fn explain_alone(
     let gated = framework.plugins.gate(pod, cluster.view()).map(|(_, reason)| reason);
     let mut explanation = Explanation { gated, ..Explanation::default() };
     let nominated = pod.nominated_node.as_ref().filter(|_| pod.node_name.is_none());
-    let input = CycleInput { nominated, ..CycleInput::new(pod, state.now, budget) };
+    let input = CycleInput { nominated, ..CycleInput::new(pod, state.now) };
     if let Err(error) = explanation.read_cycle(framework, cluster, &input) {
         explanation.message = Some(error.to_string());
     }
-    explanation.advice = AdviceSearch { framework, cluster, now: state.now, budget }.advise(pod);
+    explanation.advice = AdviceSearch { framework, cluster, now: state.now }.advise(pod);
     Some(explanation)
 }
 

@@ -12,7 +12,6 @@ use super::{advice_cache::AdviceCache, unknown_scheduler::near_misses};
 use crate::{
     Pod, Rejection, Symbol, Time,
     binding::Binding,
-    budget::WorkBudget,
     intern::Map,
     queue::{Cause, Entry},
     state::State,
@@ -49,13 +48,7 @@ impl Reporter {
         self.advice.remove(name);
     }
 
-    pub(crate) fn report(
-        &mut self,
-        name: &Symbol,
-        binding: &Binding,
-        budget: &WorkBudget,
-        state: &mut State,
-    ) -> Report {
+    pub(crate) fn report(&mut self, name: &Symbol, binding: &Binding, state: &mut State) -> Report {
         let Some(scheduler) = state.schedulers.get(name) else { return Report::default() };
         let mut groups: BTreeMap<&[Rejection], Vec<(&Entry, &Cause)>> = BTreeMap::new();
         let mut pending_pods = 0;
@@ -74,12 +67,7 @@ impl Reporter {
         let groups: Vec<_> = groups.collect();
 
         let cache = self.advice.entry(name.clone()).or_default();
-        cache.renew(
-            name,
-            groups.iter().flat_map(|(_, pods)| pods).cloned().collect(),
-            budget,
-            state,
-        );
+        cache.renew(name, groups.iter().flat_map(|(_, pods)| pods).cloned().collect(), state);
         let advised = groups.into_iter().map(|(mut diagnostic, pods)| {
             diagnostic.advice = advice(cache, &pods);
             diagnostic

@@ -41,7 +41,7 @@ impl<'a> Cycle<'a> {
         if cluster.node_count() == 0 {
             return Err(CycleError::NoNodes);
         }
-        input.budget.charge(1)?;
+        cluster.budget.charge(1)?;
         let mut pre_filtered = PreFilterResult::run(&mut framework.plugins, cluster, input)?;
 
         let is_allowed =
@@ -112,7 +112,7 @@ impl<'a> Cycle<'a> {
     pub(super) fn feasible(&mut self) -> Result<NodeSet, CycleError> {
         let (cluster, scope) = (self.cluster, &self.pre_filtered.nodes);
         let (mut nodes, scope_size) = (NodeSet::new(), scope.len());
-        self.input.budget.charge(scope_size)?;
+        cluster.budget.charge(scope_size)?;
         if scope_size > 0 {
             let filters = self.pre_filtered.filters(&self.framework.plugins, cluster, self.input);
             let cached = self.framework.cache.entry(&self.input.pod.shape);

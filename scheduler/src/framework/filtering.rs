@@ -11,7 +11,6 @@ use super::{
 };
 use crate::{
     NodeId, NodeSet, Pod, Symbol, View,
-    budget::WorkBudget,
     cluster::{Cluster, Overlay},
 };
 
@@ -174,8 +173,8 @@ impl PreFilterResult {
         cluster: &'a Cluster,
         input: &'a CycleInput<'a>,
     ) -> Filters<'a> {
-        let CycleInput { pod, budget, timer, .. } = *input;
-        Filters { plugins, active: &self.active, pod, cluster, budget, timer }
+        let CycleInput { pod, timer, .. } = *input;
+        Filters { plugins, active: &self.active, pod, cluster, timer }
     }
 }
 
@@ -192,7 +191,6 @@ pub(super) struct Filters<'a> {
     active: &'a [PluginId],
     pod: &'a Pod,
     cluster: &'a Cluster,
-    budget: &'a WorkBudget,
     timer: Option<&'a PluginTimer>,
 }
 
@@ -255,7 +253,7 @@ impl<'a> Filters<'a> {
         overlay: Overlay<'_>,
         mut why: Option<&mut Diagnosis>,
     ) -> Result<bool, CycleError> {
-        self.budget.charge(WorkBudget::DRY_RUN)?;
+        self.cluster.budget.charge(64)?;
         let nominated = self.cluster.nominated_to(&self.cluster.node(overlay.node).name);
         Ok(self.passes_beside(nominated, overlay, why.as_deref_mut())?
             && self.passes_under(overlay, why)?)

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{PluginTimer, Replies};
-use crate::{NodeSet, Pod, Symbol, Time, budget::WorkBudget};
+use crate::{NodeSet, Pod, Symbol, Time};
 
 pub(crate) struct CycleInput<'a> {
     pub(crate) pod: &'a Pod,
@@ -17,7 +17,6 @@ pub(crate) struct CycleInput<'a> {
     pub(crate) now: Time,
     /// Breaks ties.
     pub(crate) random: u64,
-    pub(crate) budget: &'a WorkBudget,
     pub(crate) timer: Option<&'a PluginTimer>,
 }
 
@@ -32,7 +31,7 @@ pub(crate) struct AllowedNodes<'a> {
 
 impl<'a> CycleInput<'a> {
     /// For a pod that may go anywhere, as if every extender agreed.
-    pub(crate) fn new(pod: &'a Pod, now: Time, budget: &'a WorkBudget) -> Self {
+    pub(crate) fn new(pod: &'a Pod, now: Time) -> Self {
         Self {
             pod,
             nominated: None,
@@ -41,7 +40,6 @@ impl<'a> CycleInput<'a> {
             earlier_victims: &[],
             now,
             random: 0,
-            budget,
             timer: None,
         }
     }

@@ -32,6 +32,7 @@ mod scores;
 mod scoring;
 mod sieve;
 mod timer;
+mod work;
 
 use std::sync::Arc;
 

@@ -49,7 +49,7 @@ impl<'c, 'a> Observer<'c, 'a> {
         let (cluster, plugins) = (self.cycle.cluster, self.plugins());
         let mut others = cluster.nodes.clone();
         others.subtract(&self.feasible);
-        self.cycle.input.budget.charge(others.len())?;
+        self.cycle.cluster.budget.charge(others.len())?;
 
         let filters = || plugins.at(ExtensionPoint::Filter);
         let pre_filters = plugins.at(ExtensionPoint::PreFilter);

@@ -61,7 +61,7 @@ pub(super) fn run(
     let PostFilterState { mut rejectors, alternatives } = attempt.state.take();
     let ask = input.replies.and_then(|it| review(&attempt, it, &alternatives, &mut error));
     // A dry run that was cut short must not pass for one that found nothing.
-    input.budget.check()?;
+    cluster.budget.check()?;
     if let Some(ask) = ask {
         return Ok(Decision::Ask(ask));
     }

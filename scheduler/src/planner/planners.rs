@@ -6,7 +6,7 @@ use rand::SeedableRng;
 use rand_pcg::Pcg64Mcg;
 
 use super::{Context, Plan, Planner, Turn, UnitForecast, gang::GangPlanner, pod::PodPlanner};
-use crate::{Pod, budget::WorkBudget, framework::PluginTimer, state::State};
+use crate::{Pod, framework::PluginTimer, state::State};
 
 /// Single plugins are timed in one turn of this many.
 const TIMED_EVERY: u64 = 10;
@@ -35,21 +35,19 @@ impl Planners {
         self.all.iter_mut().for_each(|planner| visit(&mut **planner));
     }
 
-    pub(crate) fn budget(&self) -> WorkBudget {
-        WorkBudget::new(self.steps_per_turn)
-    }
-
     /// The plan of the first planner that takes the turn. The time for it is added to the turn's.
     pub(crate) fn plan(&mut self, turn: &mut Turn, state: &mut State) -> Plan {
         let timer = self.stopwatch.filter(|_| self.turns.is_multiple_of(TIMED_EVERY));
-        let (timer, budget) = (timer.map(PluginTimer::new), self.budget());
+        let timer = timer.map(PluginTimer::new);
+        state.cluster.budget.begin(self.steps_per_turn);
         self.turns += 1;
 
         let read_stopwatch = || self.stopwatch.map(|read| read()).unwrap_or_default();
         let began = read_stopwatch();
-        let context = &mut context(state, &mut self.random, &budget, timer.as_ref());
+        let context = &mut context(state, &mut self.random, timer.as_ref());
         let plan = self.all.iter_mut().find_map(|planner| planner.plan(turn, context));
         let plan = plan.unwrap_or_default();
+        state.cluster.budget.end();
         turn.took += read_stopwatch().saturating_sub(began);
 
         let is_decided = !plan.placements.is_empty() || !plan.failures.is_empty();
@@ -62,8 +60,8 @@ impl Planners {
 
     /// What a planner has to add to the pod's own cycle. It draws no random number of the engine's.
     pub(crate) fn explain(&self, pod: &Pod, state: &mut State) -> Option<UnitForecast> {
-        let (mut random, budget) = (self.random.clone(), self.budget());
-        let context = &mut context(state, &mut random, &budget, None);
+        let mut random = self.random.clone();
+        let context = &mut context(state, &mut random, None);
         self.iter().find_map(|planner| planner.explain(pod, context))
     }
 }
@@ -71,8 +69,7 @@ impl Planners {
 fn context<'a>(
     State { cluster, schedulers, revisions, now, .. }: &'a mut State,
     random: &'a mut Pcg64Mcg,
-    budget: &'a WorkBudget,
     timer: Option<&'a PluginTimer>,
 ) -> Context<'a> {
-    Context { cluster, schedulers, revisions: *revisions, now: *now, random, budget, timer }
+    Context { cluster, schedulers, revisions: *revisions, now: *now, random, timer }
 }

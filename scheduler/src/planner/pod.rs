@@ -31,7 +31,7 @@ impl Planner for PodPlanner {
             replies: Some(&replies).filter(|replies| !replies.extenders().is_empty()),
             random: context.random.next_u64(),
             timer: context.timer,
-            ..CycleInput::new(pod, context.now, context.budget)
+            ..CycleInput::new(pod, context.now)
         };
         let cycle = Cycle::begin(&mut scheduler.framework, cluster, &input);
 

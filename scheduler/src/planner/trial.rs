@@ -9,7 +9,6 @@ use smallvec::SmallVec;
 
 use crate::{
     NodeId, Placement, Pod, Symbol, Time,
-    budget::WorkBudget,
     cluster::{Cluster, Savepoint, Transaction},
     framework::{
         AllowedNodes, Cycle, CycleError, CycleInput, Decision, FitError, Halted, PluginOutput,
@@ -26,7 +25,6 @@ pub(crate) struct Trial<'a> {
     reserved: SmallVec<[(Savepoint, Arc<Pod>, NodeId); 1]>,
     output: PluginOutput,
     now: Time,
-    pub(super) budget: &'a WorkBudget,
 }
 
 /// Why a trial could not place a pod.
@@ -68,10 +66,9 @@ impl<'a> Trial<'a> {
         cluster: &'a mut Cluster,
         schedulers: &'a mut Schedulers,
         now: Time,
-        budget: &'a WorkBudget,
     ) -> Self {
         let (transaction, output) = (Transaction::begin(cluster), PluginOutput::default());
-        Self { transaction, schedulers, reserved: SmallVec::new(), output, now, budget }
+        Self { transaction, schedulers, reserved: SmallVec::new(), output, now }
     }
 
     /// Lets other pods have the room that is held for these.
@@ -134,7 +131,7 @@ impl<'a> Trial<'a> {
             replies,
             earlier_victims: self.transaction.removed(),
             random,
-            ..CycleInput::new(pod, self.now, self.budget)
+            ..CycleInput::new(pod, self.now)
         };
         Ok(finish(Cycle::begin(&mut scheduler.framework, &self.transaction, &input)?))
     }

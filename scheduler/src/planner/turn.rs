@@ -6,7 +6,6 @@ use rand_pcg::Pcg64Mcg;
 
 use crate::{
     Pod, Time,
-    budget::WorkBudget,
     cluster::Cluster,
     framework::{ExtenderError, PluginTimer, Replies},
     state::{Revisions, Schedulers},
@@ -43,7 +42,6 @@ pub(crate) struct Context<'a> {
     pub(crate) revisions: Revisions,
     pub(crate) now: Time,
     pub(crate) random: &'a mut Pcg64Mcg,
-    pub(crate) budget: &'a WorkBudget,
     /// For the plugins of the profile whose turn it is, in a sample of turns.
     pub(crate) timer: Option<&'a PluginTimer>,
 }

@@ -139,8 +139,7 @@ impl Screening {
         let mut names = replies.kept().to_vec();
         let is_first = names.is_empty() && !replies.have_rejected();
         if let Some(scheduler) = context.schedulers.of_mut(pod).filter(|_| is_first) {
-            let (cluster, input) =
-                (&*context.cluster, CycleInput::new(pod, context.now, context.budget));
+            let (cluster, input) = (&*context.cluster, CycleInput::new(pod, context.now));
             let mut cycle = Cycle::begin(&mut scheduler.framework, cluster, &input)?;
             let mut nodes = Observer::of(&mut cycle)?.feasible().clone();
             nodes.retain(|node| {

@@ -34,12 +34,12 @@ pub(super) enum GangFit {
 }
 
 pub(super) fn search(request: Request<'_>, seed: u64, context: &mut Context<'_>) -> GangFit {
-    let mut trial = Trial::begin(context.cluster, context.schedulers, context.now, context.budget);
+    let mut trial = Trial::begin(context.cluster, context.schedulers, context.now);
     trial.withdraw_nominations(request.members.iter().map(|member| &member.pod));
     let fit = Placer::new(trial, Pcg64Mcg::seed_from_u64(seed)).fit(request);
 
     // A search that ran out of steps may have missed room that needs no eviction.
-    if let (Err(error), false) = (context.budget.check(), matches!(fit, GangFit::Now(_))) {
+    if let (Err(error), false) = (context.cluster.budget.check(), matches!(fit, GangFit::Now(_))) {
         return GangFit::Error(error.to_string());
     }
     if let GangFit::TooFew(layout) = &fit {

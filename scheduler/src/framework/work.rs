@@ -1,0 +1,23 @@
+//! How a plugin accounts for its work.
+
+use super::PluginError;
+use crate::View;
+
+impl View<'_> {
+    /// Counts work that is about to be done against the turn's budget. A step is about 10 ns.
+    ///
+    /// Call it wherever the work grows with what a pod or another tenant's object holds.
+    ///
+    /// # Errors
+    /// Once the turn has run out of steps. Return the error, and keep nothing that is half done.
+    #[inline]
+    pub fn charge(self, steps: usize) -> Result<(), PluginError> {
+        self.cluster.budget.charge(steps).map_err(|error| PluginError::new(error.to_string()))
+    }
+
+    /// Says that some work has been saved where the next cycle will find it. A turn that then runs
+    /// out of steps is not given up: the cycle is run again, after other pods have had their turns.
+    pub fn note_progress(self) {
+        self.cluster.budget.note_progress();
+    }
+}
