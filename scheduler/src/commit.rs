@@ -5,13 +5,17 @@ use std::{sync::Arc, time::Duration};
 use crate::{
     NodeId, Nomination, Pod,
     binding::Binding,
+    budget::steps_to_confirm,
     evictions::Evictions,
     extenders::Extenders,
     io::Purpose,
     planner::{Move, Obstacle, Plan, Trial, Unit, failure_of},
-    queue::{Failure, Hints, PodState},
-    state::State,
+    queue::{Entry, Failure, Hints, PodState},
+    state::{Scheduler, State},
 };
+
+/// What it takes to move a pod in its queue and to ask for a write.
+const STEPS_PER_POD: usize = 200;
 
 /// `took` is the time that the attempt has taken so far.
 pub(crate) fn commit(
@@ -22,12 +26,25 @@ pub(crate) fn commit(
     evictions: &mut Evictions,
     extenders: &mut Extenders,
 ) {
-    if !plan.placements.is_empty()
-        && let Err(obstacle) = assume(&plan.placements, plan.unit.as_ref(), state)
-    {
-        plan = Plan { failures: failures_after(obstacle, plan, state), ..Plan::default() };
+    if let Some((first, _)) = plan.placements.first() {
+        let assumed = assume(&plan.placements, plan.unit.as_ref(), state);
+        if let Some(lap) = &mut plan.lap {
+            let status = match assumed {
+                Ok(()) => "Success",
+                Err(Obstacle::Unschedulable(_)) => "Unschedulable",
+                Err(Obstacle::Error(_)) => "Error",
+            };
+            state.metrics.observe_lap(lap, "Reserve", first, status);
+        }
+        if let Err(obstacle) = assumed {
+            plan = Plan { failures: failures_after(obstacle, plan, state), ..Plan::default() };
+        }
     }
-    let Plan { placements, failures, preemptions, calls, moves, writes, .. } = plan;
+    let Plan { placements, failures, preemptions, calls, moves, writes, lap, .. } = plan;
+
+    let victims: usize = preemptions.iter().map(|(_, candidate)| candidate.victims().len()).sum();
+    let writes_and_moves = placements.len() + failures.len() + victims + calls.len() + moves.len();
+    state.cluster.budget.record(STEPS_PER_POD * writes_and_moves);
 
     // The plan's pods leave their queues first, so that none of its changes wakes them.
     for pod in placements.iter().map(|(pod, _)| pod).chain(failures.iter().map(|(pod, _)| pod)) {
@@ -65,11 +82,25 @@ pub(crate) fn commit(
             (Move::Activate, _) => state.activate(&pod),
             (Move::Wake(event), _) => state.wake(&pod, event),
             (Move::To(to), Some(scheduler)) => scheduler.queue.move_to(&pod.key, to),
-            (Move::To(_), None) => {}
+            (Move::Resume, Some(_)) => resume_later(&pod, state),
+            (Move::To(_) | Move::Resume, None) => {}
         }
     }
     for (pod, node) in &placements {
-        binding.start(pod, state.cluster.node(*node).name.clone(), took, state);
+        binding.start(pod, state.cluster.node(*node).name.clone(), took, lap, state);
+    }
+}
+
+/// A pod keeps its place in its queue, but other profiles' equals go first.
+fn resume_later(pod: &Pod, state: &mut State) {
+    let Some(Scheduler { queue, .. }) = state.schedulers.count_turn(pod) else { return };
+    match queue.get(&pod.key).map(Entry::state) {
+        Some(&PodState::Deferred { rank, .. }) => {
+            queue.move_to(&pod.key, PodState::Deferred { rank, is_unfinished: true });
+        }
+        // Extenders have been asked, and are asked again.
+        Some(PodState::InFlight) => state.activate(pod),
+        _ => {}
     }
 }
 
@@ -79,6 +110,7 @@ fn assume(
     unit: Option<&Unit>,
     state: &mut State,
 ) -> Result<(), Obstacle> {
+    state.cluster.budget.allow(steps_to_confirm(placements.len()));
     let mut trial = Trial::begin(&mut state.cluster, &mut state.schedulers, state.now);
     trial.withdraw_nominations(unit.iter().flat_map(|unit| &unit.pods));
     let assumed = placements.iter().try_for_each(|(pod, node)| {
@@ -86,6 +118,7 @@ fn assume(
         trial.assume(pod, *node)
     });
     let output = if assumed.is_ok() { trial.commit() } else { trial.abort() };
+    state.cluster.budget.lift();
     state.publish(output);
     assumed
 }

@@ -6,6 +6,7 @@ use crate::{
     Effect, Explanation, Input, Outcome, Pod, Profile, ProfileError, Registry, Report, Symbol,
     Ticket, Time, View,
     binding::Binding,
+    budget::STEPS_PER_TURN,
     commit::commit,
     diagnostics::{self, Reporter},
     events::{EventHandlers, Lists},
@@ -14,11 +15,9 @@ use crate::{
     framework::Framework,
     io::Purpose,
     planner::{Planners, Turn},
+    shares::Shares,
     state::State,
 };
-
-/// Enough for a gang of thousands that preempts on 5,000 nodes.
-const DEFAULT_STEPS_PER_TURN: u64 = 2_000_000_000;
 
 /// What an engine takes from its surroundings.
 #[derive(Clone, Copy, Debug, Default)]
@@ -26,10 +25,11 @@ const DEFAULT_STEPS_PER_TURN: u64 = 2_000_000_000;
 pub struct Options {
     /// Decides between equally good nodes.
     pub seed: u64,
-    /// Reads a monotonic clock, for metrics alone. Without one, decisions are not timed.
+    /// Reads a monotonic clock. Without one, decisions are not timed for the metrics, and a costly
+    /// namespace's share of the thread goes by its steps alone.
     pub stopwatch: Option<fn() -> Duration>,
-    /// The work after which a turn is given up with an error, if not the default of two billion
-    /// steps. Filtering a node is one step, and a preemption's dry run on a node is 64.
+    /// The work after which a turn ends, if not the default of three million [steps](View::charge).
+    /// It grows with the number of nodes above 5,000.
     pub steps_per_turn: Option<u64>,
 }
 
@@ -38,6 +38,7 @@ pub struct Engine {
     registry: Registry,
     state: State,
     lists: Lists,
+    shares: Shares,
     planners: Planners,
     extenders: Extenders,
     binding: Binding,
@@ -48,11 +49,12 @@ pub struct Engine {
 impl Engine {
     /// An engine that knows no object and no profile.
     pub fn new(registry: Registry, options: Options) -> Self {
-        let steps_per_turn = options.steps_per_turn.unwrap_or(DEFAULT_STEPS_PER_TURN);
+        let steps_per_turn = options.steps_per_turn.unwrap_or(STEPS_PER_TURN);
         Self {
             registry,
             state: State::default(),
             lists: Lists::default(),
+            shares: Shares::default(),
             planners: Planners::new(options.seed, options.stopwatch, steps_per_turn),
             extenders: Extenders::default(),
             binding: Binding::default(),
@@ -106,11 +108,12 @@ impl Engine {
         self.binding.settle(&mut self.state);
     }
 
-    /// Acts on the timers that are due, and tries one pod. Returns whether there was one to try.
+    /// Acts on the timers that are due, and gives one pod a turn. Returns whether there was one to
+    /// try. A costly attempt takes several turns.
     ///
     /// Call it only while the engine has seen every object and may write.
     pub fn step(&mut self, now: Time) -> bool {
-        let Self { state, planners, extenders, binding, evictions, .. } = self;
+        let Self { state, shares, planners, extenders, binding, evictions, .. } = self;
         state.now = now;
         binding.run_timers(state);
         state.run_timers();
@@ -118,12 +121,14 @@ impl Engine {
 
         let resumed = extenders.next_turn(state, |pod| binding.is_binding(&pod.key));
         let is_resumed = resumed.is_some();
-        let next = || Some(Turn::new(state.schedulers.next()?.pod.clone()));
+        let next = || shares.next(state).map(Turn::new);
         let Some(mut turn) = resumed.or_else(next) else { return false };
 
         let plan = planners.plan(&mut turn, state);
+        let has_placed = !plan.placements.is_empty();
         commit(plan, turn.took, state, binding, evictions, extenders);
         binding.settle(state);
+        shares.charge(&turn, has_placed, state);
         if is_resumed {
             extenders.end_turn(&turn.pod, binding.is_binding(&turn.pod.key), state);
         }
@@ -193,6 +198,11 @@ impl Engine {
     /// Appends the engine's metrics in Prometheus's text format.
     pub fn encode_metrics(&self, text: &mut String) {
         self.state.metrics.encode(&diagnostics::gauges(&self.state, &self.extenders), text);
+    }
+
+    /// Keeps to the queues' order whatever the turns cost, for when nobody waits in real time.
+    pub(crate) fn without_shares(self) -> Self {
+        Self { shares: Shares::unlimited(), ..self }
     }
 
     /// When the last backoff or wait ends that is now under way. The retry that every unschedulable

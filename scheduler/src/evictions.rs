@@ -1,6 +1,6 @@
 //! Evicts a preemptor's victims, and keeps it waiting until they are leaving.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use crate::{
     Effect, Nomination, Note, ObjectKey, Outcome, Pod, Symbol, binding::Binding, intern::Map,
@@ -88,7 +88,7 @@ impl Evictions {
             return;
         }
         let Some(scheduler) = state.schedulers.of_mut(preemptor) else { return };
-        scheduler.queue.count_failure(&preemptor.key, state.now, false);
+        scheduler.queue.count_failure(&preemptor.key, state.now, false, Duration::ZERO);
         let Some(entry) = scheduler.queue.get_mut(&preemptor.key) else { return };
         entry.awaited_victims = 0;
         let backoff = PodState::FullBackoff { until: entry.backoff_ends() };

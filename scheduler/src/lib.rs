@@ -27,6 +27,7 @@ mod plugins;
 pub mod preemption;
 mod quantity;
 mod queue;
+mod shares;
 mod simulation;
 mod state;
 mod text;

@@ -13,7 +13,7 @@ use prometheus_client::{
 };
 
 use crate::{
-    Symbol,
+    Pod, Symbol,
     framework::{Framework, Timing},
     intern::Map,
 };
@@ -38,6 +38,23 @@ pub(crate) enum AttemptResult {
 
 impl AttemptResult {
     const NAMES: [&str; 3] = ["scheduled", "unschedulable", "error"];
+}
+
+/// Times the extension points that follow the choice of a node, one after another.
+#[derive(Clone, Copy)]
+pub(crate) struct Lap {
+    stopwatch: fn() -> Duration,
+    began: Duration,
+}
+
+impl Lap {
+    pub(crate) fn begin(stopwatch: fn() -> Duration) -> Self {
+        Self { stopwatch, began: stopwatch() }
+    }
+
+    pub(crate) fn anew(self) -> Self {
+        Self::begin(self.stopwatch)
+    }
 }
 
 pub(crate) struct Metrics {
@@ -210,16 +227,27 @@ impl Metrics {
                 .map(|call| call.status)
                 .rfind(|status| *status != "Skip")
                 .unwrap_or("Success");
-            let series = labels([
-                ("extension_point", &point),
-                ("profile", &framework.profile.scheduler_name),
-                ("status", status),
-            ]);
-            self.point_duration
-                .get_or_create(&series)
-                .observe(calls.iter().map(|call| call.took.as_secs_f64()).sum());
-            self.point_series.insert(series, ());
+            let took = calls.iter().map(|call| call.took).sum();
+            self.observe_point(&point, &framework.profile.scheduler_name, status, took);
         }
+    }
+
+    fn observe_point(&mut self, point: &str, profile: &str, status: &str, took: Duration) {
+        let series = labels([("extension_point", point), ("profile", profile), ("status", status)]);
+        self.point_duration.get_or_create(&series).observe(took.as_secs_f64());
+        self.point_series.insert(series, ());
+    }
+
+    /// Counts the time since a lap began as a pod's at an extension point, and begins the next.
+    #[cold]
+    pub(crate) fn observe_lap(&mut self, lap: &mut Lap, point: &str, pod: &Pod, status: &str) {
+        let ended = std::mem::replace(lap, lap.anew());
+        self.observe_point(
+            point,
+            pod.scheduler_name(),
+            status,
+            lap.began.saturating_sub(ended.began),
+        );
     }
 
     pub(crate) fn observe_scheduled(&self, attempts: u32, waited: Duration) {

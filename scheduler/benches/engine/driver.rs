@@ -13,7 +13,7 @@ pub(crate) const SCHEDULER: &str = "berth";
 pub(crate) const DEFAULT_SPEC: &str = "{}";
 
 pub(crate) struct Driver {
-    engine: Engine,
+    pub(crate) engine: Engine,
     /// The spec of the profile that the pods ask for.
     spec: &'static str,
     pub(crate) attempts: usize,
@@ -47,8 +47,8 @@ fn counted_step(engine: &mut Engine) -> bool {
 
 impl Driver {
     /// An engine with the default profile, which scores every node.
-    pub(crate) fn new() -> Self {
-        let engine = Engine::new(Registry::default(), Options::default());
+    pub(crate) fn new(options: Options) -> Self {
+        let engine = Engine::new(Registry::default(), options);
         let mut driver = Self { engine, spec: "", attempts: 0 };
         driver.serve(DEFAULT_SPEC);
         driver

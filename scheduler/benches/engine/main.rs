@@ -10,11 +10,14 @@
 //! | `time` | A decision in each workload, as nodes and pods grow tenfold. |
 //! | `neighbours` | What 10,000 unplaceable pods, or fifty idle profiles, cost a pod that fits. |
 //! | `rules` | What a rule on labels adds to a decision. |
+//! | `tenants` | The longest call, and the share of the thread, that each costly input gets. Runs only when named. |
 //! | `instructions` | A decision in each workload, counted by callgrind. Runs only when named. |
 
 mod driver;
 mod instructions;
 mod memory;
+mod tenant_inputs;
+mod tenants;
 mod workloads;
 
 use std::time::{Duration, Instant};
@@ -28,8 +31,8 @@ use self::{
     },
 };
 
-const SECTIONS: [&str; 6] =
-    ["memory", "time", "neighbours", "rules", "instructions", instructions::SUBJECT];
+const SECTIONS: [&str; 7] =
+    ["memory", "time", "neighbours", "rules", "tenants", "instructions", instructions::SUBJECT];
 const USUAL: ClusterSize = ClusterSize { nodes: 5_000, pods_per_node: 30 };
 /// The things compared take turns this many times, so that changes in the machine's load affect
 /// them all alike.
@@ -42,6 +45,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     }
     let words = std::env::args().skip(1).filter(|argument| argument != "--bench");
     let (mut sections, names): (Vec<_>, Vec<_>) = words.partition(|it| SECTIONS.contains(&&**it));
+    if sections == ["tenants"] {
+        return tenants::run(&names);
+    }
     let find = |name: &String| {
         let found = WORKLOADS.iter().find(|workload| workload.name == name);
         found.ok_or_else(|| format!("no section or workload is named {name}"))
@@ -61,6 +67,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             "time" => time(&workloads),
             "neighbours" => neighbours(),
             "rules" => rules(),
+            "tenants" => tenants::run(&[])?,
             "instructions" => instructions::run(&workloads)?,
             _ => instructions::be_counted(&workloads),
         }

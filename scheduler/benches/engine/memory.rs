@@ -19,7 +19,7 @@ pub(crate) fn run() -> Result<(), Box<dyn Error>> {
     println!("\nResident MiB of the whole process");
     // The smaller one goes first, since a peak never comes down.
     lifetimes()?;
-    let mut driver = Driver::new();
+    let mut driver = Driver::new(Default::default());
     for label in ["5,000 nodes and 150,000 pods", "the same, during a relist"] {
         list(&mut driver, Kind::Node, (0..USUAL.nodes).map(node));
         list(&mut driver, Kind::ReplicaSet, (0..APPS).map(|app| selecting(app, true)));

@@ -1,6 +1,6 @@
 //! The cluster, and the kinds of pods that are placed in it.
 
-use berth_scheduler::Kind;
+use berth_scheduler::{Kind, Options};
 
 use crate::driver::{Cost, DEFAULT_SPEC, Driver, SCHEDULER};
 
@@ -17,7 +17,11 @@ pub(crate) struct ClusterSize {
 
 impl ClusterSize {
     pub(crate) fn start(self) -> Driver {
-        let mut driver = Driver::new();
+        self.start_with(Options::default())
+    }
+
+    pub(crate) fn start_with(self, options: Options) -> Driver {
+        let mut driver = Driver::new(options);
         (0..self.nodes).for_each(|at| _ = driver.apply(Kind::Node, &self.node(at, "")));
         for at in 0..self.nodes * self.pods_per_node {
             let metadata = format!(r#","labels":{{"app":"resident-{}"}}"#, at / 50);

@@ -7,6 +7,7 @@ use berth_crds::resolved::ExtensionPoint;
 use crate::{
     Placement, Pod, Symbol, Ticket, Time,
     framework::{PluginOutput, PluginSet},
+    metrics::Lap,
     state::State,
 };
 
@@ -29,6 +30,8 @@ pub(super) struct BindingCycle {
     pub(super) attempts: u32,
     /// When the pod first entered its queue.
     pub(super) queued_at: Time,
+    /// Set in a sample of cycles, to time the present stage.
+    pub(super) lap: Option<Lap>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -48,7 +51,13 @@ pub(super) enum Binder {
 }
 
 impl BindingCycle {
-    pub(super) fn new(pod: &Arc<Pod>, node: Symbol, decided_in: Duration, state: &State) -> Self {
+    pub(super) fn new(
+        pod: &Arc<Pod>,
+        node: Symbol,
+        decided_in: Duration,
+        lap: Option<Lap>,
+        state: &State,
+    ) -> Self {
         let entry = state.schedulers.entry(pod);
         Self {
             pod: pod.clone(),
@@ -62,6 +71,7 @@ impl BindingCycle {
             decided_in,
             attempts: entry.map_or(1, |entry| entry.attempts),
             queued_at: entry.map_or(state.now, |entry| entry.arrived),
+            lap: lap.map(Lap::anew),
         }
     }
 
@@ -90,9 +100,24 @@ impl BindingCycle {
         Some(answer)
     }
 
+    /// Times an extension point, with its waits, unless the pod's profile has been stopped.
+    #[inline]
+    pub(super) fn end_lap(&mut self, point: &str, status: &str, state: &mut State) {
+        if let Some(lap) = self.lap.as_mut().filter(|_| state.schedulers.of(&self.pod).is_some()) {
+            state.metrics.observe_lap(lap, point, &self.pod, status);
+        }
+    }
+
+    pub(super) fn unreserve(&self, state: &mut State) {
+        let lap = self.lap.map(Lap::anew);
+        if let Some(((), mut lap)) = self.with_plugins(state, PluginSet::unreserve).zip(lap) {
+            state.metrics.observe_lap(&mut lap, "Unreserve", &self.pod, "Success");
+        }
+    }
+
     /// Gives back all that the pod was given, and returns its latest version.
     pub(super) fn undo(&self, state: &mut State) -> Option<Arc<Pod>> {
-        self.with_plugins(state, PluginSet::unreserve);
+        self.unreserve(state);
         state.remove_from_node(&self.pod.key);
         state.pods.latest(&self.pod.key).cloned()
     }

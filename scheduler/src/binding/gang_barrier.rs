@@ -95,7 +95,7 @@ impl GangBarrier {
         };
         let message = format!("gang {gang} gave its room back: {reason}.").into();
         let cause = Cause::without_nodes(&coscheduling::NAME.into(), &reason, message);
-        let failure = Failure { cause, retry: Retry::AfterBackoff, nomination: Nomination::Clear };
+        let failure = Failure::new(cause, Retry::AfterBackoff);
         BarrierAction::Fail(keys(&cycles), failure)
     }
 

@@ -23,11 +23,11 @@ use self::{
     plugins::Run,
 };
 use crate::{
-    Effect, Nomination, Note, ObjectKey, Outcome, Pod, Rejection, Resumed, Symbol, Ticket, Time,
+    Effect, Note, ObjectKey, Outcome, Pod, Rejection, Resumed, Symbol, Ticket, Time,
     framework::{Cycle, CycleInput, Halted, PluginSet},
     intern::Map,
     io::Purpose,
-    metrics::AttemptResult,
+    metrics::{AttemptResult, Lap},
     queue::{Cause, Failure, Hints, Retry},
     state::State,
 };
@@ -74,11 +74,12 @@ impl Binding {
         pod: &Arc<Pod>,
         node: Symbol,
         took: Duration,
+        lap: Option<Lap>,
         state: &mut State,
     ) {
         self.last_assumed.insert(node.clone(), (pod.key.clone(), state.now));
         self.barrier.expect(pod, state);
-        self.resume(BindingCycle::new(pod, node, took, state), Resumed::Start, state);
+        self.resume(BindingCycle::new(pod, node, took, lap, state), Resumed::Start, state);
     }
 
     pub(crate) fn plugin_answered(
@@ -114,7 +115,7 @@ impl Binding {
         let Some(mut cycle) = self.take_awaiting(&pod.key, ticket) else { return };
         let cause = match outcome {
             Outcome::Done => {
-                finish(&cycle, state);
+                finish(cycle, state);
                 return state.dequeue(pod, Some(node));
             }
             Outcome::Gone if matches!(cycle.stage, Stage::Bind(Binder::Plugin(_))) => {
@@ -125,6 +126,7 @@ impl Binding {
             Outcome::Conflict => "conflict".into(),
             Outcome::Failed(cause) => cause,
         };
+        cycle.end_lap("Bind", "Error", state);
         let message = match &cycle.stage {
             Stage::Bind(Binder::Extender { ignorable: true })
                 if state.schedulers.entry(pod).is_some() =>
@@ -143,8 +145,8 @@ impl Binding {
     /// Ends a pod's cycle, if it has one, because the pod is seen on `node` or is gone.
     pub(crate) fn end(&mut self, pod: &ObjectKey, node: Option<&Symbol>, state: &mut State) {
         match self.take(pod, state) {
-            Some(cycle) if cycle.is_binding() && node == Some(&cycle.node) => finish(&cycle, state),
-            Some(cycle) => _ = cycle.with_plugins(state, PluginSet::unreserve),
+            Some(cycle) if cycle.is_binding() && node == Some(&cycle.node) => finish(cycle, state),
+            Some(cycle) => cycle.unreserve(state),
             None => {}
         }
     }
@@ -307,6 +309,7 @@ impl Binding {
             )
         };
         (cycle.stage, cycle.ticket) = (Stage::Bind(binder), Some(ticket));
+        cycle.lap = cycle.lap.map(Lap::anew);
         self.put(cycle);
     }
 
@@ -351,15 +354,17 @@ fn still_fits(cycle: &BindingCycle, state: &mut State) -> Option<bool> {
 
 fn rejected(rejection: Rejection, retry: Retry, state: &State) -> Failure {
     let cause = Cause::on_chosen_node(rejection, state.cluster.node_count());
-    Failure { cause, retry, nomination: Nomination::Clear }
+    Failure::new(cause, retry)
 }
 
-fn finish(cycle: &BindingCycle, state: &mut State) {
+fn finish(mut cycle: BindingCycle, state: &mut State) {
+    cycle.end_lap("Bind", "Success", state);
     state.metrics.observe_scheduled(cycle.attempts, state.now.since(cycle.queued_at));
     if let Some(scheduler) = state.schedulers.of(&cycle.pod) {
         scheduler.metrics.observe_attempt(AttemptResult::Scheduled, cycle.took(state.now));
     }
     cycle.with_plugins(state, PluginSet::post_bind);
+    cycle.end_lap("PostBind", "Success", state);
 }
 
 /// Gives back all that a cycle holds, and reports its failure.

@@ -32,14 +32,27 @@ enum Stop {
 /// Runs the plugins from the cycle's stage on. `resumed` is for the first of them.
 pub(super) fn run(cycle: &mut BindingCycle, resumed: Resumed, state: &mut State) -> Run {
     let Stage::Plugin(point, place) = cycle.stage else { return Run::Passed };
-    let mut stage = (point, place);
-    let stop = cycle.with_plugins(state, |plugins, at| run_from(&mut stage, resumed, plugins, at));
-    if stage != (point, place) {
-        (cycle.stage, cycle.deadline) = (Stage::Plugin(stage.0, stage.1), None);
+    let mut reached = place;
+    let stop = cycle
+        .with_plugins(state, |plugins, at| run_from(point, &mut reached, resumed, plugins, at));
+    if reached != place {
+        (cycle.stage, cycle.deadline) = (Stage::Plugin(point, reached), None);
     }
+    let name = if point == ExtensionPoint::Permit { "Permit" } else { "PreBind" };
     match stop.flatten() {
-        None => return Run::Passed,
-        Some(Stop::Halted(halted)) => return Run::Halted(halted),
+        None => {
+            cycle.end_lap(name, "Success", state);
+            if point == ExtensionPoint::PreBind {
+                return Run::Passed;
+            }
+            cycle.stage = Stage::Plugin(ExtensionPoint::PreBind, 0);
+            return run(cycle, Resumed::Start, state);
+        }
+        Some(Stop::Halted(halted)) => {
+            let status = if let Halted::Rejected(_) = halted { "Unschedulable" } else { "Error" };
+            cycle.end_lap(name, status, state);
+            return Run::Halted(halted);
+        }
         Some(Stop::Write(request)) => {
             let purpose = Purpose::Plugin { pod: cycle.pod.key.clone() };
             cycle.ticket = Some(state.outbox.write(purpose, request));
@@ -55,21 +68,15 @@ pub(super) fn run(cycle: &mut BindingCycle, resumed: Resumed, state: &mut State)
 }
 
 fn run_from(
-    (point, place): &mut (ExtensionPoint, usize),
+    point: ExtensionPoint,
+    place: &mut usize,
     mut resumed: Resumed,
     plugins: &mut PluginSet,
     placement: &mut Placement<'_>,
 ) -> Option<Stop> {
+    let is_permit = point == ExtensionPoint::Permit;
     loop {
-        let is_permit = *point == ExtensionPoint::Permit;
-        let id = match plugins.nth(*point, *place) {
-            Some(id) => id,
-            None if is_permit => {
-                (*point, *place) = (ExtensionPoint::PreBind, 0);
-                continue;
-            }
-            None => return None,
-        };
+        let id = plugins.nth(point, *place)?;
         let resumed = std::mem::replace(&mut resumed, Resumed::Start);
         let (timed_out, plugin) = (resumed == Resumed::TimedOut, plugins.get_mut(id));
         let progress = if is_permit {
@@ -93,6 +100,6 @@ fn run_from(
             Ok(Progress::Wait(span)) => return Some(Stop::Wait(id, span)),
             Err(halt) => halt,
         };
-        return Some(Stop::Halted(plugins.halted(*point, id, halt)));
+        return Some(Stop::Halted(plugins.halted(point, id, halt)));
     }
 }

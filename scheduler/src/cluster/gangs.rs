@@ -128,6 +128,7 @@ impl Cluster {
         nodes: &NodeSet,
     ) -> Vec<NodeSet> {
         let domains = self.index.domains(key);
+        self.budget.record(3 * (nodes.len() + self.gangs.members(gang).placements.len()));
         let placed = self.gangs.members(gang).placements.values().filter_map(|node| self.id(node));
         let mut taken: Vec<_> = placed.map(|node| domains.of(node)).collect();
         taken.retain(|domain| *domain != Domains::NONE);
@@ -158,6 +159,7 @@ impl Cluster {
     }
 
     fn is_broken_by(&self, key: &ObjectKey, victims: &[Arc<Pod>]) -> bool {
+        self.budget.record(5 + victims.len());
         let lost =
             victims.iter().filter(|pod| !pod.terminating && pod.gang.as_deref() == Some(key));
         // A gang whose PodGroup cannot be read may need every member.

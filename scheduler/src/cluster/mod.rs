@@ -16,6 +16,7 @@ mod devices;
 mod disruptions;
 mod failed_evictions;
 mod gangs;
+mod long_term_lists;
 mod node_index;
 mod node_set;
 mod objects;
@@ -38,6 +39,7 @@ use slab::Slab;
 pub(crate) use self::{
     devices::{PendingAllocation, SliceEntry},
     gangs::{Gangs, Members},
+    long_term_lists::{MatchedTerm, TermList},
     node_index::Domains,
     node_set::{Block, LANES},
     objects::Objects,
@@ -45,7 +47,7 @@ pub(crate) use self::{
     resources::Column,
     selector_counts::Query,
     storage::{AssumedBinding, BindingTarget},
-    transaction::{Savepoint, Transaction},
+    transaction::{Removals, Savepoint, Transaction},
     view::Overlay,
 };
 use self::{node_index::NodeIndex, resources::NodeResources, selector_counts::SelectorCounts};
@@ -57,7 +59,7 @@ use crate::{
     Kind, Node, ObjectKey, Pod, Symbol,
     budget::WorkBudget,
     intern::Map,
-    object::{HostPort, Record},
+    object::{DisruptionBudget, HostPort, Record},
 };
 
 /// How many changed nodes are remembered. A cache that is further behind starts afresh.
@@ -97,6 +99,8 @@ pub(crate) struct Cluster {
     pub(crate) budget: WorkBudget,
     /// The lowest priority among each node's pods.
     pub(crate) lowest_priority: PerNode<i32>,
+    /// The latest revision in which each node was added or relabelled.
+    labelled_at: PerNode<u64>,
     /// How many of each node's pods could not be read.
     pub(crate) unreadable_pods: NodeCounts,
     ports: Map<i32, Vec<(HostPort, NodeCounts)>>,
@@ -137,6 +141,16 @@ impl Cluster {
         self.pods_on(id).iter().take_while(move |pod| pod.priority() < priority)
     }
 
+    pub(crate) fn budgets_covering<'a>(
+        &'a self,
+        pod: &Pod,
+    ) -> impl Iterator<Item = &'a DisruptionBudget> {
+        self.objects.budgets_in(&pod.key.namespace).filter(move |budget| {
+            self.budget.record(budget.steps(pod));
+            budget.covers(pod)
+        })
+    }
+
     /// The nodes on which a port that conflicts with `port` is open.
     pub(crate) fn nodes_using(&self, port: &HostPort) -> impl Iterator<Item = NodeId> {
         let open = self.ports.get(&port.number).into_iter().flatten();
@@ -166,6 +180,12 @@ impl Cluster {
         let start =
             self.journal.len().checked_sub(usize::try_from(self.revision - revision).ok()?)?;
         Some(self.journal.range(start..).copied())
+    }
+
+    /// Takes out of a set that was made in `revision` the nodes that have since been removed or
+    /// relabelled. Another node may have the id of a removed one by now.
+    pub(crate) fn keep_labelled_since(&self, revision: u64, nodes: &mut NodeSet) {
+        nodes.retain(|node| self.labelled_at[node] <= revision);
     }
 
     /// All nodes, with the zones interleaved, so that a search that stops early has sampled every
@@ -211,6 +231,7 @@ impl Cluster {
             self.resources.grow_to(self.blocks);
             self.index.grow_to(self.blocks);
             self.lowest_priority.grow_to(self.blocks);
+            self.labelled_at.grow_to(self.blocks);
         }
         self.ids.insert(node.name.clone(), id);
         self.nodes.insert(id);
@@ -245,6 +266,9 @@ impl Cluster {
         self.search_order.take();
         self.note_change(id);
         self.node_revision = self.revision;
+        if old.map(|node| &node.labels) != new.map(|node| &node.labels) {
+            self.labelled_at[id] = self.revision;
+        }
         // An image's score on one node depends on how many nodes hold it, so a change of images
         // invalidates the cached scores of every node.
         if old.map(|node| &node.images) != new.map(|node| &node.images) {
@@ -310,7 +334,8 @@ impl Cluster {
 
     fn count(&mut self, id: NodeId, pod: &Pod, sign: i32) {
         self.resources.count(id, pod, sign);
-        self.selector_counts.count_pod(id, pod, sign, &self.objects);
+        let steps = self.selector_counts.count_pod(id, pod, sign, &self.objects);
+        self.budget.record(60 + steps + 5 * pod.size());
         if let Some(mounts) = &pod.mounts {
             self.storage.count(id, mounts, sign);
         }

@@ -20,6 +20,8 @@ pub(crate) struct NodeIndex {
     /// For every label that no node has.
     no_domains: OnceCell<Rc<Domains>>,
     blocks: usize,
+    /// Counts the labels that have come to their first node or left their last.
+    pub(super) keys_revision: u64,
 }
 
 pub(crate) struct Image {
@@ -162,10 +164,12 @@ impl NodeIndex {
             }
             if label.nodes.is_empty() {
                 self.labels.remove(key);
+                self.keys_revision += 1;
             }
         }
         for (key, value) in labels_only_of(new, old) {
             let label = self.labels.entry(key.clone()).or_default();
+            self.keys_revision += u64::from(label.nodes.is_empty());
             label.domains.take();
             label.nodes.insert(id);
             label.values.entry(value.clone()).or_default().insert(id);

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use crate::{
-    Kind, ObjectKey, Pod, Symbol,
+    Kind, Labels, ObjectKey, Pod, Symbol,
     intern::Map,
     object::{Controller, DisruptionBudget, PodTerm, Record, Selector, Service},
 };
@@ -102,12 +102,26 @@ impl Objects {
         }
     }
 
+    pub(super) fn namespace_labels(&self, namespace: &Symbol) -> Option<&Labels> {
+        match self.get(Kind::Namespace, &self.no_namespace, namespace)? {
+            Record::Namespace(namespace) => Some(&namespace.labels),
+            _ => None,
+        }
+    }
+
     /// Whether `selector` accepts a namespace. One that is not known has no labels.
     pub(crate) fn namespace_matches(&self, namespace: &Symbol, selector: &Selector) -> bool {
-        match self.get(Kind::Namespace, &self.no_namespace, namespace) {
-            Some(Record::Namespace(namespace)) => selector.matches(&namespace.labels),
-            _ => selector.requirements().iter().all(|requirement| requirement.accepts(None)),
+        match self.namespace_labels(namespace) {
+            Some(labels) => selector.matches(labels),
+            None => selector.requirements().iter().all(|requirement| requirement.accepts(None)),
         }
+    }
+
+    /// kube-scheduler also tries a pending pod's namespace selector on a namespace without labels,
+    /// so one made of NotIn and DoesNotExist alone reaches every namespace.
+    pub(super) fn pending_pod_reaches(&self, namespace: &Symbol, selector: &Selector) -> bool {
+        selector.requirements().iter().all(|requirement| requirement.accepts(None))
+            || self.namespace_matches(namespace, selector)
     }
 
     /// Whether a term of a placed pod matches `pod`.

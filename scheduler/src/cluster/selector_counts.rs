@@ -7,28 +7,35 @@
 //!   that have one of its labels, and from then on follows each pod that is placed or removed.
 //! - **Terms** are the affinity terms of placed pods, to be matched against a pending pod.
 //!
+//! The terms of a pod that has very many are neither, but one of the [`LongTermLists`].
+//!
 //! Queries and terms are indexed by a label that their selector requires, so a pod is compared only
 //! with those that may match it. Counting by node, not by topology domain, means that one query
 //! serves every topology key and node inclusion policy, and that relabelling a node invalidates
 //! nothing.
 
-use std::{cell::RefCell, iter};
+use std::{cell::RefCell, iter, rc::Rc};
 
 use smallvec::{SmallVec, smallvec};
 
 use super::{
-    NodeCounts, NodeId, Objects,
-    tagged::{Tag, Tagged, Tags},
+    Cluster, NodeCounts, NodeId, Objects,
+    long_term_lists::{LongTermLists, MatchedTerm, TermList},
+    tagged::{Entry, Tag, Tagged, Tags},
 };
 use crate::{
     Labels, Pod, Symbol,
+    budget::OutOfBudget,
     intern::{Interned, hash_of},
-    object::{Operator, PodMatcher, PodTerm},
+    object::{Operator, PodMatcher, PodTerm, TermKind},
 };
 
-/// Past this many queries all are dropped, which bounds memory. Each is summed again when it is
-/// next asked for.
-const MAX_QUERIES: usize = 2048;
+/// Past this size, which is that of some 5,000 ordinary queries, all are dropped. It bounds memory
+/// and the work of placing a pod. Each is summed again when it is next asked for.
+const MAX_SIZE_OF_QUERIES: usize = 16_384;
+/// A query is dropped once following it has taken this many steps since it was last asked for, so
+/// that those of pods that are long gone slow nobody down.
+const MAX_UPKEEP: u32 = 20_000;
 /// The tag of selectors that require no particular label.
 const UNTAGGED: Tag = 0;
 
@@ -45,13 +52,12 @@ impl Query {
         self.matches_group(&Group::of(pod), objects)
     }
 
+    fn steps(&self, labels: usize) -> usize {
+        self.matchers.iter().map(|matcher| matcher.steps(labels)).sum()
+    }
+
     fn matches_group(&self, group: &Group, objects: &Objects) -> bool {
-        // kube-scheduler also tries a pending pod's namespace selector on a namespace without labels,
-        // so one made of NotIn and DoesNotExist alone reaches every namespace.
-        let accepts = |selector: &crate::object::Selector| {
-            selector.requirements().iter().all(|requirement| requirement.accepts(None))
-                || objects.namespace_matches(&group.namespace, selector)
-        };
+        let accepts = |selector: &_| objects.pending_pod_reaches(&group.namespace, selector);
         (self.counts_terminating || !group.terminating)
             && self
                 .matchers
@@ -105,65 +111,93 @@ fn tag_sets(matcher: &PodMatcher) -> impl Iterator<Item = Tags> {
 #[derive(Default)]
 pub(crate) struct SelectorCounts {
     groups: Tagged<Group>,
-    queries: RefCell<Tagged<Query>>,
+    queries: RefCell<Queries>,
     terms: Tagged<PodTerm>,
+    long_term_lists: LongTermLists,
+}
+
+#[derive(Default)]
+struct Queries {
+    table: Tagged<Query>,
+    /// The steps of matching them all against one pod.
+    size: usize,
 }
 
 impl SelectorCounts {
-    /// Calls `read` with the number of matching pods on each node.
-    pub(crate) fn count(&self, query: &Query, objects: &Objects, read: impl FnOnce(&NodeCounts)) {
-        let mut queries = self.queries.borrow_mut();
-        let id = queries.find(query).unwrap_or_else(|| {
-            if queries.entries.len() >= MAX_QUERIES {
-                *queries = Tagged::default();
-            }
-            let tags = self.groups.rarest(query.tag_sets());
-            let candidates = match &tags {
-                Some(tags) => self.groups.with_any(tags.iter().copied()),
-                None => self.groups.entries.iter().map(|(id, _)| id).collect(),
-            };
-            let groups = candidates.into_iter().map(|id| &self.groups.entries[id]);
-            let matching = groups.filter(|group| query.matches_group(&group.key, objects));
-            let counts = matching.flat_map(|group| group.counts.iter()).collect();
-            queries.insert(query.clone(), tags.unwrap_or(smallvec![UNTAGGED]), counts)
-        });
-        read(&queries.entries[id].counts);
-    }
-
-    /// The terms of placed pods that match `pod`, each with the number of its holders on each node.
-    pub(crate) fn terms_about(
+    /// Sums a query that is not known, and follows it from then on.
+    fn add_query(
         &self,
-        pod: &Pod,
-        objects: &Objects,
-        is_wanted: impl Fn(&PodTerm) -> bool,
-    ) -> impl Iterator<Item = (&PodTerm, &NodeCounts)> {
-        let tagged = (!self.terms.entries.is_empty())
-            .then(|| self.terms.with_any(tags_of(pod).chain([UNTAGGED])));
-        let terms = tagged.into_iter().flatten().map(|id| &self.terms.entries[id]);
-        terms
-            .filter(move |term| is_wanted(&term.key) && objects.term_matches(&term.key, pod))
-            .map(|term| (&term.key, &term.counts))
+        query: &Query,
+        queries: &mut Queries,
+        cluster: &Cluster,
+    ) -> Result<usize, OutOfBudget> {
+        let Cluster { objects, budget, .. } = cluster;
+        let size = query.steps(0);
+        budget.charge(100 * size)?;
+        let tags = self.groups.rarest(query.tag_sets());
+        let candidates = match &tags {
+            Some(tags) => self.groups.with_any(tags.iter().copied()),
+            None => self.groups.entries.iter().map(|(id, _)| id).collect(),
+        };
+        let mut counts = Vec::new();
+        for group in candidates.into_iter().map(|id| &self.groups.entries[id]) {
+            budget.charge(4 + size * (1 + group.key.labels.len() / 16))?;
+            if query.matches_group(&group.key, objects) {
+                counts.extend(group.counts.iter());
+            }
+        }
+        budget.record(5 * counts.len());
+        if queries.size + size > MAX_SIZE_OF_QUERIES {
+            *queries = Queries::default();
+        }
+        queries.size += size;
+        budget.note_progress();
+        let (tags, counts) = (tags.unwrap_or(smallvec![UNTAGGED]), counts.into_iter().collect());
+        Ok(queries.table.insert(query.clone(), tags, counts))
     }
 
     /// Adds a pod to a node, or with a `sign` of -1 takes it off.
-    pub(super) fn count_pod(&mut self, node: NodeId, pod: &Pod, sign: i32, objects: &Objects) {
-        let group = Group::of(pod);
+    /// Returns the steps that it took.
+    pub(super) fn count_pod(
+        &mut self,
+        node: NodeId,
+        pod: &Pod,
+        sign: i32,
+        objects: &Objects,
+    ) -> usize {
+        let (group, mut steps) = (Group::of(pod), 5 * pod.labels.len());
         let queries = self.queries.get_mut();
-        if !queries.entries.is_empty() {
-            for id in queries.with_any(iter::once(UNTAGGED).chain(tags_of(pod))) {
-                let counted = &mut queries.entries[id];
+        if !queries.table.entries.is_empty() {
+            for id in queries.table.with_any(iter::once(UNTAGGED).chain(tags_of(pod))) {
+                let counted = &mut queries.table.entries[id];
                 if counted.key.matches_group(&group, objects) {
                     counted.counts.add(node, sign);
+                }
+                let upkeep = 10 + counted.key.steps(pod.labels.len());
+                steps += upkeep;
+                counted.upkeep =
+                    counted.upkeep.saturating_add(upkeep.try_into().unwrap_or(u32::MAX));
+                if counted.upkeep > MAX_UPKEEP {
+                    queries.remove(id);
                 }
             }
         }
         adjust(&mut self.groups, &group, node, sign, |_| tags_of(pod).collect());
+        if pod.shape.pod_terms.is_empty() {
+            return steps;
+        }
+        let size = pod.shape.term_steps(0);
+        if pod.shape.has_long_term_list() {
+            self.long_term_lists.count(&pod.shape, node, sign);
+            return steps + 2 * size;
+        }
         for term in &pod.shape.pod_terms {
             let tags = |terms: &Tagged<_>| {
                 terms.rarest(tag_sets(&term.pods)).unwrap_or(smallvec![UNTAGGED])
             };
             adjust(&mut self.terms, term, node, sign, tags);
         }
+        steps + 10 * size
     }
 
     /// Drops the queries that have a namespace selector. Their counts are wrong once a namespace's
@@ -174,12 +208,91 @@ impl SelectorCounts {
             query.matchers.iter().any(|matcher| matcher.namespace_selector.is_some())
         };
         let stale: Vec<_> = queries
+            .table
             .entries
             .iter()
             .filter(|(_, counted)| selects(&counted.key))
             .map(|(id, _)| id)
             .collect();
         stale.into_iter().for_each(|id| queries.remove(id));
+    }
+}
+
+impl Queries {
+    fn remove(&mut self, id: usize) {
+        self.size -= self.table.entries[id].key.steps(0);
+        self.table.remove(id);
+    }
+}
+
+impl Cluster {
+    /// Calls `read` with the number of matching pods on each node.
+    pub(crate) fn count_pods(
+        &self,
+        query: &Query,
+        read: impl FnOnce(&NodeCounts),
+    ) -> Result<(), OutOfBudget> {
+        self.budget.charge(5 * query.matchers.len())?;
+        let queries = &mut *self.selector_counts.queries.borrow_mut();
+        let id = match queries.table.find(query) {
+            Some(id) => id,
+            None => self.selector_counts.add_query(query, queries, self)?,
+        };
+        let counted = &mut queries.table.entries[id];
+        counted.upkeep = 0;
+        read(&counted.counts);
+        self.budget.check()
+    }
+
+    /// The terms of a pending pod, if they are a long list.
+    pub(crate) fn long_term_list(&self, pod: &Pod) -> Option<Rc<TermList>> {
+        let lists = &self.selector_counts.long_term_lists;
+        pod.shape.has_long_term_list().then(|| lists.of_pending(pod))
+    }
+
+    /// Calls `read` for each group of placed pods that some of the list's terms match.
+    pub(crate) fn count_matches(
+        &self,
+        list: &TermList,
+        mut read: impl FnMut(&[MatchedTerm], &NodeCounts),
+    ) -> Result<(), OutOfBudget> {
+        for (_, Entry { key: group, counts, .. }) in &self.selector_counts.groups.entries {
+            self.budget.charge(10 + 2 * group.labels.len())?;
+            if let Some(matched) = list.matching(&group.namespace, &group.labels, self)? {
+                read(&matched, counts);
+            }
+        }
+        self.budget.check()
+    }
+
+    /// Calls `read` for the terms of placed pods that match `pod` and whose key some node has.
+    ///
+    /// Matching single terms is not charged. They are other pods' doing and each pod has few, so
+    /// they may slow this one down but must not have it given up.
+    pub(crate) fn terms_about(
+        &self,
+        pod: &Pod,
+        is_wanted: impl Fn(TermKind) -> bool,
+        mut read: impl FnMut(&MatchedTerm, &NodeCounts),
+    ) -> Result<(), OutOfBudget> {
+        let SelectorCounts { terms, long_term_lists, .. } = &self.selector_counts;
+        if !terms.entries.is_empty() {
+            for id in terms.with_any(tags_of(pod).chain([UNTAGGED])) {
+                let Entry { key: term, counts, .. } = &terms.entries[id];
+                if is_wanted(term.kind)
+                    && self.objects.term_matches(term, pod)
+                    && self.index.has_label(&term.topology_key)
+                {
+                    read(&MatchedTerm::of(term), counts);
+                }
+            }
+        }
+        for (list, holders) in long_term_lists.placed() {
+            let matched = list.matching(&pod.key.namespace, &pod.labels, self)?;
+            let wanted = matched.iter().flat_map(|it| &**it).filter(|term| is_wanted(term.kind));
+            wanted.for_each(|term| read(term, holders));
+        }
+        Ok(())
     }
 }
 

@@ -16,6 +16,8 @@ pub(super) type Tags = SmallVec<[Tag; 1]>;
 pub(super) struct Entry<K> {
     pub(super) key: K,
     pub(super) counts: NodeCounts,
+    /// For a query, the steps spent on following it since it was last asked for.
+    pub(super) upkeep: u32,
     tags: Tags,
 }
 
@@ -40,7 +42,7 @@ impl<K: Clone + Eq + Hash> Tagged<K> {
         let id = self.entries.vacant_key();
         self.by_tag.extend(tags.iter().map(|tag| (*tag, id)));
         self.ids.insert(key.clone(), id);
-        self.entries.insert(Entry { key, counts, tags })
+        self.entries.insert(Entry { key, counts, upkeep: 0, tags })
     }
 
     pub(super) fn remove(&mut self, id: usize) {

@@ -3,20 +3,36 @@
 //! A transaction changes the cluster itself, so every filter and scorer sees what it has done. It
 //! borrows the cluster exclusively and nothing is announced, so nobody else can see it meanwhile.
 
-use std::{ops::Deref, sync::Arc};
+use std::{collections::BTreeMap, ops::Deref, sync::Arc};
 
 use smallvec::SmallVec;
 
 use super::Cluster;
-use crate::{Pod, Symbol};
+use crate::{ObjectKey, Pod, Symbol};
 
 /// Rolls back when it is dropped, unless it was committed.
 pub(crate) struct Transaction<'a> {
     cluster: &'a mut Cluster,
     /// Most transactions place one pod, and then allocate nothing.
     log: SmallVec<[Step; 1]>,
-    /// The pods of the [`Step::Removed`] in `log`.
-    removed: Vec<Arc<Pod>>,
+    removals: Removals,
+}
+
+/// The pods that a transaction has taken off their nodes.
+#[derive(Default)]
+pub(crate) struct Removals {
+    pub(crate) count: i64,
+    /// How many of them each disruption budget covers.
+    pub(crate) by_budget: BTreeMap<ObjectKey, i64>,
+}
+
+impl Removals {
+    fn add(&mut self, pod: &Pod, sign: i64, cluster: &Cluster) {
+        self.count += sign;
+        for budget in cluster.budgets_covering(pod) {
+            *self.by_budget.entry(budget.key.clone()).or_default() += sign;
+        }
+    }
 }
 
 enum Step {
@@ -33,7 +49,7 @@ pub(crate) struct Savepoint(usize);
 
 impl<'a> Transaction<'a> {
     pub(crate) fn begin(cluster: &'a mut Cluster) -> Self {
-        Self { cluster, log: SmallVec::new(), removed: Vec::new() }
+        Self { cluster, log: SmallVec::new(), removals: Removals::default() }
     }
 
     /// Counts a pod on a node.
@@ -46,7 +62,7 @@ impl<'a> Transaction<'a> {
     pub(crate) fn remove(&mut self, pod: &Arc<Pod>, node: &Symbol) {
         if let Some(position) = self.cluster.unplace(node, pod) {
             self.log.push(Step::Removed(pod.clone(), node.clone(), position));
-            self.removed.push(pod.clone());
+            self.removals.add(pod, 1, self.cluster);
         }
     }
 
@@ -57,9 +73,8 @@ impl<'a> Transaction<'a> {
         }
     }
 
-    /// The pods that have been taken off their nodes, in that order.
-    pub(crate) fn removed(&self) -> &[Arc<Pod>] {
-        &self.removed
+    pub(crate) fn removals(&self) -> &Removals {
+        &self.removals
     }
 
     /// For Reserve and Unreserve, which set volumes and devices aside and give them back. A rollback
@@ -79,7 +94,7 @@ impl<'a> Transaction<'a> {
             match step {
                 Step::Placed(pod, node) => _ = self.cluster.unplace(&node, &pod),
                 Step::Removed(pod, node, position) => {
-                    self.removed.pop();
+                    self.removals.add(&pod, -1, self.cluster);
                     self.cluster.place_at(&node, pod, Some(position));
                 }
                 Step::Withdrawn(pod, node) => self.cluster.nominate(&node, pod),
@@ -92,7 +107,7 @@ impl<'a> Transaction<'a> {
     pub(crate) fn commit(&mut self) {
         self.log.retain(|step| matches!(step, Step::Withdrawn(..)));
         self.roll_back_to(Savepoint::default());
-        self.removed.clear();
+        self.removals = Removals::default();
     }
 }
 

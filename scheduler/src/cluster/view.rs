@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{Cluster, NodeId, NodeSet};
+use super::{Cluster, LANES, NodeId, NodeSet};
 use crate::{
     Node, Pod, Symbol, Taint,
-    object::{NodeSelector, NodeTerm, Requirement, Selector, Shape},
+    budget::OutOfBudget,
+    object::{NodeSelector, NodeTerm, Operator, Requirement, Selector, Shape},
 };
 
 /// The cluster as it is, or as it would be with some pods added to one node and others removed.
@@ -99,19 +100,29 @@ impl<'a> View<'a> {
         self.overlay.filter(|overlay| overlay.node == node)
     }
 
+    /// Keeps the nodes whose labels meet a requirement, or none if the turn is out of steps.
+    fn narrow(self, requirement: &Requirement, nodes: &mut NodeSet) {
+        let per_block = match requirement.operator {
+            Operator::Gt | Operator::Lt | Operator::Unknown => 3 * LANES,
+            _ => 1 + requirement.values.len() / 2,
+        };
+        let steps = 3 * (1 + requirement.values.len()) + per_block * nodes.blocks().len();
+        match self.cluster.budget.charge(steps) {
+            Ok(()) => self.cluster.index.narrow(requirement, nodes),
+            Err(OutOfBudget) => nodes.clear(),
+        }
+    }
+
     /// Keeps the nodes whose labels match.
     pub(crate) fn keep_labelled(self, selector: &Selector, nodes: &mut NodeSet) {
-        selector
-            .requirements()
-            .iter()
-            .for_each(|requirement| self.cluster.index.narrow(requirement, nodes));
+        selector.requirements().iter().for_each(|requirement| self.narrow(requirement, nodes));
     }
 
     /// The nodes whose labels meet all `requirements`. Finding a few does not cost a pass over all.
     pub(crate) fn nodes_meeting(self, requirements: &[Requirement]) -> NodeSet {
-        let index = &self.cluster.index;
-        let mut nodes = index.shortlist(requirements).unwrap_or_else(|| self.nodes().clone());
-        requirements.iter().for_each(|requirement| index.narrow(requirement, &mut nodes));
+        let shortlist = self.cluster.index.shortlist(requirements);
+        let mut nodes = shortlist.unwrap_or_else(|| self.nodes().clone());
+        requirements.iter().for_each(|requirement| self.narrow(requirement, &mut nodes));
         nodes
     }
 
@@ -130,7 +141,8 @@ impl<'a> View<'a> {
 
     /// Keeps the nodes that match a term.
     pub(crate) fn keep_matching_term(self, term: &NodeTerm, nodes: &mut NodeSet) {
-        if !term.can_match() {
+        let steps = (1 + term.on_name.len()) * (8 + nodes.blocks().len());
+        if !term.can_match() || self.cluster.budget.charge(steps).is_err() {
             return nodes.clear();
         }
         for requirement in &term.on_name {
@@ -138,7 +150,7 @@ impl<'a> View<'a> {
                 requirement.values.iter().filter_map(|name| self.cluster.id(name)).collect();
             if requirement.accepts(None) { nodes.subtract(&named) } else { nodes.intersect(&named) }
         }
-        term.on_labels.iter().for_each(|requirement| self.cluster.index.narrow(requirement, nodes));
+        term.on_labels.iter().for_each(|requirement| self.narrow(requirement, nodes));
     }
 
     /// Keeps the nodes that match some term.

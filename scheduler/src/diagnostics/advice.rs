@@ -18,6 +18,7 @@ use crate::{
 const MAX_GROUPS: usize = 4;
 const MAX_REMEDIES_PER_PLUGIN: usize = 5;
 const MAX_LINES: usize = 8;
+const CUT_SHORT: &str = "The search for advice needs too much work, and was cut short.";
 
 /// What advice is worked out on. Each remedy that removes pods is rolled back once it is tried.
 pub(super) struct AdviceSearch<'a, 't> {
@@ -81,7 +82,10 @@ impl AdviceSearch<'_, '_> {
             }
         }
         let mut said = BTreeSet::new();
-        lines.into_iter().filter(|line| said.insert(line.clone())).take(MAX_LINES).collect()
+        lines.retain(|line| said.insert(line.clone()));
+        lines.truncate(MAX_LINES);
+        lines.extend(self.cluster.budget.check().is_err().then(|| CUT_SHORT.into()));
+        lines
     }
 
     /// All nodes by the plugins that reject them, the fewest plugins and the most nodes first.
@@ -102,12 +106,13 @@ impl AdviceSearch<'_, '_> {
         nodes: &NodeSet,
     ) -> Option<Solution> {
         let (pod, savepoint) = (remedy.applied_to(pod), self.cluster.savepoint());
-        let removed_before = self.cluster.removed().len();
+        let removed_before = self.cluster.removals().count;
         for removed in remedy.removed() {
             removed.node_name.iter().for_each(|node| self.cluster.remove(removed, node));
         }
         // Users cannot remove a pod that is gone, or that is only assumed or nominated on its node.
-        let are_removed = self.cluster.removed().len() - removed_before == remedy.removed().len();
+        let are_removed =
+            self.cluster.removals().count - removed_before == remedy.removed().len() as i64;
         let read = |observer: &Observer<'_, '_>| next_remedy(observer, plugin, nodes.clone());
         let after = if are_removed { self.observe(&pod, read) } else { None };
         let rest = after.flatten().and_then(|after| match after {
@@ -132,7 +137,8 @@ impl AdviceSearch<'_, '_> {
     ) -> Option<T> {
         let input = CycleInput::new(pod, self.now);
         let mut cycle = Cycle::begin(self.framework, self.cluster, &input).ok()?;
-        read(&Observer::of(&mut cycle).ok()?).ok()
+        let answer = read(&Observer::of(&mut cycle).ok()?).ok();
+        answer.filter(|_| self.cluster.budget.check().is_ok())
     }
 }
 

@@ -3,7 +3,12 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use super::advice::AdviceSearch;
-use crate::{ObjectKey, Pod, Symbol, cluster::Transaction, state::State};
+use crate::{
+    ObjectKey, Pod, Symbol,
+    budget::{STEPS_PER_TURN, scaled},
+    cluster::Transaction,
+    state::State,
+};
 
 /// After this many steps a report renews no further pod's advice.
 const STEPS_PER_REPORT: u64 = 400_000;
@@ -43,7 +48,7 @@ impl AdviceCache {
         pods.retain(|pod| cache.get(&pod.key).is_none_or(|cached| cached.revision != revision));
         pods.sort_by_key(|pod| cache.get(&pod.key).map(|cached| cached.revision));
 
-        state.cluster.budget.begin(u64::MAX);
+        state.cluster.budget.begin(scaled(STEPS_PER_TURN, state.cluster.node_count()));
         let (framework, cluster) =
             (&mut scheduler.framework, &mut Transaction::begin(&mut state.cluster));
         let mut search = AdviceSearch { framework, cluster, now: state.now };
@@ -59,5 +64,6 @@ impl AdviceCache {
                 break;
             }
         }
+        search.cluster.budget.lift();
     }
 }

@@ -80,8 +80,15 @@ pub(crate) fn explain(
     planners: &Planners,
     state: &mut State,
 ) -> Option<Explanation> {
-    let mut explanation = explain_alone(scheduler_name, pod, state)?;
-    match planners.explain(pod, state) {
+    // Nobody waits behind an explanation, so it takes the steps of a whole attempt at once.
+    state.cluster.budget.begin(planners.steps_per_attempt(state));
+    let alone = explain_alone(scheduler_name, pod, state);
+    state.cluster.budget.begin(planners.steps_per_attempt(state));
+    let forecast = alone.as_ref().and_then(|_| planners.explain(pod, state));
+    state.cluster.budget.lift();
+
+    let mut explanation = alone?;
+    match forecast {
         None => {}
         Some(UnitForecast::Alone(text)) => explanation.gang = Some(text),
         Some(UnitForecast::Starts(text)) => {

@@ -25,6 +25,8 @@ pub(crate) fn gauges(state: &State, extenders: &Extenders) -> Registry {
         gauge("scheduler_unschedulable_pods", "Waiting pods, by each plugin that rejected them");
     let cached = gauge("scheduler_cache_size", "Nodes and placed pods that are known");
     let by_profile = gauge("berth_pending_pods", "Pending pods, by profile and queue");
+    let deferred =
+        gauge("berth_deferred_pods", "Pods that give way to others as their namespace is costly");
 
     for queue in QUEUES {
         let total = pending.get_or_create_owned(&labels([("queue", queue)]));
@@ -39,6 +41,10 @@ pub(crate) fn gauges(state: &State, extenders: &Extenders) -> Registry {
     for (profile, scheduler) in state.schedulers.iter() {
         for (plugin, pods) in pods_by_rejector(&scheduler.queue) {
             rejected.get_or_create(&labels([("plugin", plugin), ("profile", profile)])).set(pods);
+        }
+        for (line, pods) in scheduler.queue.deferred() {
+            let series = labels([("namespace", &line.namespace)]);
+            deferred.get_or_create(&series).inc_by(pods.len() as i64);
         }
     }
     let placed = || state.pods.iter().filter(|known| known.node.is_some());

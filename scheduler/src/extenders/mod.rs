@@ -141,7 +141,7 @@ impl Extenders {
         };
         let has_changed = session.was_edited || session.since != state.revisions.objects;
         let resumed = Some(Box::new(Resumption { replies, has_changed }));
-        Some(Turn { pod, resumed, took: session.took })
+        Some(Turn { resumed, took: session.took, ..Turn::new(pod) })
     }
 
     /// Pods in line came before those in the queues, and give way only to a higher priority.

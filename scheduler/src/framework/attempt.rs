@@ -2,10 +2,13 @@
 
 use std::{cell::RefCell, collections::BTreeSet, sync::Arc};
 
-use super::{Candidate, CycleError, Diagnosis, PluginError, Rejection, Severity};
+use super::{
+    Candidate, CycleError, Diagnosis, Examined, NodeStatus, PluginError, Rejection, SavedSurveys,
+    Severity,
+};
 use crate::{
     NodeId, NodeSet, Pod, Profile, Symbol, Time, View,
-    cluster::{Cluster, Overlay},
+    cluster::{Cluster, Overlay, Removals},
 };
 
 /// An attempt in which no node took the pod, and the means to try nodes again without some pods.
@@ -15,7 +18,8 @@ pub struct Attempt<'a> {
     pub(crate) profile: &'a Profile,
     pub(super) nominated: Option<&'a Symbol>,
     /// The victims that the same plan evicts for other pods.
-    pub(crate) earlier_victims: &'a [Arc<Pod>],
+    pub(crate) earlier_victims: Option<&'a Removals>,
+    pub(super) surveys: Option<&'a SavedSurveys>,
     /// Whether an extender is asked about the candidates, and may add victims.
     pub(crate) has_preempting_extender: bool,
     pub(super) now: Time,
@@ -41,6 +45,7 @@ pub(super) struct PostFilterState {
     /// The plugins that stood in the way of a dry run. Their hints may show that preemption now works.
     pub(super) rejectors: BTreeSet<Symbol>,
     pub(super) alternatives: Vec<Candidate>,
+    surveys_begun: usize,
 }
 
 impl<'a> Attempt<'a> {
@@ -127,6 +132,31 @@ impl<'a> Attempt<'a> {
         why: Option<&mut Diagnosis>,
     ) -> Result<bool, PluginError> {
         self.dry_runner.passes(overlay, why).map_err(|error| PluginError::new(error.to_string()))
+    }
+
+    /// Begins the cycle's next survey. Gives its number, and what earlier turns have examined for it.
+    pub(crate) fn resume_survey(&self) -> (usize, Examined) {
+        let state = &mut *self.state.borrow_mut();
+        let number = state.surveys_begun;
+        state.surveys_begun += 1;
+        let examined = self.surveys.map(|saved| saved.take(number)).unwrap_or_default();
+        for (_, status) in &examined {
+            if let NodeStatus::StillUnfit(rejections) = status {
+                state.rejectors.extend(rejections.iter().map(|it| it.plugin.clone()));
+            }
+        }
+        (number, examined)
+    }
+
+    /// Whether the next replica could use the survey.
+    pub(crate) fn shares_survey(&self, examined: &Examined) -> bool {
+        self.surveys.is_some_and(|saved| saved.wants(examined))
+    }
+
+    pub(crate) fn save_survey(&self, number: usize, examined: Examined) {
+        if let Some(saved) = self.surveys {
+            saved.put(number, examined);
+        }
     }
 
     /// Names the candidates among which a plugin chose, since extenders may prefer another.

@@ -22,6 +22,9 @@ use crate::{
     cluster::{Cluster, Overlay},
 };
 
+/// What filtering and scoring a block of nodes takes, for a pod whose results are not cached.
+const STALE_BLOCK_STEPS: usize = 32;
+
 /// A cycle whose PreFilter has run.
 pub(crate) struct Cycle<'a> {
     pub(super) framework: &'a mut Framework,
@@ -41,14 +44,16 @@ impl<'a> Cycle<'a> {
         if cluster.node_count() == 0 {
             return Err(CycleError::NoNodes);
         }
-        cluster.budget.charge(1)?;
         let mut pre_filtered = PreFilterResult::run(&mut framework.plugins, cluster, input)?;
+
+        cluster.budget.check()?;
 
         let is_allowed =
             |node: &NodeId| input.allowed_nodes.is_none_or(|it| it.nodes.contains(*node));
         let nominated = input.nominated.and_then(|name| cluster.id(name)).filter(is_allowed);
         let nominated = nominated
             .filter(|node| pre_filtered.try_nominated(*node, &framework.plugins, cluster, input));
+        cluster.budget.check()?;
         Ok(Self { framework, cluster, input, pre_filtered, nominated })
     }
 
@@ -112,11 +117,15 @@ impl<'a> Cycle<'a> {
     pub(super) fn feasible(&mut self) -> Result<NodeSet, CycleError> {
         let (cluster, scope) = (self.cluster, &self.pre_filtered.nodes);
         let (mut nodes, scope_size) = (NodeSet::new(), scope.len());
-        cluster.budget.charge(scope_size)?;
+        cluster.budget.charge(2 * cluster.blocks)?;
         if scope_size > 0 {
             let filters = self.pre_filtered.filters(&self.framework.plugins, cluster, self.input);
             let cached = self.framework.cache.entry(&self.input.pod.shape);
-            cached.refresh(cluster, |stale| filters.run_cached(cluster.view(), stale))?;
+            cached.refresh(cluster, |stale| {
+                // That pays for scoring them too.
+                cluster.budget.charge(STALE_BLOCK_STEPS * stale.blocks().len())?;
+                filters.run_cached(cluster.view(), stale)
+            })?;
             nodes = cached.passing.clone();
             if scope_size < cluster.node_count() {
                 nodes.intersect(scope);

@@ -14,6 +14,11 @@ use crate::{
     cluster::{Cluster, Overlay},
 };
 
+/// What calling all plugins takes, whatever the pod and the cluster.
+const CYCLE_STEPS: usize = 100;
+/// What putting one node through all filters takes.
+const DRY_RUN_STEPS: usize = 40;
+
 /// What PreFilter leaves to the filters.
 pub(super) struct PreFilterResult {
     pub(super) nodes: NodeSet,
@@ -27,6 +32,7 @@ pub(super) struct PreFilterResult {
     pub(super) narrowed_by: Vec<(Symbol, NodeSet)>,
     /// How many of [`PluginSet::pre_filters`] have had their turn.
     pub(super) reached: usize,
+    pod_size: usize,
 }
 
 impl PreFilterResult {
@@ -36,6 +42,9 @@ impl PreFilterResult {
         input: &CycleInput<'_>,
     ) -> Result<Self, CycleError> {
         let mut result = Self::new(cluster, SmallVec::from_elem(false, plugins.len()), 0);
+        result.pod_size = input.pod.size();
+        // Whatever a plugin charges for itself, it may go through each of the pod's lists.
+        cluster.budget.charge(CYCLE_STEPS + result.pod_size * (10 + cluster.blocks / 2))?;
         if let Some(allowed) = input.allowed_nodes {
             result.narrow(allowed.plugin, allowed.nodes.clone());
         }
@@ -79,6 +88,7 @@ impl PreFilterResult {
             skipped,
             narrowed_by: Vec::new(),
             reached,
+            pod_size: 0,
         }
     }
 
@@ -174,7 +184,7 @@ impl PreFilterResult {
         input: &'a CycleInput<'a>,
     ) -> Filters<'a> {
         let CycleInput { pod, timer, .. } = *input;
-        Filters { plugins, active: &self.active, pod, cluster, timer }
+        Filters { plugins, active: &self.active, pod, pod_size: self.pod_size, cluster, timer }
     }
 }
 
@@ -190,6 +200,7 @@ pub(super) struct Filters<'a> {
     pub(super) plugins: &'a PluginSet,
     active: &'a [PluginId],
     pod: &'a Pod,
+    pod_size: usize,
     cluster: &'a Cluster,
     timer: Option<&'a PluginTimer>,
 }
@@ -226,6 +237,7 @@ impl<'a> Filters<'a> {
         mut why: Option<&mut Diagnosis>,
     ) -> Result<(), CycleError> {
         for (node, nominated) in self.cluster.nominations() {
+            self.cluster.budget.charge(5 + nominated.len())?;
             let overlay = Overlay::without(node, &[]);
             if nodes.contains(node)
                 && !self.passes_beside(nominated, overlay, why.as_deref_mut())?
@@ -242,6 +254,9 @@ impl<'a> Filters<'a> {
         nodes: &mut NodeSet,
         why: &mut Diagnosis,
     ) -> Result<(), CycleError> {
+        // Each entry of the pod's lists may give a reason of its own.
+        let steps = (self.active.len() + self.pod_size) * (40 + nodes.blocks().len());
+        self.cluster.budget.charge(steps)?;
         self.respect_nominations(nodes, Some(why))?;
         self.run(self.active.iter().copied(), self.cluster.view(), nodes, Some(why))
     }
@@ -253,7 +268,6 @@ impl<'a> Filters<'a> {
         overlay: Overlay<'_>,
         mut why: Option<&mut Diagnosis>,
     ) -> Result<bool, CycleError> {
-        self.cluster.budget.charge(64)?;
         let nominated = self.cluster.nominated_to(&self.cluster.node(overlay.node).name);
         Ok(self.passes_beside(nominated, overlay, why.as_deref_mut())?
             && self.passes_under(overlay, why)?)
@@ -278,6 +292,10 @@ impl<'a> Filters<'a> {
         overlay: Overlay<'_>,
         why: Option<&mut Diagnosis>,
     ) -> Result<bool, CycleError> {
+        let moved = overlay.added.len() + overlay.removed.len();
+        let reasons = if why.is_some() { 2 } else { 1 };
+        let steps = DRY_RUN_STEPS + self.pod_size / 4 + moved * (3 + moved / 32);
+        self.cluster.budget.charge(reasons * steps)?;
         let (mut nodes, overlay) = (NodeSet::from(overlay.node), Some(overlay));
         let view = View { cluster: self.cluster, overlay };
         // A dry run makes thousands of these calls, whose timings would drown the others.
@@ -303,6 +321,6 @@ impl<'a> Filters<'a> {
             time(self.timer, POINT, id, call)
                 .map_err(|error| self.plugins.error(POINT, id, error))?;
         }
-        Ok(())
+        Ok(self.cluster.budget.check()?)
     }
 }

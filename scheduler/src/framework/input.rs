@@ -1,9 +1,7 @@
 //! What a scheduling cycle is given.
 
-use std::sync::Arc;
-
-use super::{PluginTimer, Replies};
-use crate::{NodeSet, Pod, Symbol, Time};
+use super::{PluginTimer, Replies, SavedSurveys};
+use crate::{NodeSet, Pod, Symbol, Time, cluster::Removals};
 
 pub(crate) struct CycleInput<'a> {
     pub(crate) pod: &'a Pod,
@@ -13,7 +11,9 @@ pub(crate) struct CycleInput<'a> {
     /// What extenders have said so far. Without any, none is asked.
     pub(crate) replies: Option<&'a Replies>,
     /// The victims that the same plan evicts for other pods, which count against disruption budgets.
-    pub(crate) earlier_victims: &'a [Arc<Pod>],
+    pub(crate) earlier_victims: Option<&'a Removals>,
+    /// Where preemption finds what earlier turns of the attempt have done, and leaves its own.
+    pub(crate) surveys: Option<&'a SavedSurveys>,
     pub(crate) now: Time,
     /// Breaks ties.
     pub(crate) random: u64,
@@ -37,7 +37,8 @@ impl<'a> CycleInput<'a> {
             nominated: None,
             allowed_nodes: None,
             replies: None,
-            earlier_victims: &[],
+            earlier_victims: None,
+            surveys: None,
             now,
             random: 0,
             timer: None,

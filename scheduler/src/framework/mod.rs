@@ -6,6 +6,7 @@
 //! | `cycle` | The one scheduling cycle. Its stages are in `filtering`, `scoring` and `post_filter`. |
 //! | `replies` | What extenders have said, from which a suspended cycle is resumed. |
 //! | `observer` | Reads a cycle for `explain`, advice and planners. |
+//! | `work`, `surveys` | How plugins count their steps, and what preemption keeps between turns. |
 //! | `reserve` | Reserve, Unreserve and PostBind. |
 
 mod advice;
@@ -31,6 +32,7 @@ mod sampling;
 mod scores;
 mod scoring;
 mod sieve;
+mod surveys;
 mod timer;
 mod work;
 
@@ -49,6 +51,7 @@ pub use self::{
     registry::{ProfileError, Registry},
     scores::Scores,
     sieve::Sieve,
+    surveys::NodeStatus,
 };
 use self::{cache::ShapeCache, replies::is_interested, scoring::Buffers};
 pub(crate) use self::{
@@ -63,6 +66,7 @@ pub(crate) use self::{
     replies::{Ask, ExtenderError, Replies},
     reserve::Halted,
     scores::{Tier, bounds, whole},
+    surveys::{Examined, SavedSurveys},
     timer::{PluginTimer, Timing},
 };
 use crate::Pod;

@@ -49,13 +49,14 @@ impl<'c, 'a> Observer<'c, 'a> {
         let (cluster, plugins) = (self.cycle.cluster, self.plugins());
         let mut others = cluster.nodes.clone();
         others.subtract(&self.feasible);
-        self.cycle.cluster.budget.charge(others.len())?;
 
         let filters = || plugins.at(ExtensionPoint::Filter);
         let pre_filters = plugins.at(ExtensionPoint::PreFilter);
         let all = filters().chain(pre_filters.filter(|id| filters().all(|other| other != *id)));
         let rejections = all.map(|plugin| self.rejections_by(plugin, others.clone()));
-        Ok(rejections.filter(|rejections| !rejections.nodes.is_empty()).collect())
+        let rejections = rejections.filter(|rejections| !rejections.nodes.is_empty()).collect();
+        cluster.budget.check()?;
+        Ok(rejections)
     }
 
     fn rejections_by(&self, plugin: PluginId, mut passing: NodeSet) -> PluginRejections {
@@ -103,7 +104,11 @@ impl<'c, 'a> Observer<'c, 'a> {
         passes_all_else: bool,
     ) -> Advice<'n> {
         let (mut advice, view) = (Advice::new(nodes, passes_all_else), self.cycle.cluster.view());
-        self.plugins().get(plugin).advise(self.cycle.input.pod, view, &mut advice);
+        let pod = self.cycle.input.pod;
+        // Advice goes through the nodes one by one, and compares entries of the pod with each other.
+        if view.charge(pod.size() * (nodes.len() + pod.size()) / 2).is_ok() {
+            self.plugins().get(plugin).advise(pod, view, &mut advice);
+        }
         advice
     }
 }

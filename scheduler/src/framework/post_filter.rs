@@ -48,6 +48,7 @@ pub(super) fn run(
         profile: &framework.profile,
         nominated: input.nominated,
         earlier_victims: input.earlier_victims,
+        surveys: input.surveys,
         has_preempting_extender: input
             .replies
             .is_some_and(|replies| replies.extenders().iter().any(|it| it.preempt_verb.is_some())),
@@ -58,7 +59,7 @@ pub(super) fn run(
         state: Default::default(),
     };
     let mut error = run_plugins(framework, input, &attempt);
-    let PostFilterState { mut rejectors, alternatives } = attempt.state.take();
+    let PostFilterState { mut rejectors, alternatives, .. } = attempt.state.take();
     let ask = input.replies.and_then(|it| review(&attempt, it, &alternatives, &mut error));
     // A dry run that was cut short must not pass for one that found nothing.
     cluster.budget.check()?;

@@ -167,6 +167,7 @@ impl PluginSet {
                 active.push((id, weight));
             }
         }
+        subject.cluster.budget.check()?;
         Ok(active)
     }
 
@@ -184,6 +185,7 @@ impl PluginSet {
             self.get(id).score(subject.pod, subject.cluster.view(), &mut scores)
         });
         answer.map_err(|error| self.error(POINT, id, error))?;
+        subject.cluster.budget.check()?;
         let form = scores.finish();
         let widest = match form {
             Form::Uniform(score) => score,

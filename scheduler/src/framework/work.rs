@@ -1,7 +1,7 @@
 //! How a plugin accounts for its work.
 
 use super::PluginError;
-use crate::View;
+use crate::{View, budget::OutOfBudget};
 
 impl View<'_> {
     /// Counts work that is about to be done against the turn's budget. A step is about 10 ns.
@@ -12,12 +12,19 @@ impl View<'_> {
     /// Once the turn has run out of steps. Return the error, and keep nothing that is half done.
     #[inline]
     pub fn charge(self, steps: usize) -> Result<(), PluginError> {
-        self.cluster.budget.charge(steps).map_err(|error| PluginError::new(error.to_string()))
+        self.cluster.budget.charge(steps).map_err(PluginError::out_of_budget)
     }
 
     /// Says that some work has been saved where the next cycle will find it. A turn that then runs
     /// out of steps is not given up: the cycle is run again, after other pods have had their turns.
     pub fn note_progress(self) {
         self.cluster.budget.note_progress();
+    }
+}
+
+impl PluginError {
+    #[cold]
+    pub(crate) fn out_of_budget(error: OutOfBudget) -> Self {
+        Self::new(error.to_string())
     }
 }

@@ -28,6 +28,13 @@ impl PodMatcher {
         }
     }
 
+    /// The most steps that [`Self::matches`] takes, for a pod with so many labels.
+    pub(crate) fn steps(&self, labels: usize) -> usize {
+        let by_namespace = self.namespace_selector.as_ref().map_or(0, |it| 4 + it.steps(0));
+        let by_label = self.selector.as_ref().map_or(0, |it| it.steps(labels));
+        2 + by_label + by_namespace + self.namespaces.len() / 16
+    }
+
     /// `accepts` says whether a selector accepts the pod's namespace.
     pub(crate) fn matches(
         &self,
@@ -42,7 +49,7 @@ impl PodMatcher {
 }
 
 /// What a term asks for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum TermKind {
     /// Required affinity.
     RequiredAffinity,

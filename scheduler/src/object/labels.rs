@@ -32,6 +32,10 @@ impl Labels {
         self.iter().find(|(name, _)| *name == key).map(|(_, value)| value)
     }
 
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -138,6 +142,11 @@ impl Selector {
 
     pub(crate) fn matches(&self, labels: &Labels) -> bool {
         self.0.iter().all(|requirement| requirement.matches(labels))
+    }
+
+    /// The most steps that [`Self::matches`] takes, for so many labels.
+    pub(crate) fn steps(&self, labels: usize) -> usize {
+        self.0.iter().map(|requirement| 1 + (labels + requirement.values.len()) / 16).sum()
     }
 }
 

@@ -139,6 +139,12 @@ impl Pod {
         self.terminating
     }
 
+    /// How many entries its lists have, which plugins may each go through.
+    pub(crate) fn size(&self) -> usize {
+        let mounts = self.mounts.as_ref().map_or(0, |mounts| mounts.len());
+        self.shape.size() + self.labels.len() + self.claims.len() + mounts
+    }
+
     /// What it needs of a node: millicores of `cpu`, whole units of anything else.
     pub fn requests(&self) -> impl Iterator<Item = (&str, i64)> {
         self.shape.requests.actual.iter().map(|(name, amount)| (name.as_str(), amount))
@@ -295,6 +301,9 @@ impl Spec {
         };
         let lasting =
             self.init_containers.iter().filter(|init| init.is_sidecar()).chain(&self.containers);
+        let ports = lasting.flat_map(|container| &container.ports);
+        let mut host_ports: Vec<_> = ports.filter_map(|port| port.on_host()).collect();
+        host_ports.sort_by_key(|port| port.number);
         let affinity = self.affinity.unwrap_or_default();
         let affinity_terms = affinity
             .pod_affinity
@@ -316,10 +325,7 @@ impl Spec {
             node_affinity: affinity.node_affinity.unwrap_or_default(),
             pod_terms: affinity_terms.chain(anti_affinity_terms).collect(),
             spread: self.topology_spread_constraints,
-            host_ports: lasting
-                .flat_map(|container| &container.ports)
-                .filter_map(|port| port.on_host())
-                .collect(),
+            host_ports: host_ports.into_iter().collect(),
             images: self
                 .init_containers
                 .iter()

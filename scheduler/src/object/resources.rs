@@ -46,6 +46,10 @@ impl Amounts {
         self.iter().find(|(name, _)| *name == resource).map_or(0, |(_, amount)| amount)
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.0.len()
+    }
+
     /// In the order of their names.
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&Symbol, i64)> {
         self.0.iter().map(|(name, amount)| (name, *amount))

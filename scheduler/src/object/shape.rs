@@ -19,6 +19,7 @@ pub(crate) struct Shape {
     pub(crate) node_affinity: NodeAffinity,
     pub(crate) pod_terms: List<PodTerm>,
     pub(crate) spread: List<SpreadConstraint>,
+    /// Sorted by number.
     pub(crate) host_ports: List<HostPort>,
     /// The image of each container, init containers included, with a tag added where it had none.
     pub(crate) images: List<Symbol>,
@@ -28,6 +29,25 @@ pub(crate) struct Shape {
 pooled!(Shape);
 
 impl Shape {
+    /// How many entries its lists have.
+    pub(super) fn size(&self) -> usize {
+        let required = self.node_affinity.required.as_ref().map_or(0, |it| it.terms.len());
+        let on_nodes = self.node_selector.requirements().len() + self.node_affinity.preferred.len();
+        let on_pods = self.pod_terms.len() + self.spread.len() + self.host_ports.len();
+        let needs = self.requests.actual.len() + self.images.len() + self.tolerations.len();
+        required + on_nodes + on_pods + needs
+    }
+
+    /// The most steps that matching all its terms against a pod with so many labels takes.
+    pub(crate) fn term_steps(&self, labels: usize) -> usize {
+        self.pod_terms.iter().map(|term| 2 + term.pods.steps(labels)).sum()
+    }
+
+    pub(crate) fn host_ports_numbered(&self, number: i32) -> impl Iterator<Item = &HostPort> {
+        let first = self.host_ports.partition_point(|port| port.number < number);
+        self.host_ports[first..].iter().take_while(move |port| port.number == number)
+    }
+
     /// Whether the node matches both the node selector and the required node affinity.
     pub(crate) fn selects(&self, node: &Node) -> bool {
         self.node_selector.matches(&node.labels)

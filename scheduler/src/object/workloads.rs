@@ -36,6 +36,12 @@ pub(crate) struct DisruptionBudget {
 }
 
 impl DisruptionBudget {
+    /// About how many steps it takes to count `pod` against it.
+    pub(crate) fn steps(&self, pod: &Pod) -> usize {
+        let selecting = self.selector.as_ref().map_or(0, |it| it.steps(pod.labels.len()));
+        6 + selecting + self.disrupted.len()
+    }
+
     /// Whether evicting `pod`, which is in the budget's namespace, draws on it.
     pub(crate) fn covers(&self, pod: &Pod) -> bool {
         // In kube-scheduler no selector matches a pod without labels. The same holds here, except

@@ -10,6 +10,7 @@ mod planners;
 mod pod;
 mod trial;
 mod turn;
+mod unfinished;
 
 pub(crate) use self::{
     contract::{Planner, UnitForecast},

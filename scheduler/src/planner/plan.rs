@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 use crate::{
     ApiRequest, NodeId, Pod, Symbol,
     framework::{Ask, Candidate, Replies},
+    metrics::Lap,
     queue::{Failure, PodState},
 };
 
@@ -29,6 +30,8 @@ pub(crate) struct Plan {
     pub(crate) moves: Vec<(Arc<Pod>, Move)>,
     /// The requests to send, with nobody waiting for their outcomes.
     pub(crate) writes: Vec<ApiRequest>,
+    /// Set in the sample of turns whose extension points are timed.
+    pub(crate) lap: Option<Lap>,
 }
 
 /// Pods that were planned together, in trials that have been rolled back.
@@ -47,6 +50,8 @@ pub(crate) enum Move {
     /// As after a hint, counted under the name of this event.
     Wake(&'static str),
     To(PodState),
+    /// Its turn has run out of steps, and its attempt goes on in a later one.
+    Resume,
 }
 
 impl Plan {

@@ -5,8 +5,11 @@ use std::time::Duration;
 use rand::SeedableRng;
 use rand_pcg::Pcg64Mcg;
 
-use super::{Context, Plan, Planner, Turn, UnitForecast, gang::GangPlanner, pod::PodPlanner};
-use crate::{Pod, framework::PluginTimer, state::State};
+use super::{
+    Context, Plan, Planner, Turn, UnitForecast, gang::GangPlanner, pod::PodPlanner,
+    unfinished::TURNS_PER_ATTEMPT,
+};
+use crate::{Pod, budget::scaled, framework::PluginTimer, metrics::Lap, state::State};
 
 /// Single plugins are timed in one turn of this many.
 const TIMED_EVERY: u64 = 10;
@@ -23,7 +26,7 @@ pub(crate) struct Planners {
 impl Planners {
     pub(crate) fn new(seed: u64, stopwatch: Option<fn() -> Duration>, steps_per_turn: u64) -> Self {
         let all: Vec<Box<dyn Planner>> =
-            vec![Box::new(GangPlanner::default()), Box::new(PodPlanner)];
+            vec![Box::new(GangPlanner::default()), Box::new(PodPlanner::default())];
         Self { all, random: Pcg64Mcg::seed_from_u64(seed), stopwatch, steps_per_turn, turns: 0 }
     }
 
@@ -35,33 +38,44 @@ impl Planners {
         self.all.iter_mut().for_each(|planner| visit(&mut **planner));
     }
 
+    fn steps_per_turn(&self, state: &State) -> u64 {
+        scaled(self.steps_per_turn, state.cluster.node_count())
+    }
+
+    /// What an attempt may take in all its turns.
+    pub(crate) fn steps_per_attempt(&self, state: &State) -> u64 {
+        self.steps_per_turn(state).saturating_mul(TURNS_PER_ATTEMPT)
+    }
+
     /// The plan of the first planner that takes the turn. The time for it is added to the turn's.
     pub(crate) fn plan(&mut self, turn: &mut Turn, state: &mut State) -> Plan {
-        let timer = self.stopwatch.filter(|_| self.turns.is_multiple_of(TIMED_EVERY));
-        let timer = timer.map(PluginTimer::new);
-        state.cluster.budget.begin(self.steps_per_turn);
+        let sampling = self.stopwatch.filter(|_| self.turns.is_multiple_of(TIMED_EVERY));
+        let timer = sampling.map(PluginTimer::new);
+        let steps_per_turn = self.steps_per_turn(state);
+        state.cluster.budget.begin(steps_per_turn);
         self.turns += 1;
 
         let read_stopwatch = || self.stopwatch.map(|read| read()).unwrap_or_default();
         let began = read_stopwatch();
-        let context = &mut context(state, &mut self.random, timer.as_ref());
+        let context = &mut context(state, &mut self.random, steps_per_turn, timer.as_ref());
         let plan = self.all.iter_mut().find_map(|planner| planner.plan(turn, context));
         let plan = plan.unwrap_or_default();
-        state.cluster.budget.end();
-        turn.took += read_stopwatch().saturating_sub(began);
+        state.cluster.budget.lift();
+        turn.planned_in = read_stopwatch().saturating_sub(began);
+        turn.took += turn.planned_in;
 
         let is_decided = !plan.placements.is_empty() || !plan.failures.is_empty();
         if let Some(scheduler) = state.schedulers.of(&turn.pod).filter(|_| is_decided) {
             let timings = timer.map(PluginTimer::into_timings).unwrap_or_default();
             state.metrics.observe_decision(turn.took, &timings, &scheduler.framework);
         }
-        plan
+        Plan { lap: sampling.map(Lap::begin), ..plan }
     }
 
     /// What a planner has to add to the pod's own cycle. It draws no random number of the engine's.
     pub(crate) fn explain(&self, pod: &Pod, state: &mut State) -> Option<UnitForecast> {
-        let mut random = self.random.clone();
-        let context = &mut context(state, &mut random, None);
+        let (mut random, steps) = (self.random.clone(), self.steps_per_attempt(state));
+        let context = &mut context(state, &mut random, steps, None);
         self.iter().find_map(|planner| planner.explain(pod, context))
     }
 }
@@ -69,7 +83,8 @@ impl Planners {
 fn context<'a>(
     State { cluster, schedulers, revisions, now, .. }: &'a mut State,
     random: &'a mut Pcg64Mcg,
+    steps_per_turn: u64,
     timer: Option<&'a PluginTimer>,
 ) -> Context<'a> {
-    Context { cluster, schedulers, revisions: *revisions, now: *now, random, timer }
+    Context { cluster, schedulers, revisions: *revisions, now: *now, steps_per_turn, random, timer }
 }

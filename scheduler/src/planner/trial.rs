@@ -12,7 +12,7 @@ use crate::{
     cluster::{Cluster, Savepoint, Transaction},
     framework::{
         AllowedNodes, Cycle, CycleError, CycleInput, Decision, FitError, Halted, PluginOutput,
-        Replies,
+        Replies, SavedSurveys,
     },
     state::Schedulers,
 };
@@ -58,6 +58,7 @@ pub(super) struct Constraints<'a> {
     pub(super) allowed_nodes: Option<AllowedNodes<'a>>,
     /// They must leave no extender to be asked.
     pub(super) replies: Option<&'a Replies>,
+    pub(super) surveys: Option<&'a SavedSurveys>,
     pub(super) random: u64,
 }
 
@@ -121,7 +122,7 @@ impl<'a> Trial<'a> {
     fn cycle<T>(
         &mut self,
         pod: &Pod,
-        Constraints { nominated, allowed_nodes, replies, random }: Constraints<'_>,
+        Constraints { nominated, allowed_nodes, replies, surveys, random }: Constraints<'_>,
         finish: impl FnOnce(Cycle<'_>) -> T,
     ) -> Result<T, TrialError> {
         let scheduler = self.schedulers.of_mut(pod).ok_or_else(|| no_profile(pod))?;
@@ -129,7 +130,8 @@ impl<'a> Trial<'a> {
             nominated,
             allowed_nodes,
             replies,
-            earlier_victims: self.transaction.removed(),
+            earlier_victims: Some(self.transaction.removals()),
+            surveys,
             random,
             ..CycleInput::new(pod, self.now)
         };

@@ -16,8 +16,10 @@ pub(crate) struct Turn {
     pub(crate) pod: Arc<Pod>,
     /// Set if an earlier plan suspended the attempt to call an extender.
     pub(crate) resumed: Option<Box<Resumption>>,
-    /// The time spent on the attempt before this turn, calls included.
+    /// The time spent on the attempt so far, calls and waits between its turns included.
     pub(crate) took: Duration,
+    /// The time that planning has taken in this turn.
+    pub(crate) planned_in: Duration,
 }
 
 pub(crate) struct Resumption {
@@ -29,7 +31,7 @@ pub(crate) struct Resumption {
 
 impl Turn {
     pub(crate) fn new(pod: Arc<Pod>) -> Self {
-        Self { pod, resumed: None, took: Duration::ZERO }
+        Self { pod, resumed: None, took: Duration::ZERO, planned_in: Duration::ZERO }
     }
 }
 
@@ -41,6 +43,7 @@ pub(crate) struct Context<'a> {
     pub(crate) schedulers: &'a mut Schedulers,
     pub(crate) revisions: Revisions,
     pub(crate) now: Time,
+    pub(crate) steps_per_turn: u64,
     pub(crate) random: &'a mut Pcg64Mcg,
     /// For the plugins of the profile whose turn it is, in a sample of turns.
     pub(crate) timer: Option<&'a PluginTimer>,

@@ -20,6 +20,7 @@ pub(super) struct DomainCounts {
 impl DomainCounts {
     pub(super) fn new(view: View<'_>, key: &Symbol) -> Self {
         let domains = view.cluster.index.domains(key);
+        view.cluster.budget.record(10 + domains.end() / 8);
         Self { key: key.clone(), counts: vec![0; domains.end()], domains }
     }
 
@@ -28,6 +29,15 @@ impl DomainCounts {
         for (count, nodes) in pods.levels() {
             self.add_each(nodes, i64::from(count) * i64::from(weight));
         }
+    }
+
+    /// About how many steps it takes to add these pods.
+    pub(super) fn steps(&self, pods: &NodeCounts) -> usize {
+        let per_level = |nodes: &NodeSet| match self.counts.len() {
+            domains @ ..=FEW => domains * nodes.blocks().len() / 4,
+            _ => nodes.len() / 4,
+        };
+        pods.levels().map(|(_, nodes)| 2 + per_level(nodes)).sum()
     }
 
     /// Adds the pods of the nodes in `counted`.

@@ -32,6 +32,7 @@ impl Plugin for ImageLocality {
         {
             return Ok(());
         }
+        view.charge(scaled_sizes.len() * scores.nodes().len() / 2)?;
         let most = MOST_PER_CONTAINER * pod.shape.images.len() as i64;
         scores.set_each(|node| {
             let present = scaled_sizes.iter().filter(|(nodes, _)| nodes.contains(node));

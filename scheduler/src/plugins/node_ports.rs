@@ -1,7 +1,8 @@
 //! Keeps a pod off nodes on which one of its host ports is taken.
 
 use crate::{
-    Advice, Change, Plugin, PluginError, Pod, PreFilter, Reads, Remedy, Severity, Sieve, View,
+    Advice, Change, NodeSet, Plugin, PluginError, Pod, PreFilter, Reads, Remedy, Severity, Sieve,
+    View,
     cluster::Overlay,
     object::{HostPort, Shape},
     text::listed,
@@ -11,22 +12,30 @@ const TAKEN: &str = "node(s) didn't have free ports for the requested pod ports"
 
 pub(super) struct NodePorts;
 
-fn ports_conflict(pod: &Pod, other: &Pod) -> bool {
-    other
-        .shape
-        .host_ports
-        .iter()
-        .any(|taken| pod.shape.host_ports.iter().any(|port| port.conflicts_with(taken)))
+fn needs(pod: &Pod, port: &HostPort) -> bool {
+    pod.shape.host_ports_numbered(port.number).any(|own| own.conflicts_with(port))
+}
+
+/// Past the turn's budget they count as conflicting.
+fn ports_conflict(pod: &Pod, other: &Pod, view: View<'_>) -> bool {
+    let mut pair = [pod, other];
+    pair.sort_by_key(|pod| pod.shape.host_ports.len());
+    let [fewer, more] = pair;
+    fewer.shape.host_ports.iter().any(|port| {
+        let alike = more.shape.host_ports_numbered(port.number).count();
+        view.charge(4 + alike).is_err() || needs(more, port)
+    })
 }
 
 /// Whether a port is taken when all that the removed pods hold counts as free, whoever else holds it.
 fn is_taken_once_freed(pod: &Pod, view: View<'_>, overlay: Overlay<'_>) -> bool {
-    let is_freed = |port| overlay.removed.iter().any(|it| it.shape.host_ports.contains(port));
+    let is_freed = |port: &HostPort| {
+        let held = overlay.removed.iter().flat_map(|it| it.shape.host_ports_numbered(port.number));
+        held.inspect(|_| view.cluster.budget.record(1)).any(|held| held == port)
+    };
     let mut taken = view.pods_on(overlay.node).flat_map(|other| &other.shape.host_ports);
-    overlay.added.iter().any(|other| ports_conflict(pod, other))
-        || taken.any(|taken| {
-            !is_freed(taken) && pod.shape.host_ports.iter().any(|port| port.conflicts_with(taken))
-        })
+    overlay.added.iter().any(|other| ports_conflict(pod, other, view))
+        || taken.any(|port| view.charge(4).is_err() || needs(pod, port) && !is_freed(port))
 }
 
 impl Plugin for NodePorts {
@@ -48,26 +57,25 @@ impl Plugin for NodePorts {
         // Within one block, looking at the nodes' pods is less work than gathering the index.
         if sieve.nodes().blocks().len() == 1 {
             sieve.reject_if(Severity::Resolvable, TAKEN, |node| {
-                view.pods_on(node).any(|other| ports_conflict(pod, other))
+                view.pods_on(node).any(|other| ports_conflict(pod, other, view))
             });
         } else {
             for port in &pod.shape.host_ports {
-                sieve.narrow(Severity::Resolvable, TAKEN, |nodes| {
-                    nodes.subtract(&view.cluster.nodes_using(port).collect())
-                });
+                let using = view.cluster.nodes_using(port);
+                let using: NodeSet = using.inspect(|_| view.cluster.budget.record(1)).collect();
+                view.charge(view.cluster.blocks)?;
+                sieve.narrow(Severity::Resolvable, TAKEN, |nodes| nodes.subtract(&using));
             }
         }
         Ok(())
     }
 
     fn advise(&self, pod: &Pod, view: View<'_>, advice: &mut Advice<'_>) {
-        let holders = |node| view.pods_on(node).filter(|other| ports_conflict(pod, other));
+        let holders = |node| view.pods_on(node).filter(|other| ports_conflict(pod, other, view));
         let Some(node) = advice.nodes().iter().min_by_key(|node| holders(*node).count()) else {
             return;
         };
-        let is_taken = |port: &&HostPort| {
-            holders(node).flat_map(|it| &it.shape.host_ports).any(|it| it.conflicts_with(port))
-        };
+        let is_taken = |port: &&HostPort| view.pods_on(node).any(|other| needs(other, port));
         let (taken, free): (Vec<_>, Vec<_>) = pod.shape.host_ports.iter().partition(is_taken);
         if taken.is_empty() {
             return;
@@ -88,9 +96,9 @@ impl Plugin for NodePorts {
         }
     }
 
-    fn may_be_cured_by(&self, pod: &Pod, _: View<'_>, change: &Change<'_>) -> bool {
+    fn may_be_cured_by(&self, pod: &Pod, view: View<'_>, change: &Change<'_>) -> bool {
         match change {
-            Change::PodRemoved { pod: removed, .. } => ports_conflict(pod, removed),
+            Change::PodRemoved { pod: removed, .. } => ports_conflict(pod, removed, view),
             _ => true,
         }
     }

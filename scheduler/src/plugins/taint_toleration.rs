@@ -24,13 +24,24 @@ fn is_tolerated(node: &Node, pod: &Pod) -> bool {
     !node.taints().iter().any(|taint| keeps_out(taint, pod))
 }
 
+/// The work of comparing a pod's tolerations with so many taints.
+fn steps(pod: &Pod, taints: usize) -> usize {
+    taints * (2 + pod.tolerations().len() / 2)
+}
+
 /// Keeps the nodes that have no taint to keep a pod out.
 pub(super) fn keep_tolerated(pod: &Pod, view: View<'_>, nodes: &mut NodeSet) {
     // Autoscalers give each node that they drain a taint of its own, so taints can outnumber the
     // nodes asked about. It is then less work to go by node.
     let taints = view.taints().len();
     if taints > 0 && nodes.len() <= taints {
-        return nodes.retain(|node| is_tolerated(view.node(node), pod));
+        return nodes.retain(|node| {
+            let node = view.node(node);
+            view.charge(steps(pod, node.taints().len())).is_ok() && is_tolerated(node, pod)
+        });
+    }
+    if view.charge(steps(pod, taints)).is_err() {
+        return;
     }
     let untolerated = view.taints().filter(|(taint, _)| keeps_out(taint, pod));
     untolerated.for_each(|(_, tainted)| nodes.subtract(tainted));
@@ -50,6 +61,7 @@ impl Plugin for TaintToleration {
     }
 
     fn score(&self, pod: &Pod, view: View<'_>, scores: &mut Scores<'_>) -> Result<(), PluginError> {
+        view.charge(steps(pod, view.taints().len()))?;
         for (taint, nodes) in view.taints() {
             if taint.effect() == TaintEffect::PreferNoSchedule && !pod.tolerates(taint) {
                 scores.add(nodes, 1);

@@ -2,10 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{
-    budgets::BudgetCounter,
-    policy::{Eligibility, VictimPolicy},
-};
+use super::policy::{Eligibility, VictimPolicy};
 use crate::{Attempt, NodeId, Pod};
 
 /// Never evicts a member of the preemptor's own gang, and prefers victims whose loss leaves every
@@ -28,12 +25,7 @@ impl VictimPolicy for SpareGangs {
         attempt.view().cluster.is_needed_by_gang(pod, node)
     }
 
-    fn review(
-        &self,
-        attempt: &Attempt<'_>,
-        _: &BudgetCounter<'_>,
-        victims: &[Arc<Pod>],
-    ) -> Result<usize, &'static str> {
+    fn review(&self, attempt: &Attempt<'_>, victims: &[Arc<Pod>]) -> Result<usize, &'static str> {
         Ok(attempt.view().cluster.gangs_broken_by(victims))
     }
 }

@@ -1,12 +1,13 @@
 //! Finding nodes on which evicting pods would make room, for any PostFilter plugin to build on.
 //!
-//! [`find_candidates`] changes nothing and keeps nothing. A plugin picks from its [`Survey`], or makes
+//! [`find_candidates`] changes nothing. A plugin picks from its [`Survey`], or makes
 //! a [`Candidate`] of its own, and answers [`PostFilter::Preempt`](crate::PostFilter::Preempt).
 
 mod budgets;
 mod gangs;
 mod policy;
 mod protection;
+mod sweep;
 mod victims;
 
 use std::collections::BTreeMap;
@@ -17,30 +18,12 @@ use self::{
     policy::{LowerPriority, VictimPolicy},
     victims::DryRun,
 };
-pub use crate::framework::Candidate;
+pub use crate::framework::{Candidate, NodeStatus};
 use crate::{
-    Attempt, NodeId, NodeSet, PluginError, Rejection, Time,
+    Attempt, NodeId, NodeSet, PluginError, Time,
     cluster::lanes_where,
-    framework::{Diagnosis, pick},
+    framework::{Diagnosis, Examined},
 };
-
-/// What preemption can do on one node.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub enum NodeStatus {
-    /// Evicting some pods makes room.
-    Candidate(Candidate),
-    /// The node would reject the pod even without all pods of lower priority, for these reasons.
-    StillUnfit(Vec<Rejection>),
-    /// The node has no pod of lower priority.
-    NoVictims,
-    /// The node rejects the pod for a reason that no eviction removes.
-    Unhelpful,
-    /// The search had found enough candidates before it came to this node.
-    NotExamined,
-    /// A filter failed in the dry run, so nobody on this node may be evicted.
-    Error(PluginError),
-}
 
 /// How far [`find_candidates`] looks.
 #[derive(Clone, Copy, Debug)]
@@ -63,7 +46,7 @@ impl Search {
 #[derive(Debug)]
 pub struct Survey {
     /// In the order of the search.
-    examined: Vec<(NodeId, NodeStatus)>,
+    examined: Examined,
     unhelpful: NodeSet,
     without_victims: NodeSet,
     node_count: usize,
@@ -71,6 +54,9 @@ pub struct Survey {
 }
 
 /// Works out, node by node, whom the pod of `attempt` would have to evict.
+///
+/// If that takes more than one turn, the plugin's answer is dropped and it is asked again later. The
+/// search then goes on where it stopped, and looks at the best candidate once more at the end.
 pub fn find_candidates(attempt: &Attempt<'_>, search: Search) -> Survey {
     find_candidates_under(&Protection::default(), attempt, search)
 }
@@ -95,28 +81,17 @@ pub(crate) fn find_candidates_under(
     });
     without_victims.subtract(&worth_examining);
 
-    let start = pick(attempt.random(), worth_examining.len());
-    let (mut examined, mut found, mut found_harmless) = (Vec::new(), 0, false);
+    let mut examined = sweep::run(&dry_run, attempt, worth_examining, search.enough);
+    // These do not count as found, since most extenders add no victims.
     let mut for_extenders = Vec::new();
-    for node in worth_examining.iter().skip(start).chain(worth_examining.iter().take(start)) {
-        let status = match dry_run.examine(node).unwrap_or_else(NodeStatus::Error) {
-            // It does not count as found, since most extenders add no victims.
-            NodeStatus::Candidate(candidate) if candidate.victims().is_empty() => {
-                for_extenders.extend((for_extenders.len() < search.enough).then_some(candidate));
-                without_victims.insert(node);
-                continue;
-            }
-            status => status,
-        };
-        if let NodeStatus::Candidate(candidate) = &status {
-            found += 1;
-            found_harmless |= candidate.is_harmless();
+    examined.retain(|(node, status)| match status {
+        NodeStatus::Candidate(candidate) if candidate.victims().is_empty() => {
+            for_extenders.extend((for_extenders.len() < search.enough).then(|| candidate.clone()));
+            without_victims.insert(*node);
+            false
         }
-        examined.push((node, status));
-        if found_harmless && found >= search.enough {
-            break;
-        }
-    }
+        _ => true,
+    });
     attempt.offer_to_extenders(for_extenders);
     Survey {
         examined,

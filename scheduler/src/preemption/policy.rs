@@ -5,7 +5,6 @@
 
 use std::sync::Arc;
 
-use super::budgets::BudgetCounter;
 use crate::{Attempt, NodeId, Pod};
 
 #[expect(unused_variables, reason = "the names document the methods")]
@@ -25,12 +24,7 @@ pub(super) trait VictimPolicy {
     }
 
     /// Judges the final victims: gives a penalty, or the reason for which they must not be evicted.
-    fn review(
-        &self,
-        attempt: &Attempt<'_>,
-        budgets: &BudgetCounter<'_>,
-        victims: &[Arc<Pod>],
-    ) -> Result<usize, &'static str> {
+    fn review(&self, attempt: &Attempt<'_>, victims: &[Arc<Pod>]) -> Result<usize, &'static str> {
         Ok(0)
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    budgets::BudgetCounter,
+    budgets::over_budget,
     policy::{Eligibility, VictimPolicy},
 };
 use crate::{Attempt, Pod, object::Selector};
@@ -24,20 +24,14 @@ impl VictimPolicy for Protection {
         if is_protected { Eligibility::Protected } else { Eligibility::Evictable }
     }
 
-    fn review(
-        &self,
-        attempt: &Attempt<'_>,
-        budgets: &BudgetCounter<'_>,
-        victims: &[Arc<Pod>],
-    ) -> Result<usize, &'static str> {
+    fn review(&self, attempt: &Attempt<'_>, victims: &[Arc<Pod>]) -> Result<usize, &'static str> {
         if self.enforces_budgets {
             // A victim that is terminating already has been counted against its budget.
             let running = victims.iter().filter(|victim| !victim.terminating);
             let disruptions = &attempt.view().cluster.disruptions;
-            if budgets
-                .over_budget(running, |budget| disruptions.allowance(budget, attempt.now()))
-                .contains(&true)
-            {
+            let allowed = |budget: &_| disruptions.allowance(budget, attempt.now());
+            // If the turn is out of steps, its result is not used.
+            if over_budget(attempt, running, allowed).is_ok_and(|over| over.contains(&true)) {
                 return Err("node(s) could be freed only by breaking a disruption budget");
             }
         }

@@ -4,7 +4,7 @@ use std::{cmp::Reverse, sync::Arc};
 
 use super::{
     Candidate, NodeStatus,
-    budgets::BudgetCounter,
+    budgets::over_budget,
     policy::{Eligibility, VictimPolicy},
 };
 use crate::{Attempt, NodeId, PluginError, Pod};
@@ -15,7 +15,6 @@ const NEEDS_PROTECTED_PODS: &str = "node(s) could be freed only by evicting prot
 pub(super) struct DryRun<'d, 'a> {
     attempt: &'d Attempt<'a>,
     policies: &'d [&'d dyn VictimPolicy],
-    budgets: BudgetCounter<'a>,
     /// Only pods of a lower priority than this are looked at.
     pub(super) priority_limit: i32,
 }
@@ -24,7 +23,7 @@ impl<'d, 'a> DryRun<'d, 'a> {
     pub(super) fn new(attempt: &'d Attempt<'a>, policies: &'d [&'d dyn VictimPolicy]) -> Self {
         let limits = policies.iter().map(|policy| policy.priority_limit(attempt));
         let priority_limit = limits.fold(i32::MAX, i32::min);
-        Self { attempt, policies, budgets: BudgetCounter::new(attempt), priority_limit }
+        Self { attempt, policies, priority_limit }
     }
 
     /// A candidate has no victims if only an extender rejects the node, and may name some.
@@ -37,6 +36,7 @@ impl<'d, 'a> DryRun<'d, 'a> {
                 Some(Eligibility::Exempt) => {}
             }
         }
+        attempt.view().charge(20 + 8 * (victims.len() + protected.len()))?;
         let rejections = attempt.rejections_without(node, &victims)?;
         if !rejections.is_empty() {
             let needs_protected = !protected.is_empty()
@@ -50,7 +50,7 @@ impl<'d, 'a> DryRun<'d, 'a> {
 
         let mut candidate = self.reprieve(node, victims)?;
         for policy in self.policies {
-            match policy.review(attempt, &self.budgets, candidate.victims()) {
+            match policy.review(attempt, candidate.victims()) {
                 Ok(penalty) => candidate.penalty += penalty,
                 Err(reason) => return Ok(self.forbidden(reason)),
             }
@@ -69,7 +69,7 @@ impl<'d, 'a> DryRun<'d, 'a> {
         let (attempt, now) = (self.attempt, self.attempt.now());
         let importance = |pod: &Arc<Pod>| (Reverse(pod.priority()), pod.started.unwrap_or(now));
         victims.sort_by_key(importance);
-        let violations = self.budgets.over_budget(&victims, |it| it.disruptions_allowed.into());
+        let violations = over_budget(attempt, &victims, |it| it.disruptions_allowed.into())?;
         // The first chance to stay goes to pods that could not be evicted before, then to those that
         // a budget covers, and then to those that a policy prefers.
         let failures = |pod: &Pod| attempt.view().cluster.failed_evictions.count(pod, now);
@@ -108,9 +108,11 @@ impl<'d, 'a> DryRun<'d, 'a> {
         // The least important come last, and are the ones that an extender should be able to take.
         candidate.addable.reverse();
         candidate.addable.retain(|pod| {
+            if self.attempt.view().charge(all.len()).is_err() {
+                return false;
+            }
             all.push(pod.clone());
-            let allows =
-                |it: &&dyn VictimPolicy| it.review(self.attempt, &self.budgets, &all).is_ok();
+            let allows = |it: &&dyn VictimPolicy| it.review(self.attempt, &all).is_ok();
             let is_allowed = self.policies.iter().all(allows);
             all.truncate(all.len() - usize::from(!is_allowed));
             is_allowed

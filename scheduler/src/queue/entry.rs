@@ -15,6 +15,12 @@ pub(crate) enum PodState {
     Active {
         rank: i64,
     },
+    /// It is active, but its namespace has had more than its share of the thread.
+    Deferred {
+        rank: i64,
+        /// Whether its attempt has needed more than one turn.
+        is_unfinished: bool,
+    },
     /// Lets active pods go first, and is tried early when there are none.
     Backoff {
         until: Time,
@@ -54,7 +60,7 @@ impl PodState {
     /// The name of kube-scheduler's queue for it.
     pub(crate) fn queue(&self) -> Option<&'static str> {
         match self {
-            Self::Active { .. } => Some("active"),
+            Self::Active { .. } | Self::Deferred { .. } => Some("active"),
             Self::Backoff { .. } | Self::FullBackoff { .. } => Some("backoff"),
             Self::Unschedulable(_) => Some("unschedulable"),
             Self::Gated(_) => Some("gated"),
@@ -80,6 +86,8 @@ pub(crate) struct Entry {
     /// Errors since the last rejection.
     errors: u32,
     failed_at: Time,
+    /// The least backoff after its latest failure.
+    rest: Duration,
     /// The node that is held for it.
     pub(crate) nominated: Option<Symbol>,
     /// The nomination that was last written, if any was. From then on its status only echoes ours.
@@ -105,6 +113,7 @@ impl Entry {
             rejections: 0,
             errors: 0,
             failed_at: now,
+            rest: Duration::ZERO,
             nominated: None,
             written_nomination: None,
             condition: pod.unscheduled.as_deref().cloned(),
@@ -128,8 +137,8 @@ impl Entry {
     pub(crate) fn backoff_ends(&self) -> Time {
         let failures = if self.errors > 0 { self.errors } else { self.rejections };
         let Some(doublings) = failures.checked_sub(1) else { return Time::default() };
-        self.failed_at
-            + INITIAL_BACKOFF.saturating_mul(2u32.saturating_pow(doublings)).min(MAX_BACKOFF)
+        let backoff = INITIAL_BACKOFF.saturating_mul(2u32.saturating_pow(doublings));
+        self.failed_at + backoff.min(MAX_BACKOFF).max(self.rest)
     }
 
     /// When its backoff ends, if that is after `now` and must not be cut short.
@@ -142,8 +151,8 @@ impl Entry {
         (until > now).then_some(until)
     }
 
-    pub(super) fn count_failure(&mut self, stamp: u64, now: Time, is_error: bool) {
-        (self.stamp, self.failed_at) = (stamp, now);
+    pub(super) fn count_failure(&mut self, stamp: u64, now: Time, is_error: bool, rest: Duration) {
+        (self.stamp, self.failed_at, self.rest) = (stamp, now, rest.min(FLUSH_AFTER));
         self.errors = if is_error { self.errors.saturating_add(1) } else { 0 };
         self.rejections = self.rejections.saturating_add((!is_error).into());
     }

@@ -1,6 +1,6 @@
 //! How an attempt failed, and when its pod is tried again.
 
-use std::fmt::Display;
+use std::{fmt::Display, time::Duration};
 
 use super::Cause;
 use crate::{Nomination, Symbol, Time, framework::CycleError};
@@ -10,6 +10,8 @@ pub(crate) struct Failure {
     pub(crate) cause: Cause,
     pub(crate) retry: Retry,
     pub(crate) nomination: Nomination,
+    /// The least time before the pod is tried again, whatever changes.
+    pub(crate) rest: Duration,
 }
 
 #[derive(Clone)]
@@ -47,10 +49,15 @@ pub(crate) enum ExtenderHint {
 }
 
 impl Failure {
+    /// One that ends the pod's nomination.
+    pub(crate) fn new(cause: Cause, retry: Retry) -> Self {
+        Self { cause, retry, nomination: Nomination::Clear, rest: Duration::ZERO }
+    }
+
     pub(crate) fn error(message: impl Display) -> Self {
         let message = message.to_string().into();
         let cause = Cause::without_nodes(&Symbol::default(), "SchedulerError", message);
-        Self { cause, retry: Retry::AfterError, nomination: Nomination::Clear }
+        Self::new(cause, Retry::AfterError)
     }
 }
 
@@ -61,6 +68,6 @@ impl From<CycleError> for Failure {
         }
         let message = error.to_string();
         let cause = Cause::without_nodes(&Symbol::default(), &message, message.as_str().into());
-        Self { cause, retry: Retry::OnHint(Hints::default()), nomination: Nomination::Clear }
+        Self::new(cause, Retry::OnHint(Hints::default()))
     }
 }

@@ -10,7 +10,7 @@
 //! ```
 //!
 //! Backoff only lets other pods go first: when nothing is active, a pod that was rejected is tried
-//! at once. A pod that met an error always waits.
+//! at once. A pod that met an error always waits, as does one whose attempt was costly.
 
 mod cause;
 mod entry;
@@ -18,7 +18,7 @@ mod failure;
 mod policy;
 mod preemption_backoff;
 
-use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
+use std::{cmp::Reverse, collections::BTreeMap, sync::Arc, time::Duration};
 
 pub(crate) use self::{
     cause::Cause,
@@ -26,7 +26,7 @@ pub(crate) use self::{
     failure::{ExtenderHint, Failure, Hints, Retry},
     policy::{ByPriority, TurnPolicy},
 };
-use crate::{ObjectKey, Pod, Time, framework::PluginId, intern::Map};
+use crate::{ObjectKey, Pod, Symbol, Time, framework::PluginId, intern::Map};
 
 #[derive(Default)]
 pub(crate) struct Queue {
@@ -45,10 +45,19 @@ pub(crate) struct Head<'a> {
     pub(crate) is_active: bool,
 }
 
+/// Deferred pods that take their turns in order. A namespace has two lines, so that its long
+/// attempts keep its other pods waiting no more than those of another namespace.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Line {
+    pub(crate) namespace: Symbol,
+    pub(crate) is_unfinished: bool,
+}
+
 /// The entries by their states. Each key ends in the entry's stamp.
 #[derive(Default)]
 struct Index {
     active: BTreeMap<(Reverse<i64>, u64), Arc<Pod>>,
+    deferred: BTreeMap<Line, BTreeMap<(Reverse<i64>, u64), Arc<Pod>>>,
     backoff: BTreeMap<(Time, Reverse<i64>, u64), Arc<Pod>>,
     /// The pods whose states end at some time.
     timers: BTreeMap<(Time, u64), Arc<Pod>>,
@@ -69,6 +78,14 @@ impl Index {
         let (pod, stamp) = (present.then_some(&entry.pod), entry.stamp);
         match &entry.state {
             PodState::Active { rank } => set(&mut self.active, (Reverse(*rank), stamp), pod),
+            &PodState::Deferred { rank, is_unfinished } => {
+                let line = Line { namespace: entry.pod.key.namespace.clone(), is_unfinished };
+                let pods = self.deferred.entry(line.clone()).or_default();
+                set(pods, (Reverse(rank), stamp), pod);
+                if pods.is_empty() {
+                    self.deferred.remove(&line);
+                }
+            }
             PodState::Backoff { until, rank } => {
                 set(&mut self.timers, (*until, stamp), pod);
                 set(&mut self.backoff, (*until, Reverse(*rank), stamp), pod);
@@ -144,10 +161,16 @@ impl Queue {
     }
 
     /// Counts a failure, which puts the pod behind its equals and lengthens its backoff.
-    pub(crate) fn count_failure(&mut self, key: &ObjectKey, now: Time, is_error: bool) {
+    pub(crate) fn count_failure(
+        &mut self,
+        key: &ObjectKey,
+        now: Time,
+        is_error: bool,
+        rest: Duration,
+    ) {
         self.stamps += 1;
         let stamp = self.stamps;
-        self.update(key, |entry| entry.count_failure(stamp, now, is_error));
+        self.update(key, |entry| entry.count_failure(stamp, now, is_error, rest));
     }
 
     /// Tells a pod that waits for any change at all that one has come.
@@ -184,6 +207,13 @@ impl Queue {
         let active = self.index.active.values().next().map(|pod| Head { pod, is_active: true });
         let backing_off = || self.index.backoff.values().next();
         active.or_else(|| backing_off().map(|pod| Head { pod, is_active: false }))
+    }
+
+    /// Each line of deferred pods, with those in their order.
+    pub(crate) fn deferred(
+        &self,
+    ) -> impl Iterator<Item = (&Line, impl ExactSizeIterator<Item = &Arc<Pod>>)> {
+        self.index.deferred.iter().map(|(line, pods)| (line, pods.values()))
     }
 
     /// The first pod whose backoff or wait ends, and when.

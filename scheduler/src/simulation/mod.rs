@@ -31,7 +31,8 @@ pub struct Simulation {
 impl Simulation {
     /// A cluster without objects. The profile's extenders are left out.
     pub fn new(registry: Registry, profile: &Profile, seed: u64) -> Result<Self, ProfileError> {
-        let mut engine = Engine::new(registry, Options { seed, ..Options::default() });
+        let mut engine =
+            Engine::new(registry, Options { seed, ..Options::default() }).without_shares();
         let clock = Clock::new();
         let mut profile = profile.clone();
         profile.extenders.clear();

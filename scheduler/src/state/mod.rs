@@ -187,14 +187,14 @@ impl State {
 
     /// Puts a pod that holds no room back in its queue, and says why on the pod.
     pub(crate) fn fail(&mut self, pod: &Arc<Pod>, failure: Failure, took: Duration) {
-        let Failure { cause, retry, nomination } = failure;
+        let Failure { cause, retry, nomination, rest } = failure;
         let Some(scheduler) = self.schedulers.of_mut(pod) else { return };
         let (result, reason) = match retry {
             Retry::AfterError => (AttemptResult::Error, "SchedulerError"),
             _ => (AttemptResult::Unschedulable, "Unschedulable"),
         };
         scheduler.metrics.observe_attempt(result, took);
-        scheduler.requeue(&pod.key, retry, self.now, "ScheduleAttemptFailure");
+        scheduler.requeue(&pod.key, retry, rest, self.now, "ScheduleAttemptFailure");
         let Some(entry) = scheduler.queue.get_mut(&pod.key) else { return };
 
         let condition = Condition {

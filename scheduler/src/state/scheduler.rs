@@ -1,6 +1,6 @@
 //! One profile at work: its plugins, and the way in and out of its queue.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use crate::{
     Change, ObjectKey, Pod, Time, View,
@@ -8,6 +8,11 @@ use crate::{
     metrics::ProfileMetrics,
     queue::{Cause, Entry, ExtenderHint, PodState, Queue, Retry, Wait},
 };
+
+/// What one plugin may take to judge a change for all pods that wait for it.
+const STEPS_PER_HINT: u64 = 500_000;
+/// Asking about a pod of up to this size is not charged, so that any number of them can wait.
+const ORDINARY_SIZE: usize = 128;
 
 pub(crate) struct Scheduler {
     pub(crate) framework: Framework,
@@ -101,10 +106,11 @@ impl Scheduler {
         &mut self,
         key: &ObjectKey,
         retry: Retry,
+        rest: Duration,
         now: Time,
         event: &'static str,
     ) {
-        self.queue.count_failure(key, now, matches!(retry, Retry::AfterError));
+        self.queue.count_failure(key, now, matches!(retry, Retry::AfterError), rest);
         let Some(backoff_ends) = self.queue.get(key).map(Entry::backoff_ends) else { return };
         let Retry::OnHint(hints) = retry else {
             return self.move_to(key, PodState::FullBackoff { until: backoff_ends }, event);
@@ -116,7 +122,7 @@ impl Scheduler {
             wait.until = wait.until.min(backoff_ends);
         }
         wait.on_any_change = hints.extenders == ExtenderHint::NextChange;
-        wait.full_backoff = hints.full_backoff;
+        wait.full_backoff = hints.full_backoff || !rest.is_zero();
         self.move_to(key, PodState::Unschedulable(wait), event);
     }
 
@@ -126,8 +132,16 @@ impl Scheduler {
         for (plugin, pods) in self.queue.waiting() {
             match plugin.map(|id| self.framework.plugins.get(id)) {
                 Some(plugin) if plugin.heeds(change) => {
-                    let cured = pods.filter(|pod| plugin.may_be_cured_by(pod, view, change));
+                    let budget = &view.cluster.budget;
+                    budget.allow(STEPS_PER_HINT);
+                    // To wake a pod is always safe, so those that there are no steps for are woken.
+                    let cured = pods.filter(|pod| {
+                        budget.charge(2 * pod.size().saturating_sub(ORDINARY_SIZE)).is_err()
+                            || plugin.may_be_cured_by(pod, view, change)
+                            || budget.check().is_err()
+                    });
                     woken.extend(cured.cloned());
+                    budget.lift();
                 }
                 None if matches!(change, Change::NodeAdded { .. }) => woken.extend(pods.cloned()),
                 _ => {}

@@ -237,3 +237,35 @@ fn a_pod_that_someone_else_binds_first_counts_where_it_really_is() {
         .when(pod("next").requesting("cpu=3"))
         .then(BoundTo("chosen"));
 }
+
+#[test]
+fn the_extension_points_after_the_choice_of_a_node_are_timed_in_a_sample() {
+    thread_local!(static READINGS: std::cell::Cell<u64> = const { std::cell::Cell::new(0) });
+    let mut options = berth_scheduler::Options::default();
+    options.stopwatch = Some(|| Duration::from_secs(READINGS.get()));
+    let mut cluster =
+        Cluster::with_options(Registry::default(), options).given(profile(), [node("n")]);
+    cluster.refuse_next(Verb::Bind, Outcome::Failed("refused".into())).when(pod("first"));
+    cluster.apply((0..9).map(|at| pod(&format!("untimed{at}"))));
+    cluster.hold(Lane::Requests(Verb::Bind)).when(pod("slow"));
+    READINGS.set(3);
+    cluster.release(Lane::Requests(Verb::Bind));
+
+    for (point, status, count, seconds) in [
+        ("Reserve", "Success", 2.0, 0.0),
+        ("Permit", "Success", 2.0, 0.0),
+        ("PreBind", "Success", 2.0, 0.0),
+        ("Bind", "Error", 1.0, 0.0),
+        ("Unreserve", "Success", 1.0, 0.0),
+        ("Bind", "Success", 1.0, 3.0),
+        ("PostBind", "Success", 1.0, 0.0),
+    ] {
+        let labels = format!(r#"{{extension_point="{point}",profile="berth",status="{status}"}}"#);
+        let read = |part| {
+            cluster.metric(&format!(
+                "scheduler_framework_extension_point_duration_seconds_{part}{labels}"
+            ))
+        };
+        assert_eq!((read("count"), read("sum")), (count, seconds), "{labels}");
+    }
+}

@@ -26,6 +26,7 @@ const SCHEDULER_LAYERS: &[&str] = &[
     "metrics",
     "state",
     "planner",
+    "shares",
     "extenders",
     "binding",
     "evictions",

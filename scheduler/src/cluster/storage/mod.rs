@@ -146,6 +146,11 @@ impl Storage {
         volumes.filter(|volume| volume.suits(claim) && !self.is_assumed(volume))
     }
 
+    /// How many volumes of a claim's class are free.
+    pub(crate) fn free_count(&self, claim: &Claim) -> usize {
+        self.free.get(&claim.properties.class).map_or(0, BTreeMap::len)
+    }
+
     pub(crate) fn is_assumed(&self, volume: &Volume) -> bool {
         !self.assumed_volumes.get(&volume.name).is_empty()
     }

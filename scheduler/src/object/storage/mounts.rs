@@ -1,6 +1,6 @@
 //! The volumes in a pod's spec that matter to where it runs.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use serde::{Deserialize, de::IgnoredAny};
 
@@ -56,20 +56,18 @@ impl Exclusive {
 
 impl Mounts {
     pub(crate) fn new(pod: &ObjectKey, volumes: &[RawMount]) -> Option<Arc<Self>> {
-        let mut claims = Vec::new();
-        for claim in volumes.iter().filter_map(|volume| volume.claim(pod)) {
-            if !claims.contains(&claim) {
-                claims.push(claim);
-            }
-        }
+        let mut seen = HashSet::new();
+        let claims = volumes.iter().filter_map(|volume| volume.claim(pod));
         let mounts = Self {
-            claims: claims.into_iter().collect(),
+            claims: claims.filter(|claim| seen.insert(claim.clone())).collect(),
             disks: volumes.iter().filter_map(RawMount::disk).collect(),
             exclusive: volumes.iter().filter_map(RawMount::exclusive).collect(),
         };
-        let is_empty =
-            mounts.claims.is_empty() && mounts.disks.is_empty() && mounts.exclusive.is_empty();
-        (!is_empty).then(|| Arc::new(mounts))
+        (mounts.len() > 0).then(|| Arc::new(mounts))
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.claims.len() + self.disks.len() + self.exclusive.len()
     }
 
     /// Whether an inline volume keeps two pods from sharing a node.

@@ -3,7 +3,7 @@
 use super::{
     members::{Request, check_ready, in_placement_order, pending},
     screening::Screenings,
-    search::{GangFit, search},
+    search::{GangFit, Search},
     shortfall,
 };
 use crate::{
@@ -34,12 +34,13 @@ pub(super) fn forecast(
     };
 
     let request = Request { gang, spec: &spec, members: &members, needed };
-    match search(request, 0, context) {
+    let fit = Search::new(request, 0, context.cluster).run(request, context);
+    match fit.unwrap_or_else(|error| GangFit::Error(error.to_string())) {
         GangFit::Now(_) => {
             UnitForecast::Starts(format!("gang {gang}: {0} of {0} fit.", spec.min_member))
         }
         GangFit::AfterEvictions(layout) => {
-            let own = layout.placements.into_iter().find(|it| it.pod.key == pod.key);
+            let own = layout.placements.into_iter().find(|it| it.member.pod.key == pod.key);
             waits(shortfall::awaiting_victims(request), own.and_then(|it| it.preemption))
         }
         GangFit::TooFew(layout) => {

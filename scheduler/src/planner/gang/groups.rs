@@ -5,12 +5,14 @@ use std::{collections::BTreeSet, sync::Arc};
 use super::{
     members::{pending, waits_for_gang},
     screening::Screenings,
+    search::Search,
     status::Statuses,
 };
 use crate::{
     Input, Kind, ObjectKey, Pod, Time,
     intern::Map,
     object::{Record, pod_group::PodGroup},
+    planner::unfinished::Unfinished,
     state::State,
 };
 
@@ -22,6 +24,7 @@ pub(super) const WAKE_EVENT: &str = "PodGroup";
 pub(super) struct Groups {
     pub(super) statuses: Statuses,
     pub(super) screenings: Screenings,
+    pub(super) searches: Unfinished<Search>,
     /// For the gangs that did not fit, the time before which they are not tried again.
     pub(super) backoffs: Map<ObjectKey, Time>,
     /// The gangs that any freed room may help, each with the revision of room that it was tried on.

@@ -1,6 +1,6 @@
 //! One try at placing a gang's members, in a given order and within given nodes.
 
-use std::{rc::Rc, sync::Arc};
+use std::{collections::VecDeque, mem, rc::Rc, sync::Arc};
 
 use rand::Rng;
 use rand_pcg::Pcg64Mcg;
@@ -8,7 +8,8 @@ use rand_pcg::Pcg64Mcg;
 use super::members::Member;
 use crate::{
     NodeId, NodeSet, Pod, Symbol,
-    framework::{AllowedNodes, Candidate, FitError},
+    budget::{OutOfBudget, steps_to_confirm},
+    framework::{AllowedNodes, Candidate, FitError, SavedSurveys},
     planner::trial::{Constraints, Obstacle, Trial},
     plugins::coscheduling,
 };
@@ -25,7 +26,7 @@ pub(super) struct Layout {
 }
 
 pub(super) struct MemberPlacement {
-    pub(super) pod: Arc<Pod>,
+    pub(super) member: Member,
     pub(super) node: NodeId,
     /// Who has to leave first.
     pub(super) preemption: Option<Candidate>,
@@ -62,91 +63,202 @@ pub(super) struct Goal {
     pub(super) may_evict: bool,
 }
 
+/// A layout that is being made. It outlasts a turn that runs out of steps.
+pub(super) struct Draft {
+    layout: Layout,
+    goal: Goal,
+    /// The members that this round has yet to try.
+    left: VecDeque<Member>,
+    rounds: usize,
+    /// Whether a member was placed after another had failed, so that a new round may help.
+    is_worth_repeating: bool,
+    just_failed: bool,
+    /// Those of the first member that is left.
+    surveys: SavedSurveys,
+    /// Whether it has them from the member before it.
+    has_inherited: bool,
+}
+
+impl Draft {
+    pub(super) fn new(members: &[Member], goal: Goal, allowed_nodes: Option<NodeSet>) -> Self {
+        let left = members.iter().cloned().collect();
+        Self { left, ..Self::reopen(Layout { allowed_nodes, ..Layout::default() }, goal) }
+    }
+
+    /// To see whether a layout of an earlier turn still holds, and to mend it where it does not.
+    pub(super) fn reopen(layout: Layout, goal: Goal) -> Self {
+        Self {
+            layout,
+            goal,
+            left: VecDeque::new(),
+            rounds: 1,
+            is_worth_repeating: false,
+            just_failed: false,
+            has_inherited: false,
+            surveys: SavedSurveys::for_replicas(),
+        }
+    }
+
+    pub(super) fn allowed_nodes_mut(&mut self) -> Option<&mut NodeSet> {
+        self.layout.allowed_nodes.as_mut()
+    }
+
+    /// The next member to try, in this round or a new one.
+    fn next(&mut self) -> Option<Member> {
+        if self.layout.placements.len() >= self.goal.wanted {
+            return None;
+        }
+        if self.left.is_empty() && self.is_worth_repeating && self.rounds < MAX_ROUNDS {
+            self.left = self.layout.unplaced.drain(..).map(|(member, _)| member).collect();
+            (self.rounds, self.is_worth_repeating, self.just_failed) =
+                (self.rounds + 1, false, false);
+        }
+        self.left.pop_front()
+    }
+
+    /// Once the goal is out of reach, a replica is taken to fail as the one before it did.
+    fn foregone(&self, member: &Member) -> Option<Rc<Obstacle>> {
+        let within_reach = self.layout.placements.len() + 1 + self.left.len();
+        let (other, obstacle) = self.layout.unplaced.last()?;
+        let is_hopeless = self.just_failed && within_reach < self.goal.needed;
+        (is_hopeless && other.pod.shape == member.pod.shape).then(|| obstacle.clone())
+    }
+
+    fn record(&mut self, member: Member, outcome: Result<MemberPlacement, Rc<Obstacle>>) {
+        // A node that was unfit for the earlier replica may have opened since.
+        if outcome.is_err() && mem::take(&mut self.has_inherited) {
+            self.surveys = SavedSurveys::for_replicas();
+            return self.left.push_front(member);
+        }
+        let heir = self.left.front().filter(|next| next.pod.schedules_like(&member.pod));
+        self.has_inherited = heir.and(outcome.as_ref().ok()).is_some_and(|placement| {
+            let has_paid = placement.preemption.as_ref().is_some_and(|it| it.penalty > 0);
+            self.surveys.pass_on(placement.node, has_paid)
+        });
+        if !self.has_inherited {
+            self.surveys = SavedSurveys::for_replicas();
+        }
+        self.just_failed = outcome.is_err();
+        match outcome {
+            Ok(placement) => {
+                self.is_worth_repeating |= !self.layout.unplaced.is_empty();
+                self.layout.placements.push(placement);
+            }
+            Err(obstacle) => self.layout.unplaced.push((member, obstacle)),
+        }
+    }
+}
+
 /// A trial in which layouts are tried one after another.
 pub(super) struct Placer<'a> {
     pub(super) trial: Trial<'a>,
-    random: Pcg64Mcg,
+    random: &'a mut Pcg64Mcg,
+    steps_per_turn: u64,
     plugin: Symbol,
 }
 
 impl<'a> Placer<'a> {
-    pub(super) fn new(trial: Trial<'a>, random: Pcg64Mcg) -> Self {
-        Self { trial, random, plugin: coscheduling::NAME.into() }
+    pub(super) fn new(trial: Trial<'a>, random: &'a mut Pcg64Mcg, steps_per_turn: u64) -> Self {
+        Self { trial, random, steps_per_turn, plugin: coscheduling::NAME.into() }
     }
 
-    /// Places members in their order, and rolls that back.
-    pub(super) fn try_layout(
-        &mut self,
-        members: &[Member],
-        goal: Goal,
-        allowed_nodes: Option<&NodeSet>,
-    ) -> Layout {
+    /// Places members in their order, and rolls that back. After an error the draft can be taken up
+    /// again.
+    pub(super) fn finish(&mut self, draft: &mut Draft) -> Result<Layout, OutOfBudget> {
         let savepoint = self.trial.savepoint();
-        let mut layout = Layout { allowed_nodes: allowed_nodes.cloned(), ..Layout::default() };
-        let mut left = members.to_vec();
-        for _ in 0..MAX_ROUNDS {
-            layout.unplaced.clear();
-            if !self.round(left, goal, &mut layout) || layout.placements.len() >= goal.wanted {
-                break;
-            }
-            left = layout.unplaced.iter().map(|(member, _)| member.clone()).collect();
-        }
+        let finished = self.place_again(draft).and_then(|()| self.place_rest(draft));
         self.trial.roll_back_to(savepoint);
-        layout
+        finished.map(|()| mem::take(&mut draft.layout))
     }
 
-    /// Returns whether a member was placed after another had failed, so that a new round may help.
-    fn round(&mut self, members: Vec<Member>, goal: Goal, layout: &mut Layout) -> bool {
-        let spare = (layout.placements.len() + members.len()).saturating_sub(goal.needed);
-        let (mut is_worth_repeating, mut just_failed) = (false, false);
-        for member in members {
-            if layout.placements.len() >= goal.wanted {
-                break;
+    /// Gives the members that an earlier turn placed the same nodes, with victims chosen afresh. One
+    /// whose node no longer takes it is tried anew.
+    fn place_again(&mut self, draft: &mut Draft) -> Result<(), OutOfBudget> {
+        if draft.layout.placements.is_empty() {
+            return Ok(());
+        }
+        self.trial.budget.allow(steps_to_confirm(draft.layout.placements.len()));
+        let (mut held, mut lost) = (Vec::new(), VecDeque::new());
+        for MemberPlacement { member, node, preemption } in &draft.layout.placements {
+            let allowed = draft.layout.allowed_nodes.as_ref().unwrap_or(&self.trial.nodes);
+            let placement = allowed.contains(*node).then(|| {
+                let name = self.trial.node(*node).name.clone();
+                // A nominated node is tried without a look at the others. But a pod is not to preempt
+                // on one that has victims leaving, which may be another pod's.
+                let nominated = Some(&name).filter(|_| preemption.is_none());
+                let nodes = NodeSet::from(*node);
+                self.place(
+                    member,
+                    preemption.is_some(),
+                    MemberInput { nominated, nodes: Some(&nodes), ..MemberInput::default() },
+                )
+            });
+            self.trial.budget.check()?;
+            match placement {
+                Some(Ok(placement)) => held.push(placement),
+                _ => lost.push_back(member.clone()),
             }
-            // Once the goal is out of reach, a replica is taken to fail as the one before it did.
-            let is_hopeless = just_failed && layout.unplaced.len() > spare;
-            let alike = (layout.unplaced.last())
-                .filter(|(other, _)| is_hopeless && other.pod.shape == member.pod.shape);
-            let may_evict = goal.may_evict && layout.placements.len() < goal.needed;
-            let outcome = match alike {
-                Some((_, obstacle)) => Err(obstacle.clone()),
+        }
+        // The member under way keeps its place, since the saved surveys are its own.
+        draft.left.append(&mut lost);
+        draft.layout.placements = held;
+        self.trial.budget.allow(self.steps_per_turn);
+        Ok(())
+    }
+
+    fn place_rest(&mut self, draft: &mut Draft) -> Result<(), OutOfBudget> {
+        while let Some(member) = draft.next() {
+            // An interrupted member draws the same numbers again, so turns change no decision.
+            let mut random = self.random.clone();
+            let outcome = match draft.foregone(&member) {
+                Some(obstacle) => Err(obstacle),
                 None => {
-                    self.place(&member, may_evict, layout.allowed_nodes.as_ref()).map_err(Rc::new)
+                    let Goal { may_evict, needed, .. } = draft.goal;
+                    let input = MemberInput {
+                        nominated: member.nominated.as_ref(),
+                        nodes: draft.layout.allowed_nodes.as_ref(),
+                        surveys: Some(&draft.surveys),
+                        random: random.next_u64(),
+                    };
+                    let may_evict = may_evict && draft.layout.placements.len() < needed;
+                    self.place(&member, may_evict, input).map_err(Rc::new)
                 }
             };
-            just_failed = outcome.is_err();
-            match outcome {
-                Ok(placement) => {
-                    is_worth_repeating |= !layout.unplaced.is_empty();
-                    layout.placements.push(placement);
-                }
-                Err(obstacle) => layout.unplaced.push((member, obstacle)),
+            if let Err(error) = self.trial.budget.charge(10) {
+                draft.left.push_front(member);
+                return Err(error);
             }
+            draft.record(member, outcome);
+            *self.random = random;
+            self.trial.budget.note_progress();
         }
-        is_worth_repeating
+        Ok(())
     }
 
     fn place(
         &mut self,
         member: &Member,
         may_evict: bool,
-        allowed_nodes: Option<&NodeSet>,
+        input: MemberInput<'_>,
     ) -> Result<MemberPlacement, Obstacle> {
-        let pod = member.pod.clone();
-        let candidate = match self.schedule(member, member.nominated.as_ref(), allowed_nodes) {
-            Ok(node) => return Ok(MemberPlacement { pod, node, preemption: None }),
+        // The pod's status may have changed since the search began.
+        let latest = self.trial.schedulers.entry(&member.pod).map_or(&member.pod, |it| &it.pod);
+        let member = Member { pod: latest.clone(), ..member.clone() };
+        let candidate = match self.schedule(&member, input) {
+            Ok(node) => return Ok(MemberPlacement { member, node, preemption: None }),
             Err(Obstacle::Unschedulable(mut error)) => {
-                let candidate = error.preemption.take_if(|_| may_evict && self.may_preempt(&pod));
-                candidate.ok_or(Obstacle::Unschedulable(error))?
+                let may_evict = may_evict && self.may_preempt(&member.pod);
+                error.preemption.take_if(|_| may_evict).ok_or(Obstacle::Unschedulable(error))?
             }
             Err(obstacle) => return Err(obstacle),
         };
         let savepoint = self.trial.savepoint();
         let freed = self.trial.node(candidate.node()).name.clone();
         self.trial.evict(candidate.victims(), candidate.node());
-        let node = (self.schedule(member, Some(&freed), allowed_nodes))
-            .inspect_err(|_| self.trial.roll_back_to(savepoint))?;
-        Ok(MemberPlacement { pod, node, preemption: Some(candidate) })
+        let input = MemberInput { nominated: Some(&freed), surveys: None, ..input };
+        let node =
+            self.schedule(&member, input).inspect_err(|_| self.trial.roll_back_to(savepoint))?;
+        Ok(MemberPlacement { member, node, preemption: Some(candidate) })
     }
 
     /// A trial cannot wait for an extender that must be asked before anyone is evicted.
@@ -157,18 +269,20 @@ impl<'a> Placer<'a> {
         })
     }
 
-    fn schedule(
-        &mut self,
-        member: &Member,
-        nominated: Option<&Symbol>,
-        allowed_nodes: Option<&NodeSet>,
-    ) -> Result<NodeId, Obstacle> {
-        let constraints = Constraints {
-            nominated,
-            allowed_nodes: allowed_nodes.map(|nodes| AllowedNodes { nodes, plugin: &self.plugin }),
-            replies: member.rejections.as_deref(),
-            random: self.random.next_u64(),
-        };
+    fn schedule(&mut self, member: &Member, input: MemberInput<'_>) -> Result<NodeId, Obstacle> {
+        let MemberInput { nominated, nodes, surveys, random } = input;
+        let allowed_nodes = nodes.map(|nodes| AllowedNodes { nodes, plugin: &self.plugin });
+        let replies = member.rejections.as_deref();
+        let constraints = Constraints { nominated, allowed_nodes, replies, surveys, random };
         self.trial.schedule(&member.pod, constraints)
     }
+}
+
+/// What one member's cycle is given.
+#[derive(Clone, Copy, Default)]
+struct MemberInput<'a> {
+    nominated: Option<&'a Symbol>,
+    nodes: Option<&'a NodeSet>,
+    surveys: Option<&'a SavedSurveys>,
+    random: u64,
 }

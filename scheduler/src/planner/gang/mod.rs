@@ -14,12 +14,14 @@
 //! | File | Its part |
 //! |---|---|
 //! | `members` | Which pods are planned together, and in which order. |
-//! | `layout`, `search` | Place them in one way, and choose among the ways. |
+//! | `layout`, `choice` | Place them in one way, and choose among the ways. |
+//! | `search` | Finds whether they fit now or after evictions, over as many turns as that takes. |
 //! | `screening` | Asks extenders about them. |
 //! | `turn`, `explain` | Make a plan, or a sentence, of what the search finds. |
 //! | `shortfall` | Says what a gang lacks. |
 //! | `groups`, `status` | Follow PodGroups and members, and keep the PodGroup's status. |
 
+mod choice;
 mod explain;
 mod groups;
 mod layout;
@@ -46,7 +48,8 @@ pub(super) struct GangPlanner {
 
 impl Planner for GangPlanner {
     fn plan(&mut self, turn: &mut Turn, context: &mut Context<'_>) -> Option<Plan> {
-        let (pod, groups) = (&turn.pod, &mut self.groups);
+        turn.pod.gang.as_ref()?;
+        let (pod, groups) = (&turn.pod.clone(), &mut self.groups);
         let (gang, _) = gang_timeout(pod, context.cluster, context.schedulers)?;
         if turn.resumed.is_some() {
             let resumed = turn.resumed.take_if(|_| groups.screenings.is_asking_about(&pod.key))?;
@@ -59,7 +62,7 @@ impl Planner for GangPlanner {
             return Some(plan);
         }
         let has_nodes = context.cluster.node_count() > 0;
-        let plan = has_nodes.then(|| GangTurn { gang, pod, groups, context }.plan()).flatten();
+        let plan = has_nodes.then(|| GangTurn { gang, turn, groups, context }.plan()).flatten();
         if plan.is_none() {
             groups.screenings.forget(&pod.key);
         }
@@ -77,6 +80,7 @@ impl Planner for GangPlanner {
 
     fn profile_changed(&mut self, name: &Symbol, state: &State) {
         self.groups.screenings.forget_profile(name);
+        self.groups.searches.retain(|search| !search.involves(name));
         for gang in self.groups.statuses.gangs() {
             self.groups.note_change(&gang, false, state);
         }
@@ -88,6 +92,7 @@ impl Planner for GangPlanner {
 
     fn run_timers(&mut self, state: &mut State) {
         self.groups.wake_changed(state);
+        self.groups.searches.expire(state.now);
         while let Some(gang) = self.groups.statuses.pop_due(state.now) {
             promote_if_partly_placed(&gang, state);
             self.groups.statuses.update(&gang, state);
@@ -100,6 +105,7 @@ impl Planner for GangPlanner {
 
     fn stand_by(&mut self, state: &State) {
         self.groups.screenings = Default::default();
+        self.groups.searches = Default::default();
         self.groups.backoffs.clear();
         // Another process may write from now on, so each status is again what its PodGroup shows.
         for gang in self.groups.statuses.gangs() {

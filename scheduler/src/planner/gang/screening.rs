@@ -50,7 +50,8 @@ impl Screenings {
     pub(super) fn start(&mut self, layout: &Layout, context: &mut Context<'_>) -> Option<Plan> {
         let mut plan = None;
         for placement in &layout.placements {
-            let (pod, node) = (&placement.pod, context.cluster.node(placement.node).name.clone());
+            let (pod, node) =
+                (&placement.member.pod, context.cluster.node(placement.node).name.clone());
             let replies = context.schedulers.of(pod)?.framework.extenders_for(pod);
             let is_accepted = self.0.get(&pod.key).is_some_and(|it| it.accepted.contains(&node));
             if is_accepted || replies.extenders().iter().all(|it| it.filter_verb.is_none()) {

@@ -5,6 +5,9 @@ use crate::{
     Pod, Symbol, cluster::Cluster, planner::trial::Obstacle, plugins::written, text::counted,
 };
 
+/// Further kinds of nodes are counted together, without what they must have.
+const MAX_KINDS_OF_NODES: usize = 8;
+
 pub(super) fn awaiting_victims(request: Request<'_>) -> String {
     format!("{0} of {0} fit once pods of lower priority have left.", request.spec.min_member)
 }
@@ -15,7 +18,10 @@ pub(super) fn in_nodes(cluster: &Cluster, request: Request<'_>, layout: &Layout)
     let mut wants: Vec<(String, usize)> = Vec::new();
     // The last are the easiest to place, and any members will do to reach the minimum.
     for (member, obstacle) in layout.unplaced.iter().rev().take(missing) {
-        let want = lacking(&member.pod, obstacle);
+        let mut want = lacking(&member.pod, obstacle);
+        if wants.len() >= MAX_KINDS_OF_NODES && wants.iter().all(|(other, _)| *other != want) {
+            want.clear();
+        }
         match wants.iter_mut().find(|(other, _)| *other == want) {
             Some((_, count)) => *count += 1,
             None => wants.push((want, 1)),
@@ -96,6 +102,9 @@ pub(super) fn in_total(
         }
         let mut spare = 0;
         let is_enough = view.nodes().iter().any(|node| {
+            if view.charge(2 + cluster.pods_on(node).len()).is_err() {
+                return true;
+            }
             let yielded: i128 = view.pods_on(node).filter(|it| yields(it)).map(|it| asks(it)).sum();
             spare += (i128::from(view.free(node, resource)) + yielded).max(0);
             spare >= wanted.into()

@@ -1,6 +1,6 @@
 //! Turns what the search finds for a gang into a plan.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
 use berth_crds::resolved::ExtensionPoint;
 use rand::Rng;
@@ -12,7 +12,7 @@ use super::{
         Member, Request, are_alike, check_ready, gang_args, in_placement_order, pending,
         waits_for_gang,
     },
-    search::{GangFit, search},
+    search::{GangFit, Search},
     shortfall,
 };
 use crate::{
@@ -20,16 +20,20 @@ use crate::{
     framework::Diagnosis,
     planner::{
         plan::{Move, Plan, Unit},
-        turn::Context,
+        turn::{Context, Turn},
+        unfinished::Effort,
     },
     plugins::coscheduling,
     queue::{Cause, Entry, ExtenderHint, Failure, Hints, PodState, Retry, Wait},
 };
 
+/// What it takes to find a member in its queue a few times.
+const STEPS_PER_MEMBER: usize = 20;
+
 /// One turn of a gang, which one of its members has brought.
 pub(super) struct GangTurn<'a, 'c> {
     pub(super) gang: &'a ObjectKey,
-    pub(super) pod: &'a Arc<Pod>,
+    pub(super) turn: &'a mut Turn,
     pub(super) groups: &'a mut Groups,
     pub(super) context: &'a mut Context<'c>,
 }
@@ -55,6 +59,7 @@ impl GangTurn<'_, '_> {
             return Some(self.wait_for_gang());
         }
         self.groups.statuses.mark_stale(gang);
+        cluster.budget.record(STEPS_PER_MEMBER * cluster.gangs.members(gang).pods.len());
         let (spec, needed) = match check_ready(gang, cluster, self.context.schedulers) {
             Ok(ready) => ready,
             Err(why) => return Some(self.wait_for_members(&why)),
@@ -78,26 +83,65 @@ impl GangTurn<'_, '_> {
     fn join_started_gang(&mut self) -> Option<Plan> {
         let spec = self.context.cluster.gang(self.gang)?;
         let spec = spec.preferred_topology.is_some().then(|| spec.clone())?;
-        let members = &[self.groups.screenings.member(self.context.schedulers.entry(self.pod)?)];
+        let members =
+            &[self.groups.screenings.member(self.context.schedulers.entry(&self.turn.pod)?)];
         let request = Request { gang: self.gang, spec: &spec, members, needed: 1 };
-        match search(request, self.context.random.next_u64(), self.context) {
-            GangFit::Now(layout) => Some(self.start(members, &layout)),
-            _ => None,
+        match self.search(&members[0].pod.key, request).1 {
+            None => Some(Plan::move_pod(&self.turn.pod, Move::Resume)),
+            Some(GangFit::Now(layout)) => Some(self.start(members, &layout)),
+            Some(_) => {
+                self.context.cluster.budget.allow(self.context.steps_per_turn);
+                None
+            }
         }
+    }
+
+    /// Begins a search or goes on with it, under the key of the gang or of a single member. `None`
+    /// means that it needs another turn.
+    fn search(&mut self, key: &ObjectKey, request: Request<'_>) -> (Effort, Option<GangFit>) {
+        let context = &mut *self.context;
+        let (effort, search) = self.groups.searches.take(key, self.turn, context);
+        let mut search = search
+            .filter(|search| search.is_for(request))
+            .unwrap_or_else(|| Search::new(request, context.random.next_u64(), context.cluster));
+        let fit = match search.run(request, context) {
+            Ok(fit) => Some(fit),
+            Err(_) if effort.may_go_on(request.members.len(), context) => {
+                self.groups.searches.put(key, effort, search, context);
+                None
+            }
+            Err(error) => Some(GangFit::Error(error.to_string())),
+        };
+        (effort, fit)
+    }
+
+    /// Leaves this member to bring the search's next turn, and has the others wait for its end.
+    fn resume_later(&self) -> Plan {
+        let others = self.pending().filter(|entry| {
+            let is_due =
+                entry.state().wait().is_none() && entry.not_before(self.context.now).is_none();
+            is_due && entry.pod.key != self.turn.pod.key
+        });
+        let mut plan = Plan::move_pod(&self.turn.pod, Move::Resume);
+        plan.moves.extend(others.map(|entry| (entry.pod.clone(), self.to_waiting(&entry.pod))));
+        plan
     }
 
     /// Leaves the pod unschedulable until its gang wakes it. Its status is not written.
     fn wait_for_gang(&self) -> Plan {
-        let scheduler = self.context.schedulers.of(self.pod);
+        Plan::move_pod(&self.turn.pod, self.to_waiting(&self.turn.pod))
+    }
+
+    fn to_waiting(&self, pod: &Pod) -> Move {
+        let scheduler = self.context.schedulers.of(pod);
         let plugin = scheduler.and_then(|it| it.framework.plugins.find(coscheduling::NAME));
-        let wait = Wait::for_hints(plugin, self.context.now);
-        Plan::move_pod(self.pod, Move::To(PodState::Unschedulable(wait)))
+        Move::To(PodState::Unschedulable(Wait::for_hints(plugin, self.context.now)))
     }
 
     fn wait_for_members(&mut self, why: &str) -> Plan {
         let failure = self.failure(why, "is incomplete");
         let has_the_message = |entry: &Entry| {
-            entry.pod.key != self.pod.key
+            entry.pod.key != self.turn.pod.key
                 && entry.nominated.is_none()
                 && entry.cause.as_ref().is_some_and(|it| *it.message == failure.message)
         };
@@ -120,24 +164,32 @@ impl GangTurn<'_, '_> {
         let enough_are_due = backoffs.get(needed - 1).copied().flatten();
         let until = enough_are_due.max(self.groups.backoffs.get(self.gang).copied());
         let until = until.filter(|until| *until > self.context.now)?;
-        Some(Plan::move_pod(self.pod, Move::To(PodState::FullBackoff { until })))
+        Some(Plan::move_pod(&self.turn.pod, Move::To(PodState::FullBackoff { until })))
     }
 
     fn decide(&mut self, request: Request<'_>) -> Plan {
+        let (effort, fit) = self.search(self.gang, request);
+        let plan = match fit {
+            Some(fit) => self.act_on(fit, request),
+            None => self.resume_later(),
+        };
+        effort.conclude(plan, self.context)
+    }
+
+    fn act_on(&mut self, fit: GangFit, request: Request<'_>) -> Plan {
         let (gang, members) = (self.gang, request.members);
-        let (failure, mut writes) =
-            match search(request, self.context.random.next_u64(), self.context) {
-                GangFit::Now(layout) => return self.start(members, &layout),
-                GangFit::AfterEvictions(layout) => return self.preempt(request, layout),
-                GangFit::Error(error) => return self.fail(members, &error),
-                GangFit::TooFew(layout) => (
-                    self.too_few(request, &layout),
-                    layout.fit_errors().flat_map(|error| error.writes.clone()).collect(),
-                ),
-                GangFit::LacksMinResources(why) => {
-                    (self.failure(&why, "lacks its minResources"), Vec::new())
-                }
-            };
+        let (failure, mut writes) = match fit {
+            GangFit::Now(layout) => return self.start(members, &layout),
+            GangFit::AfterEvictions(layout) => return self.preempt(request, layout),
+            GangFit::Error(error) => return self.fail(members, &error),
+            GangFit::TooFew(layout) => (
+                self.too_few(request, &layout),
+                layout.fit_errors().flat_map(|error| error.writes.clone()).collect(),
+            ),
+            GangFit::LacksMinResources(why) => {
+                (self.failure(&why, "lacks its minResources"), Vec::new())
+            }
+        };
         writes.dedup();
         if failure.rejectors.is_empty() {
             self.groups.short_of_room.insert(gang.clone(), self.context.revisions.room);
@@ -152,11 +204,15 @@ impl GangTurn<'_, '_> {
         if let Some(calls) = self.groups.screenings.start(layout, self.context) {
             return calls;
         }
-        layout.placements.iter().for_each(|it| self.groups.screenings.forget(&it.pod.key));
+        layout.placements.iter().for_each(|it| self.groups.screenings.forget(&it.member.pod.key));
         // The members that are left over are now tried one by one. Waking a placed one does nothing.
         let waiting = self.pending().filter(|it| waits_for_gang(it, self.context.schedulers));
         Plan {
-            placements: layout.placements.iter().map(|it| (it.pod.clone(), it.node)).collect(),
+            placements: layout
+                .placements
+                .iter()
+                .map(|it| (it.member.pod.clone(), it.node))
+                .collect(),
             unit: Some(Unit {
                 name: format!("gang {}", self.gang),
                 plugin: coscheduling::NAME.into(),
@@ -186,7 +242,7 @@ impl GangTurn<'_, '_> {
         let plan = self.reject(request.members, failure, Some(&layout));
         let placements = layout.placements.into_iter().filter(|_| !is_paused);
         let preemptions: Vec<_> =
-            placements.filter_map(|it| Some((it.pod, it.preemption?))).collect();
+            placements.filter_map(|it| Some((it.member.pod, it.preemption?))).collect();
         Plan { preemption_attempts: preemptions.len() as u64, preemptions, ..plan }
     }
 
@@ -228,7 +284,7 @@ impl GangTurn<'_, '_> {
     /// Marks members as unschedulable. They are nominated to their nodes in `held`, or to none.
     fn reject(&mut self, members: &[Member], why: GangFailure, held: Option<&Layout>) -> Plan {
         let placements = held.iter().flat_map(|layout| &layout.placements);
-        let placements: BTreeMap<_, _> = placements.map(|it| (&it.pod.key, it)).collect();
+        let placements: BTreeMap<_, _> = placements.map(|it| (&it.member.pod.key, it)).collect();
         let cause = Cause::of(&why.diagnosis, why.message.into());
         let mut hints =
             Hints { plugins: why.rejectors, deadline: why.deadline, ..Hints::default() };
@@ -243,9 +299,8 @@ impl GangTurn<'_, '_> {
             }
             let node = placement.map(|it| self.context.cluster.node(it.node).name.clone());
             let failure = Failure {
-                cause: cause.clone(),
-                retry: Retry::OnHint(Hints { extenders, ..hints.clone() }),
                 nomination: node.map_or(Nomination::Clear, Nomination::Set),
+                ..Failure::new(cause.clone(), Retry::OnHint(Hints { extenders, ..hints.clone() }))
             };
             (pod.clone(), failure)
         };

@@ -125,7 +125,7 @@ impl InterPodAffinity {
                 if is_in_the_way && found.iter().all(|(known, _)| known.key != other.key) {
                     found.push((other.clone(), counts.key.clone()));
                 }
-                if found.len() == MAX_OBSTACLES {
+                if found.len() == MAX_OBSTACLES || view.charge(3).is_err() {
                     return found;
                 }
             }

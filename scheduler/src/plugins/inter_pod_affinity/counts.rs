@@ -64,19 +64,15 @@ impl<K: Eq + Hash> MatchCache<K> {
         self.0.get_mut().clear();
     }
 
-    /// `keys` gives the key of each term that matches.
-    pub(super) fn get<'a>(
-        &self,
-        kind: K,
-        view: View<'_>,
-        keys: impl Iterator<Item = &'a Symbol>,
-    ) -> Matches {
-        let count = || {
-            let mut counts: Map<&Symbol, i64> = Map::default();
-            let keys = keys.filter(|key| view.cluster.index.has_label(key));
-            keys.for_each(|key| *counts.entry(key).or_default() += 1);
-            counts.into_iter().map(|(key, count)| (key.clone(), count)).collect()
-        };
-        self.0.borrow_mut().entry(kind).or_insert_with(count).clone()
+    pub(super) fn get(&self, kind: K, find: impl FnOnce() -> Matches) -> Matches {
+        self.0.borrow_mut().entry(kind).or_insert_with(find).clone()
     }
+}
+
+/// `keys` gives the key of each term that matches.
+pub(super) fn tally<'a>(keys: impl Iterator<Item = &'a Symbol>, view: View<'_>) -> Matches {
+    let mut counts: Map<&Symbol, i64> = Map::default();
+    let keys = keys.filter(|key| view.cluster.index.has_label(key));
+    keys.for_each(|key| *counts.entry(key).or_default() += 1);
+    counts.into_iter().map(|(key, count)| (key.clone(), count)).collect()
 }

@@ -5,27 +5,33 @@
 
 mod advice;
 mod counts;
+mod matching;
 
 use std::{cell::RefCell, collections::BTreeSet};
 
 use multiversion::multiversion;
-use smallvec::smallvec;
 
-use self::counts::{CountsByKey, MatchCache, Matches};
+use self::{
+    counts::{CountsByKey, MatchCache, Matches, tally},
+    matching::{
+        OwnTerms, anti_affinity_keys, existing_anti_affinity_keys, matches_affinity, terms,
+    },
+};
 use super::domain_counts::DomainCounts;
 use crate::{
     Advice, Change, Kind, Labels, NodeSet, Plugin, PluginError, Pod, PreFilter, PreScore, Profile,
     Scores, Severity, Sieve, Symbol, View,
-    cluster::{PerNode, Query},
+    cluster::{MatchedTerm, NodeCounts, PerNode},
     framework::{bounds, whole},
     intern::{Interned, Map},
-    object::{PodTerm, Shape, TermKind},
+    object::{Shape, TermKind},
 };
 
 #[derive(Default)]
 pub(super) struct InterPodAffinity {
     hard_affinity_weight: i32,
     ignores_preferences_of_others: bool,
+    own_terms: OwnTerms,
     /// For each key of an affinity term, the pods that match all of them.
     affinity_counts: Vec<DomainCounts>,
     /// How many of those are on nodes that have a term's key, summed over the keys.
@@ -45,45 +51,10 @@ pub(super) struct InterPodAffinity {
     sums: RefCell<PerNode<f64>>,
 }
 
-fn terms(pod: &Pod, kind: TermKind) -> impl Iterator<Item = &PodTerm> {
-    pod.shape.pod_terms.iter().filter(move |term| term.kind == kind)
-}
-
-fn query(term: &PodTerm) -> Query {
-    Query { matchers: smallvec![term.pods.clone()], counts_terminating: true }
-}
-
-/// The pods that satisfy a pod's affinity, if it has any: each must match every term.
-fn affinity_query(pod: &Pod) -> Option<Query> {
-    let matchers: smallvec::SmallVec<_> =
-        terms(pod, TermKind::RequiredAffinity).map(|term| term.pods.clone()).collect();
-    (!matchers.is_empty()).then_some(Query { matchers, counts_terminating: true })
-}
-
-fn matches_affinity(pod: &Pod, other: &Pod, view: View<'_>) -> bool {
-    affinity_query(pod).is_some_and(|query| query.matches(other, &view.cluster.objects))
-}
-
-/// The keys of the anti-affinity terms of `pod` that match a placed pod.
-fn anti_affinity_keys<'a>(
-    pod: &'a Pod,
-    other: &'a Pod,
-    view: View<'a>,
-) -> impl Iterator<Item = &'a Symbol> {
-    let matching = terms(pod, TermKind::RequiredAntiAffinity)
-        .filter(move |term| query(term).matches(other, &view.cluster.objects));
-    matching.map(|term| &term.topology_key)
-}
-
-/// The keys of the anti-affinity terms of a placed pod that match `pod`.
-fn existing_anti_affinity_keys<'a>(
-    pod: &'a Pod,
-    other: &'a Pod,
-    view: View<'a>,
-) -> impl Iterator<Item = &'a Symbol> {
-    let matching = terms(other, TermKind::RequiredAntiAffinity)
-        .filter(move |term| view.cluster.objects.term_matches(term, pod));
-    matching.map(|term| &term.topology_key)
+fn add(counts: &mut DomainCounts, pods: &NodeCounts, weight: i32, view: View<'_>) {
+    if view.charge(counts.steps(pods)).is_ok() {
+        counts.add(pods, weight);
+    }
 }
 
 /// Takes out the nodes in domains with a positive count, once the overlay's pods are counted too.
@@ -95,6 +66,7 @@ fn keep_without_matches(
     matches: impl Fn(&Pod) -> Option<Matches>,
 ) {
     let Some(overlay) = view.overlay else {
+        view.cluster.budget.record(counts.all().len() * 8 * nodes.blocks().len());
         return counts.all().iter().for_each(|counts| counts.keep(..=0, nodes));
     };
     let (node, labels) = (overlay.node, &view.node(overlay.node).labels);
@@ -105,6 +77,7 @@ fn keep_without_matches(
     // No count falls below 0, so all are 0 without the removed pods exactly if their sum is.
     let mut sum: i64 = counts.all().iter().map(|counts| counts.at(node)).sum();
     if sum > 0 {
+        view.cluster.budget.record(8 * overlay.removed.len());
         let is_counted = |key: &Symbol| counts.get(key).is_some_and(|counts| counts.at(node) > 0);
         for matches in overlay.removed.iter().filter_map(|pod| matches(pod)) {
             sum -= matches.iter().filter(|(key, _)| is_counted(key)).map(|(_, it)| it).sum::<i64>();
@@ -158,7 +131,36 @@ impl InterPodAffinity {
         }
     }
 
+    fn count_for_own_terms(&mut self, pod: &Pod, view: View<'_>) -> Result<(), PluginError> {
+        self.own_terms = OwnTerms::of(pod, view);
+        let mut seen = BTreeSet::new();
+        let keys = terms(pod, TermKind::RequiredAffinity).map(|term| &term.topology_key);
+        let keys = keys.filter(|key| seen.insert(*key));
+        self.affinity_counts.extend(keys.map(|key| DomainCounts::new(view, key)));
+        if !self.affinity_counts.is_empty() {
+            self.own_terms.count_satisfying(pod, view, |pods| {
+                let mut all = self.affinity_counts.iter_mut();
+                all.try_for_each(|it| view.charge(1).ok().map(|()| add(it, pods, 1, view)));
+            })?;
+            self.affinity_total = self.affinity_counts.iter().flat_map(|it| &it.counts).sum();
+        }
+
+        // A key counts even if no placed pod matches, since a nominated one may.
+        let by_key = &mut self.anti_affinity_counts;
+        for term in terms(pod, TermKind::RequiredAntiAffinity) {
+            by_key.entry(&term.topology_key, view);
+        }
+        let repels = |kind| kind == TermKind::RequiredAntiAffinity;
+        self.own_terms.count_each(pod, view, repels, |term, pods| {
+            by_key
+                .entry(&term.key, view)
+                .into_iter()
+                .for_each(|it| add(it, pods, term.times, view));
+        })
+    }
+
     fn keep_satisfying_affinity(&self, pod: &Pod, view: View<'_>, nodes: &mut NodeSet) {
+        view.cluster.budget.record(self.affinity_counts.len() * 16 * nodes.blocks().len());
         self.affinity_counts.iter().for_each(|counts| nodes.intersect(&counts.domains.nodes));
         let matches = |other: &Pod| {
             let mut known = self.affinity_matches.borrow_mut();
@@ -177,7 +179,6 @@ impl InterPodAffinity {
 
 impl Plugin for InterPodAffinity {
     fn pre_filter(&mut self, pod: &Pod, view: View<'_>) -> Result<PreFilter, PluginError> {
-        let (counts, objects) = (&view.cluster.selector_counts, &view.cluster.objects);
         self.affinity_counts.clear();
         self.anti_affinity_counts.clear();
         self.existing_anti_affinity_counts.clear();
@@ -185,32 +186,15 @@ impl Plugin for InterPodAffinity {
         self.anti_affinity_matches.clear();
         self.existing_anti_affinity_matches.clear();
 
-        if let Some(query) = affinity_query(pod) {
-            let mut seen = BTreeSet::new();
-            let keys = terms(pod, TermKind::RequiredAffinity).map(|term| &term.topology_key);
-            let keys = keys.filter(|key| seen.insert(*key));
-            self.affinity_counts.extend(keys.map(|key| DomainCounts::new(view, key)));
-            counts.count(&query, objects, |pods| {
-                self.affinity_counts.iter_mut().for_each(|it| it.add(pods, 1))
-            });
-            self.affinity_total =
-                self.affinity_counts.iter().flat_map(|counts| &counts.counts).sum();
+        let repels = |kind| kind == TermKind::RequiredAntiAffinity;
+        if !pod.shape.pod_terms.is_empty() {
+            self.count_for_own_terms(pod, view)?;
         }
-        for term in terms(pod, TermKind::RequiredAntiAffinity) {
-            if let Some(of_key) = self.anti_affinity_counts.entry(&term.topology_key, view) {
-                counts.count(&query(term), objects, |pods| of_key.add(pods, 1));
-            }
-        }
-        let repels = |term: &PodTerm| {
-            term.kind == TermKind::RequiredAntiAffinity
-                && view.cluster.index.has_label(&term.topology_key)
-        };
-        for (term, holders) in counts.terms_about(pod, objects, repels) {
-            if let Some(of_key) = self.existing_anti_affinity_counts.entry(&term.topology_key, view)
-            {
-                of_key.add(holders, 1);
-            }
-        }
+        let existing = &mut self.existing_anti_affinity_counts;
+        let counted = view.cluster.terms_about(pod, repels, |term, holders| {
+            existing.entry(&term.key, view).into_iter().for_each(|it| it.add(holders, term.times));
+        });
+        counted.map_err(PluginError::out_of_budget)?;
 
         let is_free = self.affinity_counts.is_empty()
             && terms(pod, TermKind::RequiredAntiAffinity).next().is_none()
@@ -236,7 +220,10 @@ impl Plugin for InterPodAffinity {
                 |nodes| {
                     keep_without_matches(&self.anti_affinity_counts, view, nodes, |other| {
                         let keys = anti_affinity_keys(pod, other, view);
-                        Some(self.anti_affinity_matches.get(group_of(other), view, keys))
+                        let by_list = || self.own_terms.repelling(other, view);
+                        Some(self.anti_affinity_matches.get(group_of(other), || {
+                            by_list().unwrap_or_else(|| tally(keys, view))
+                        }))
                     })
                 },
             );
@@ -254,7 +241,7 @@ impl Plugin for InterPodAffinity {
                             let keys = existing_anti_affinity_keys(pod, other, view);
                             let cache = &self.existing_anti_affinity_matches;
                             (!other.shape.pod_terms.is_empty())
-                                .then(|| cache.get(other.shape.clone(), view, keys))
+                                .then(|| cache.get(other.shape.clone(), || tally(keys, view)))
                         },
                     )
                 },
@@ -269,36 +256,33 @@ impl Plugin for InterPodAffinity {
         view: View<'_>,
         _: &NodeSet,
     ) -> Result<PreScore, PluginError> {
-        let (counts, objects) = (&view.cluster.selector_counts, &view.cluster.objects);
         self.weights.clear();
-        let mut has_preferences = false;
-        for term in &pod.shape.pod_terms {
-            let TermKind::Preferred(weight) = term.kind else { continue };
-            has_preferences = true;
-            if let Some(weights) = self.weights.entry(&term.topology_key, view) {
-                counts.count(&query(term), objects, |pods| weights.add(pods, weight));
-            }
-        }
+        let is_preferred = |kind| matches!(kind, TermKind::Preferred(_));
+        let has_preferences = pod.shape.pod_terms.iter().any(|term| is_preferred(term.kind));
         if !has_preferences && self.ignores_preferences_of_others {
             return Ok(PreScore::Skip);
         }
-        let scores = |term: &PodTerm| {
-            term.kind != TermKind::RequiredAntiAffinity
-                && view.cluster.index.has_label(&term.topology_key)
+        let weight_of = |term: &MatchedTerm| match term.kind {
+            TermKind::Preferred(weight) => weight.saturating_mul(term.times),
+            _ => self.hard_affinity_weight.saturating_mul(term.times),
         };
-        for (term, holders) in counts.terms_about(pod, objects, scores) {
-            let weight = match term.kind {
-                TermKind::Preferred(weight) => weight,
-                _ => self.hard_affinity_weight,
-            };
-            if let Some(weights) = self.weights.entry(&term.topology_key, view) {
-                weights.add(holders, weight);
-            }
+        if has_preferences {
+            OwnTerms::of(pod, view).count_each(pod, view, is_preferred, |term, pods| {
+                let weights = self.weights.entry(&term.key, view);
+                weights.into_iter().for_each(|it| add(it, pods, weight_of(term), view));
+            })?;
         }
+        let scores = |kind| kind != TermKind::RequiredAntiAffinity;
+        let counted = view.cluster.terms_about(pod, scores, |term, holders| {
+            let weights = self.weights.entry(&term.key, view);
+            weights.into_iter().for_each(|it| it.add(holders, weight_of(term)));
+        });
+        counted.map_err(PluginError::out_of_budget)?;
         Ok(if self.weights.has_any() { PreScore::Run } else { PreScore::Skip })
     }
 
     fn score(&self, _: &Pod, view: View<'_>, scores: &mut Scores<'_>) -> Result<(), PluginError> {
+        view.charge(self.weights.all().len() * view.cluster.blocks * 16)?;
         let mut sums = self.sums.borrow_mut();
         sums.grow_to(view.cluster.blocks);
         let (nodes, values) = scores.blocks();

@@ -24,6 +24,14 @@ pub(super) fn advise(
     for flaw in terms.filter_map(|term| term.flaw.as_ref()) {
         advice.note(format!("A term of the pod's node affinity matches no node: {flaw}."));
     }
+    let terms = pod.shape.node_affinity.required.iter().flat_map(|required| &required.terms);
+    let requirements = terms.flat_map(|term| term.on_labels.iter().chain(&term.on_name));
+    let requirements = requirements.chain(pod.shape.node_selector.requirements());
+    let size: usize = requirements.map(|requirement| 3 + requirement.values.len() / 16).sum();
+    // Each may be compared with every node, with every other, and with every label's name.
+    if view.charge(size * (nodes.len() + size + 1000)).is_err() {
+        return;
+    }
     let Some(unmet) =
         nodes.iter().filter_map(|node| unmet(&pod.shape, view.node(node))).min_by_key(Vec::len)
     else {

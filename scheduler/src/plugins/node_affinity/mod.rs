@@ -28,15 +28,10 @@ impl NodeAffinity {
 fn named_nodes(required: &NodeSelector) -> Option<Vec<&Symbol>> {
     let mut names = Vec::new();
     for term in &required.terms {
-        let lists =
-            || term.on_name.iter().filter(|requirement| requirement.operator == Operator::In);
-        names.extend(
-            lists()
-                .next()?
-                .values
-                .iter()
-                .filter(|name| lists().all(|list| list.values.contains(name))),
-        );
+        let mut lists = term.on_name.iter().filter(|it| it.operator == Operator::In);
+        let mut common: Vec<_> = lists.next()?.values.iter().collect();
+        lists.for_each(|list| common.retain(|name| list.values.contains(name)));
+        names.append(&mut common);
     }
     (!required.terms.is_empty()).then_some(names)
 }
@@ -102,6 +97,7 @@ impl Plugin for NodeAffinity {
         for preference in pod.shape.node_affinity.preferred.iter().chain(&self.added.preferred) {
             matching.clone_from(scores.nodes());
             view.keep_matching_term(&preference.term, &mut matching);
+            view.charge(matching.len() / 8)?;
             scores.add(&matching, preference.weight);
         }
         scores.normalize();

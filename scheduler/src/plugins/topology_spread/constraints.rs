@@ -78,9 +78,10 @@ impl Defaults {
             return default_requirements(pod, view)
                 .all(|requirement| requirement.matches(&other.labels));
         }
-        self.of(pod, true)
-            .filter_map(|it| it.label_selector.as_ref())
-            .any(|selector| selector.matches(&other.labels))
+        self.of(pod, true).filter_map(|it| it.label_selector.as_ref()).any(|selector| {
+            view.charge(selector.steps(other.labels.len())).is_err()
+                || selector.matches(&other.labels)
+        })
     }
 }
 
@@ -98,6 +99,8 @@ fn own_selector(constraint: &SpreadConstraint, pod: &Pod) -> Option<Selector> {
 fn default_requirements<'a>(pod: &'a Pod, view: View<'a>) -> impl Iterator<Item = &'a Requirement> {
     let objects = &view.cluster.objects;
     let services = objects.services_in(&pod.key.namespace).map(|service| &service.selector);
+    let budget = &view.cluster.budget;
+    let services = services.take_while(|it| budget.charge(2 + it.steps(pod.labels.len())).is_ok());
     let controller = objects.controller_of(pod).map(|controller| &controller.selector);
     services
         .filter(|selector| selector.matches(&pod.labels))
@@ -115,6 +118,11 @@ pub(super) fn nodes_with_keys(constraints: &[ResolvedConstraint], view: View<'_>
 }
 
 impl ResolvedConstraint {
+    /// The steps of matching it against one pod.
+    pub(super) fn steps(&self) -> usize {
+        self.pods.steps(16)
+    }
+
     pub(super) fn selects(&self, pod: &Pod) -> bool {
         self.pods.matches(&pod.key.namespace, &pod.labels, |_| false)
     }
@@ -133,10 +141,15 @@ impl ResolvedConstraint {
 
     /// Calls `read` with each node's number of matching pods. An empty selector counts no pod, and
     /// then `read` is not called.
-    pub(super) fn count(&self, view: View<'_>, read: impl FnOnce(&NodeCounts)) {
+    pub(super) fn count(
+        &self,
+        view: View<'_>,
+        read: impl FnOnce(&NodeCounts),
+    ) -> Result<(), PluginError> {
         if self.pods.selector.as_ref().is_some_and(|selector| !selector.is_empty()) {
             let query = Query { matchers: smallvec![self.pods.clone()], counts_terminating: false };
-            view.cluster.selector_counts.count(&query, &view.cluster.objects, read);
+            view.cluster.count_pods(&query, read).map_err(PluginError::out_of_budget)?;
         }
+        Ok(())
     }
 }

@@ -39,11 +39,15 @@ impl HardConstraint {
         pod: &Pod,
         view: View<'_>,
         with_all_keys: &NodeSet,
-    ) -> Self {
+    ) -> Result<Self, PluginError> {
         let counted_nodes = resolved.included_nodes(pod, view, with_all_keys);
         let mut pods = DomainCounts::new(view, &resolved.constraint.topology_key);
         let counts_all = counted_nodes == pods.domains.nodes;
-        resolved.count(view, |counts| pods.add_among(counts, &counted_nodes));
+        resolved.count(view, |counts| {
+            view.cluster.budget.record(pods.steps(counts));
+            pods.add_among(counts, &counted_nodes);
+        })?;
+        view.charge(2 * view.cluster.blocks + pods.counts.len() / 2)?;
 
         let mut takes_part = vec![counts_all; pods.counts.len()];
         if !counts_all {
@@ -63,7 +67,7 @@ impl HardConstraint {
         }
         let emptiest =
             (domain_count >= resolved.constraint.min_domains.unwrap_or(1)).then_some(emptiest);
-        Self { resolved, counted_nodes, pods, emptiest }
+        Ok(Self { resolved, counted_nodes, pods, emptiest })
     }
 
     fn keep_within_skew(&self, pod: &Pod, view: View<'_>, nodes: &mut NodeSet) {
@@ -110,12 +114,14 @@ impl Plugin for TopologySpread {
         self.hard_constraints = constraints
             .into_iter()
             .map(|resolved| HardConstraint::new(resolved, pod, view, &with_all_keys))
-            .collect();
+            .collect::<Result<_, _>>()?;
         Ok(PreFilter::Run)
     }
 
     fn filter(&self, pod: &Pod, view: View<'_>, sieve: &mut Sieve<'_>) -> Result<(), PluginError> {
+        let moved = view.overlay.map_or(0, |overlay| overlay.added.len() + overlay.removed.len());
         for hard in &self.hard_constraints {
+            view.charge((1 + moved) * hard.resolved.steps() + 2 * sieve.nodes().blocks().len())?;
             sieve.narrow(
                 Severity::Unresolvable,
                 format_args!("{SKEWED} (missing required label)"),
@@ -142,7 +148,7 @@ impl Plugin for TopologySpread {
         }
         // The system's defaults must go on spreading over hosts in clusters that have no zones.
         let needs_all_keys = !(self.defaults.are_system_defaults && pod.shape.spread.is_empty());
-        self.preference.prepare(&constraints, needs_all_keys, pod, view, nodes);
+        self.preference.prepare(&constraints, needs_all_keys, pod, view, nodes)?;
         Ok(PreScore::Run)
     }
 

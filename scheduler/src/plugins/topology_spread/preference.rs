@@ -7,7 +7,8 @@ use std::{collections::BTreeMap, rc::Rc};
 
 use super::constraints::{HOSTNAME, ResolvedConstraint, nodes_with_keys};
 use crate::{
-    NodeSet, Pod, Scores, Symbol, View, framework::Tier, plugins::domain_counts::DomainCounts,
+    NodeSet, PluginError, Pod, Scores, Symbol, View, framework::Tier,
+    plugins::domain_counts::DomainCounts,
 };
 
 pub(super) struct Preference {
@@ -57,7 +58,7 @@ impl Preference {
         pod: &Pod,
         view: View<'_>,
         feasible: &NodeSet,
-    ) {
+    ) -> Result<(), PluginError> {
         let with_all_keys = needs_all_keys.then(|| nodes_with_keys(constraints, view));
         let (mut left_out, complete);
         let taking_part = if let Some(with_all_keys) = &with_all_keys {
@@ -71,9 +72,10 @@ impl Preference {
         let eligible = with_all_keys.as_ref().unwrap_or(view.nodes());
         let mut sets = vec![(0.0, taking_part.clone())];
         for resolved in constraints {
-            sets = self.refine(sets, resolved, pod, view, eligible, taking_part);
+            sets = self.refine(sets, resolved, pod, view, eligible, taking_part)?;
         }
         self.tiers = rank(sets, left_out).into();
+        Ok(())
     }
 
     /// Adds one constraint's term to the raw score of the nodes that take part. Pods count on all
@@ -86,7 +88,9 @@ impl Preference {
         view: View<'_>,
         eligible: &NodeSet,
         taking_part: &NodeSet,
-    ) -> ScoredSets {
+    ) -> Result<ScoredSets, PluginError> {
+        // Each level of counts is split off each set.
+        let per_level = 2 * sets.iter().map(|(_, set)| 2 + set.blocks().len()).sum::<usize>();
         let key = &resolved.constraint.topology_key;
         let domains = view.cluster.index.domains(key);
         let is_by_host = *key == self.hostname;
@@ -110,19 +114,21 @@ impl Preference {
         let mut usual = 0.0;
         if is_by_host {
             resolved.count(view, |pods| {
-                for (count, nodes) in pods.levels() {
+                for (count, nodes) in pods.levels().take_while(|_| view.charge(per_level).is_ok()) {
                     term.apply(count.into(), nodes, &mut sets, &mut done);
                 }
-            });
+            })?;
         } else {
             let mut counts = DomainCounts::new(view, key);
             let counted = resolved.included_nodes(pod, view, eligible);
-            resolved.count(view, |pods| counts.add_among(pods, &counted));
+            resolved.count(view, |pods| counts.add_among(pods, &counted))?;
+            view.charge(per_level + 5 * counts.counts.len())?;
             let least = counts.counts.iter().skip(1).copied().min().unwrap_or(0);
             let mut levels: BTreeMap<i64, NodeSet> = BTreeMap::new();
             for (domain, members) in domains.iter().filter(|(at, _)| counts.counts[*at] > least) {
                 levels.entry(counts.counts[domain]).or_default().unite(members);
             }
+            view.charge(levels.len() * per_level)?;
             for (count, nodes) in &levels {
                 term.apply(*count as f64, nodes, &mut sets, &mut done);
             }
@@ -131,7 +137,7 @@ impl Preference {
         let amount = usual * term.weight + term.tolerance;
         let rest = sets.into_iter().filter(|(_, set)| !set.is_empty());
         done.extend(rest.map(|(raw_score, set)| (raw_score + amount, set)));
-        done
+        Ok(done)
     }
 
     pub(super) fn score(&self, scores: &mut Scores<'_>) {

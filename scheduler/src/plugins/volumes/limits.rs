@@ -24,9 +24,8 @@ fn are_same(one: &Disk, other: &Disk) -> bool {
 
 impl Plugin for NodeVolumeLimits {
     fn pre_filter(&mut self, pod: &Pod, view: View<'_>) -> Result<PreFilter, PluginError> {
-        if pod.mounts.is_none() {
-            return Ok(PreFilter::Skip);
-        }
+        let Some(mounts) = &pod.mounts else { return Ok(PreFilter::Skip) };
+        view.charge(mounts.len() * (20 + mounts.len() / 4))?;
         self.disks.clear();
         for disk in disks_of(pod, view) {
             if !self.disks.iter().any(|known| are_same(known, &disk)) {
@@ -46,6 +45,7 @@ impl Plugin for NodeVolumeLimits {
             check_owner(pod, used, claim).map_err(PluginError::new)?;
         }
         if !self.disks.is_empty() {
+            view.charge(sieve.nodes().len() * self.disks.len() * (2 + self.disks.len() / 16))?;
             sieve.reject_if(Severity::Resolvable, "node(s) exceed max volume count", |node| {
                 !view.can_attach(node, &self.disks)
             });
@@ -77,7 +77,9 @@ impl Plugin for NodeVolumeLimits {
 
     fn may_be_cured_by(&self, pod: &Pod, view: View<'_>, change: &Change<'_>) -> bool {
         let some_pair = |other, test: fn(&Disk, &Disk) -> bool| {
-            disks_of(other, view).any(|theirs| disks_of(pod, view).any(|it| test(&it, &theirs)))
+            disks_of(other, view).any(|theirs| {
+                disks_of(pod, view).any(|ours| view.charge(20).is_err() || test(&ours, &theirs))
+            })
         };
         match *change {
             // A disk that another pod has brought to a node takes no further slot.

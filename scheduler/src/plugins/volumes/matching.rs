@@ -13,6 +13,10 @@ use crate::{
     object::storage::{Claim, ClaimUse, Class, Volume},
 };
 
+/// Going through the free volumes cannot be resumed, and their number is not a tenant's choice. So
+/// it is charged only for a pod's further claims, and no number of volumes keeps an ordinary pod out.
+const UNCHARGED_CLAIMS: usize = 8;
+
 /// A pod's claims, when all of them are bound or can be bound with the pod.
 #[derive(Default)]
 pub(super) struct PodVolumeClaims<'a> {
@@ -145,7 +149,11 @@ impl<'a> PodVolumeClaims<'a> {
             conflicts.nothing_to_bind.unite(&keep_only(&mut open, &selected));
         }
         let mut taken = Map::default();
-        for &(claim, class) in &self.delayed {
+        for (at, &(claim, class)) in self.delayed.iter().enumerate() {
+            let volumes = if at < UNCHARGED_CLAIMS { 0 } else { storage.free_count(claim) };
+            if view.charge(view.cluster.blocks + 10 * volumes).is_err() {
+                break;
+            }
             let mut wanting = open.clone();
             if storage.selected_node(claim).is_none() {
                 match_volumes(claim, view, &mut wanting, &mut taken, |it| found(claim, Some(it)));

@@ -18,8 +18,11 @@ pub(in crate::plugins) struct VolumeRestrictions {
     other_users: i32,
 }
 
-fn disks_conflict(pod: &Pod, other: &Pod) -> bool {
-    pod.mounts.as_ref().zip(other.mounts.as_ref()).is_some_and(|(ours, it)| ours.conflict_with(it))
+/// Past the turn's budget they count as conflicting.
+fn disks_conflict(pod: &Pod, other: &Pod, view: View<'_>) -> bool {
+    pod.mounts.as_ref().zip(other.mounts.as_ref()).is_some_and(|(ours, theirs)| {
+        view.charge(ours.len() * theirs.len() / 2).is_err() || ours.conflict_with(theirs)
+    })
 }
 
 impl Plugin for VolumeRestrictions {
@@ -46,8 +49,9 @@ impl Plugin for VolumeRestrictions {
             Some(overlay) => overlay.node.into(),
             None => disks.flat_map(|disk| view.cluster.storage.nodes_mounting(&disk.id)).collect(),
         };
-        let conflicting =
-            to_check.iter().filter(|node| view.pods_on(*node).any(|it| disks_conflict(pod, it)));
+        let conflicting = to_check
+            .iter()
+            .filter(|node| view.pods_on(*node).any(|it| disks_conflict(pod, it, view)));
         sieve.narrow(Severity::Resolvable, DISK_TAKEN, |nodes| {
             nodes.subtract(&conflicting.collect())
         });
@@ -74,7 +78,7 @@ impl Plugin for VolumeRestrictions {
             }
         }
         let neighbours = advice.nodes().iter().take(1).flat_map(|node| view.pods_on(node));
-        for holder in neighbours.filter(|other| disks_conflict(pod, other)) {
+        for holder in neighbours.filter(|other| disks_conflict(pod, other, view)) {
             advice.note(format!(
                 "Pod {} mounts one of its disks, and they cannot share it.",
                 holder.key
@@ -100,7 +104,8 @@ impl Plugin for VolumeRestrictions {
     fn may_be_cured_by(&self, pod: &Pod, view: View<'_>, change: &Change<'_>) -> bool {
         match change {
             Change::PodRemoved { pod: other, .. } => {
-                disks_conflict(pod, other) || uses(pod).any(|ours| uses(other).any(|it| it == ours))
+                disks_conflict(pod, other, view)
+                    || uses(pod).any(|ours| uses(other).any(|it| it == ours))
             }
             Change::Object { .. } => super::is_of_own_storage(pod, view, change),
             Change::NodeRemoved { .. } => super::claims(pod, view).any(|it| it.is_for_one_pod()),

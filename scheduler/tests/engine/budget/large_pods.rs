@@ -1,0 +1,131 @@
+//! Pods with thousands of entries in one list.
+
+use serde_json::Value;
+
+use super::*;
+use crate::support::{
+    generator::{Dice, for_seeds},
+    manifest::SCHEDULER,
+};
+
+const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+
+fn many(count: usize, entry: impl Fn(usize) -> Value) -> Value {
+    (0..count).map(entry).collect()
+}
+
+/// Required anti-affinity to the pods, in any namespace, whose label `app` is not one of many.
+fn repelling_all(pod: Manifest, count: usize) -> Manifest {
+    let terms = many(count, |at| {
+        let expression = json!({"key": "app", "operator": "NotIn", "values": [at.to_string()]});
+        json!({"topologyKey": "kubernetes.io/hostname", "namespaceSelector": {},
+            "labelSelector": {"matchExpressions": [expression]}})
+    });
+    pod.spec(json!({"affinity": {"podAntiAffinity": {REQUIRED: terms}}}))
+}
+
+#[test]
+fn the_work_for_each_kind_of_list_is_charged() {
+    let comparison =
+        json!({"matchExpressions": [{"key": "gpus", "operator": "Gt", "values": ["0"]}]});
+    let spread = |at| json!({"maxSkew": 1, "topologyKey": format!("k{at}"), "whenUnsatisfiable": "ScheduleAnyway"});
+    let ports = many(3000, |at| json!({"hostPort": at + 1}));
+    let resources = Value::from_iter((0..1000).map(|at| (format!("example.com/r{at}"), "1")));
+    let terms = json!({"nodeSelectorTerms": many(200, |_| comparison.clone())});
+    let nodes = (0..30).map(|at| {
+        node(&format!("n{at}")).labelled("gpus=8").tainted(&format!("t{at}:PreferNoSchedule"))
+    });
+    let mut cluster = with_turns_of(30_000, Registry::default(), 0).given(profile(), nodes);
+    for large in [
+        pod("terms").spec(json!({"affinity": {"nodeAffinity": {REQUIRED: terms}}})),
+        pod("tolerations")
+            .spec(json!({"tolerations": many(1500, |at| json!({"key": at.to_string()}))})),
+        pod("spread").spec(json!({"topologySpreadConstraints": many(1500, spread)})),
+        pod("ports").container(json!({"ports": ports})),
+        pod("resources").container(json!({"resources": {"requests": resources}})),
+        pod("volumes")
+            .spec(json!({"volumes": many(500, |at| json!({"rbd": {"image": at.to_string()}}))})),
+    ] {
+        cluster.when(large).then(Pending(GIVEN_UP));
+    }
+    cluster.when(pod("ordinary")).then(Bound);
+}
+
+#[test]
+fn a_pod_whose_terms_take_several_turns_to_count_is_decided() {
+    let others =
+        (0..60).map(|at| pod(&format!("other{at}")).labelled(&format!("app=x{at}")).on("a"));
+    let objects = others.chain([node("a"), node("b")]);
+    let mut cluster = with_turns_of(30_000, Registry::default(), 0).given(profile(), objects);
+    cluster.when(repelling_all(pod("p"), 300)).then(BoundTo("b"));
+    assert!(cluster.attempts > 3);
+}
+
+#[test]
+fn the_terms_of_bound_pods_are_matched_once_for_all_pods_that_they_cannot_tell_apart() {
+    let bound = (0..10).map(|at| repelling_all(pod(&format!("tenant/t{at}")), 1000 + at).on("a"));
+    let mut cluster = with_turns_of(30_000, Registry::default(), 0)
+        .given(profile(), bound.chain([node("a"), node("b")]));
+    cluster.when(pod("first").labelled("name=first")).then(BoundTo("b"));
+    let before = cluster.attempts;
+    cluster.when(pod("second").labelled("name=second")).then(BoundTo("b"));
+    assert_eq!((before > 3, cluster.attempts - before), (true, 1));
+}
+
+#[test]
+fn terms_that_match_nothing_change_no_explanation_however_many_a_pod_has() {
+    let nothing = json!({"topologyKey": "zone", "labelSelector": {"matchLabels": {"no": "pod"}}});
+    let padded = |object: &Manifest| {
+        let mut padded = object.clone();
+        if object.kind() == Kind::Pod {
+            let terms = &mut padded.0["spec"]["affinity"]["podAntiAffinity"][REQUIRED];
+            let own = terms.as_array().cloned().unwrap_or_default();
+            *terms = own.into_iter().chain(vec![nothing.clone(); 40]).collect();
+        }
+        padded
+    };
+    for_seeds(20, |seed| {
+        let dice = &mut Dice::new(seed, 6);
+        let mut clusters = [given(profile(), []), given(profile(), [])];
+        let subjects = [(); 3].map(|()| dice.template(30));
+        let subjects = subjects.map(|it| [padded(&it), it].map(|it| it.decode().as_pod().cloned()));
+        for _ in 0..40 {
+            let (name, template) = (dice.node_name(), dice.template(40));
+            let object = match dice.within(0..5) {
+                0 => dice.node(&name),
+                1 => dice.bystander(),
+                _ => dice.replica(&template).on(&name),
+            };
+            clusters[0].apply([padded(&object)]);
+            clusters[1].apply([object]);
+            for subject in &subjects {
+                let [long, short] = [0, 1].map(|at| {
+                    let (cluster, pod) = (&mut clusters[at], subject[at].as_ref().unwrap());
+                    let it = cluster.engine.explain(cluster.now, SCHEDULER, pod).unwrap();
+                    (it.ranking, it.rejected, it.preemption)
+                });
+                assert_eq!(long, short);
+            }
+        }
+    });
+}
+
+#[test]
+fn pods_that_are_too_costly_to_ask_about_a_change_are_woken_by_it() {
+    let unmatched = json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"no": "pod"}}});
+    let affinity = json!({"affinity": {"podAffinity": {REQUIRED: vec![unmatched; 5000]}}});
+    let waiting = (0..60).map(|at| pod(&format!("p{at}")).spec(affinity.clone()));
+    let mut cluster = given(profile(), waiting.chain([node("n")]));
+    cluster.when(pod("unrelated").on("n"));
+    assert_eq!([cluster.failures("p0"), cluster.failures("p59")], [1, 2]);
+}
+
+#[test]
+fn advice_that_needs_too_much_work_says_so() {
+    let selector = Value::from_iter((0..2000).map(|at| (format!("k{at}"), "v")));
+    let mut cluster =
+        given(profile(), [node("n"), pod("p").spec(json!({"nodeSelector": selector}))]);
+    cluster.expect("p", Pending("didn't match Pod's node affinity/selector"));
+    let advice = cluster.report().diagnostics.remove(0).advice;
+    assert_eq!(advice, ["The search for advice needs too much work, and was cut short."]);
+}
