@@ -91,7 +91,7 @@ impl Binding {
     ) {
         // Devices stay taken while their allocation may still land, even if the cycle has ended.
         if matches!(outcome, Outcome::Gone | Outcome::Failed(_)) {
-            let changes = state.cluster.devices.allocations.forget_writes(|writer| writer == pod);
+            let changes = state.cluster.devices.forget_writes(|writer| writer == pod);
             state.announce_objects(changes);
         }
         if let Some(cycle) = self.take_awaiting(pod, ticket) {
@@ -216,7 +216,7 @@ impl Binding {
             self.take(&key, state).and_then(|cycle| cycle.undo(state));
         }
         self.barrier = GangBarrier::default();
-        let changes = state.cluster.devices.allocations.forget_writes(|_| true);
+        let changes = state.cluster.devices.forget_writes(|_| true);
         state.announce_objects(changes);
     }
 

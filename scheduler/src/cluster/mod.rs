@@ -256,6 +256,7 @@ impl Cluster {
 
     fn reindex(&mut self, id: NodeId, old: Option<&Node>, new: Option<&Node>) {
         self.index.update(id, old, new);
+        self.devices.update_node(old, new);
         let placed = || {
             self.slots
                 .iter()

@@ -7,11 +7,13 @@ use cel::{
 };
 
 use super::{Field, MAX_COST, Variable, extent::Extent};
+use crate::intern::Map;
 
 /// Keeps the interpreter, which recurses, within a small stack. Macros deepen what was written.
 const MAX_DEPTH: usize = 40;
-/// What compiling a regular expression counts as.
+/// What a regular expression adds to the worst case. Its steps are counted as it runs.
 const PATTERN_COST: u64 = 500;
+const STEPS_PER_UNIT: u64 = 5;
 const TYPE_NAMES: [&str; 10] =
     ["bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint"];
 const NAMESPACES: [&str; 4] = ["math", "optional", "sets", "strings"];
@@ -22,15 +24,24 @@ pub(super) struct Flaw {
     pub(super) cause: String,
 }
 
-/// The cost of the worst case, and the regular expressions that are written as literals.
-pub(super) fn check<'a>(
-    tree: &'a IdedExpr,
-    variables: &'a [Variable],
-) -> Result<(u64, Vec<&'a str>), Flaw> {
+/// What the walk has learnt of an expression.
+#[derive(Default)]
+pub(super) struct Checked {
+    /// The units of the worst case.
+    pub(super) cost: u64,
+    /// The steps outside of loops and patterns.
+    pub(super) steps: u64,
+    /// The same for one round of each loop, by its id.
+    pub(super) rounds: Map<u64, u64>,
+    /// The regular expressions that are written as literals.
+    pub(super) patterns: Vec<Box<str>>,
+}
+
+pub(super) fn check(tree: &IdedExpr, variables: &[Variable]) -> Result<Checked, Flaw> {
     let mut walk =
-        Walk { variables, locals: Vec::new(), depth: 0, repeats: 1, cost: 0, patterns: Vec::new() };
+        Walk { variables, locals: Vec::new(), depth: 0, repeats: 1, found: Checked::default() };
     walk.visit(tree)?;
-    Ok((walk.cost, walk.patterns))
+    Ok(walk.found)
 }
 
 struct Walk<'a> {
@@ -40,8 +51,7 @@ struct Walk<'a> {
     depth: usize,
     /// How often the enclosing loops can run the current node.
     repeats: u64,
-    cost: u64,
-    patterns: Vec<&'a str>,
+    found: Checked,
 }
 
 impl<'a> Walk<'a> {
@@ -72,25 +82,30 @@ impl<'a> Walk<'a> {
                 });
                 self.collection(map.entries.len(), parts.flatten())?
             }
-            Expr::Comprehension(it) => self.comprehension(it)?,
+            Expr::Comprehension(it) => self.comprehension(node.id, it)?,
             Expr::Struct(_) | Expr::Unspecified => {
                 return Err(flaw("objects cannot be constructed".into()));
             }
         };
         self.depth -= 1;
         self.spend(1);
-        if self.cost > MAX_COST {
+        if self.found.cost > MAX_COST {
             return Err(flaw(format!("the expression may cost more than the limit of {MAX_COST}")));
         }
         Ok(extent)
     }
 
     fn spend(&mut self, units: u64) {
-        self.cost = self.cost.saturating_add(units.saturating_mul(self.repeats));
+        self.add_to_worst_case(units);
+        self.found.steps = self.found.steps.saturating_add(units.saturating_mul(STEPS_PER_UNIT));
+    }
+
+    fn add_to_worst_case(&mut self, units: u64) {
+        self.found.cost = self.found.cost.saturating_add(units.saturating_mul(self.repeats));
     }
 
     fn copied(&mut self, extent: Extent) -> Extent {
-        self.spend(extent.weight());
+        self.spend(extent.copy_weight());
         extent
     }
 
@@ -105,7 +120,7 @@ impl<'a> Walk<'a> {
     fn named(&self, name: &str) -> Option<Extent> {
         if let Some(Variable { fields, .. }) = self.variable(name) {
             let any = fields.iter().fold(Extent::default(), |any, field| any.or(&field.extent()));
-            return Some(any.repeated(fields.len() as u64));
+            return Some(any.in_record(fields.len() as u64));
         }
         self.local(name).cloned().or_else(|| TYPE_NAMES.contains(&name).then(Extent::default))
     }
@@ -146,28 +161,34 @@ impl<'a> Walk<'a> {
             }
             _ => (call.func_name.clone(), call.target.as_deref()),
         };
-        if matches!(name.as_str(), "@matches" | "find" | "findAll")
+        let is_search = matches!(name.as_str(), "@matches" | "find" | "findAll");
+        if is_search
             && let Some(Expr::Literal(LiteralValue::String(text))) =
                 call.args.last().map(|it| &it.expr)
         {
-            self.patterns.push(text.inner());
+            self.found.patterns.push(text.inner().into());
         }
         let operands = target.into_iter().chain(&call.args).map(|operand| self.visit(operand));
         let operands = operands.collect::<Result<Vec<_>, _>>()?;
         let (result, work) = effect_of(&name, &operands)
             .ok_or_else(|| Flaw { node, cause: format!("no function is named {name:?}") })?;
-        self.spend(work);
+        if is_search {
+            self.add_to_worst_case(work)
+        } else {
+            self.spend(work)
+        }
         Ok(self.copied(result))
     }
 
     /// Bounds a loop. Only macros make loops, and each of their steps either folds a scalar or
     /// appends to a list that starts empty, so one step bounds them all.
-    fn comprehension(&mut self, it: &'a ComprehensionExpr) -> Result<Extent, Flaw> {
+    fn comprehension(&mut self, node: u64, it: &'a ComprehensionExpr) -> Result<Extent, Flaw> {
         let range = self.visit(&it.iter_range)?;
         let start = self.visit(&it.accu_init)?;
         let start = self.copied(start);
         let (outer_locals, outer_repeats) = (self.locals.len(), self.repeats);
 
+        let outer_steps = std::mem::take(&mut self.found.steps);
         self.repeats = outer_repeats.saturating_mul(range.len());
         let item = self.copied(range.entry());
         self.locals.extend([(it.accu_var.as_str(), start.clone()), (it.iter_var.as_str(), item)]);
@@ -175,6 +196,8 @@ impl<'a> Walk<'a> {
         let step = self.visit(&it.loop_step)?;
         self.locals.truncate(outer_locals);
         self.repeats = outer_repeats;
+        let round = std::mem::replace(&mut self.found.steps, outer_steps);
+        self.found.rounds.extend((range.len() > 0).then_some((node, round)));
 
         let end = match step.len().saturating_mul(range.len()) {
             0 => start,
@@ -219,16 +242,20 @@ fn effect_of(function: &str, operands: &[Extent]) -> Option<(Extent, u64)> {
         | "_%_"
         | "hasValue"
         | "type" => (none.clone(), 0),
+        "@in" => (none.clone(), first.copy_weight().saturating_add(second.copy_weight())),
         "size" => (none.clone(), text(first.text).weight()),
-        "_==_" | "_!=_" | "_<_" | "_<=_" | "_>_" | "_>=_" | "@in" | "bool" | "int" | "uint"
-        | "double" | "duration" | "timestamp" | "getFullYear" | "getMonth" | "getDate"
-        | "getDayOfMonth" | "getDayOfWeek" | "getDayOfYear" | "getHours" | "getMinutes"
-        | "getSeconds" | "getMilliseconds" | "contains" | "startsWith" | "endsWith"
-        | "isSorted" | "sum" | "isQuantity" | "quantity" | "isSemver" | "compareTo"
-        | "isGreaterThan" | "isLessThan" | "sign" | "add" | "sub" | "isInteger" | "asInteger"
-        | "asApproximateFloat" | "major" | "minor" | "patch" | "math.@min" | "math.@max"
-        | "math.abs" | "math.ceil" | "math.floor" | "math.round" | "math.trunc" | "math.sign"
-        | "math.sqrt" => (none.clone(), linear),
+        // A comparison ends with the smaller operand.
+        "_==_" | "_!=_" | "_<_" | "_<=_" | "_>_" | "_>=_" => {
+            (none.clone(), first.weight().min(second.weight()).saturating_mul(2))
+        }
+        "bool" | "int" | "uint" | "double" | "duration" | "timestamp" | "getFullYear"
+        | "getMonth" | "getDate" | "getDayOfMonth" | "getDayOfWeek" | "getDayOfYear"
+        | "getHours" | "getMinutes" | "getSeconds" | "getMilliseconds" | "contains"
+        | "startsWith" | "endsWith" | "isSorted" | "sum" | "isQuantity" | "quantity"
+        | "isSemver" | "compareTo" | "isGreaterThan" | "isLessThan" | "sign" | "add" | "sub"
+        | "isInteger" | "asInteger" | "asApproximateFloat" | "major" | "minor" | "patch"
+        | "math.@min" | "math.@max" | "math.abs" | "math.ceil" | "math.floor" | "math.round"
+        | "math.trunc" | "math.sign" | "math.sqrt" => (none.clone(), linear),
         "indexOf" | "lastIndexOf" => (none.clone(), first.weight().saturating_mul(1 + second.text)),
         "sets.contains" | "sets.equivalent" | "sets.intersects" => (none.clone(), pairwise),
         "_?_:_"

@@ -12,15 +12,23 @@ pub(super) struct Extent {
     lengths: SmallVec<[u64; 4]>,
     /// The most bytes in any string or key.
     pub(super) text: u64,
+    /// It may hold a list or a map that the expression has made. Those of its inputs are shared,
+    /// not copied, and are searched by key.
+    is_constructed: bool,
 }
 
 impl Extent {
     pub(super) fn new(lengths: &[u64], text: u64) -> Self {
-        Self { lengths: lengths.into(), text }
+        Self { lengths: lengths.into(), text, is_constructed: false }
     }
 
-    /// A list or map with `len` entries of this extent.
-    pub(super) fn repeated(mut self, len: u64) -> Self {
+    /// A new list or map with `len` entries of this extent.
+    pub(super) fn repeated(self, len: u64) -> Self {
+        Self { is_constructed: true, ..self.in_record(len) }
+    }
+
+    /// An input's record with `len` fields of this extent.
+    pub(super) fn in_record(mut self, len: u64) -> Self {
         self.lengths.insert(0, len);
         self
     }
@@ -32,7 +40,7 @@ impl Extent {
 
     /// Any of its elements, keys or values.
     pub(super) fn entry(&self) -> Self {
-        Self::new(self.lengths.get(1..).unwrap_or_default(), self.text)
+        Self { lengths: self.lengths.get(1..).unwrap_or_default().into(), ..*self }
     }
 
     /// A value that is this or the other.
@@ -40,6 +48,7 @@ impl Extent {
         self.lengths.resize(self.lengths.len().max(other.lengths.len()), 0);
         self.lengths.iter_mut().zip(&other.lengths).for_each(|(own, it)| *own = *it.max(own));
         self.text = self.text.max(other.text);
+        self.is_constructed |= other.is_constructed;
         self
     }
 
@@ -57,7 +66,12 @@ impl Extent {
         self.lengths.iter().fold(1, |count, len| count.saturating_mul(*len.max(&1)))
     }
 
-    /// The cost of copying or comparing it.
+    /// The cost of copying it, or of looking for an entry.
+    pub(super) fn copy_weight(&self) -> u64 {
+        if self.is_constructed { self.weight() } else { Self::new(&[], self.text).weight() }
+    }
+
+    /// The cost of reading all of it.
     pub(super) fn weight(&self) -> u64 {
         self.leaves().saturating_mul(1 + self.text / BYTES_PER_UNIT)
     }

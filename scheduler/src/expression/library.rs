@@ -14,9 +14,8 @@ use cel::{
     },
     extensions,
 };
-use regex_automata::meta::Regex;
 
-use super::{macros, ordered, patterns};
+use super::{macros, meter, ordered, pattern::Pattern, patterns};
 
 type Fallible<T> = Result<T, ExecutionError>;
 
@@ -44,6 +43,7 @@ fn declare(env: &mut Env) -> Result<(), DeclarationError> {
     add_overload!(env, fn intersects: (CelList, CelList) -> CelBool, name = "sets.intersects")?;
     add_member_overload!(env, fn is_sorted: (CelList) -> Result<CelBool>)?;
     env.add_overload("@keys", "@keys", vec![DYN_TYPE], keys)?;
+    env.add_overload(meter::LOOP, meter::LOOP, vec![DYN_TYPE, DYN_TYPE], meter::begin_loop)?;
 
     let on_lists: [(&str, usize, Function); 5] = [
         ("min", 0, |args| extreme(&args, Ordering::Less)),
@@ -64,22 +64,22 @@ fn declare(env: &mut Env) -> Result<(), DeclarationError> {
     })
 }
 
-fn compiled(pattern: &CelString<'_>) -> Fallible<Arc<Regex>> {
+fn compiled(pattern: &CelString<'_>) -> Fallible<Arc<Pattern>> {
     patterns::get(pattern.inner()).map_err(|error| ExecutionError::function_error("pattern", error))
 }
 
 fn matches(text: &CelString<'_>, pattern: &CelString<'_>) -> Fallible<CelBool> {
-    Ok(compiled(pattern)?.is_match(text.inner()).into())
+    Ok(compiled(pattern)?.is_match(text.inner())?.into())
 }
 
 fn find(text: &CelString<'_>, pattern: &CelString<'_>) -> Fallible<CelString<'static>> {
-    let (regex, text) = (compiled(pattern)?, text.inner());
-    Ok(regex.find(text).map_or("", |found| &text[found.range()]).to_owned().into())
+    let first = compiled(pattern)?.matches(text.inner()).next().transpose()?;
+    Ok(first.unwrap_or_default().to_owned().into())
 }
 
 fn find_all(text: &CelString<'_>, pattern: &CelString<'_>) -> Fallible<CelList<'static>> {
-    let (regex, text) = (compiled(pattern)?, text.inner());
-    Ok(list_of(regex.find_iter(text).map(|found| CelString::from(text[found.range()].to_owned()))))
+    let all: Vec<_> = compiled(pattern)?.matches(text.inner()).collect::<Result<_, _>>()?;
+    Ok(list_of(all.into_iter().map(|found| CelString::from(found.to_owned()))))
 }
 
 fn list_of<'v>(items: impl Iterator<Item = impl Val + 'v>) -> CelList<'v> {

@@ -11,7 +11,9 @@ const THING: &[Variable] = &[Variable {
     ],
 }];
 
-fn run(source: &str) -> Result<bool, String> {
+const OUT_OF_STEPS: &str = "the expression needs more than 2500000 steps";
+
+fn thing() -> Value {
     let gpu = Value::map([
         ("model", "a100".into()),
         ("cores", 108.into()),
@@ -20,9 +22,12 @@ fn run(source: &str) -> Result<bool, String> {
         ("driver", Value::version("1.2.3+build").unwrap()),
     ]);
     let groups = Value::map_or([("gpu", gpu)], Value::map([]));
-    let thing = Value::map([("name", "first".into()), ("groups", groups)]);
+    Value::map([("name", "first".into()), ("groups", groups)])
+}
+
+fn run(source: &str) -> Result<bool, String> {
     let expression = Expression::compile(source, THING).map_err(|error| error.to_string())?;
-    expression.holds(&[("thing", &thing)]).map_err(|error| error.to_string())
+    expression.holds(&[("thing", &thing())]).0.map_err(|error| error.to_string())
 }
 
 #[test]
@@ -96,6 +101,7 @@ fn an_error_says_where_and_why() {
 fn patterns_mean_what_they_mean_in_go() {
     for (pattern, matching, other) in [
         (r"^\w{1,63}$", "a100_x", "caf\u{e9}"),
+        (r"^\pL{1,63}$", "caf\u{e9}", "a1"),
         (r"^\d+$", "42", "\u{664}\u{662}"),
         (r"^\s$", " ", "\u{a0}"),
         (r"^[\w-.]+$", "a-b.c", "a,b"),
@@ -130,9 +136,42 @@ fn the_patterns_of_one_expression_share_a_limit() {
     };
     for prefix in ["", "'' + "] {
         assert_eq!(any_of(2, prefix), Ok(false));
-        let error = "pattern: the expression's patterns need more than 8 MiB";
-        assert_eq!(any_of(30, prefix), Err(error.into()));
+        assert!(any_of(30, prefix).unwrap_err().ends_with(OUT_OF_STEPS));
     }
+}
+
+fn numbers(count: usize) -> String {
+    format!("{:?}", Vec::from_iter(0..count))
+}
+
+#[test]
+fn what_takes_too_many_steps_fails_even_where_errors_are_absorbed() {
+    let (list, text) = (numbers(200), "a".repeat(3000));
+    for source in [
+        format!("{list}.all(x, {list}.all(y, x + y >= 0)) || true"),
+        format!("{list}.exists(x, thing.name.matches('(.?){{1000}}x')) || true"),
+        format!("'{text}'.findAll('.*b|a').size() > 0"),
+        format!("'a'.matches(r'(?i){}')", r"\p{Any}".repeat(9)),
+        format!("'a'.matches(r'(?i){}')", r"[\W-]".repeat(9)),
+        "'a'.matches('((.?){100}){1000}')".into(),
+    ] {
+        let outcome = run(&source);
+        assert!(outcome.as_ref().is_err_and(|it| it.ends_with(OUT_OF_STEPS)), "{outcome:?}");
+    }
+    assert_eq!(run(&format!("'aaaaaaaaa'.matches(r'(?i){}')", r"[\s\S]".repeat(9))), Ok(true));
+}
+
+#[test]
+fn an_evaluation_is_charged_for_the_rounds_that_it_runs_and_not_for_its_worst_case() {
+    let steps = |group: &str| {
+        let source = format!("thing.groups.{group}.all(x, thing.groups.{group}.all(y, y != ''))");
+        Expression::compile(&source, THING).unwrap().holds(&[("thing", &thing())]).1
+    };
+    let (no_rounds, thirty_rounds) = (steps("other"), steps("gpu"));
+    assert!(
+        no_rounds < 200 && (1000..4000).contains(&thirty_rounds),
+        "{no_rounds} {thirty_rounds}"
+    );
 }
 
 #[test]
@@ -149,12 +188,13 @@ fn what_could_run_or_grow_without_bound_is_refused() {
         (from_a(nest("cel.bind(a, a.replace('a', a), ", "a == ''", ")", 4)), "may cost more"),
         (from_a(nest("a.split('').all(x, ", "true", ")", 6)), "may cost more"),
         ("lists.range(1000000).all(x, true)".into(), "nothing is named"),
-        (nest("(", "true", ")", 4000), "ecursion"),
-        (nest("[", "true", "]", 4000), "ecursion"),
-        (nest("", "1", "+1", 4000), "ecursion"),
-        (nest("", "thing", ".a", 4000), "ecursion"),
+        (nest("(", "true", ")", 2000), "ecursion"),
+        (nest("[", "true", "]", 2000), "ecursion"),
+        (nest("", "1", "+1", 2000), "ecursion"),
+        (nest("", "thing", ".a", 2000), "ecursion"),
         (nest("true?true:", "true", "", 900), "ecursion"),
         (nest("[1].all(i, v, ", "true", ")", 13), "nested too deeply"),
+        (nest("1,", "1", "", 2048), "more than 4096 words and signs"),
         (nest(" ", "true", "", MAX_LENGTH), "longer than"),
     ] {
         let outcome = run(&source);

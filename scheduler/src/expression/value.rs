@@ -22,6 +22,9 @@ use crate::quantity::Quantity;
 pub(crate) struct Value(Box<dyn Val>);
 
 impl Value {
+    /// What making an entry of a map takes.
+    pub(crate) const STEPS_PER_ENTRY: usize = 25;
+
     /// A map, or the record of a variable.
     pub(crate) fn map<'a>(entries: impl IntoIterator<Item = (&'a str, Self)>) -> Self {
         Self(Box::new(Table::new(entries, None)))

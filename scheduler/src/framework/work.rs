@@ -20,6 +20,15 @@ impl View<'_> {
     pub fn note_progress(self) {
         self.cluster.budget.note_progress();
     }
+
+    /// Counts work whose steps were known only once it was done, and whose result has been saved.
+    /// A turn overruns its budget by one such piece at most, so each must have a limit of its own.
+    pub(crate) fn charge_saved(self, steps: usize) -> Result<(), PluginError> {
+        if steps > 0 {
+            self.note_progress();
+        }
+        self.charge(steps)
+    }
 }
 
 impl PluginError {

@@ -1,6 +1,6 @@
 //! Filters and scores written in CEL.
 
-use berth_scheduler::Registry;
+use berth_scheduler::{Options, Registry};
 use rand::{RngExt, SeedableRng, seq::IndexedRandom};
 use rand_pcg::Pcg64Mcg;
 use serde_json::Value;
@@ -166,6 +166,17 @@ fn after_any_history_remembered_results_are_those_of_the_expression() {
             assert_eq!(open, expected, "seed {seed}, step {step}");
         }
     }
+}
+
+#[test]
+fn a_rule_that_outlasts_a_turn_goes_on_where_it_stopped() {
+    let mut options = Options::default();
+    options.steps_per_turn = Some(20_000);
+    let nodes = (0..300).map(|at| node(&format!("n{at}")));
+    let mut cluster = Cluster::with_options(Registry::default(), options)
+        .given(requiring("node.name.matches('^n299$')"), nodes);
+    cluster.when(pod("p")).wait_secs(200).then(BoundTo("n299"));
+    assert!(cluster.attempts > 2, "the work was done in {} turns", cluster.attempts);
 }
 
 #[test]

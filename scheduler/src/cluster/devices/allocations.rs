@@ -23,6 +23,8 @@ pub(crate) struct Allocations {
     /// exceed 1.
     taken: Map<DeviceId, u32>,
     assumed_claims: Map<ObjectKey, AssumedClaim>,
+    /// The devices that have been taken or freed since [`Self::take_changed`].
+    changed: Vec<DeviceId>,
 }
 
 /// An allocation that is yet to be written.
@@ -65,9 +67,7 @@ impl Allocations {
         self.assumed_claims.get(claim)?.writer.as_ref()
     }
 
-    /// Assumes that a pod uses a claim. `pending` must be set if and only if the claim has no
-    /// allocation yet.
-    pub(crate) fn assume(
+    pub(super) fn assume(
         &mut self,
         claim: &ObjectKey,
         pod: &ObjectKey,
@@ -79,7 +79,7 @@ impl Allocations {
         assumed.pending = assumed.pending.take().or(pending);
     }
 
-    pub(crate) fn forget(
+    pub(super) fn forget(
         &mut self,
         claim: &ObjectKey,
         pod: &ObjectKey,
@@ -96,8 +96,7 @@ impl Allocations {
         self.assumed_claims.entry(claim.clone()).or_default().writer = Some(pod.clone());
     }
 
-    /// Stops waiting for the writes that were made for some pods, as they will not land.
-    pub(crate) fn forget_writes(
+    pub(super) fn forget_writes(
         &mut self,
         is_lost: impl Fn(&ObjectKey) -> bool,
     ) -> Vec<ObjectChange> {
@@ -111,6 +110,10 @@ impl Allocations {
             changes_after_forgetting(claim, freed)
         };
         claims.into_iter().flat_map(end).collect()
+    }
+
+    pub(super) fn take_changed(&mut self) -> impl Iterator<Item = DeviceId> {
+        self.changed.drain(..)
     }
 
     /// Follows a claim's new version, and returns whether that freed a device.
@@ -143,7 +146,9 @@ impl Allocations {
 
     fn mark_taken(&mut self, allocation: Option<&Allocation>) {
         for device in allocation.into_iter().flat_map(|it| &it.occupied) {
-            *self.taken.entry(device.clone()).or_default() += 1;
+            let count = self.taken.entry(device.clone()).or_default();
+            self.changed.extend((*count == 0).then(|| device.clone()));
+            *count += 1;
         }
     }
 
@@ -153,7 +158,10 @@ impl Allocations {
         for device in allocation.into_iter().flat_map(|it| &it.occupied) {
             match self.taken.get_mut(device) {
                 Some(count @ 2..) => *count -= 1,
-                _ => freed |= self.taken.remove(device).is_some(),
+                _ => {
+                    freed |= self.taken.remove(device).is_some();
+                    self.changed.push(device.clone());
+                }
             }
         }
         freed

@@ -1,17 +1,21 @@
 //! Devices: which exist, by node, and which are taken.
 
 mod allocations;
+mod journal;
+mod matches;
 mod slices;
 
 use std::sync::Arc;
 
 pub(crate) use self::{
     allocations::{Allocations, PendingAllocation},
+    journal::Journal,
+    matches::Matches,
     slices::{SliceEntry, SliceIndex},
 };
 use super::{ObjectChange, Objects, View};
 use crate::{
-    Kind, Symbol,
+    Kind, Node, ObjectKey, Symbol,
     object::{
         Record,
         devices::{DeviceClass, ResourceClaim, ResourceSlice},
@@ -22,6 +26,7 @@ use crate::{
 pub(crate) struct Devices {
     pub(crate) slices: SliceIndex,
     pub(crate) allocations: Allocations,
+    pub(crate) journal: Journal,
 }
 
 impl Devices {
@@ -34,7 +39,8 @@ impl Devices {
     ) {
         match new.or(old) {
             Some(Record::ResourceSlice(_)) => {
-                self.slices.update(old.and_then(as_slice), new.and_then(as_slice))
+                let [old, new] = [old, new].map(|record| record.and_then(as_slice));
+                self.slices.update(old, new, &mut self.journal);
             }
             Some(Record::ResourceClaim(claim)) => {
                 let freed = self.allocations.update(
@@ -43,8 +49,57 @@ impl Devices {
                     new.and_then(as_claim),
                 );
                 changes.extend(freed.then_some(ObjectChange::DevicesFreed));
+                self.note_allocations();
             }
             _ => {}
+        }
+    }
+
+    /// Follows a node. Its labels decide which slices reach it, and its index may have been
+    /// another node's.
+    pub(super) fn update_node(&mut self, old: Option<&Node>, new: Option<&Node>) {
+        if self.slices.is_empty() {
+            self.journal.note_all();
+        } else if let Some(new) = new.filter(|new| old.is_none_or(|old| old.labels != new.labels)) {
+            self.journal.note_node(&new.name);
+        }
+    }
+
+    /// Assumes that a pod uses a claim. `pending` must be set if and only if the claim has no
+    /// allocation yet.
+    pub(crate) fn assume(
+        &mut self,
+        claim: &ObjectKey,
+        pod: &ObjectKey,
+        pending: Option<PendingAllocation>,
+    ) {
+        self.allocations.assume(claim, pod, pending);
+        self.note_allocations();
+    }
+
+    pub(crate) fn forget(
+        &mut self,
+        claim: &ObjectKey,
+        pod: &ObjectKey,
+        changes: &mut Vec<ObjectChange>,
+    ) {
+        self.allocations.forget(claim, pod, changes);
+        self.note_allocations();
+    }
+
+    /// Stops waiting for the writes that were made for some pods, as they will not land.
+    pub(crate) fn forget_writes(
+        &mut self,
+        is_lost: impl Fn(&ObjectKey) -> bool,
+    ) -> Vec<ObjectChange> {
+        let changes = self.allocations.forget_writes(is_lost);
+        self.note_allocations();
+        changes
+    }
+
+    fn note_allocations(&mut self) {
+        for device in self.allocations.take_changed() {
+            self.slices.note_pool(&device.driver, &device.pool, &mut self.journal);
         }
     }
 }

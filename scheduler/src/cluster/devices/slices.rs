@@ -1,33 +1,35 @@
-//! Resource slices by node, each with the cached results of selectors on its devices.
+//! Resource slices by node and by pool.
 
-use std::{cell::RefCell, collections::VecDeque, sync::Arc};
+use std::sync::Arc;
 
+use smallvec::SmallVec;
+
+use super::{Journal, Matches};
 use crate::{
     Symbol,
     intern::Map,
-    object::devices::{DeviceSelector, Reach, ResourceSlice},
+    object::devices::{Reach, ResourceSlice},
 };
-
-/// For how many selectors a slice caches results.
-const CACHED_SELECTORS: usize = 16;
 
 #[derive(Default)]
 pub(crate) struct SliceIndex {
     /// The slices that belong to one node, by its name.
     local: Map<Symbol, Vec<SliceEntry>>,
     shared: Vec<SliceEntry>,
+    /// By the names of the driver and of the pool.
+    pools: Map<(Symbol, Symbol), SmallVec<[Arc<ResourceSlice>; 1]>>,
 }
 
 pub(crate) struct SliceEntry {
     pub(crate) slice: Arc<ResourceSlice>,
-    /// Each selector's results, by the device's index in the slice. The oldest selector is first,
-    /// and is the first to be evicted.
-    matches: RefCell<VecDeque<SelectorMatches>>,
+    pub(crate) matches: Matches,
 }
 
-type SelectorMatches = (DeviceSelector, Box<[Option<bool>]>);
-
 impl SliceIndex {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.pools.is_empty()
+    }
+
     pub(crate) fn local_to(&self, node: &Symbol) -> &[SliceEntry] {
         self.local.get(node).map_or(&[], Vec::as_slice)
     }
@@ -37,20 +39,37 @@ impl SliceIndex {
         &self.shared
     }
 
+    /// Notes a change for the nodes that a pool may reach.
+    pub(super) fn note_pool(&self, driver: &Symbol, pool: &Symbol, journal: &mut Journal) {
+        for slice in self.pools.get(&(driver.clone(), pool.clone())).into_iter().flatten() {
+            note_reached(slice, journal);
+        }
+    }
+
     pub(super) fn update(
         &mut self,
         old: Option<&Arc<ResourceSlice>>,
         new: Option<&Arc<ResourceSlice>>,
+        journal: &mut Journal,
     ) {
+        let pool_of = |slice: &ResourceSlice| (slice.driver.clone(), slice.pool.name.clone());
         if let Some(old) = old {
+            note_reached(old, journal);
             let entries = self.entries(&old.reach);
             entries.retain(|entry| entry.slice.name != old.name);
             if let (Reach::Node(node), true) = (&old.reach, entries.is_empty()) {
                 self.local.remove(node);
             }
+            let pool = self.pools.entry(pool_of(old)).or_default();
+            pool.retain(|slice| slice.name != old.name);
+            if pool.is_empty() {
+                self.pools.remove(&pool_of(old));
+            }
         }
         if let Some(slice) = new.cloned() {
-            self.entries(&slice.reach).push(SliceEntry { slice, matches: RefCell::default() });
+            note_reached(&slice, journal);
+            self.pools.entry(pool_of(&slice)).or_default().push(slice.clone());
+            self.entries(&slice.reach).push(SliceEntry { slice, matches: Matches::default() });
         }
     }
 
@@ -62,21 +81,9 @@ impl SliceIndex {
     }
 }
 
-impl SliceEntry {
-    /// Whether a selector accepts the device at this index in the slice, if that is cached.
-    pub(crate) fn cached_match(&self, selector: &DeviceSelector, device: usize) -> Option<bool> {
-        self.matches.borrow().iter().find(|(known, _)| known == selector)?.1[device]
-    }
-
-    pub(crate) fn cache_match(&self, selector: &DeviceSelector, device: usize, accepts: bool) {
-        let mut matches = self.matches.borrow_mut();
-        let at = matches.iter().position(|(known, _)| known == selector).unwrap_or_else(|| {
-            if matches.len() == CACHED_SELECTORS {
-                matches.pop_front();
-            }
-            matches.push_back((selector.clone(), vec![None; self.slice.devices.len()].into()));
-            matches.len() - 1
-        });
-        matches[at].1[device] = Some(accepts);
+fn note_reached(slice: &ResourceSlice, journal: &mut Journal) {
+    match &slice.reach {
+        Reach::Node(node) => journal.note_node(node),
+        Reach::Selected(..) | Reach::Everywhere => journal.note_all(),
     }
 }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Deserializer, de::Error};
 use super::{Device, slice::DEVICE};
 use crate::{
     Symbol,
-    expression::{CompileError, Expression, RunError},
+    expression::{CompileError, Evaluated, Expression},
     intern::{Interned, pooled},
     object::{Decode, List, Meta, list::or_default},
 };
@@ -59,7 +59,7 @@ fn whole_config<'de, D: Deserializer<'de>>(deserializer: D) -> Result<List<Confi
 }
 
 /// A CEL condition on a device. Equal texts share one, which is compiled when it is first needed.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct DeviceSelector(Interned<Source>);
 
 #[derive(Debug)]
@@ -70,14 +70,22 @@ struct Source {
 pooled!(Source);
 
 impl DeviceSelector {
+    /// The steps that the next call of [`Self::compiled`] takes, unless that has been done.
+    pub(crate) fn steps_to_compile(&self) -> Option<usize> {
+        self.0.compiled.get().is_none().then(|| Expression::steps_to_compile(&self.0.text))
+    }
+
     pub(crate) fn compiled(&self) -> Result<&Expression, &CompileError> {
         self.0.compiled.get_or_init(|| Expression::compile(&self.0.text, &[DEVICE])).as_ref()
     }
 
     /// A selector that does not compile accepts no device.
-    pub(crate) fn accepts(&self, device: &Device) -> Result<bool, RunError> {
-        let Ok(expression) = self.compiled() else { return Ok(false) };
-        expression.holds(&[(DEVICE.name, &device.to_value()?)])
+    pub(crate) fn accepts(&self, device: &Device) -> Evaluated<bool> {
+        let (accepts, steps) = match (self.compiled(), device.to_value()) {
+            (Ok(expression), Ok(value)) => expression.holds(&[(DEVICE.name, &value)]),
+            (_, value) => (value.map(|_| false), 0),
+        };
+        (accepts, steps + device.steps_to_value())
     }
 }
 

@@ -82,6 +82,10 @@ impl Device {
         self.attributes.iter().find(|(name, _)| name == wanted).map(|(_, value)| value)
     }
 
+    pub(super) fn steps_to_value(&self) -> usize {
+        Value::STEPS_PER_ENTRY * (DEVICE.fields.len() + self.attributes.len() + self.capacity.len())
+    }
+
     pub(super) fn to_value(&self) -> Result<Value, RunError> {
         let attributes = self.attributes.iter().map(|(name, it)| Ok((name, it.to_value()?)));
         let capacity = self.capacity.iter().map(|(name, amount)| (name, Value::from(*amount)));

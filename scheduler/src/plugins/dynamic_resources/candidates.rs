@@ -5,11 +5,11 @@ use std::{cmp::Reverse, collections::HashSet};
 use smallvec::SmallVec;
 
 use super::{
-    claims::ResolvedClaims,
+    claims::UnallocatedClaim,
     steps::{SearchError, SearchSteps},
 };
 use crate::{
-    NodeId, NodeSet, Symbol, View,
+    NodeId, NodeSet, PluginError, Symbol, View,
     cluster::SliceEntry,
     object::devices::{
         AllocationMode, Device, DeviceClass, DeviceSelector, Reach, Request, ResourceClaim,
@@ -19,8 +19,12 @@ use crate::{
 
 /// The API's limit on the devices of one claim.
 pub(super) const MAX_DEVICES: usize = 32;
-/// How much of an expression's worst-case cost counts as one step.
-const COST_PER_STEP: u64 = 128;
+const STEPS_PER_NODE: usize = 10;
+const STEPS_PER_SLICE: usize = 20;
+const STEPS_PER_SUBREQUEST: usize = 30;
+const STEPS_PER_DEVICE: usize = 4;
+/// For looking up what a selector has said of a device.
+const STEPS_PER_MATCH: usize = 2;
 
 /// The slices that reach some nodes.
 pub(super) struct ReachableSlices<'a> {
@@ -67,7 +71,9 @@ pub(super) struct Candidate<'a> {
 }
 
 impl<'a> ReachableSlices<'a> {
-    pub(super) fn new(view: View<'a>, nodes: &NodeSet) -> Self {
+    pub(super) fn new(view: View<'a>, nodes: &NodeSet) -> Result<Self, PluginError> {
+        let shared = view.devices().slices.shared();
+        view.charge(shared.len() * (STEPS_PER_SLICE + nodes.blocks().len()))?;
         let reach = |entry: &SliceEntry| {
             let mut nodes = nodes.clone();
             if let Reach::Selected(selector, _) = &entry.slice.reach {
@@ -75,7 +81,12 @@ impl<'a> ReachableSlices<'a> {
             }
             nodes
         };
-        Self { view, reached: view.devices().slices.shared().iter().map(reach).collect() }
+        Ok(Self { view, reached: shared.iter().map(reach).collect() })
+    }
+
+    /// What finding the slices of one node takes.
+    pub(super) fn steps_per_node(&self) -> usize {
+        STEPS_PER_NODE + self.reached.len()
     }
 
     pub(super) fn local_to(&self, node: NodeId) -> &'a [SliceEntry] {
@@ -133,17 +144,34 @@ impl<'a> Pool<'a> {
 }
 
 impl<'a> NodeCandidates<'a> {
-    /// Finds the candidates on a node, and gives the node its own steps.
+    /// Finds the candidates on a node.
     pub(super) fn gather(
-        claims: &'a ResolvedClaims,
+        claims: &'a [UnallocatedClaim],
         slices: &ReachableSlices<'a>,
         node: NodeId,
         steps: &mut SearchSteps,
     ) -> Result<Self, SearchError> {
-        steps.begin_node();
         let pools = slices.pools(node);
+        let entries = || pools.iter().flat_map(|pool| &pool.entries);
+        steps.spend(
+            entries().map(|it| STEPS_PER_SLICE + STEPS_PER_DEVICE * it.slice.devices.len()).sum(),
+        )?;
+        let found = Self::among(claims, &pools, slices.view, steps);
+        // After an interruption the same search comes again, and needs all that it has learnt.
+        if !steps.is_interrupted_by(&found) {
+            entries().for_each(|entry| entry.matches.trim());
+        }
+        found
+    }
+
+    fn among(
+        claims: &'a [UnallocatedClaim],
+        pools: &[Pool<'a>],
+        view: View<'_>,
+        steps: &mut SearchSteps,
+    ) -> Result<Self, SearchError> {
         let mut on_node = Self { requests: Vec::new(), unsupported: None };
-        for unallocated in &claims.unallocated {
+        for unallocated in claims {
             let (claim, mut fewest) = (&*unallocated.claim, 0usize);
             for (request, classes) in claim.requests.iter().zip(&unallocated.classes) {
                 let mut alternatives = Vec::with_capacity(classes.len());
@@ -157,7 +185,7 @@ impl<'a> NodeCandidates<'a> {
                         candidates: Vec::new(),
                         usable_prefix: 0,
                     };
-                    let unsupported = alternative.fill(&pools, slices.view, steps)?;
+                    let unsupported = alternative.fill(pools, view, steps)?;
                     on_node.unsupported = on_node.unsupported.or(unsupported);
                     alternatives.push(alternative);
                 }
@@ -185,19 +213,21 @@ impl<'a> Alternative<'a> {
         view: View<'_>,
         steps: &mut SearchSteps,
     ) -> Result<Option<Symbol>, SearchError> {
+        steps.spend(STEPS_PER_SUBREQUEST + pools.len())?;
         let wants_all = self.subrequest.mode == AllocationMode::All;
         if wants_all && let Some(cause) = pools.iter().find_map(Pool::uncertainty) {
             return Err(self.error(&format!("asks for all devices, but {cause}")));
         }
         let (mut matching, mut unsupported) = (0, None);
         for (pool, entry) in pools.iter().flat_map(|it| it.entries.iter().map(move |s| (it, *s))) {
+            steps.spend(1 + STEPS_PER_DEVICE * entry.slice.devices.len())?;
             for (at, device) in entry.slice.devices.iter().enumerate() {
                 let is_free = self.subrequest.admin_access
                     || !view.devices().allocations.is_taken(&device.id);
                 if !is_free && !wants_all {
                     continue;
                 }
-                let error = match self.accepts(entry, at, steps) {
+                let error = match self.accepts(entry, at, view, steps) {
                     Ok(false) => continue,
                     Ok(true) => pool.duplicate.map(|name| {
                         format!("pool {} is invalid: duplicate device name {name}", device.id.pool)
@@ -230,24 +260,26 @@ impl<'a> Alternative<'a> {
         &self,
         entry: &SliceEntry,
         at: usize,
+        view: View<'_>,
         steps: &mut SearchSteps,
     ) -> Result<bool, SearchError> {
         let mut passes = |selectors: &[DeviceSelector], owner: std::fmt::Arguments<'_>| {
             for (number, selector) in selectors.iter().enumerate() {
-                let accepts = match entry.cached_match(selector, at) {
-                    Some(accepts) => accepts,
+                steps.spend(STEPS_PER_MATCH)?;
+                let result = match entry.matches.get(selector, at) {
+                    Some(known) => known,
                     None => {
-                        let cost = selector.compiled().map_or(0, |it| it.cost());
-                        steps.spend(1 + cost / COST_PER_STEP)?;
-                        let accepts =
-                            selector.accepts(&entry.slice.devices[at]).map_err(|error| {
-                                let place = format_args!("{owner}: selector #{number}");
-                                SearchError::Failed(format!("{place}: CEL runtime error: {error}"))
-                            })?;
-                        entry.cache_match(selector, at, accepts);
-                        accepts
+                        let (result, spent) = selector.accepts(&entry.slice.devices[at]);
+                        let result = entry.matches.insert(selector, at, result);
+                        steps.spend_on_selector(spent, view)?;
+                        result
                     }
                 };
+                let accepts = result.or_else(|error| {
+                    steps.spend(STEPS_PER_SUBREQUEST)?;
+                    let place = format_args!("{owner}: selector #{number}");
+                    Err(SearchError::Failed(format!("{place}: CEL runtime error: {error}")))
+                })?;
                 if !accepts {
                     return Ok(false);
                 }

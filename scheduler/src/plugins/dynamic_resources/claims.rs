@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::{
-    Kind, Pod, View,
+    Kind, PluginError, Pod, View,
     object::{
         PodClaim,
         devices::{DeviceClass, DeviceSelector, Request, ResourceClaim, Subrequest},
@@ -12,6 +12,8 @@ use crate::{
 
 /// Bounds the depth of the search.
 const MAX_UNALLOCATED_CLAIMS: usize = 32;
+/// For finding a subrequest's class, and comparing both with those of cached results.
+const STEPS_PER_SUBREQUEST: usize = 20;
 
 pub(super) struct ResolvedClaims {
     /// The claims that have an allocation, written or pending.
@@ -20,6 +22,7 @@ pub(super) struct ResolvedClaims {
 }
 
 /// A claim that needs devices.
+#[derive(Clone)]
 pub(super) struct UnallocatedClaim {
     pub(super) claim: Arc<ResourceClaim>,
     /// For each request, the class of each subrequest.
@@ -67,8 +70,22 @@ pub(super) fn claims_of<'a>(
 }
 
 impl ResolvedClaims {
-    /// An error is the reason for which no node takes the pod.
-    pub(super) fn of(pod: &Pod, view: View<'_>) -> Result<Self, String> {
+    /// The inner error is the reason for which no node takes the pod.
+    pub(super) fn of(pod: &Pod, view: View<'_>) -> Result<Result<Self, String>, PluginError> {
+        view.charge(pod.claims.len() * (STEPS_PER_SUBREQUEST + pod.claims.len() / 16))?;
+        let claims = match Self::find(pod, view) {
+            Ok(claims) => claims,
+            Err(reason) => return Ok(Err(reason)),
+        };
+        for unallocated in &claims.unallocated {
+            if let Some(reason) = unallocated.compile(view)? {
+                return Ok(Err(reason));
+            }
+        }
+        Ok(Ok(claims))
+    }
+
+    fn find(pod: &Pod, view: View<'_>) -> Result<Self, String> {
         if let Some(reason) = outage(pod, view) {
             return Err(reason.to_owned());
         }
@@ -102,23 +119,49 @@ impl UnallocatedClaim {
                     subrequest.name, subrequest.class
                 ));
             };
-            compile(&class.selectors)
-                .map_err(|cause| format!("class {}: {cause}", subrequest.class))?;
-            compile(&subrequest.selectors)
-                .map_err(|cause| format!("claim {}: {cause}", claim.key))?;
             Ok(class.clone())
         };
         let classes_of = |request: &Request| request.subrequests.iter().map(class_of).collect();
         let classes = claim.requests.iter().map(classes_of).collect::<Result<_, String>>()?;
         Ok(Self { claim: claim.clone(), classes })
     }
+
+    /// Whether a search ends alike for both. A class that is edited becomes another record.
+    pub(super) fn asks_as(&self, other: &Self) -> bool {
+        let mut classes = self.classes.iter().flatten().zip(other.classes.iter().flatten());
+        self.claim.requests == other.claim.requests
+            && self.claim.constraints == other.claim.constraints
+            && classes.all(|(own, other)| Arc::ptr_eq(own, other))
+    }
+
+    /// Compiles its selectors, and says why one of them cannot be compiled.
+    fn compile(&self, view: View<'_>) -> Result<Option<String>, PluginError> {
+        let subrequests = self.claim.requests.iter().flat_map(|request| &request.subrequests);
+        for (subrequest, class) in subrequests.zip(self.classes.iter().flatten()) {
+            view.charge(STEPS_PER_SUBREQUEST + class.selectors.len() + subrequest.selectors.len())?;
+            if let Some(cause) = compile(&class.selectors, view)? {
+                return Ok(Some(format!("class {}: {cause}", subrequest.class)));
+            }
+            if let Some(cause) = compile(&subrequest.selectors, view)? {
+                return Ok(Some(format!("claim {}: {cause}", self.claim.key)));
+            }
+        }
+        Ok(None)
+    }
 }
 
-fn compile(selectors: &[DeviceSelector]) -> Result<(), String> {
-    selectors.iter().enumerate().try_for_each(|(at, selector)| {
-        let compiled = selector.compiled().map(drop);
-        compiled.map_err(|error| format!("selector #{at}: CEL compile error: {error}"))
-    })
+fn compile(selectors: &[DeviceSelector], view: View<'_>) -> Result<Option<String>, PluginError> {
+    for (at, selector) in selectors.iter().enumerate() {
+        if let Some(steps) = selector.steps_to_compile() {
+            view.charge(steps)?;
+            view.note_progress();
+        }
+        match selector.compiled() {
+            Ok(expression) => view.charge_saved(expression.compile_patterns())?,
+            Err(error) => return Ok(Some(format!("selector #{at}: CEL compile error: {error}"))),
+        }
+    }
+    Ok(None)
 }
 
 fn unsupported(claim: &ResourceClaim, field: &str) -> String {

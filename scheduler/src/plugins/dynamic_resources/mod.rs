@@ -5,7 +5,8 @@
 //! | `claims` | What a pod's claims ask for. |
 //! | `candidates` | The devices that could meet each request on one node. |
 //! | `search` | Picks among them. |
-//! | `steps` | Bounds the work of an attempt. |
+//! | `steps` | Bounds the work on one node. |
+//! | `results` | Keeps what was found on each node. |
 //! | `allocation` | Turns the picks into an allocation. |
 //! | `writes` | Puts allocations and reservations into claims, and takes them out. |
 //!
@@ -14,80 +15,47 @@
 mod allocation;
 mod candidates;
 mod claims;
+mod results;
 mod search;
 mod steps;
 mod writes;
 
-use std::{cell::RefCell, collections::BTreeMap, fmt};
-
-use smallvec::SmallVec;
+use std::{cell::RefCell, collections::BTreeMap, rc::Rc};
 
 use self::{
     candidates::{NodeCandidates, ReachableSlices},
     claims::{ResolvedClaims, claims_of, outage},
+    results::{NO_DEVICES, NodeResults, ResultCache, TIMED_OUT},
     steps::{SearchError, SearchSteps},
 };
 use crate::{
     Advice, Attempt, Change, Halt, Kind, NodeId, NodeSet, Placement, Plugin, PluginError, Pod,
-    PostFilter, PreFilter, Profile, Progress, Resumed, Severity, Sieve, Symbol, View,
+    PostFilter, PreFilter, Profile, Progress, Resumed, Severity, Sieve, View,
     cluster::PendingAllocation,
-    intern::Map,
     object::devices::{AllocationMode, ResourceClaim},
     text::counted,
 };
 
 const NAME: &str = "DynamicResources";
-const NO_DEVICES: &str = "cannot allocate all claims";
-const TIMED_OUT: &str = "timed out trying to allocate devices";
 const ELSEWHERE: &str = "resourceclaim not available on the node";
 
 pub(super) struct DynamicResources {
-    /// The steps with which each attempt starts.
+    /// The steps with which the search on each node starts.
     initial_steps: SearchSteps,
+    results: ResultCache,
     /// Set for the pod being tried, if it has claims and PreFilter let it through.
     state: Option<PreFilterState>,
 }
 
 struct PreFilterState {
     claims: ResolvedClaims,
-    steps: RefCell<SearchSteps>,
-    /// The result of each search so far. Adding or removing pods changes no device, so the
-    /// preemption dry run reuses them.
-    failures: RefCell<Map<CacheKey, Option<AllocationFailure>>>,
-}
-
-/// The nodes to which the result of one search applies.
-#[derive(PartialEq, Eq, Hash)]
-enum CacheKey {
-    Node(NodeId),
-    /// Every node that has no slices of its own and is reached by exactly these shared ones.
-    ReachedBy(SmallVec<[usize; 2]>),
-}
-
-/// Why a node has no devices for the pod.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-enum AllocationFailure {
-    TooFew,
-    /// Too few, once the devices with this field are left out.
-    Unsupported(Symbol),
-    OutOfSteps,
-}
-
-impl fmt::Display for AllocationFailure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::TooFew => f.write_str(NO_DEVICES),
-            Self::Unsupported(field) => {
-                write!(f, "{NO_DEVICES} (berth does not support devices with {field})")
-            }
-            Self::OutOfSteps => f.write_str(TIMED_OUT),
-        }
-    }
+    results: Rc<RefCell<NodeResults>>,
 }
 
 impl DynamicResources {
     pub(super) fn new(profile: &Profile) -> Self {
-        Self { initial_steps: SearchSteps::new(profile.args.device_filter_timeout), state: None }
+        let initial_steps = SearchSteps::new(profile.args.device_filter_timeout);
+        Self { initial_steps, results: ResultCache::default(), state: None }
     }
 
     /// An allocation on `node` for each of the pod's unallocated claims.
@@ -97,52 +65,26 @@ impl DynamicResources {
         view: View<'_>,
         node: NodeId,
     ) -> Result<Vec<PendingAllocation>, Halt> {
-        let mut steps = self.initial_steps;
-        let slices = ReachableSlices::new(view, &node.into());
-        let found = NodeCandidates::gather(claims, &slices, node, &mut steps).and_then(|on_node| {
-            let picks = search::run(&on_node, &mut steps)?;
-            Ok(picks.map(|picks| allocation::for_each_claim(claims, &picks, view.node(node))))
-        });
+        let mut steps = self.initial_steps.for_reserve();
+        let slices = ReachableSlices::new(view, &node.into())?;
+        let found = NodeCandidates::gather(&claims.unallocated, &slices, node, &mut steps)
+            .and_then(|on_node| {
+                let picks = search::run(&on_node, &mut steps)?;
+                Ok(picks.map(|picks| allocation::for_each_claim(claims, &picks, view.node(node))))
+            });
+        view.charge(steps.spent())?;
         match found {
             Ok(Some(allocations)) => Ok(allocations?),
             Ok(None) => Err(Halt::Rejected(NO_DEVICES.into())),
-            Err(SearchError::OutOfSteps) => Err(Halt::Rejected(TIMED_OUT.into())),
+            // The next attempt finds what selectors have said in this one, so it may succeed.
+            Err(SearchError::TimedOut) => Err(PluginError::new(TIMED_OUT).into()),
+            Err(SearchError::Interrupted(error)) => Err(error.into()),
             Err(SearchError::Failed(cause)) => Err(PluginError::new(cause).into()),
         }
     }
 }
 
 impl PreFilterState {
-    fn failure(
-        &self,
-        slices: &ReachableSlices<'_>,
-        node: NodeId,
-    ) -> Result<Option<AllocationFailure>, PluginError> {
-        let key = match slices.local_to(node) {
-            [] => CacheKey::ReachedBy(slices.shared_with(node).collect()),
-            _ => CacheKey::Node(node),
-        };
-        if let Some(known) = self.failures.borrow().get(&key) {
-            return Ok(known.clone());
-        }
-        let steps = &mut *self.steps.borrow_mut();
-        let searched =
-            NodeCandidates::gather(&self.claims, slices, node, steps).and_then(|on_node| {
-                let failure = on_node
-                    .unsupported
-                    .clone()
-                    .map_or(AllocationFailure::TooFew, AllocationFailure::Unsupported);
-                Ok(search::run(&on_node, steps)?.is_none().then_some(failure))
-            });
-        let failure = match searched {
-            Ok(failure) => failure,
-            Err(SearchError::OutOfSteps) => Some(AllocationFailure::OutOfSteps),
-            Err(SearchError::Failed(cause)) => return Err(PluginError::new(cause)),
-        };
-        self.failures.borrow_mut().insert(key, failure.clone());
-        Ok(failure)
-    }
-
     /// An allocated claim that keeps the pod off a node, and that no other pod counts on.
     fn claim_to_free(&self, attempt: &Attempt<'_>) -> Option<&ResourceClaim> {
         let (pod, view) = (attempt.pod(), attempt.view());
@@ -177,10 +119,10 @@ impl Plugin for DynamicResources {
         if pod.claims.is_empty() {
             return Ok(PreFilter::Skip);
         }
-        Ok(match ResolvedClaims::of(pod, view) {
+        Ok(match ResolvedClaims::of(pod, view)? {
             Ok(claims) => {
-                let steps = RefCell::new(self.initial_steps);
-                self.state = Some(PreFilterState { claims, steps, failures: RefCell::default() });
+                let results = self.results.entry(&claims.unallocated);
+                self.state = Some(PreFilterState { claims, results });
                 PreFilter::Run
             }
             Err(reason) => PreFilter::Reject(Severity::Unresolvable, reason),
@@ -191,21 +133,16 @@ impl Plugin for DynamicResources {
         let Some(state) = &self.state else {
             // PreFilter's rejection did not end the attempt in this profile, so the filter repeats
             // it.
-            if let Err(reason) = ResolvedClaims::of(pod, view) {
+            if let Err(reason) = ResolvedClaims::of(pod, view)? {
                 sieve.narrow(Severity::Unresolvable, reason, NodeSet::clear);
             }
             return Ok(());
         };
         if !state.claims.unallocated.is_empty() {
-            let slices = ReachableSlices::new(view, sieve.nodes());
-            let mut failed: BTreeMap<AllocationFailure, NodeSet> = BTreeMap::new();
-            for node in sieve.nodes().iter() {
-                if let Some(failure) = state.failure(&slices, node)? {
-                    failed.entry(failure).or_default().insert(node);
-                }
-            }
-            for (failure, lacking) in failed {
-                sieve.narrow(Severity::Unresolvable, failure, |nodes| nodes.subtract(&lacking));
+            let mut results = state.results.borrow_mut();
+            results.complete(&state.claims.unallocated, sieve.nodes(), self.initial_steps, view)?;
+            for (failure, lacking) in &results.failed {
+                sieve.narrow(Severity::Unresolvable, failure, |nodes| nodes.subtract(lacking));
             }
         }
         for claim in &state.claims.allocated {
@@ -237,11 +174,11 @@ impl Plugin for DynamicResources {
             return Ok(());
         }
         let (pod, view) = (placement.pod, placement.view());
-        let claims = ResolvedClaims::of(pod, view).map_err(Halt::Rejected)?;
+        let claims = ResolvedClaims::of(pod, view)?.map_err(Halt::Rejected)?;
         let node = view.cluster.id(placement.node).ok_or(Halt::Rejected(NO_DEVICES.into()))?;
         let allocations = self.allocate(&claims, view, node)?;
 
-        let devices = &mut placement.cluster.devices.allocations;
+        let devices = &mut placement.cluster.devices;
         for (unallocated, pending) in claims.unallocated.iter().zip(allocations) {
             devices.assume(&unallocated.claim.key, &pod.key, Some(pending));
         }
@@ -262,17 +199,15 @@ impl Plugin for DynamicResources {
     }
 
     fn advise(&self, pod: &Pod, view: View<'_>, advice: &mut Advice<'_>) {
-        let (Ok(claims), mut steps) = (ResolvedClaims::of(pod, view), self.initial_steps) else {
-            return;
-        };
-        let slices = ReachableSlices::new(view, advice.nodes());
+        let Ok(Ok(claims)) = ResolvedClaims::of(pod, view) else { return };
+        let Ok(slices) = ReachableSlices::new(view, advice.nodes()) else { return };
         // For each request with one exact count: that count, and the most matching devices that any
         // node has free.
         let mut most_free: BTreeMap<_, (usize, usize)> = BTreeMap::new();
         for node in advice.nodes().iter() {
-            let Ok(on_node) = NodeCandidates::gather(&claims, &slices, node, &mut steps) else {
-                return;
-            };
+            let mut steps = self.initial_steps;
+            let found = NodeCandidates::gather(&claims.unallocated, &slices, node, &mut steps);
+            let (Ok(on_node), Ok(())) = (found, view.charge(steps.spent())) else { return };
             for alternatives in &on_node.requests {
                 if let [only] = &alternatives[..]
                     && let AllocationMode::Exactly(count) = only.subrequest.mode

@@ -66,7 +66,7 @@ impl<'a> Search<'a, '_> {
     fn meet(&mut self, request: usize) -> Result<bool, SearchError> {
         let Some(alternatives) = self.on_node.requests.get(request) else { return Ok(true) };
         for alternative in alternatives {
-            self.steps.spend(1)?;
+            self.spend_on(1, alternative)?;
             let remaining = MAX_DEVICES - self.picks_for(alternative).count();
             if !(1..=remaining).contains(&alternative.count) {
                 continue;
@@ -99,7 +99,7 @@ impl<'a> Search<'a, '_> {
             return Ok(false);
         }
         for (at, candidate) in rest.iter().enumerate() {
-            self.steps.spend(1)?;
+            self.spend_on(1, alternative)?;
             let pick = Pick { alternative, candidate };
             if !self.is_free(pick) {
                 continue;
@@ -123,7 +123,7 @@ impl<'a> Search<'a, '_> {
         request: usize,
         alternative: &'a Alternative<'a>,
     ) -> Result<bool, SearchError> {
-        self.steps.spend(alternative.count as u64)?;
+        self.spend_on(alternative.count, alternative)?;
         let before = self.picks.len();
         for candidate in &alternative.candidates[..alternative.usable_prefix] {
             let pick = Pick { alternative, candidate };
@@ -151,11 +151,24 @@ impl<'a> Search<'a, '_> {
         alternative: &'a Alternative<'a>,
         rest: &'a [Candidate<'a>],
     ) -> Result<bool, SearchError> {
-        let picks = rest.iter().map(|candidate| Pick { alternative, candidate }).enumerate();
-        let last =
-            picks.filter(|(_, it)| self.is_free(*it) && self.meets_constraints(*it)).nth(count - 1);
-        self.steps.spend(last.map_or(rest.len(), |(at, _)| at) as u64)?;
-        Ok(last.is_some())
+        let mut found = 0;
+        for candidate in rest {
+            self.spend_on(1, alternative)?;
+            let pick = Pick { alternative, candidate };
+            found += usize::from(self.is_free(pick) && self.meets_constraints(pick));
+            if found == count {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Trying a device compares it with the picks so far, and again for each constraint.
+    fn spend_on(&mut self, tries: usize, alternative: &Alternative<'_>) -> Result<(), SearchError> {
+        let picks = self.picks.len();
+        let constraints = alternative.claim.constraints.iter();
+        let checks = constraints.map(|it| 3 + it.requests.len() * picks.min(MAX_DEVICES) / 16);
+        self.steps.spend(tries * (2 + picks / 8 + checks.sum::<usize>()))
     }
 
     /// The picks so far for an alternative's claim. Claims are met in order, so these are the last

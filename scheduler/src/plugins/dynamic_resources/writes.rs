@@ -52,11 +52,7 @@ pub(super) fn pre_bind(
 
     let Some(claim) = claims.into_iter().find(|claim| !claim.is_reserved_for(pod)) else {
         keys_of(pod).for_each(|key| {
-            placement.cluster.devices.allocations.forget(
-                &key,
-                &pod.key,
-                &mut placement.output.changes,
-            )
+            placement.cluster.devices.forget(&key, &pod.key, &mut placement.output.changes)
         });
         return Ok(Progress::Done);
     };
@@ -115,7 +111,7 @@ pub(super) fn unreserve(placement: &mut Placement<'_>) {
                 ..ApiRequest::merge_patch(path(&key) + "/status", body)
             });
         }
-        placement.cluster.devices.allocations.forget(&key, &pod.key, &mut placement.output.changes);
+        placement.cluster.devices.forget(&key, &pod.key, &mut placement.output.changes);
     }
 }
 

@@ -30,11 +30,14 @@ impl Rules {
         Ok(Self { rules: rules.collect::<Result<_, _>>()?, results: Vec::new() })
     }
 
-    fn evaluate(&mut self, pod: &Pod, view: View<'_>) {
+    fn evaluate(&mut self, pod: &Pod, view: View<'_>) -> Result<(), PluginError> {
         // The old references are dropped first. While they exist, a rule would have to copy its
         // results to update them.
         self.results.clear();
-        self.results.extend(self.rules.iter_mut().map(|rule| rule.evaluate_all(pod, view)));
+        for rule in &mut self.rules {
+            self.results.push(rule.evaluate_all(pod, view)?);
+        }
+        Ok(())
     }
 
     fn with_results(&self) -> impl Iterator<Item = (&Rule, &NodeResults)> {
@@ -44,7 +47,7 @@ impl Rules {
 
 impl Plugin for Rules {
     fn pre_filter(&mut self, pod: &Pod, view: View<'_>) -> Result<PreFilter, PluginError> {
-        self.evaluate(pod, view);
+        self.evaluate(pod, view)?;
         Ok(if self.rules.is_empty() { PreFilter::Skip } else { PreFilter::Run })
     }
 
@@ -55,7 +58,8 @@ impl Plugin for Rules {
             let tried = view
                 .overlay
                 .filter(|_| rule.reads_pods())
-                .map(|it| rule.evaluate_on(pod, view, it.node));
+                .map(|it| rule.evaluate_on(pod, view, it.node))
+                .transpose()?;
             let NodeResults { rejected, failing, .. } = tried.as_ref().unwrap_or(known);
             sieve.narrow(severity, &rule.message, |nodes| nodes.subtract(rejected));
             for (error, failing) in failing {
@@ -75,7 +79,7 @@ impl Plugin for Rules {
         if self.rules.iter().all(|rule| rule.weight == 0) {
             return Ok(PreScore::Skip);
         }
-        self.evaluate(pod, view);
+        self.evaluate(pod, view)?;
         Ok(PreScore::Run)
     }
 
@@ -157,6 +161,6 @@ impl Plugin for Rules {
         let could_preempt = view.cluster.lowest_priority[node] < pod.priority();
         self.rules
             .iter()
-            .all(|rule| rule.reads_pods() && could_preempt || rule.accepts(pod, view, node))
+            .all(|rule| rule.reads_pods() && could_preempt || rule.may_accept(pod, view, node))
     }
 }

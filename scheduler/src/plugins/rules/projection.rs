@@ -59,6 +59,18 @@ enum Fact {
     Amounts(Vec<(Symbol, i64)>),
 }
 
+impl Facts {
+    /// How many values they hold.
+    pub(super) fn len(&self) -> usize {
+        let entries = self.0.iter().map(|fact| match fact {
+            Fact::Text(_) | Fact::Number(_) => 0,
+            Fact::Texts(pairs) => pairs.len(),
+            Fact::Amounts(pairs) => pairs.len(),
+        });
+        self.0.len() + entries.sum::<usize>()
+    }
+}
+
 fn picked<'a, T>(
     entries: impl Iterator<Item = (&'a Symbol, T)>,
     keys: Option<&[Symbol]>,

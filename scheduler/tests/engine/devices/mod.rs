@@ -3,6 +3,7 @@
 mod allocation;
 mod histories;
 mod lifecycle;
+mod turns;
 
 use berth_scheduler::Kind;
 use serde_json::Value;
