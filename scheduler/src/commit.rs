@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// What it takes to move a pod in its queue and to ask for a write.
-const STEPS_PER_POD: usize = 200;
+const STEPS_PER_POD: usize = 500;
 
 /// `took` is the time that the attempt has taken so far.
 pub(crate) fn commit(

@@ -40,7 +40,7 @@ impl AttemptResult {
     const NAMES: [&str; 3] = ["scheduled", "unschedulable", "error"];
 }
 
-/// Times the extension points that follow the choice of a node, one after another.
+/// A reading of the stopwatch, from which something is timed.
 #[derive(Clone, Copy)]
 pub(crate) struct Lap {
     stopwatch: fn() -> Duration,
@@ -50,6 +50,10 @@ pub(crate) struct Lap {
 impl Lap {
     pub(crate) fn begin(stopwatch: fn() -> Duration) -> Self {
         Self { stopwatch, began: stopwatch() }
+    }
+
+    pub(crate) fn elapsed(self) -> Duration {
+        (self.stopwatch)().saturating_sub(self.began)
     }
 
     pub(crate) fn anew(self) -> Self {
@@ -241,13 +245,8 @@ impl Metrics {
     /// Counts the time since a lap began as a pod's at an extension point, and begins the next.
     #[cold]
     pub(crate) fn observe_lap(&mut self, lap: &mut Lap, point: &str, pod: &Pod, status: &str) {
-        let ended = std::mem::replace(lap, lap.anew());
-        self.observe_point(
-            point,
-            pod.scheduler_name(),
-            status,
-            lap.began.saturating_sub(ended.began),
-        );
+        self.observe_point(point, pod.scheduler_name(), status, lap.elapsed());
+        *lap = lap.anew();
     }
 
     pub(crate) fn observe_scheduled(&self, attempts: u32, waited: Duration) {

@@ -10,6 +10,7 @@ use crate::{
     Pod, Symbol, Time,
     budget::{STEPS_PER_TURN, duration_of, scaled},
     intern::Map,
+    metrics::Lap,
     planner::Turn,
     queue::{Line, PodState},
     state::{Schedulers, State},
@@ -84,7 +85,8 @@ impl Shares {
         let (steps, now) = (state.cluster.budget.spent(), state.now);
         if !self.accounts.is_empty() && self.is_in_debt(&turn.pod) {
             // Who is in debt goes by steps alone, so that a busy machine changes no order.
-            self.resting_until = now + duration_of(steps).max(turn.planned_in) * PRICE;
+            let measured = turn.lap.map(Lap::elapsed).unwrap_or_default();
+            self.resting_until = now + duration_of(steps).max(measured) * PRICE;
             self.serving.iter_mut().for_each(|(_, served)| *served += steps);
         }
         let free = if has_placed { FREE_STEPS_TO_PLACE } else { FREE_STEPS };

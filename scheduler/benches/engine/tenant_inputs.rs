@@ -37,15 +37,9 @@ pub(crate) static INPUTS: &[TenantInput] = &[
         let terms = (0..1000).map(|at| term(HOSTNAME, expression("app", "NotIn", at)));
         vec![pod("p", HIGH, "1", anti_affinity(terms))]
     }),
-    TenantInput {
-        name: "preempting-gang",
-        lasting: |_| {
-            let spec = json!({"metadata": {"namespace": "default", "name": "all"},
-                "spec": {"selector": {}}, "status": {"disruptionsAllowed": 200}});
-            vec![(Kind::PodDisruptionBudget, spec)]
-        },
-        repeated: |_| gang(300, |name, _| pod(name, HIGH, "7", json!({}))),
-    },
+    // Each member evicts eight of a node's thirty pods, or all of them.
+    TenantInput { name: "preempting-gang", lasting: budget, repeated: |_| preemptors("4800m") },
+    TenantInput { name: "clearing-gang", lasting: budget, repeated: |_| preemptors("7") },
     repeating("unlike-gang", |_| {
         let cpu = |at| format!("{}m", if at < 900 { 1000 + at } else { 4000 + at });
         gang(1000, |name, at| pod(name, 0, &cpu(at), json!({})))
@@ -101,6 +95,17 @@ fn gang(size: usize, member: impl Fn(&str, usize) -> (Kind, Value)) -> Objects {
     let group =
         json!({"metadata": {"namespace": NAMESPACE, "name": "g"}, "spec": {"minMember": size}});
     [(Kind::PodGroup, group)].into_iter().chain(members).collect()
+}
+
+fn preemptors(cpu: &str) -> Objects {
+    gang(300, |name, _| pod(name, HIGH, cpu, json!({})))
+}
+
+/// It covers all of the cluster's pods, and allows too few evictions.
+fn budget(_: usize) -> Objects {
+    let budget = json!({"metadata": {"namespace": "default", "name": "all"},
+        "spec": {"selector": {}}, "status": {"disruptionsAllowed": 200}});
+    vec![(Kind::PodDisruptionBudget, budget)]
 }
 
 fn expression(key: &str, operator: &str, value: usize) -> Value {

@@ -336,7 +336,7 @@ impl Cluster {
     fn count(&mut self, id: NodeId, pod: &Pod, sign: i32) {
         self.resources.count(id, pod, sign);
         let steps = self.selector_counts.count_pod(id, pod, sign, &self.objects);
-        self.budget.record(60 + steps + 5 * pod.size());
+        self.budget.record(200 + steps + 5 * pod.size());
         if let Some(mounts) = &pod.mounts {
             self.storage.count(id, mounts, sign);
         }

@@ -8,7 +8,8 @@ use crate::{NodeId, Pod, Time};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Candidate {
     node: NodeId,
-    victims: Vec<Arc<Pod>>,
+    /// Shared, since a survey of thousands of candidates may be kept for later.
+    victims: Arc<Victims>,
     budget_violations: usize,
     /// What the victim policies count against it. Disruption budgets weigh more.
     pub(crate) penalty: usize,
@@ -19,12 +20,40 @@ pub struct Candidate {
     pub(crate) addable: Vec<Arc<Pod>>,
 }
 
+/// With what ranks them, so that comparing candidates reads no pod.
+#[derive(Debug, PartialEq)]
+struct Victims {
+    pods: Vec<Arc<Pod>>,
+    highest_priority: Option<i32>,
+    /// Shifted to be positive, or evicting more pods of negative priority would seem to be better.
+    sum_of_priorities: i64,
+    /// The earliest start among those of the highest priority.
+    started: Option<Time>,
+    /// Whether one of those has not started.
+    has_unstarted: bool,
+}
+
+impl Victims {
+    fn new(pods: Vec<Arc<Pod>>) -> Self {
+        let priorities = || pods.iter().map(|pod| pod.priority());
+        let highest_priority = priorities().max();
+        let most_important = || pods.iter().filter(|pod| Some(pod.priority()) == highest_priority);
+        Self {
+            highest_priority,
+            sum_of_priorities: priorities().map(|it| i64::from(it) - i64::from(i32::MIN)).sum(),
+            started: most_important().filter_map(|pod| pod.started).min(),
+            has_unstarted: most_important().any(|pod| pod.started.is_none()),
+            pods,
+        }
+    }
+}
+
 impl Candidate {
     /// A plan to evict `victims` from `node`. The engine tries it before it evicts anyone.
     pub fn new(node: NodeId, victims: Vec<Arc<Pod>>) -> Self {
         Self {
             node,
-            victims,
+            victims: Arc::new(Victims::new(victims)),
             budget_violations: 0,
             penalty: 0,
             failed_evictions: 0,
@@ -43,7 +72,7 @@ impl Candidate {
 
     /// The pods to evict, the most important first.
     pub fn victims(&self) -> &[Arc<Pod>] {
-        &self.victims
+        &self.victims.pods
     }
 
     /// How many of the victims a disruption budget would rather keep.
@@ -58,21 +87,14 @@ impl Candidate {
 
     /// kube-scheduler's order of preference: the lower, the less harm.
     pub(crate) fn harm(&self, now: Time) -> impl Ord + use<> {
-        let highest = self.victims.iter().map(|victim| victim.priority()).max();
-        // Shifted to be positive, or evicting more pods of negative priority would seem to be better.
-        let sum: i64 = self
-            .victims
-            .iter()
-            .map(|victim| i64::from(victim.priority()) - i64::from(i32::MIN))
-            .sum();
-        let most_important =
-            self.victims.iter().filter(|victim| Some(victim.priority()) == highest);
-        let running_since = most_important.map(|victim| victim.started.unwrap_or(now)).min();
+        let Victims { pods, highest_priority, sum_of_priorities, started, has_unstarted } =
+            &*self.victims;
+        let running_since = started.iter().copied().chain(has_unstarted.then_some(now)).min();
         (
             (self.failed_evictions, self.budget_violations, self.penalty),
-            highest,
-            sum,
-            self.victims.len(),
+            *highest_priority,
+            *sum_of_priorities,
+            pods.len(),
             Reverse(running_since),
         )
     }

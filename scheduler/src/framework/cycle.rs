@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// What filtering and scoring a block of nodes takes, for a pod whose results are not cached.
-const STALE_BLOCK_STEPS: usize = 32;
+const STALE_BLOCK_STEPS: usize = 64;
 
 /// A cycle whose PreFilter has run.
 pub(crate) struct Cycle<'a> {

@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// What calling all plugins takes, whatever the pod and the cluster.
-const CYCLE_STEPS: usize = 100;
+const CYCLE_STEPS: usize = 200;
 /// What putting one node through all filters takes.
 const DRY_RUN_STEPS: usize = 40;
 

@@ -55,14 +55,12 @@ impl Planners {
         state.cluster.budget.begin(steps_per_turn);
         self.turns += 1;
 
-        let read_stopwatch = || self.stopwatch.map(|read| read()).unwrap_or_default();
-        let began = read_stopwatch();
+        turn.lap = self.stopwatch.map(Lap::begin);
         let context = &mut context(state, &mut self.random, steps_per_turn, timer.as_ref());
         let plan = self.all.iter_mut().find_map(|planner| planner.plan(turn, context));
         let plan = plan.unwrap_or_default();
         state.cluster.budget.lift();
-        turn.planned_in = read_stopwatch().saturating_sub(began);
-        turn.took += turn.planned_in;
+        turn.took += turn.lap.map(Lap::elapsed).unwrap_or_default();
 
         let is_decided = !plan.placements.is_empty() || !plan.failures.is_empty();
         if let Some(scheduler) = state.schedulers.of(&turn.pod).filter(|_| is_decided) {

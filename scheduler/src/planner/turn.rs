@@ -8,6 +8,7 @@ use crate::{
     Pod, Time,
     cluster::Cluster,
     framework::{ExtenderError, PluginTimer, Replies},
+    metrics::Lap,
     state::{Revisions, Schedulers},
 };
 
@@ -18,8 +19,8 @@ pub(crate) struct Turn {
     pub(crate) resumed: Option<Box<Resumption>>,
     /// The time spent on the attempt so far, calls and waits between its turns included.
     pub(crate) took: Duration,
-    /// The time that planning has taken in this turn.
-    pub(crate) planned_in: Duration,
+    /// Set once planning has begun, if there is a stopwatch.
+    pub(crate) lap: Option<Lap>,
 }
 
 pub(crate) struct Resumption {
@@ -31,7 +32,7 @@ pub(crate) struct Resumption {
 
 impl Turn {
     pub(crate) fn new(pod: Arc<Pod>) -> Self {
-        Self { pod, resumed: None, took: Duration::ZERO, planned_in: Duration::ZERO }
+        Self { pod, resumed: None, took: Duration::ZERO, lap: None }
     }
 }
 

@@ -19,8 +19,7 @@ pub(super) fn run(
     let (number, mut examined) = attempt.resume_survey();
     examined.retain(|(node, _)| nodes.contains(*node));
     let earlier = examined.len();
-    let victims = examined.iter().filter_map(|(_, it)| found(it)).map(|it| it.victims().len());
-    if budget.charge(20 * earlier + 3 * victims.sum::<usize>()).is_ok() {
+    if budget.charge(30 * earlier).is_ok() {
         let mut stale: NodeSet = examined.iter().map(|(node, _)| *node).collect();
         go_on(dry_run, attempt, &nodes, enough, &mut examined);
         // A candidate that no longer holds may leave too few.
@@ -91,10 +90,10 @@ fn refresh_best(
     examined: &mut Examined,
     stale: &mut NodeSet,
 ) -> bool {
-    if stale.is_empty() {
+    let (view, mut has_changed) = (attempt.view(), false);
+    if stale.is_empty() || view.charge(10 * examined.len()).is_err() {
         return false;
     }
-    let (view, mut has_changed) = (attempt.view(), false);
     let rank = |at, status: &NodeStatus| Some(Reverse((found(status)?.harm(attempt.now()), at)));
     let mut ranked: BinaryHeap<_> =
         examined.iter().enumerate().filter_map(|(at, (_, status))| rank(at, status)).collect();

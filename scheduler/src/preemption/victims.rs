@@ -36,7 +36,7 @@ impl<'d, 'a> DryRun<'d, 'a> {
                 Some(Eligibility::Exempt) => {}
             }
         }
-        attempt.view().charge(20 + 8 * (victims.len() + protected.len()))?;
+        attempt.view().charge(20 + 20 * (victims.len() + protected.len()))?;
         let rejections = attempt.rejections_without(node, &victims)?;
         if !rejections.is_empty() {
             let needs_protected = !protected.is_empty()

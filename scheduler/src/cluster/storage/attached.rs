@@ -82,6 +82,12 @@ impl View<'_> {
             if overlay.is_none() && (driver.disks.len() + disks.len()) as i64 <= driver.limit {
                 return true;
             }
+            let mounts =
+                overlay.iter().flat_map(|it| it.changes()).flat_map(|(pod, _)| &pod.mounts);
+            let steps = 2 * disks.len() + 20 * mounts.map(|mounts| mounts.len()).sum::<usize>();
+            if cluster.budget.charge(steps).is_err() {
+                return false;
+            }
             let is_of_driver = |disk: &Disk| attached.driver_index(disk) == Some(at);
             let mut shifts = Map::default();
             for (pod, sign) in overlay.iter().flat_map(|overlay| overlay.changes()) {

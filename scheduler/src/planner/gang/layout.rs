@@ -177,6 +177,7 @@ impl<'a> Placer<'a> {
         if draft.layout.placements.is_empty() {
             return Ok(());
         }
+        let before = self.trial.budget.spent();
         self.trial.budget.allow(steps_to_confirm(draft.layout.placements.len()));
         let (mut held, mut lost) = (Vec::new(), VecDeque::new());
         for MemberPlacement { member, node, preemption } in &draft.layout.placements {
@@ -202,7 +203,9 @@ impl<'a> Placer<'a> {
         // The member under way keeps its place, since the saved surveys are its own.
         draft.left.append(&mut lost);
         draft.layout.placements = held;
-        self.trial.budget.allow(self.steps_per_turn);
+        // That counts against the turn, and so will rolling it back. But the search must get on.
+        let left = self.steps_per_turn.saturating_sub(2 * (self.trial.budget.spent() - before));
+        self.trial.budget.allow(left.max(self.steps_per_turn / 2));
         Ok(())
     }
 

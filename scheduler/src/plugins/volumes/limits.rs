@@ -45,7 +45,6 @@ impl Plugin for NodeVolumeLimits {
             check_owner(pod, used, claim).map_err(PluginError::new)?;
         }
         if !self.disks.is_empty() {
-            view.charge(sieve.nodes().len() * self.disks.len() * (2 + self.disks.len() / 16))?;
             sieve.reject_if(Severity::Resolvable, "node(s) exceed max volume count", |node| {
                 !view.can_attach(node, &self.disks)
             });

@@ -113,10 +113,12 @@ fn terms_that_match_nothing_change_no_explanation_however_many_a_pod_has() {
 #[test]
 fn pods_that_are_too_costly_to_ask_about_a_change_are_woken_by_it() {
     let unmatched = json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"no": "pod"}}});
-    let affinity = json!({"affinity": {"podAffinity": {REQUIRED: vec![unmatched; 5000]}}});
-    let waiting = (0..60).map(|at| pod(&format!("p{at}")).spec(affinity.clone()));
-    let mut cluster = given(profile(), waiting.chain([node("n")]));
-    cluster.when(pod("unrelated").on("n"));
+    let rules =
+        |kind: &str, count| json!({"affinity": {kind: {REQUIRED: vec![unmatched.clone(); count]}}});
+    let waiting = (0..60).map(|at| pod(&format!("p{at}")).spec(rules("podAffinity", 1)));
+    let large = pod("large").spec(rules("podAntiAffinity", 2000)).on("n");
+    let mut cluster = given(profile(), waiting.chain([node("n"), large]));
+    cluster.delete(pod("large"));
     assert_eq!([cluster.failures("p0"), cluster.failures("p59")], [1, 2]);
 }
 
