@@ -77,11 +77,14 @@ impl Drop for Sandbox {
 }
 
 /// Keeps a program on loopback: away from the user's proxy and, inside a pod, from that pod's cluster.
+/// A proxy that the command itself names stays.
 pub(crate) fn isolate(command: &mut Command) -> &mut Command {
-    for variable in
-        ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"]
-    {
-        command.env_remove(variable);
+    for name in ["HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "NO_PROXY"] {
+        for variable in [name, &name.to_lowercase()] {
+            if command.get_envs().all(|(set, _)| set != variable) {
+                command.env_remove(variable);
+            }
+        }
     }
     command.env_remove("KUBERNETES_SERVICE_HOST")
 }

@@ -17,6 +17,7 @@ use crate::{Api, ControlPlane, Port, Process, wait};
 pub struct Berth {
     program: PathBuf,
     flags: Vec<String>,
+    variables: Vec<(String, String)>,
     elects: bool,
     kubeconfig: Option<PathBuf>,
 }
@@ -24,12 +25,24 @@ pub struct Berth {
 impl Berth {
     /// `program` is a `berth` binary, or this package's own, which acts as one under that name.
     pub fn new(program: impl Into<PathBuf>) -> Self {
-        Self { program: program.into(), flags: Vec::new(), elects: false, kubeconfig: None }
+        Self {
+            program: program.into(),
+            flags: Vec::new(),
+            variables: Vec::new(),
+            elects: false,
+            kubeconfig: None,
+        }
     }
 
     /// Adds a flag.
     pub fn flag(mut self, flag: impl Into<String>) -> Self {
         self.flags.push(flag.into());
+        self
+    }
+
+    /// Sets an environment variable.
+    pub fn variable(mut self, name: &str, value: &str) -> Self {
+        self.variables.push((name.into(), value.into()));
         self
     }
 
@@ -47,6 +60,7 @@ impl Berth {
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.program);
         isolate(&mut command).arg0("berth").env("KUBECONFIG", "/dev/null");
+        command.envs(self.variables.clone());
         command
     }
 

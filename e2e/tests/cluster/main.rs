@@ -28,6 +28,7 @@ mod released;
 mod routing;
 mod scheduling;
 mod snapshot;
+mod tunnel;
 mod volumes;
 
 use berth_e2e::objects::{SCHEDULER, profile};

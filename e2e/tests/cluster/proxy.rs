@@ -70,6 +70,7 @@ struct Shared {
 pub(super) struct Proxy {
     shared: Arc<Shared>,
     accepting: JoinHandle<()>,
+    pub(super) url: String,
     /// The operator's kubeconfig for the way through this proxy.
     pub(super) kubeconfig: PathBuf,
 }
@@ -81,14 +82,7 @@ impl Proxy {
 
     /// `protocol` is an ALPN name: `h2` or `http/1.1`.
     pub(super) fn speaking(protocol: &str, world: &World) -> Result<Self> {
-        let sandbox = world.sandbox();
-        #[allow(deprecated, reason = "ring is the only provider in this workspace")]
-        let mut tls = rustls::ServerConfig::builder().with_no_client_auth().with_single_cert(
-            vec![CertificateDer::from_pem_file(sandbox.path("tls.crt"))?],
-            PrivateKeyDer::from_pem_file(sandbox.path("tls.key"))?,
-        )?;
-        tls.alpn_protocols = vec![protocol.into()];
-
+        let tls = acceptor(protocol, world)?;
         let direct = Kubeconfig::read_from(world.operator_kubeconfig(world.url())?)?;
         let (listener, upstream) = runtime().block_on(async {
             let mut config =
@@ -96,16 +90,16 @@ impl Proxy {
             config.default_retry = false;
             anyhow::Ok((TcpListener::bind("127.0.0.1:0").await?, Client::try_from(config)?))
         })?;
-        let kubeconfig =
-            world.operator_kubeconfig(&format!("https://{}", listener.local_addr()?))?;
+        let url = format!("https://{}", listener.local_addr()?);
+        let kubeconfig = world.operator_kubeconfig(&url)?;
         let shared = Arc::new(Shared {
             upstream,
             rules: Mutex::default(),
             seen: Mutex::default(),
             switches: watch::Sender::default(),
         });
-        let accepting = runtime().spawn(accept(listener, Arc::new(tls).into(), shared.clone()));
-        Ok(Self { shared, accepting, kubeconfig })
+        let accepting = runtime().spawn(accept(listener, tls, shared.clone()));
+        Ok(Self { shared, accepting, url, kubeconfig })
     }
 
     /// Applies `fault` to the next `times` requests whose line, such as `POST /api/...`, holds every word of `pattern`.
@@ -155,6 +149,18 @@ impl Drop for Proxy {
     fn drop(&mut self) {
         self.accepting.abort();
     }
+}
+
+/// Serves the API server's own certificate, which every kubeconfig here trusts.
+pub(super) fn acceptor(protocol: &str, world: &World) -> Result<TlsAcceptor> {
+    let sandbox = world.sandbox();
+    #[allow(deprecated, reason = "ring is the only provider in this workspace")]
+    let mut tls = rustls::ServerConfig::builder().with_no_client_auth().with_single_cert(
+        vec![CertificateDer::from_pem_file(sandbox.path("tls.crt"))?],
+        PrivateKeyDer::from_pem_file(sandbox.path("tls.key"))?,
+    )?;
+    tls.alpn_protocols = vec![protocol.into()];
+    Ok(Arc::new(tls).into())
 }
 
 async fn accept(listener: TcpListener, acceptor: TlsAcceptor, shared: Arc<Shared>) {

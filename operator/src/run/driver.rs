@@ -27,7 +27,7 @@ use tokio::{
 };
 
 use super::{
-    api::Connection,
+    api::{Batching, Connection},
     clock,
     controller::{Controller, Schedulers, status::reduce_to_counts},
     election::{LeaseGuard, Term},
@@ -35,7 +35,6 @@ use super::{
     health::{Health, Part},
     logging,
     metrics::Metrics,
-    pacing::Pacing,
     routing::Table,
     server::Scrape,
     watch::{RESERVING, Update, custom::WatchResult},
@@ -72,7 +71,7 @@ pub(super) struct Context {
     pub(super) table: watch::Sender<Arc<Table>>,
     /// Becomes true once a profile schedules gangs, and stays true.
     pub(super) wants_gangs: watch::Sender<bool>,
-    pub(super) pacing: Pacing,
+    pub(super) batching: Batching,
     pub(super) health: Health,
     pub(super) metrics: Metrics,
 }
@@ -200,7 +199,7 @@ impl Driver {
         // The engine may have stopped for the writes that have just been started.
         has_more |= was_held_up && self.may_decide();
         self.context
-            .pacing
+            .batching
             .set(self.leader.as_ref().and_then(|leader| leader.writer.burst_latency(now)));
         has_more
     }
@@ -460,7 +459,7 @@ impl Driver {
             }
         };
         let _ = timeout(DRAIN_TIMEOUT, finishing).await;
-        self.context.pacing.set(None);
+        self.context.batching.set(None);
         self.leader.is_some_and(|leader| leader.writer.is_settled())
     }
 }

@@ -25,7 +25,6 @@ mod health;
 mod listener;
 mod logging;
 mod metrics;
-mod pacing;
 mod routing;
 mod server;
 mod version;
@@ -44,14 +43,13 @@ use tokio::{
 
 pub(crate) use self::args::Args;
 use self::{
-    api::Connection,
+    api::{Batching, Connection},
     controller::Controller,
     driver::{Context, Driver, Inbox},
     election::{Elector, Term},
     health::{Health, Part},
     listener::listen,
     metrics::Metrics,
-    pacing::Pacing,
     routing::Routing,
     watch::Watcher,
 };
@@ -62,11 +60,8 @@ const RESIGN_DEADLINE: Duration = Duration::from_secs(1);
 
 pub(crate) fn run(args: Args, registry: Registry) -> Exit {
     logging::init(args.log_format, args.log_level.clone());
-    let pacing = Pacing::default();
-    let main = runtime::Builder::new_current_thread()
-        .enable_all()
-        .on_thread_park(pacing.hook())
-        .build_local(LocalOptions::default())?;
+    let main =
+        runtime::Builder::new_current_thread().enable_all().build_local(LocalOptions::default())?;
     let side = runtime::Builder::new_multi_thread()
         .worker_threads(1)
         .thread_name("berth-side")
@@ -74,8 +69,7 @@ pub(crate) fn run(args: Args, registry: Registry) -> Exit {
         .build()?;
     // The work runs as a spawned task, because waking the future given to `block_on` costs a system
     // call and waking a task does not.
-    let result =
-        main.block_on(main.spawn_local(operate(args, registry, side.handle().clone(), pacing)));
+    let result = main.block_on(main.spawn_local(operate(args, registry, side.handle().clone())));
     // A name lookup that hangs must not hold up the exit.
     side.shutdown_background();
     main.shutdown_background();
@@ -86,12 +80,7 @@ pub(crate) fn run(args: Args, registry: Registry) -> Exit {
     Ok(ExitCode::SUCCESS)
 }
 
-async fn operate(
-    args: Args,
-    registry: Registry,
-    side: Handle,
-    pacing: Pacing,
-) -> Result<(), Box<dyn Error>> {
+async fn operate(args: Args, registry: Registry, side: Handle) -> Result<(), Box<dyn Error>> {
     let stop = stop_signal()?;
     let config = args.cluster.config().await?;
     // Parsing the first spec builds the CRD's schema, which briefly takes much memory. Doing that
@@ -100,8 +89,12 @@ async fn operate(
     let (health, metrics) = (Health::new(), Metrics::new(&args.lease_name));
     let host = hostname::get()
         .map_or_else(|_| "unknown".into(), |name| name.to_string_lossy().into_owned());
-    let (reads, writes) =
-        (Connection::new(&config, &metrics)?, Connection::new(&config, &metrics)?);
+    let connect = async |batching: &Batching| {
+        Connection::new(&config, batching, &metrics).await.map_err(|error| error as Box<dyn Error>)
+    };
+    let batching = Batching::default();
+    let (reads, writes, deferrable_writes) =
+        (connect(&batching).await?, connect(&batching).await?, connect(&batching).await?);
     // These tasks run for the life of the process, so it is an error if one ends.
     let mut services = JoinSet::new();
 
@@ -113,8 +106,9 @@ async fn operate(
     let (resign, resigned) = oneshot::channel();
     let mut election = JoinSet::new();
     {
+        // No burst of writes delays the Lease or the webhook.
+        let connection = connect(&Batching::default()).await?;
         let _on_the_side = side.enter();
-        let connection = Connection::new(&config, &metrics)?;
         services.spawn(server::serve(
             listen(args.listen)?,
             health.clone(),
@@ -175,13 +169,13 @@ async fn operate(
     let engine = Engine::new(registry, options);
     let context = Context {
         writes,
-        deferrable_writes: Connection::new(&config, &metrics)?,
+        deferrable_writes,
         writes_per_second: args.max_writes_per_second,
         status_counts_only: args.status_counts_only,
         host,
         table,
         wants_gangs,
-        pacing,
+        batching,
         health,
         metrics,
     };

@@ -6,6 +6,7 @@
 
 use std::{
     path::{Path, PathBuf},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -13,18 +14,23 @@ use bytes::Bytes;
 use http::{HeaderValue, Request, Response, header};
 use http_body_util::Empty;
 use kube::client::ConfigExt;
-use tokio::sync::Mutex;
+use tokio::{sync::Mutex, task::spawn_blocking};
 use tower::{BoxError, ServiceBuilder, ServiceExt, util::BoxCloneSyncService};
+
+use crate::error::describe;
 
 /// How long a header is reused. kube renews a token a minute before it expires, which leaves time.
 const REUSE_FOR: Duration = Duration::from_secs(20);
+/// How long requests fail after a credential plugin has failed, before it is run again.
+const RETRY_AFTER: Duration = Duration::from_secs(3);
 
 pub(super) struct Credentials {
     source: Source,
     /// Locked during a renewal, so that concurrent requests share it.
-    latest: Mutex<Latest>,
+    latest: Arc<Mutex<Latest>>,
 }
 
+#[derive(Clone)]
 enum Source {
     TokenFile(PathBuf),
     /// kube's layer, around a service that answers with the header that it was sent.
@@ -32,12 +38,13 @@ enum Source {
 }
 
 struct Latest {
-    header: Option<HeaderValue>,
+    header: Result<Option<HeaderValue>, String>,
     renew_at: Instant,
 }
 
 impl Credentials {
-    pub(super) fn new(config: &kube::Config) -> Result<Self, Box<dyn std::error::Error>> {
+    /// This blocks, since it reads a file or runs a credential plugin.
+    pub(super) fn new(config: &kube::Config) -> Result<Self, BoxError> {
         let user = &config.auth_info;
         let is_overridden =
             user.token.is_some() || user.password.is_some() || user.auth_provider.is_some();
@@ -52,22 +59,40 @@ impl Credentials {
                 (Source::Kube(BoxCloneSyncService::new(layers.service_fn(echo))), None)
             }
         };
-        Ok(Self { source, latest: Mutex::new(Latest { header, renew_at: Instant::now() }) })
+        let latest = Latest { header: Ok(header), renew_at: Instant::now() };
+        Ok(Self { source, latest: Arc::new(Mutex::new(latest)) })
     }
 
     pub(super) async fn header(&self) -> Result<Option<HeaderValue>, BoxError> {
-        let mut latest = self.latest.lock().await;
-        if latest.renew_at <= Instant::now() {
-            let header = match &self.source {
-                // The file may be missing while it is replaced, and the last token may still hold.
-                Source::TokenFile(path) => read_token(path).ok().or_else(|| latest.header.take()),
-                Source::Kube(service) => {
-                    service.clone().oneshot(Request::default()).await?.into_body()
-                }
-            };
-            *latest = Latest { header, renew_at: Instant::now() + REUSE_FOR };
+        let mut latest = self.latest.clone().lock_owned().await;
+        if Instant::now() < latest.renew_at {
+            return Ok(latest.header.clone()?);
         }
-        Ok(latest.header.clone())
+        let source = self.source.clone();
+        // The task outlives a request that gives up, or each request would start a slow plugin anew.
+        let renewal = tokio::spawn(async move {
+            latest.renew(source).await;
+            latest.header.clone()
+        });
+        Ok(renewal.await??)
+    }
+}
+
+impl Latest {
+    async fn renew(&mut self, source: Source) {
+        match source {
+            // The file may be missing while it is replaced, and the last token may still hold.
+            Source::TokenFile(path) => {
+                if let Ok(Ok(header)) = spawn_blocking(move || read_token(&path)).await {
+                    self.header = Ok(Some(header));
+                }
+            }
+            Source::Kube(service) => {
+                let answer = service.oneshot(Request::default()).await;
+                self.header = answer.map(Response::into_body).map_err(|error| describe(&*error));
+            }
+        }
+        self.renew_at = Instant::now() + if self.header.is_ok() { REUSE_FOR } else { RETRY_AFTER };
     }
 }
 

@@ -94,6 +94,12 @@ impl ApiError {
     }
 }
 
+impl From<hyper::Error> for ApiError {
+    fn from(error: hyper::Error) -> Self {
+        Self::Unanswered(describe(&error))
+    }
+}
+
 impl From<kube::Error> for ApiError {
     fn from(error: kube::Error) -> Self {
         match error {

@@ -3,12 +3,17 @@
 //! kube's own client speaks HTTP/1.1, which costs a socket for each request in flight, and retries
 //! by itself, which would let a deposed leader go on writing. A [`Connection`] is one HTTP/2
 //! connection that retries nothing and puts a deadline on every request.
+//!
+//! Every request takes the same way: `client` adds the address and the `credentials`, and `pool`
+//! gives it to hyper, on a stream that `connector` has opened and that `batching` reads.
 
+mod batching;
 mod body;
 mod client;
+mod connector;
 mod credentials;
 mod error;
-mod http2;
+mod pool;
 
 use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
@@ -18,13 +23,14 @@ use std::{
 use bytes::Bytes;
 use http::{HeaderValue, Method, Request, Response, StatusCode, header};
 use http_body_util::Full;
+use hyper::body::Incoming;
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::time::timeout;
-use tower::ServiceExt;
+use tower::{BoxError, ServiceExt};
 
-pub(super) use self::error::ApiError;
+pub(super) use self::{batching::Batching, error::ApiError};
 use self::{
-    body::{Body, for_each_chunk, read},
+    body::{for_each_chunk, read},
     client::Client,
 };
 use super::metrics::Metrics;
@@ -90,26 +96,36 @@ impl Call {
 pub(super) struct Connection(Arc<Shared>);
 
 struct Shared {
-    /// The client, and the time at which its credentials were read.
-    client: Mutex<(Client, Instant)>,
+    current: Mutex<Current>,
     config: kube::Config,
+    batching: Batching,
     metrics: Metrics,
 }
 
+struct Current {
+    client: Client,
+    /// When the credentials were read, or `None` while they are being read again.
+    loaded: Option<Instant>,
+}
+
 impl Connection {
-    pub(super) fn new(
+    /// Reads the credentials, without connecting.
+    pub(super) async fn new(
         config: &kube::Config,
+        batching: &Batching,
         metrics: &Metrics,
-    ) -> Result<Self, Box<dyn std::error::Error>> {
+    ) -> Result<Self, BoxError> {
+        let client = client::new(config, batching).await?;
         Ok(Self(Arc::new(Shared {
-            client: Mutex::new((client::new(config)?, Instant::now())),
+            current: Mutex::new(Current { client, loaded: Some(Instant::now()) }),
             config: config.clone(),
+            batching: batching.clone(),
             metrics: metrics.clone(),
         })))
     }
 
     /// Sends a request and returns the body of a successful answer as it streams in.
-    pub(super) async fn stream(&self, call: &Call) -> Result<Body, ApiError> {
+    pub(super) async fn stream(&self, call: &Call) -> Result<Incoming, ApiError> {
         let response = self.exchange(call.to_request()?, call.deadline).await?;
         if response.status().is_success() {
             Ok(response.into_body())
@@ -162,8 +178,8 @@ impl Connection {
         &self,
         request: Request<Full<Bytes>>,
         deadline: Duration,
-    ) -> Result<Response<Body>, ApiError> {
-        let (method, client) = (request.method().clone(), self.current().0.clone());
+    ) -> Result<Response<Incoming>, ApiError> {
+        let (method, client) = (request.method().clone(), self.current().client.clone());
         let answer = match timeout(deadline, client.oneshot(request)).await {
             Ok(answer) => answer.map_err(ApiError::transport),
             Err(_) => Err(ApiError::timed_out(deadline)),
@@ -179,21 +195,26 @@ impl Connection {
     /// Rebuilds the client after a 401. A token is reread only now and then and a
     /// certificate never, so rotated credentials would otherwise keep failing.
     fn reload_credentials(&self) {
-        let mut current = self.current();
-        if current.1.elapsed() >= RELOAD_INTERVAL {
-            current.1 = Instant::now();
-            if let Ok(client) = client::new(&self.0.config) {
-                current.0 = client;
-            }
+        if self.current().loaded.take_if(|at| at.elapsed() >= RELOAD_INTERVAL).is_none() {
+            return;
         }
+        let connection = self.clone();
+        tokio::spawn(async move {
+            let reloaded = client::new(&connection.0.config, &connection.0.batching).await;
+            let mut current = connection.current();
+            current.loaded = Some(Instant::now());
+            if let Ok(client) = reloaded {
+                current.client = client;
+            }
+        });
     }
 
-    fn current(&self) -> MutexGuard<'_, (Client, Instant)> {
-        self.0.client.lock().unwrap_or_else(PoisonError::into_inner)
+    fn current(&self) -> MutexGuard<'_, Current> {
+        self.0.current.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-async fn refusal(response: Response<Body>) -> ApiError {
+async fn refusal(response: Response<Incoming>) -> ApiError {
     let (head, body) = response.into_parts();
     ApiError::from_response(&head, &read(body, DEADLINE).await.unwrap_or_default())
 }
