@@ -59,6 +59,13 @@ impl World {
         world
     }
 
+    /// A cluster that is both [`World::disposable`] and of the [`World::reference`] release.
+    pub fn disposable_reference() -> Self {
+        let mut world = Self::reference();
+        world.reusable = false;
+        world
+    }
+
     fn lease(version: &str) -> Self {
         let pool = POOL.lock().unwrap_or_else(PoisonError::into_inner);
         let mut pool = RETURNED

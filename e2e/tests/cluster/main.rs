@@ -24,12 +24,16 @@ mod parity;
 mod preemption;
 mod profiles;
 mod proxy;
+mod random;
 mod released;
 mod routing;
 mod scheduling;
 mod snapshot;
+mod soak;
 mod tunnel;
 mod volumes;
+
+use std::env;
 
 use berth_e2e::objects::{SCHEDULER, profile};
 use berth_e2e::{Berth, Object, Scheduler, World};
@@ -48,4 +52,11 @@ fn serve(world: &World, spec: Value) -> (Scheduler, Object) {
     let profile = world.add(profile(SCHEDULER, spec));
     let operator = berth().start(world).unwrap();
     (operator, world.reports(&profile, "Ready", "True"))
+}
+
+/// A number from the environment.
+fn setting(variable: &str, default: u64) -> u64 {
+    env::var(variable).map_or(default, |set| {
+        set.parse().unwrap_or_else(|error| panic!("{variable}={set}: {error}"))
+    })
 }

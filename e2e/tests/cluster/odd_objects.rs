@@ -13,7 +13,7 @@ const HOLE: &str = "hole";
 
 /// Creates an object with `json` in place of its [`HOLE`]. The answer is not decoded, because the
 /// tests' own client could not.
-fn add_raw(world: &World, object: Object, json: &[u8]) {
+pub(crate) fn add_raw(world: &World, object: Object, json: &[u8]) {
     let text = serde_json::to_string(&*object).unwrap();
     let (before, after) = text.split_once(&format!("{HOLE:?}")).unwrap();
     let request = Request::post(object.collection())
@@ -28,7 +28,7 @@ fn nested(levels: usize) -> Vec<u8> {
     format!("{}1{}", r#"{"a":"#.repeat(levels), "}".repeat(levels)).into()
 }
 
-fn configured_claim(name: &str) -> Object {
+pub(crate) fn configured_claim(name: &str) -> Object {
     let requests = json!([{"name": "gpu", "exactly": {"deviceClassName": "gpu"}}]);
     let config = json!([{"opaque": {"driver": DRIVER, "parameters": {"owner": HOLE}}}]);
     claim(name, json!({"requests": requests, "config": config}))

@@ -10,9 +10,10 @@ use berth_e2e::objects::{HOSTNAME, SCHEDULER, ZONE, namespace, node, profile};
 use berth_e2e::{KubeScheduler, Object, World};
 use serde_json::{Value, json};
 
-use super::random::Random;
-use super::{reference, setting, subject};
+use super::{reference, subject};
 use crate::devices::{DRIVER, cel, claim, claiming, class, slice};
+use crate::random::Random;
+use crate::setting;
 
 const NODES: [&str; 4] = ["n0", "n1", "n2", "n3"];
 const LINKS: &str = "link.example.com";

@@ -11,14 +11,13 @@ mod comparison;
 mod decision;
 mod devices;
 mod generate;
-mod random;
 mod reference;
 mod subject;
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
-use std::{env, fmt};
 
 use berth_e2e::objects::{SCHEDULER, profile};
 use berth_e2e::{World, wait};
@@ -26,6 +25,7 @@ use serde_json::{Value, json};
 
 use self::comparison::{Comparison, Difference, Settings};
 use self::generate::{Case, Generator};
+use crate::setting;
 
 #[test]
 fn berth_decides_as_kube_scheduler_does() {
@@ -139,10 +139,4 @@ fn save(world: &World, case: &Case, spec: &Value) -> PathBuf {
         std::fs::write(folder.join(file), contents).unwrap();
     }
     folder
-}
-
-fn setting(variable: &str, default: u64) -> u64 {
-    env::var(variable).map_or(default, |set| {
-        set.parse().unwrap_or_else(|error| panic!("{variable}={set}: {error}"))
-    })
 }

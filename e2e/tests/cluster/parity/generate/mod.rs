@@ -20,7 +20,7 @@ use std::cell::Cell;
 use berth_e2e::{Object, World};
 use serde_json::Value;
 
-use super::random::Random;
+use crate::random::Random;
 
 const APPS: [&str; 4] = ["api", "queue", "store", "batch"];
 const NAMESPACES: [&str; 4] = ["default", "default", "shop", "studio"];

@@ -7,39 +7,39 @@ use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 
-pub(super) struct Random(RefCell<Pcg64>);
+pub(crate) struct Random(RefCell<Pcg64>);
 
 impl Random {
-    pub(super) fn new(seed: u64) -> Self {
+    pub(crate) fn new(seed: u64) -> Self {
         Self(RefCell::new(Pcg64::seed_from_u64(seed)))
     }
 
-    pub(super) fn chance(&self, probability: f64) -> bool {
+    pub(crate) fn chance(&self, probability: f64) -> bool {
         self.0.borrow_mut().random_bool(probability)
     }
 
-    pub(super) fn between(&self, range: RangeInclusive<usize>) -> usize {
+    pub(crate) fn between(&self, range: RangeInclusive<usize>) -> usize {
         self.0.borrow_mut().random_range(range)
     }
 
     /// `None` becomes `null`, which Kubernetes reads as absent.
-    pub(super) fn maybe<T>(&self, probability: f64, value: T) -> Option<T> {
+    pub(crate) fn maybe<T>(&self, probability: f64, value: T) -> Option<T> {
         self.chance(probability).then_some(value)
     }
 
-    pub(super) fn pick<T: Clone>(&self, options: &[T]) -> T {
+    pub(crate) fn pick<T: Clone>(&self, options: &[T]) -> T {
         options[self.between(0..=options.len() - 1)].clone()
     }
 
     /// Distinct options, in any order.
-    pub(super) fn some<T: Clone>(&self, count: RangeInclusive<usize>, options: &[T]) -> Vec<T> {
+    pub(crate) fn some<T: Clone>(&self, count: RangeInclusive<usize>, options: &[T]) -> Vec<T> {
         let mut options = options.to_vec();
         options.shuffle(&mut *self.0.borrow_mut());
         options.truncate(self.between(count));
         options
     }
 
-    pub(super) fn repeat<T>(
+    pub(crate) fn repeat<T>(
         &self,
         count: RangeInclusive<usize>,
         make: impl FnMut() -> T,
