@@ -7,33 +7,30 @@
 mod client;
 mod error;
 mod objects;
+mod slots;
 mod tls;
 mod wire;
 
-use std::{cell::RefCell, collections::HashMap, rc::Rc, time::Instant};
+use std::{rc::Rc, time::Instant};
 
 use berth_scheduler::{
     Pod,
     extender::{Call, Extender, Question, Reply},
 };
-use tokio::sync::Semaphore;
 
 use self::{
     client::Clients,
     error::{Cause, ExtenderError},
     objects::Objects,
+    slots::BindSlots,
 };
 use super::{fenced_client::FencedClient, logging, metrics::Metrics};
-
-/// How many pods one extender is asked to bind at a time.
-const BINDINGS_AT_ONCE: usize = 32;
 
 pub(super) struct Extenders {
     fenced_client: Rc<FencedClient>,
     objects: Objects,
     clients: Clients,
-    /// By URL prefix.
-    binding_slots: RefCell<HashMap<String, Rc<Semaphore>>>,
+    bind_slots: BindSlots,
     metrics: Metrics,
 }
 
@@ -42,7 +39,7 @@ impl Extenders {
         Self {
             objects: Objects::new(fenced_client.connection().clone()),
             clients: Clients::new(fenced_client.connection().clone()),
-            binding_slots: RefCell::default(),
+            bind_slots: BindSlots::default(),
             fenced_client,
             metrics,
         }
@@ -75,10 +72,7 @@ impl Extenders {
         pod: &Pod,
         node: &str,
     ) -> Result<(), ExtenderError> {
-        let slots = (self.binding_slots.borrow_mut().entry(extender.url_prefix.clone()))
-            .or_insert_with(|| Rc::new(Semaphore::new(BINDINGS_AT_ONCE)))
-            .clone();
-        let _slot = slots.acquire().await;
+        let _slot = self.bind_slots.take(&extender.url_prefix, pod.namespace()).await;
         let verb = extender.bind_verb.as_deref().unwrap_or("bind");
         let answer = self.post(extender, verb, wire::binding(pod, node)).await;
         self.record_call(extender, "bind", verb, answer.and_then(|answer| wire::bound(&answer)))
@@ -92,7 +86,7 @@ impl Extenders {
     pub(super) fn sweep(&self, now: Instant) {
         self.objects.sweep(now);
         self.clients.sweep(now);
-        self.binding_slots.borrow_mut().retain(|_, slots| Rc::strong_count(slots) > 1);
+        self.bind_slots.sweep();
     }
 
     async fn request(&self, call: &Call) -> Result<Vec<u8>, Cause> {
