@@ -11,6 +11,8 @@ use tracing_subscriber::{filter::Targets, fmt, layer::SubscriberExt, util::Subsc
 
 /// The least time between two log lines on the same topic.
 const REPEAT_INTERVAL: Duration = Duration::from_secs(300);
+/// How many subjects of one topic are logged in that time.
+const MOST_SUBJECTS: usize = 10;
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub(super) enum Format {
@@ -35,8 +37,29 @@ pub(super) fn init(format: Option<Format>, filter: Targets) {
 /// Whether `topic` has not been logged recently. A true answer starts a new interval, so the caller
 /// must then log it.
 pub(super) fn should_log(topic: &str) -> bool {
-    static LOGGED: Mutex<BTreeMap<String, Instant>> = Mutex::new(BTreeMap::new());
+    should_log_about(topic, "")
+}
+
+/// As [`should_log`], for each of the first [`MOST_SUBJECTS`] subjects of `topic`.
+pub(super) fn should_log_about(topic: &str, subject: &str) -> bool {
+    type Subjects = BTreeMap<String, Instant>;
+    static LOGGED: Mutex<BTreeMap<String, Subjects>> = Mutex::new(BTreeMap::new());
     let mut logged = LOGGED.lock().unwrap_or_else(PoisonError::into_inner);
-    logged.retain(|_, at| at.elapsed() < REPEAT_INTERVAL);
-    !logged.contains_key(topic) && logged.insert(topic.to_owned(), Instant::now()).is_none()
+    let now = Instant::now();
+    logged.retain(|_, subjects| {
+        subjects.retain(|_, at| now < *at + REPEAT_INTERVAL);
+        !subjects.is_empty()
+    });
+    let subjects = logged.entry(topic.to_owned()).or_default();
+    subjects.len() < MOST_SUBJECTS
+        && !subjects.contains_key(subject)
+        && subjects.insert(subject.to_owned(), now).is_none()
+}
+
+#[test]
+fn each_subject_is_logged_once_and_a_topic_with_many_hides_no_other() {
+    assert_eq!(["a", "a", "b"].map(|it| should_log_about("few", it)), [true, false, true]);
+    let logged = (0..100).filter(|at| should_log_about("many", &at.to_string()));
+    assert_eq!(logged.count(), MOST_SUBJECTS);
+    assert!(should_log_about("few", "c"));
 }

@@ -325,8 +325,8 @@ impl Watcher {
 
     fn report(&self, Undecodable { metadata, cause, .. }: &Undecodable) {
         self.metrics.undecodable.get_or_create(&[("resource", self.kind.plural())]).inc();
-        if logging::should_log(&format!("undecodable {}", self.kind.plural())) {
-            let (kind, namespace, name) = (self.kind.name(), &metadata.namespace, &metadata.name);
+        let (kind, namespace, name) = (self.kind.name(), &metadata.namespace, &metadata.name);
+        if logging::should_log_about(&format!("undecodable {kind} {namespace}"), name) {
             tracing::warn!(kind, namespace, name, cause, "an object cannot be decoded");
         }
     }
