@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::berth;
 use crate::proxy::{Fault, Proxy};
 
-/// More than one connection has requests in flight, and more than the engine decides ahead.
+/// More than one namespace may have in flight, and more than the engine decides ahead.
 const MANY: usize = 140;
 
 fn crowd(world: &World, cpu: &str) -> Vec<Object> {
@@ -43,6 +43,26 @@ fn writes_that_hang_in_one_namespace_hold_up_no_other() -> Result<()> {
             world.wait_for(pod, "it has been attempted", Object::was_attempted);
         }
     }
+    Ok(())
+}
+
+/// They are more than two connections can carry.
+#[test]
+fn bindings_that_hang_in_many_namespaces_hold_up_no_other() -> Result<()> {
+    const HELD: &str = "POST /namespaces/slow- /binding";
+    let world = World::new();
+    world.add_all([node("a").offering("pods", "1000"), profile(SCHEDULER, json!({}))]);
+    for name in (0..210).map(|at| format!("slow-{at}")) {
+        world.add(namespace(&name));
+        world.add(pod("p").within(&name));
+    }
+    let proxy = Proxy::start(&world)?;
+    proxy.inject(HELD, usize::MAX, Fault::Hold);
+    let _operator = berth().kubeconfig(&proxy.kubeconfig).start(&world)?;
+    world.eventually("each namespace's binding has come", || {
+        (0..210).all(|at| !proxy.seen(&format!("POST /slow-{at}/ /binding")).is_empty())
+    });
+    world.placed(&world.add(pod("other")));
     Ok(())
 }
 

@@ -175,7 +175,9 @@ async fn accept(listener: TcpListener, acceptor: TlsAcceptor, shared: Arc<Shared
                 tokio::time::sleep(handshake_delay).await;
                 let Ok(stream) = handshake.await else { return };
                 let service = service_fn(|request| forward(shared.clone(), request));
-                let server = auto::Builder::new(TokioExecutor::new());
+                let mut server = auto::Builder::new(TokioExecutor::new());
+// This is the API server's limit.
+server.http2().max_concurrent_streams(100);
                 let mut connection = pin!(server.serve_connection(TokioIo::new(stream), service));
                 let mut switches = shared.switches.subscribe();
                 tokio::select! {

@@ -1,8 +1,8 @@
 //! Connections to the API server.
 //!
 //! kube's own client speaks HTTP/1.1, which costs a socket for each request in flight, and retries
-//! by itself, which would let a deposed leader go on writing. A [`Connection`] is one HTTP/2
-//! connection that retries nothing and puts a deadline on every request.
+//! by itself, which would let a deposed leader go on writing. A [`Connection`] speaks HTTP/2
+//! where it can, retries nothing and puts a deadline on every request.
 //!
 //! Every request takes the same way: `client` adds the address and the `credentials`, and `pool`
 //! gives it to hyper, on a stream that `connector` has opened and that `batching` reads.
@@ -91,7 +91,8 @@ impl Call {
     }
 }
 
-/// One connection, opened on first use and again whenever it breaks. Clones share it.
+/// A connection that is opened on first use and again whenever it breaks, and that others join while
+/// it is full. Clones share it.
 #[derive(Clone)]
 pub(super) struct Connection(Arc<Shared>);
 

@@ -1,5 +1,5 @@
-//! Finds a connection for each request: the one that speaks HTTP/2, or an idle one that speaks
-//! HTTP/1.1 if the server offers nothing else, as with `kubectl proxy`.
+//! Finds a connection for each request: one that speaks HTTP/2 and is not full, or an idle one that
+//! speaks HTTP/1.1 if the server offers nothing else, as with `kubectl proxy`.
 //!
 //! hyper-util's pool is not used, for two reasons. While it has no connection it opens one for every
 //! request, so a burst of bindings would begin with 64 TLS handshakes. And it abandons a connection
@@ -31,6 +31,9 @@ use super::{
 /// How many bytes the server may send ahead of our reading, for one answer and for all.
 const STREAM_WINDOW: u32 = 512 << 10;
 const CONNECTION_WINDOW: u32 = 4 << 20;
+/// How many requests may await their answers on one HTTP/2 connection. The API server allows 100,
+/// which include those whose answers are being read. More would wait behind any that hang.
+const MOST_UNANSWERED: usize = 96;
 
 type Outgoing = Request<Full<Bytes>>;
 
@@ -46,7 +49,8 @@ pub(super) struct Pool {
 
 enum Sender {
     Http1(http1::SendRequest<Full<Bytes>>),
-    Http2(http2::SendRequest<Full<Bytes>>),
+    /// The pool and each request that awaits its answer hold one reference.
+    Http2(Arc<http2::SendRequest<Full<Bytes>>>),
 }
 
 impl Pool {
@@ -107,7 +111,7 @@ impl Pool {
             let sender = pool.handshake().await?;
             pool.speaks_http1.store(matches!(sender, Sender::Http1(_)), Ordering::Relaxed);
             if let Sender::Http2(shared) = &sender {
-                *pool.senders() = vec![Sender::Http2(shared.clone())];
+                pool.senders().push(Sender::Http2(shared.clone()));
             }
             Ok(Checkout { sender: Some(sender), pool })
         });
@@ -134,7 +138,7 @@ impl Pool {
             .handshake(stream)
             .await?;
         tokio::spawn(connection);
-        Ok(Sender::Http2(sender))
+        Ok(Sender::Http2(Arc::new(sender)))
     }
 
     fn senders(&self) -> MutexGuard<'_, Vec<Sender>> {
@@ -154,7 +158,7 @@ impl Sender {
     fn is_ready(&self) -> bool {
         match self {
             Self::Http1(sender) => sender.is_ready(),
-            Self::Http2(sender) => sender.is_ready(),
+            Self::Http2(sender) => Arc::strong_count(sender) <= MOST_UNANSWERED,
         }
     }
 }
@@ -173,7 +177,9 @@ impl Checkout {
     ) -> Result<Result<Response<Incoming>, TrySendError<Outgoing>>, BoxError> {
         Ok(match self.sender.as_mut().ok_or("the connection is gone")? {
             Sender::Http1(sender) => sender.try_send_request(in_origin_form(request)?).await,
-            Sender::Http2(sender) => sender.try_send_request(request).await,
+            Sender::Http2(shared) => {
+                http2::SendRequest::clone(shared).try_send_request(request).await
+            }
         })
     }
 }

@@ -40,6 +40,8 @@ use super::{extenders::Extenders, fenced_client::FencedClient, metrics::Metrics}
 
 /// How many urgent writes may be queued before the engine waits for them.
 const DECIDED_AHEAD: usize = 64;
+/// How many recent writes of an urgent kind may be in flight.
+const URGENT_SHARE: usize = 88;
 /// How many recent writes of a deferrable kind may be in flight.
 const FULL_SHARE: usize = 64;
 /// How many recent writes of a kind may be in flight while it makes way for another.
@@ -226,7 +228,7 @@ impl Writer {
 
     fn start_urgent(&mut self, now: Instant) {
         // A sustained load of bindings would otherwise cause Events to be dropped.
-        let share = if self.events.is_half_full() { REDUCED_SHARE } else { usize::MAX };
+        let share = if self.events.is_half_full() { REDUCED_SHARE } else { URGENT_SHARE };
         let slots = &mut self.urgent_slots;
         for (&kind, queue) in &mut self.urgent {
             while queue.len() > 0

@@ -1,4 +1,4 @@
-//! Shares out the requests that one connection can have in flight.
+//! Shares out the requests that may be in flight on a `Connection`.
 //!
 //! An admission webhook can hold any kind of write, in any namespace, for many seconds, and a
 //! request that has been sent cannot be taken back. So slots are kept free in advance. A *flow* is
@@ -10,14 +10,14 @@ use std::{
     time::{Duration, Instant},
 };
 
-/// The API server allows 100 requests at a time on one connection.
-const ALL: usize = 96;
+/// These fill four HTTP/2 connections. Only writes that hang take more than one or two.
+const ALL: usize = 384;
 /// The slots that only the first write of a kind may take.
 const KEPT_FOR_KINDS: usize = 4;
 /// The slots that only the first write of a flow may take.
-const KEPT_FOR_FLOWS: usize = 16;
-/// The most that one kind may hold. It is above what its flows can take beyond their first writes.
-const PER_KIND: usize = 88;
+const KEPT_FOR_FLOWS: usize = 304;
+/// The most that one kind may hold.
+const PER_KIND: usize = 320;
 /// A flow leaves one more slot free for each this many that it holds, so a lone one gets 64.
 const HELD_PER_FREE: usize = 4;
 /// A write that takes longer than this is held up by something other than our own load.
@@ -107,9 +107,9 @@ mod tests {
     }
 
     #[test]
-    fn ten_namespaces_whose_bindings_hang_leave_a_slot_for_another() {
+    fn two_hundred_namespaces_whose_bindings_hang_leave_a_slot_for_another() {
         let mut slots = Slots::default();
-        (0..10).for_each(|namespace| _ = fill(&mut slots, Binding, &namespace.to_string()));
+        (0..200).for_each(|namespace| _ = fill(&mut slots, Binding, &namespace.to_string()));
         assert!(slots.admits(Binding, "other"));
     }
 
@@ -127,7 +127,7 @@ mod tests {
     fn kinds_that_hang_in_every_namespace_leave_a_slot_for_another_kind() {
         let mut slots = Slots::default();
         for kind in [Eviction, Plugin] {
-            (0..200).for_each(|namespace| _ = fill(&mut slots, kind, &namespace.to_string()));
+            (0..ALL).for_each(|namespace| _ = fill(&mut slots, kind, &namespace.to_string()));
         }
         assert!(fill(&mut slots, Binding, "0") > 0);
         assert!(slots.len() <= ALL);
