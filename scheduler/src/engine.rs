@@ -98,6 +98,7 @@ impl Engine {
             Input::ListFinished(kind) => self.handlers().finish_list(kind),
             Input::Unavailable(kind, why) => self.handlers().set_outage(kind, Some(why)),
             Input::Available(kind) => self.handlers().set_outage(kind, None),
+            Input::Release(release) => self.handlers().set_release(release),
             Input::Answered(ticket, outcome) => self.route_answer(ticket, outcome),
             Input::Replied(ticket, reply) => {
                 if let Some(Purpose::Extender { pod, session }) = self.state.outbox.close(ticket) {

@@ -27,6 +27,7 @@ mod plugins;
 pub mod preemption;
 mod quantity;
 mod queue;
+mod release;
 mod shares;
 mod simulation;
 mod state;
@@ -50,6 +51,7 @@ pub use crate::{
         Condition, Kind, KindVersion, Labels, MAX_ANNOTATION_BYTES, Node, Object, ObjectKey, Pod,
         Taint, TaintEffect, Toleration,
     },
+    release::{Behavior, ParseReleaseError, Release},
     simulation::Simulation,
     text::listed,
     time::Time,

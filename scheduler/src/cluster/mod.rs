@@ -56,7 +56,7 @@ pub use self::{
     view::View,
 };
 use crate::{
-    Kind, Node, ObjectKey, Pod, Symbol,
+    Kind, Node, ObjectKey, Pod, Release, Symbol,
     budget::WorkBudget,
     intern::Map,
     object::{DisruptionBudget, HostPort, Record},
@@ -81,6 +81,7 @@ struct Slot {
 
 #[derive(Default)]
 pub(crate) struct Cluster {
+    release: Release,
     slots: Slab<Slot>,
     ids: Map<Symbol, NodeId>,
     pub(crate) nodes: NodeSet,
@@ -209,6 +210,18 @@ impl Cluster {
             order.sort_unstable();
             order.into_iter().map(|(_, node)| node).collect()
         })
+    }
+
+    /// Returns whether the release is another one. Every node then counts as changed, so that no
+    /// result is kept from the old rules.
+    pub(crate) fn set_release(&mut self, release: Release) -> bool {
+        let is_news = std::mem::replace(&mut self.release, release) != release;
+        if is_news {
+            self.journal.clear();
+            self.revision += 1;
+            self.node_revision = self.revision;
+        }
+        is_news
     }
 
     /// Adds or updates a node, and returns what it was before.

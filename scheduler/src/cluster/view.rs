@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Cluster, LANES, NodeId, NodeSet};
 use crate::{
-    Node, Pod, Symbol, Taint,
+    Node, Pod, Release, Symbol, Taint,
     budget::OutOfBudget,
     object::{NodeSelector, NodeTerm, Operator, Requirement, Selector, Shape},
 };
@@ -46,6 +46,12 @@ impl<'a> Overlay<'a> {
 }
 
 impl<'a> View<'a> {
+    /// The release whose rules hold. When it changes, results that were cached for a plugin are
+    /// dropped, and every pod that waits is tried again.
+    pub fn release(self) -> Release {
+        self.cluster.release
+    }
+
     /// All nodes.
     pub fn nodes(self) -> &'a NodeSet {
         &self.cluster.nodes

@@ -10,8 +10,8 @@ use std::sync::Arc;
 
 pub(crate) use self::lists::Lists;
 use crate::{
-    Change, Kind, Node, Object, ObjectKey, Pod, Symbol, binding::Binding, evictions::Evictions,
-    extenders::Extenders, object::Record, state::State,
+    Change, Kind, Node, Object, ObjectKey, Pod, Release, Symbol, binding::Binding,
+    evictions::Evictions, extenders::Extenders, object::Record, state::State,
 };
 
 /// The parts that an event can concern, borrowed for that one event.
@@ -61,6 +61,12 @@ impl EventHandlers<'_> {
         if self.state.cluster.objects.set_outage(kind, reason) && kind != Kind::PodGroup {
             // This is the change that wakes every pod that waits for devices, whichever its claims.
             self.state.announce(&Change::DevicesFreed);
+        }
+    }
+
+    pub(crate) fn set_release(&mut self, release: Release) {
+        if self.state.cluster.set_release(release) {
+            self.state.retry_all();
         }
     }
 

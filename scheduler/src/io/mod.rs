@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use self::extender::{Call, Extender, Reply};
 pub(crate) use self::outbox::{Outbox, Purpose};
-use crate::{Condition, Kind, Object, Pod, Symbol};
+use crate::{Condition, Kind, Object, Pod, Release, Symbol};
 
 /// Something that happened.
 #[derive(Debug)]
@@ -26,6 +26,8 @@ pub enum Input {
     Unavailable(Kind, String),
     /// The kind is up to date again.
     Available(Kind),
+    /// The cluster is of this release. If that is news, every pod that waits is tried again.
+    Release(Release),
     /// An effect was carried out, or could not be.
     Answered(Ticket, Outcome),
     /// An extender has replied to [`Effect::Consult`], or has failed to for this reason.

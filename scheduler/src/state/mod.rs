@@ -166,6 +166,14 @@ impl State {
         }
     }
 
+    /// Has every queued pod tried again, because the rules have changed.
+    pub(crate) fn retry_all(&mut self) {
+        self.revisions.decisions += 1;
+        self.revisions.room += 1;
+        let (view, now) = (self.cluster.view(), self.now);
+        self.schedulers.for_each_occupied(|scheduler| scheduler.retry_all(view, now));
+    }
+
     /// Activates the pods whose backoff or wait is over.
     pub(crate) fn run_timers(&mut self) {
         let (view, now) = (self.cluster.view(), self.now);

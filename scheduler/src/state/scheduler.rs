@@ -28,11 +28,15 @@ impl Scheduler {
     /// Takes the plugins of an edited profile, under which every pending pod is tried again.
     pub(crate) fn reconfigure(&mut self, framework: Framework, view: View<'_>, now: Time) {
         self.framework = framework;
+        self.retry_all(view, now);
+    }
+
+    pub(super) fn retry_all(&mut self, view: View<'_>, now: Time) {
         for pod in self.queue.pods() {
             let Some(entry) = self.queue.get_mut(&pod.key) else { continue };
             match entry.state() {
                 PodState::InFlight => {}
-                // The plugins that it waited for are gone. It is tried once its victims are leaving.
+                // What it waited for no longer holds. It is tried once its victims are leaving.
                 PodState::Unschedulable(wait) if entry.awaited_victims > 0 => {
                     let wait = Wait { plugins: Vec::new(), ..*wait };
                     entry.woken_meanwhile = true;

@@ -19,6 +19,7 @@ mod placement;
 mod preemption;
 mod queue;
 mod rejections;
+mod releases;
 mod report;
 mod resources;
 mod restraint;

@@ -15,6 +15,7 @@ const SCHEDULER_LAYERS: &[&str] = &[
     "text",
     "budget",
     "quantity",
+    "release",
     "expression",
     "object",
     "io",

@@ -11,7 +11,8 @@ use std::{
 };
 
 use berth_scheduler::{
-    Effect, Engine, Input, Kind, ObjectKey, Options, Outcome, Pod, Profile, Registry, Report, Time,
+    Effect, Engine, Input, Kind, ObjectKey, Options, Outcome, Pod, Profile, Registry, Release,
+    Report, Time,
 };
 
 use super::{
@@ -166,6 +167,12 @@ impl Cluster {
     pub(crate) fn set_profile(&mut self, spec: &Manifest) -> &mut Self {
         let profile = resolve(spec, &self.registry);
         self.engine.set_profile(self.now, &profile).expect("the plugins can be built");
+        self.settle()
+    }
+
+    /// Tells the engine of the cluster's release.
+    pub(crate) fn upgrade_to(&mut self, release: Release) -> &mut Self {
+        self.engine.handle(self.now, Input::Release(release));
         self.settle()
     }
 
