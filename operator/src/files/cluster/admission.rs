@@ -30,7 +30,7 @@ pub(super) struct Admission {
 impl Admission {
     pub(super) fn new(inventory: &Inventory) -> Result<Self, Message> {
         let system = SYSTEM_PRIORITIES.map(|(name, value)| {
-            (name.to_owned(), PriorityClass { value, ..PriorityClass::default() })
+            (name.to_owned(), PriorityClass { value: Some(value), ..PriorityClass::default() })
         });
         let mut priorities = BTreeMap::from(system);
         for entry in inventory.of("PriorityClass") {
@@ -102,7 +102,7 @@ impl Admission {
                 .min_by_key(|class| class.value),
         };
         if let Some(class) = class {
-            spec.priority.get_or_insert(class.value);
+            spec.priority.get_or_insert(class.value.unwrap_or(0));
             spec.preemption_policy =
                 spec.preemption_policy.take().or_else(|| class.preemption_policy.clone());
         }

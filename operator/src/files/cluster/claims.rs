@@ -116,7 +116,7 @@ impl<'a> Claims<'a> {
             let template = wanted.resource_claim_template_name.as_deref();
             let find = |name| self.inventory.get("ResourceClaimTemplate", namespace, name);
             let Some(entry) = template.and_then(find) else { continue };
-            let spec = entry.parse::<ResourceClaimTemplate>()?.spec.spec;
+            let spec = entry.parse::<ResourceClaimTemplate>()?.spec.and_then(|it| it.spec);
             let metadata = owned_by(&pod.metadata, &wanted.name);
             let statuses = &mut pod.status.get_or_insert_default().resource_claim_statuses;
             statuses.get_or_insert_default().push(PodResourceClaimStatus {
@@ -141,7 +141,8 @@ pub(super) fn with_defaults(mut claim: ResourceClaim) -> ResourceClaim {
     let (namespace, name) = key(&claim.metadata);
     let uid = format!("claim.{namespace}.{name}");
     claim.metadata.uid.get_or_insert(uid);
-    for request in claim.spec.devices.iter_mut().flat_map(|it| it.requests.iter_mut().flatten()) {
+    let devices = claim.spec.iter_mut().flat_map(|spec| &mut spec.devices);
+    for request in devices.flat_map(|it| it.requests.iter_mut().flatten()) {
         let exact = request.exactly.iter_mut().map(|it| (&mut it.allocation_mode, &mut it.count));
         let choices = request.first_available.iter_mut().flatten();
         for (mode, count) in exact.chain(choices.map(|it| (&mut it.allocation_mode, &mut it.count)))

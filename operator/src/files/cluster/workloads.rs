@@ -228,7 +228,7 @@ impl Workload<'_> {
                 namespace: Some(self.entry.namespace.clone()),
                 ..ObjectMeta::default()
             },
-            spec: Some(ReplicaSetSpec { selector, ..ReplicaSetSpec::default() }),
+            spec: ReplicaSetSpec { selector, ..ReplicaSetSpec::default() },
             status: None,
         });
     }
