@@ -1786,6 +1786,10 @@ spec:
                   - since
                   type: object
                 type: array
+              kubernetesVersion:
+                description: The release of Kubernetes whose kube-scheduler berth decides as, such as 1.36.
+                nullable: true
+                type: string
               lastGoodSpec:
                 description: The spec of servingGeneration, from which scheduling goes on after a restart.
                 nullable: true

@@ -21,6 +21,9 @@ pub struct SchedulerProfileStatus {
     /// The name that pods give in `spec.schedulerName`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scheduler_name: Option<String>,
+    /// The release of Kubernetes whose kube-scheduler berth decides as, such as 1.36.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kubernetes_version: Option<String>,
     /// Ready: the current spec is in effect. Serving: some spec is. Stalled and Reconciling are
     /// present while they are true.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -52,6 +55,7 @@ impl Default for SchedulerProfileStatus {
             observed_generation: -1,
             serving_generation: None,
             scheduler_name: None,
+            kubernetes_version: None,
             conditions: Vec::new(),
             warnings: Vec::new(),
             pending_pods: 0,

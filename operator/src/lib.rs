@@ -17,6 +17,7 @@ mod cluster_args;
 mod commands;
 mod error;
 mod files;
+mod release;
 mod run;
 mod stored;
 

@@ -26,6 +26,7 @@ mod profiles;
 mod proxy;
 mod random;
 mod released;
+mod releases;
 mod routing;
 mod scheduling;
 mod snapshot;

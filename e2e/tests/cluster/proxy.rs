@@ -33,6 +33,8 @@ use tokio_rustls::TlsAcceptor;
 pub(super) enum Fault {
     /// It is answered with this status, and never reaches the API server. A 429 asks for a second's pause.
     Refuse(u16),
+    /// It is answered with this JSON, and never reaches the API server.
+    Answer(&'static str),
     /// It takes effect, and the answer is lost.
     LoseAnswer,
     /// It is held until [`Proxy::release`].
@@ -223,6 +225,9 @@ async fn forward(
             let response =
                 if code == 429 { response.header(header::RETRY_AFTER, "1") } else { response };
             return Ok(response.body(Body::from(status.to_string().into_bytes()).boxed_unsync())?);
+        }
+        Some(Fault::Answer(json)) => {
+            return Ok(Response::new(Body::from(json.as_bytes().to_vec()).boxed_unsync()));
         }
         Some(Fault::Hold) => drop(switches.wait_for(|now| now.releases != releases).await?),
         Some(Fault::LoseAnswer | Fault::HideEvents) | None => {}

@@ -2,7 +2,7 @@
 
 use std::{error::Error, io, pin::pin, time::Duration};
 
-use berth_scheduler::{Kind, ObjectKey};
+use berth_scheduler::{Kind, ObjectKey, Release};
 use futures::AsyncReadExt;
 use kube::{Client, api::ListParams, core::Request};
 use serde_json::{Value, value::RawValue};
@@ -11,6 +11,7 @@ use tokio::time::timeout;
 use crate::{
     error::{describe, remark},
     files::{keep::Keep, printable},
+    release::{ServerVersion, VERSION_PATH},
     stored::{self, RawPage, Undecodable},
 };
 
@@ -35,6 +36,20 @@ pub(crate) fn collections() -> impl Iterator<Item = Collection> {
         .iter()
         .map(|kind| (kind.api_version(), kind.name(), kind.plural()))
         .chain(FOR_NEW_PODS)
+}
+
+/// The cluster's version, which is one that stands for a [`Release`].
+pub(super) async fn version(client: &Client) -> Result<String, Box<dyn Error>> {
+    let ask = async {
+        let request = http::Request::get(VERSION_PATH).body(Vec::new())?;
+        let server = timeout(PAGE_TIMEOUT, client.request::<ServerVersion>(request)).await??;
+        let version = server.effective();
+        version.parse::<Release>()?;
+        Ok::<_, Box<dyn Error>>(version)
+    };
+    Ok(ask
+        .await
+        .map_err(|error| format!("cannot read the cluster's version: {}", describe(&*error)))?)
 }
 
 /// Calls `visit` with what [`Keep`] keeps of each object, its `apiVersion` and `kind` filled in.

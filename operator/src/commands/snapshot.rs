@@ -12,10 +12,8 @@ use super::listing;
 use crate::{
     cluster_args::ClusterArgs,
     error::{Exit, remark},
-    files::keep::Keep,
+    files::{VERSION_FIELD, keep::Keep},
 };
-
-const HEAD: &str = r#"{"apiVersion":"v1","kind":"List","items":["#;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -31,6 +29,9 @@ impl Args {
     async fn save(self) -> Exit {
         let config = self.cluster.config().await?;
         let client = Client::try_from(config)?;
+        let version = serde_json::Value::from(listing::version(&client).await?);
+        let head =
+            format!(r#"{{"apiVersion":"v1","kind":"List","{VERSION_FIELD}":{version},"items":["#);
         let mut out = BufWriter::new(io::stdout().lock());
         let mut saved = 0;
         // The List is closed only at the end, so the output of a failed snapshot is invalid JSON
@@ -39,13 +40,13 @@ impl Args {
             let save = |keep: &Keep, mut item: serde_json::Value| {
                 keep.apply(&mut item);
                 (item["apiVersion"], item["kind"]) = (api_version.into(), kind.into());
-                writeln!(out, "{}", if saved == 0 { HEAD } else { "," })?;
+                writeln!(out, "{}", if saved == 0 { &head } else { "," })?;
                 saved += 1;
                 write!(out, "{item}")
             };
             listing::each_kept(&client, collection, save).await?;
         }
-        writeln!(out, "{}\n]}}", if saved == 0 { HEAD } else { "" })?;
+        writeln!(out, "{}\n]}}", if saved == 0 { &head } else { "" })?;
         out.flush()?;
         remark!("saved {}", counted(saved, "object"));
         Ok(ExitCode::SUCCESS)

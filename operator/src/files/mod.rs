@@ -34,6 +34,9 @@ pub(crate) use self::{
 };
 use self::{manifest::Visit, source::Source};
 
+/// The field of a snapshot's `List` that holds its cluster's version.
+pub(crate) const VERSION_FIELD: &str = "kubernetesVersion";
+
 /// Reads files, folders and `-` in the order given, and stops at the first error.
 pub(crate) fn read(paths: &[impl AsRef<Path>], visit: Visit) -> Result<(), Message> {
     source::open_all(paths).try_for_each(|source| syntax::read(&Arc::new(source?), visit))

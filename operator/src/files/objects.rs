@@ -1,7 +1,8 @@
 //! From a document to its objects.
 //!
 //! A document is an object, a list of objects, or, as for kubectl, anything with a list called
-//! `items`. Items are handed over as they are parsed, so no List is ever built.
+//! `items`. Items are handed over as they are parsed, so no List is ever built. A snapshot's List,
+//! which records a version, follows its items, without them.
 
 use std::fmt;
 
@@ -9,6 +10,7 @@ use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visit
 use serde_json::{Map, Value};
 
 use super::{
+    VERSION_FIELD,
     manifest::{Manifest, Visit},
     message::Message,
     place::Place,
@@ -86,12 +88,13 @@ impl<'a> Objects<'a> {
     }
 
     fn end(&mut self, is_list: bool) -> Result<(), Message> {
-        if !is_list {
-            let object = Value::Object(std::mem::take(&mut self.fields));
-            return self.object(object, self.place.clone());
-        }
         let mut kindless = std::mem::take(&mut self.kindless).into_iter();
-        kindless.try_for_each(|(json, place)| self.item(json, place, true))
+        kindless.try_for_each(|(json, place)| self.item(json, place, true))?;
+        if is_list && !self.fields.contains_key(VERSION_FIELD) {
+            return Ok(());
+        }
+        let object = Value::Object(std::mem::take(&mut self.fields));
+        self.object(object, self.place.clone())
     }
 
     fn stop_on<E: de::Error>(&mut self, result: Result<(), Message>) -> Result<(), E> {

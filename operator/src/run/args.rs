@@ -6,7 +6,7 @@ use clap::ArgAction;
 use tracing_subscriber::filter::Targets;
 
 use super::{controller::Policy, logging};
-use crate::cluster_args::ClusterArgs;
+use crate::{cluster_args::ClusterArgs, release::ReleaseArgs};
 
 #[derive(Debug, clap::Args)]
 // The last value of a flag wins, so that flags appended to a Deployment's can override them.
@@ -21,6 +21,8 @@ pub(crate) struct Args {
     /// Name no pod, node or taint in a profile's status, for clusters whose tenants may read profiles
     #[arg(long)]
     pub(super) status_counts_only: bool,
+    #[command(flatten)]
+    pub(super) release: ReleaseArgs,
     /// What to log: a level, or a list such as info,berth=debug
     #[arg(long, value_name = "FILTER", env = "BERTH_LOG", default_value = "info")]
     pub(super) log_level: Targets,

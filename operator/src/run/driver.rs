@@ -53,6 +53,8 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(3);
 /// How much of that time is left for the answers to the last writes that were started.
 const LAST_ANSWERS: Duration = Duration::from_secs(1);
 const PROFILES: &str = "schedulerprofiles";
+/// Stands for the API server's version among the watches that all pods wait for.
+const VERSION: &str = "version";
 
 pub(super) struct Inbox {
     pub(super) updates: mpsc::Receiver<Update>,
@@ -113,7 +115,8 @@ impl Driver {
     ) -> Self {
         let kinds = Kind::ALL.iter().filter(|kind| **kind != Kind::PodGroup);
         let watched = kinds.map(|kind| kind.plural()).chain([PROFILES]);
-        let unsynced = watched.map(|plural| (plural, unlisted(plural))).collect();
+        let version = (VERSION, "the API server has not told its version yet".to_owned());
+        let unsynced = watched.map(|plural| (plural, unlisted(plural))).chain([version]).collect();
         let now = Instant::now();
         Self {
             engine,
@@ -281,6 +284,13 @@ impl Driver {
             }
             Update::Unsynced(kind, problem) => self.set_sync_problem(kind.plural(), Some(problem)),
             Update::CaughtUp(kind, term) => _ = self.caught_up_for.insert(kind, term),
+            Update::Release(release) => {
+                if self.unsynced.contains_key(VERSION) || release != self.engine.view().release() {
+                    tracing::info!(%release, "deciding as this release of kube-scheduler");
+                    self.engine.handle(clock::now(), Input::Release(release));
+                    self.set_sync_problem(VERSION, None);
+                }
+            }
         }
     }
 
@@ -338,7 +348,8 @@ impl Driver {
             |kind: &Kind| self.unsynced.contains_key(kind.plural()) || self.is_catching_up(*kind);
         let late: Vec<_> = Kind::ALL.iter().copied().filter(is_awaited).collect();
         let are_optional = late.iter().all(|kind| kind.is_optional());
-        if late.is_empty() || !are_optional || self.unsynced.contains_key(PROFILES) {
+        let awaits_more = [PROFILES, VERSION].iter().any(|it| self.unsynced.contains_key(it));
+        if late.is_empty() || !are_optional || awaits_more {
             self.awaiting_optional_since = None;
         } else if now >= *self.awaiting_optional_since.get_or_insert(now) + OPTIONAL_GRACE {
             for kind in late {
@@ -406,6 +417,7 @@ impl Driver {
         } else if is_unsure || !leader.status_writes.is_empty() {
             return;
         }
+        let release = (!self.unsynced.contains_key(VERSION)).then(|| self.engine.view().release());
         let pending = |scheduler_name: &str| {
             let report = self.engine.report(clock::now(), scheduler_name);
             let diagnostics = match self.context.status_counts_only {
@@ -414,9 +426,12 @@ impl Driver {
             };
             (report.pending_pods, diagnostics)
         };
-        for update in
-            self.controller.status_updates(pending, blocked, &Time(clock::now().to_timestamp()))
-        {
+        for update in self.controller.status_updates(
+            pending,
+            release,
+            blocked,
+            &Time(clock::now().to_timestamp()),
+        ) {
             leader.next_status = now + TICK;
             if let Some(event) = update.warning_event() {
                 let (profile, reason) = (&event.regarding.name, &*event.reason);

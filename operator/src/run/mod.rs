@@ -160,7 +160,7 @@ async fn operate(args: Args, registry: Registry, side: Handle) -> Result<(), Box
     let (profile, profiles) = mpsc::channel(16);
     let path = "/apis/scheduling.berth.dev/v1alpha1/schedulerprofiles";
     services.spawn_local(watch::custom::follow(reads.clone(), path, profile));
-    task::spawn_local(version::warn_if_newer(reads));
+    services.spawn_local(version::follow(reads, args.release.kubernetes_version, update));
 
     let controller = Controller::new(registry.catalog(), args.policy);
     let mut options = Options::default();

@@ -1,47 +1,81 @@
-//! Warns at startup if the cluster is newer than the kube-scheduler release that berth follows.
+//! Follows the API server's version, so that an upgrade needs no restart.
 
-use k8s_openapi::apimachinery::pkg::version::Info;
+use std::time::Duration;
+
+use berth_scheduler::Release;
+use tokio::{sync::mpsc, time::sleep};
 
 use super::{
     api::{Call, Connection},
     backoff::Backoff,
+    logging,
+    watch::Update,
 };
+use crate::release::{ServerVersion, VERSION_PATH};
 
-const FOLLOWED: (u32, u32) = (1, 34);
+/// A version cannot be watched, so it is asked for this often.
+const INTERVAL: Duration = Duration::from_secs(15);
 
-pub(super) async fn warn_if_newer(connection: Connection) {
-    let mut backoff = Backoff::default();
-    let server = loop {
-        match connection.fetch::<Info>(&Call::get("/version")).await {
-            Ok(info) => break info.git_version,
-            Err(error) if error.is_transient() => backoff.pause(&error).await,
-            Err(error) => return error.log("read the API server's version"),
-        }
-    };
-    if is_newer(&server) {
-        let (major, minor) = FOLLOWED;
-        tracing::warn!(
-            server,
-            "scheduling fields that are newer than Kubernetes {major}.{minor} are not honoured"
-        );
+/// Reports the release for ever, unless it is `fixed` by a flag.
+pub(super) async fn follow(
+    connection: Connection,
+    fixed: Option<Release>,
+    updates: mpsc::Sender<Update>,
+) {
+    // The scheduling loop only goes away with the process, so a failure to send needs no handling.
+    if let Some(release) = fixed {
+        let _ = updates.send(Update::Release(release)).await;
+        return std::future::pending().await;
+    }
+    let mut release = Release::default();
+    loop {
+        // A server that will not tell its version must not stop all scheduling.
+        release = ask(&connection).await.unwrap_or(release);
+        let _ = updates.send(Update::Release(release)).await;
+        sleep(INTERVAL).await;
     }
 }
 
-fn is_newer(git_version: &str) -> bool {
-    let mut numbers =
-        git_version.trim_start_matches('v').split('.').map(|number| number.parse().ok());
-    numbers.next().flatten().zip(numbers.next().flatten()).is_some_and(|version| version > FOLLOWED)
+/// Asks until the server answers, and logs why if that gives no release.
+async fn ask(connection: &Connection) -> Option<Release> {
+    const TASK: &str = "read the API server's version, which --kubernetes-version can stand in for";
+    let mut backoff = Backoff::default();
+    let version = loop {
+        match connection.fetch::<ServerVersion>(&Call::get(VERSION_PATH)).await {
+            Ok(server) => break server.effective(),
+            Err(error) if error.is_transient() => backoff.pause(&error).await,
+            Err(error) => {
+                error.log(TASK);
+                return None;
+            }
+        }
+    };
+    let release = version.parse::<Release>();
+    match &release {
+        Ok(release) if is_past(&version, *release) && logging::should_log("newer cluster") => {
+            tracing::warn!(version, "scheduling fields newer than {release} are not honoured");
+        }
+        Err(error) if logging::should_log(TASK) => tracing::warn!(%error, "cannot {TASK}"),
+        _ => {}
+    }
+    release.ok()
+}
+
+/// Whether `version`, which stands for `release`, is a later one than that.
+fn is_past(version: &str, release: Release) -> bool {
+    release != Release::default()
+        && !version.trim_start_matches('v').starts_with(&release.to_string())
 }
 
 #[test]
-fn only_a_later_minor_version_is_newer() {
-    for (version, newer) in [
-        ("v1.34.9", false),
+fn only_a_version_after_the_newest_known_release_is_past_it() {
+    for (version, past) in [
         ("v1.4.0", false),
-        ("v1.35.0-eks-4f2d", true),
+        ("v1.34.9", false),
+        ("v1.37.0-eks-4f2d", false),
+        ("1.38", true),
         ("v2.0.0", true),
-        ("", false),
     ] {
-        assert_eq!(is_newer(version), newer, "{version}");
+        assert_eq!(is_past(version, version.parse().unwrap()), past, "{version}");
     }
 }

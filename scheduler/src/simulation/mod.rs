@@ -10,7 +10,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use self::clock::Clock;
 use crate::{
     Effect, Engine, Input, Object, ObjectKey, Options, Outcome, Pod, Profile, ProfileError,
-    Registry, Report, Symbol, Ticket, View,
+    Registry, Release, Report, Symbol, Ticket, View,
     intern::Interned,
     io::Purpose,
     object::{Record, Shape},
@@ -47,6 +47,12 @@ impl Simulation {
             evicted: Vec::new(),
             shown_in_budgets: 0,
         })
+    }
+
+    /// Sets the release whose kube-scheduler it decides as, which is 1.34 until then.
+    pub fn set_release(&mut self, release: Release) {
+        self.clock.note_progress();
+        self.engine.handle(self.clock.now(), Input::Release(release));
     }
 
     /// Adds an object. The profile takes an unbound pod whatever scheduler it names.

@@ -3,6 +3,7 @@
 mod files;
 mod import;
 mod manifests;
+mod releases;
 mod simulate;
 mod validate;
 

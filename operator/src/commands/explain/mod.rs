@@ -31,6 +31,7 @@ use crate::{
         cluster::{Cluster, TargetCluster, WhatIf},
         printable,
     },
+    release::ReleaseArgs,
     stored,
 };
 
@@ -51,6 +52,8 @@ pub(crate) struct Args {
     /// Judge by this profile, not by the one that serves the pod's schedulerName
     #[arg(short, long, value_name = "FILE")]
     profile: Option<PathBuf>,
+    #[command(flatten)]
+    release: ReleaseArgs,
     /// The form of the result
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
@@ -76,6 +79,11 @@ impl Args {
         let client = Client::try_from(config)?;
         let now = Time::from_unix(SystemTime::now().duration_since(UNIX_EPOCH)?);
         let mut engine = Engine::new(registry.clone(), Options::default());
+        let release = match self.release.kubernetes_version {
+            Some(release) => release,
+            None => listing::version(&client).await?.parse()?,
+        };
+        engine.handle(now, Input::Release(release));
 
         // The files' objects are applied before the cluster's, so that an object which already
         // exists ends up as the cluster has it.

@@ -30,6 +30,7 @@ use crate::{
         cluster::{Cluster, WhatIf},
         field, profiles,
     },
+    release::ReleaseArgs,
 };
 
 /// The exit code for `--fail-on`. It differs from 1, which is any error, and from 2, which is a
@@ -53,6 +54,8 @@ pub(crate) struct Args {
     /// repeated
     #[arg(long, value_name = "NAME|KEY=VALUE,...")]
     without: Vec<String>,
+    #[command(flatten)]
+    release: ReleaseArgs,
     /// Decides between nodes that score the same
     #[arg(long, default_value_t = 0)]
     seed: u64,
@@ -154,6 +157,7 @@ impl Args {
         };
         let what_if = WhatIf { afresh: self.afresh, loses: &mut loses };
         let mut cluster = Cluster::read(&self.files, what_if)?;
+        cluster.release = self.release.kubernetes_version.unwrap_or(cluster.release);
         std::mem::take(&mut cluster.warnings).into_messages().for_each(warn);
         // A misspelt zone would remove no node, and the result would wrongly say that the cluster
         // survives its loss.

@@ -18,6 +18,7 @@ use crate::files::cluster::Cluster;
 #[serde(rename_all = "camelCase")]
 pub(super) struct Report {
     pub(super) seed: u64,
+    kubernetes_version: String,
     pub(super) nodes: usize,
     pub(super) nodes_left_out: usize,
     /// Pods that are on a node from the start.
@@ -58,6 +59,7 @@ impl Report {
         let waiting = cluster.pods.iter().filter(|it| it.pod.node_name().is_none()).count();
         Self {
             seed,
+            kubernetes_version: cluster.release.to_string(),
             nodes: cluster.nodes().count(),
             nodes_left_out: cluster.lost_nodes,
             running: cluster.pods.len() - waiting,

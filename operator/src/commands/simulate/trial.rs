@@ -25,6 +25,7 @@ pub(super) fn run(
     seed: u64,
 ) -> Result<Outcome, ProfileError> {
     let mut simulation = Simulation::new(registry.clone(), profile, seed)?;
+    simulation.set_release(cluster.release);
     let pods = cluster.pods.iter().map(|member| &member.object);
     cluster.objects.iter().chain(pods).for_each(|object| simulation.add(object.clone()));
 

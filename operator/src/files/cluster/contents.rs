@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use berth_crds::{FieldPath, Segment};
-use berth_scheduler::{Kind, Object};
+use berth_scheduler::{Kind, Object, Release};
 use k8s_openapi::jiff::Timestamp;
 use serde::{Serialize, de::DeserializeSeed};
 
@@ -13,6 +13,8 @@ use crate::files::{Message, Place};
 /// Everything that the engine is given.
 #[derive(Default)]
 pub(crate) struct Cluster {
+    /// That of the last snapshot among the files, or the default.
+    pub(crate) release: Release,
     /// Every object except those in `pods`.
     pub(crate) objects: Vec<Object>,
     /// In the order of their creation.

@@ -6,11 +6,11 @@
 use std::{collections::BTreeMap, path::Path};
 
 use berth_crds::{FieldPath, Segment, Suggestion};
-use berth_scheduler::Kind;
+use berth_scheduler::{Kind, Release};
 use serde::de::DeserializeOwned;
 
 use super::{spelling, times, warnings::Warnings};
-use crate::files::{self, Manifest, Message, Place, field, keep::Keep};
+use crate::files::{self, Manifest, Message, Place, VERSION_FIELD, field, keep::Keep};
 
 /// The kinds that are read for what they do to pods, whether or not the engine follows them.
 const OTHER_KINDS: [(&str, &str); 6] = [
@@ -83,6 +83,7 @@ impl Entry {
 
 #[derive(Default)]
 pub(super) struct Inventory {
+    pub(super) release: Release,
     entries: Vec<Entry>,
     /// Positions in `entries`, by `kind/namespace/name`.
     positions: BTreeMap<Box<str>, usize>,
@@ -97,6 +98,10 @@ impl Inventory {
         let mut inventory = Self::default();
         let (of_pods, of_nodes) = (Keep::of("Pod"), Keep::of("Node"));
         let mut take = |mut manifest: Manifest| {
+            if manifest.kind() == "List" {
+                inventory.release = recorded_release(&manifest)?.unwrap_or(inventory.release);
+                return Ok(());
+            }
             let Some(kind) = kind_of(&manifest, warnings)? else { return Ok(()) };
             spelling::check(&manifest, warnings);
             let (namespace, name) = inventory.identify(kind, target.namespace, &mut manifest)?;
@@ -165,6 +170,15 @@ impl Inventory {
         });
         self.entries[position] = Entry { position, ..entry };
     }
+}
+
+fn recorded_release(list: &Manifest) -> Result<Option<Release>, Message> {
+    let release = match &list.json[VERSION_FIELD] {
+        serde_json::Value::Null => return Ok(None),
+        serde_json::Value::String(version) => version.parse().map_err(|error| format!("{error}")),
+        _ => Err("must be a string".to_owned()),
+    };
+    release.map(Some).map_err(|cause| list.place.message_at(&field(VERSION_FIELD), cause))
 }
 
 fn key(kind: &str, namespace: &str, name: &str) -> Box<str> {

@@ -61,6 +61,7 @@ impl Cluster {
     ) -> Result<Self, Message> {
         let mut cluster = Self::default();
         let inventory = Inventory::read(target, paths, &mut cluster.warnings)?;
+        cluster.release = inventory.release;
         let mut builder = Builder {
             admission: Admission::new(&inventory)?,
             claims: Claims::new(&inventory)?,

@@ -1,6 +1,7 @@
 //! Finds the profiles whose status has changed, and builds the requests and Events that report it.
 
 use berth_crds::{ConditionType, Diagnostic, SchedulerProfileStatus};
+use berth_scheduler::Release;
 use http::Method;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::json;
@@ -23,10 +24,11 @@ pub(in crate::run) struct StatusUpdate {
 
 impl Controller {
     /// `pending` gives the number of pods that wait for a scheduler name, and their diagnostics.
-    /// `blocked` is why nothing at all can be scheduled.
+    /// `release` is `None` while it is not known. `blocked` is why nothing at all can be scheduled.
     pub(in crate::run) fn status_updates(
         &self,
         mut pending: impl FnMut(&str) -> (u32, Vec<Diagnostic>),
+        release: Option<Release>,
         blocked: Option<&str>,
         now: &Time,
     ) -> Vec<StatusUpdate> {
@@ -38,7 +40,14 @@ impl Controller {
             let has_new_warning = entry.not_ready().is_some()
                 && status.condition(ConditionType::Ready)
                     != entry.stored.condition(ConditionType::Ready);
-            (status != entry.stored).then(|| StatusUpdate {
+            // Helm does not upgrade CRDs, and an older one drops this field. Its absence alone is
+            // therefore no reason to write, or the status would be written every second.
+            let version = release.map(|release| release.to_string());
+            status.kubernetes_version =
+                entry.stored.kubernetes_version.as_ref().and(version.clone());
+            let has_changed = status != entry.stored;
+            status.kubernetes_version = version;
+            has_changed.then(|| StatusUpdate {
                 name: name.clone(),
                 uid: entry.uid.clone(),
                 status,

@@ -1,4 +1,5 @@
 use berth_crds::{ConditionType::*, SchedulerProfileStatus};
+use berth_scheduler::Release;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::{Value, json};
 
@@ -31,13 +32,20 @@ struct World {
     controller: Controller,
     engine: Engine,
     objects: BTreeMap<String, Value>,
+    release: Option<Release>,
     clock: i64,
 }
 
 impl World {
     fn new(policy: Policy) -> Self {
         let controller = Controller::new(Catalog::default(), policy);
-        Self { controller, engine: Engine::default(), objects: BTreeMap::new(), clock: 0 }
+        Self {
+            controller,
+            engine: Engine::default(),
+            objects: BTreeMap::new(),
+            release: None,
+            clock: 0,
+        }
     }
 
     fn now(&mut self) -> Time {
@@ -73,7 +81,8 @@ impl World {
     /// Writes the statuses that changed, and returns how many did.
     fn publish(&mut self, blocked: Option<&str>) -> usize {
         let now = self.now();
-        let updates = self.controller.status_updates(|_| (0, Vec::new()), blocked, &now);
+        let updates =
+            self.controller.status_updates(|_| (0, Vec::new()), self.release, blocked, &now);
         for update in &updates {
             self.objects.get_mut(&update.name).unwrap()["status"] = json!(update.status);
             self.observe(Event::Apply(self.object(&update.name)));
@@ -260,4 +269,19 @@ fn an_orphaned_name_is_served_with_defaults_until_a_profile_or_no_pod_has_it() {
     assert_eq!(world.running(), [("a", 1), ("b", 100)]);
     world.controller.adopt(BTreeSet::new(), &mut world.engine);
     assert_eq!(world.running(), [("a", 1)]);
+}
+
+#[test]
+fn the_status_follows_the_release_but_is_not_rewritten_for_a_crd_that_drops_it() {
+    let mut world = World::new(Policy::default());
+    world.release = Some(Release::V1_35);
+    world.apply("a", json!({}));
+    assert_eq!(world.status("a").kubernetes_version.as_deref(), Some("1.35"));
+    world.release = Some(Release::V1_36);
+    assert_eq!(world.publish(None), 1);
+    assert_eq!(world.status("a").kubernetes_version.as_deref(), Some("1.36"));
+
+    world.objects.get_mut("a").unwrap()["status"]["kubernetesVersion"].take();
+    world.observe(Event::Apply(world.object("a")));
+    assert_eq!(world.publish(None), 0);
 }

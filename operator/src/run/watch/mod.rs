@@ -13,7 +13,7 @@ mod decode;
 
 use std::time::{Duration, Instant};
 
-use berth_scheduler::{Input, Kind, Object};
+use berth_scheduler::{Input, Kind, Object, Release};
 use http::StatusCode;
 use http_body_util::BodyExt;
 use tokio::{
@@ -59,6 +59,8 @@ pub(super) enum Update {
     Unsynced(Kind, String),
     /// Every change to this kind from before this term began has been passed on.
     CaughtUp(Kind, u64),
+    /// The release whose rules hold, which may be the same as before.
+    Release(Release),
 }
 
 pub(super) struct Watcher {

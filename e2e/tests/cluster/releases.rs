@@ -1,0 +1,84 @@
+//! berth learns the cluster's release and the API versions that it serves, and follows an upgrade.
+
+use anyhow::Result;
+use berth_e2e::{
+    Object, World,
+    objects::{SCHEDULER, node, pod, profile},
+    programs::run,
+};
+use serde_json::{Value, json};
+
+use crate::berth;
+use crate::proxy::{Fault, Proxy};
+
+fn minor(version: &str) -> u32 {
+    version.split('.').nth(1).unwrap().parse().unwrap()
+}
+
+fn shows(world: &World, profile: &Object, release: &str) {
+    world.wait_for(profile, &format!("the profile shows {release}"), |profile| {
+        profile["status"]["kubernetesVersion"] == release
+    });
+}
+
+#[test]
+fn the_release_is_the_servers_and_follows_an_upgrade() -> Result<()> {
+    let world = World::new();
+    let profile = world.add(profile(SCHEDULER, json!({})));
+    let proxy = Proxy::start(&world)?;
+    proxy.inject(
+        "GET /version",
+        usize::MAX,
+        Fault::Answer(r#"{"gitVersion": "v1.36.2-eks-4f1a2b"}"#),
+    );
+    let _operator = berth().kubeconfig(&proxy.kubeconfig).start(&world)?;
+    shows(&world, &profile, "1.36");
+
+    proxy.clear_faults();
+    shows(&world, &profile, &format!("1.{}", minor(world.version()).clamp(34, 37)));
+    Ok(())
+}
+
+#[test]
+fn no_pod_is_placed_before_the_release_is_known_unless_the_server_refuses_to_tell() -> Result<()> {
+    let world = World::new();
+    world.add(node("a"));
+    let (profile, first) = (world.add(profile(SCHEDULER, json!({}))), world.add(pod("first")));
+    let proxy = Proxy::start(&world)?;
+    proxy.inject("GET /version", usize::MAX, Fault::Refuse(503));
+    let operator = berth().kubeconfig(&proxy.kubeconfig).spawn(&world)?;
+    world.eventually("pods are watched", || !proxy.seen("GET /pods watch=true").is_empty());
+    world.stays_unbound(&first);
+
+    proxy.clear_faults();
+    world.placed(&first);
+    drop(operator);
+
+    proxy.inject("GET /version", usize::MAX, Fault::Refuse(403));
+    let operator = berth().kubeconfig(&proxy.kubeconfig).start(&world)?;
+    world.placed(&world.add(pod("second")));
+    shows(&world, &profile, "1.34");
+    assert!(operator.log().contains("--kubernetes-version"), "{}", operator.log());
+    Ok(())
+}
+
+#[test]
+fn the_flag_outranks_the_server() -> Result<()> {
+    let world = World::new();
+    let profile = world.add(profile(SCHEDULER, json!({})));
+    let proxy = Proxy::start(&world)?;
+    let flagged = berth().flag("--kubernetes-version=1.35");
+    let _operator = flagged.kubeconfig(&proxy.kubeconfig).start(&world)?;
+    shows(&world, &profile, "1.35");
+    assert!(proxy.seen("GET /version").is_empty());
+    Ok(())
+}
+
+#[test]
+fn a_snapshot_records_the_servers_version() -> Result<()> {
+    let world = World::new();
+    let saved: Value =
+        serde_json::from_str(&run(world.configure(berth().command().arg("snapshot")))?)?;
+    assert_eq!(saved["kubernetesVersion"].as_str().map(minor), Some(minor(world.version())));
+    Ok(())
+}
