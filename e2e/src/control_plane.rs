@@ -182,6 +182,12 @@ impl ControlPlane {
         self.wait_ready()
     }
 
+    /// As [`Self::restart_apiserver`], with these flags added for good.
+    pub fn restart_apiserver_with(&mut self, flags: &[&str]) -> Result<()> {
+        self.apiserver_command.args(flags);
+        self.restart_apiserver()
+    }
+
     /// Stops the API server and etcd, gives etcd's data folder to `meanwhile`, and starts both again.
     pub fn restart_all(&mut self, meanwhile: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
         self.apiserver.kill();

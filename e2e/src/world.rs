@@ -54,9 +54,13 @@ impl World {
 
     /// A cluster that no later test gets, for a test that changes what [`World::add`] cannot undo.
     pub fn disposable() -> Self {
-        let mut world = Self::new();
-        world.reusable = false;
-        world
+        Self::new().discarded()
+    }
+
+    /// Makes this a cluster that no later test gets.
+    pub fn discarded(mut self) -> Self {
+        self.reusable = false;
+        self
     }
 
     /// A cluster that is both [`World::disposable`] and of the [`World::reference`] release.

@@ -9,6 +9,7 @@ use berth_e2e::{
 use serde_json::{Value, json};
 
 use crate::berth;
+use crate::devices::{DRIVER, claiming, class, one_gpu, slice};
 use crate::proxy::{Fault, Proxy};
 
 fn minor(version: &str) -> u32 {
@@ -80,5 +81,39 @@ fn a_snapshot_records_the_servers_version() -> Result<()> {
     let saved: Value =
         serde_json::from_str(&run(world.configure(berth().command().arg("snapshot")))?)?;
     assert_eq!(saved["kubernetesVersion"].as_str().map(minor), Some(minor(world.version())));
+    Ok(())
+}
+
+#[test]
+fn a_kind_is_read_and_written_in_whichever_version_is_served() -> Result<()> {
+    let serving = |version: &str, withdrawn: &str| {
+        format!("--runtime-config=resource.k8s.io/{version}=true,resource.k8s.io/{withdrawn}=false")
+    };
+    let mut world = World::reference().discarded();
+    let gpus = vec![json!({"name": "g0"}), json!({"name": "g1"})];
+    world.add_all([
+        node("a"),
+        profile(SCHEDULER, json!({})),
+        class("gpu", DRIVER),
+        slice("a", gpus),
+    ]);
+    world.add_all([one_gpu("before"), one_gpu("after")]);
+    let before = world.add(claiming("before", "before"));
+    world.restart_apiserver_with(&[&serving("v1beta2", "v1")])?;
+
+    let saved = run(world.configure(berth().command().arg("snapshot")))?;
+    assert!(saved.contains("resource.k8s.io/v1beta2") && !saved.contains("resource.k8s.io/v1\""));
+    let file = world.sandbox().write("snapshot.json", saved)?;
+    let report: Value =
+        serde_json::from_str(&run(berth().command().args(["simulate", "-o", "json"]).arg(file))?)?;
+    assert_eq!(report["runs"][0]["placements"], json!({"default/before": "a"}));
+    let explained =
+        run(world.configure(berth().command().args(["explain", "before", "-o", "json"])))?;
+    assert_eq!(serde_json::from_str::<Value>(&explained)?["pods"][0]["ranking"][0]["node"], "a");
+
+    let _operator = berth().start(&world)?;
+    world.placed(&before);
+    world.restart_apiserver_with(&[&serving("v1", "v1beta2")])?;
+    world.placed(&world.add(claiming("after", "after")));
     Ok(())
 }

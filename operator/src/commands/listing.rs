@@ -18,24 +18,45 @@ use crate::{
 const PAGE_SIZE: u32 = 500;
 const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// A collection's `apiVersion`, kind and plural.
-pub(super) type Collection = (&'static str, &'static str, &'static str);
+/// The objects of one kind.
+#[derive(Clone, Copy)]
+pub(crate) struct Collection {
+    /// Those in which it can be read, the preferred one first.
+    pub(crate) api_versions: &'static [&'static str],
+    pub(crate) kind: &'static str,
+    pub(crate) plural: &'static str,
+}
+
+impl From<Kind> for Collection {
+    fn from(kind: Kind) -> Self {
+        Self { api_versions: kind.api_versions(), kind: kind.name(), plural: kind.plural() }
+    }
+}
 
 /// The collections that the API server and its controllers consult for a new pod. A simulation
 /// needs them to do that work itself.
 pub(super) const FOR_NEW_PODS: [Collection; 4] = [
-    ("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses"),
-    ("node.k8s.io/v1", "RuntimeClass", "runtimeclasses"),
-    ("v1", "LimitRange", "limitranges"),
-    ("resource.k8s.io/v1", "ResourceClaimTemplate", "resourceclaimtemplates"),
+    Collection {
+        api_versions: &["scheduling.k8s.io/v1"],
+        kind: "PriorityClass",
+        plural: "priorityclasses",
+    },
+    Collection {
+        api_versions: &["node.k8s.io/v1"],
+        kind: "RuntimeClass",
+        plural: "runtimeclasses",
+    },
+    Collection { api_versions: &["v1"], kind: "LimitRange", plural: "limitranges" },
+    Collection {
+        api_versions: &["resource.k8s.io/v1", "resource.k8s.io/v1beta2"],
+        kind: "ResourceClaimTemplate",
+        plural: "resourceclaimtemplates",
+    },
 ];
 
 /// Every collection that scheduling needs.
 pub(crate) fn collections() -> impl Iterator<Item = Collection> {
-    Kind::ALL
-        .iter()
-        .map(|kind| (kind.api_version(), kind.name(), kind.plural()))
-        .chain(FOR_NEW_PODS)
+    Kind::ALL.iter().copied().map(Collection::from).chain(FOR_NEW_PODS)
 }
 
 /// The cluster's version, which is one that stands for a [`Release`].
@@ -55,11 +76,11 @@ pub(super) async fn version(client: &Client) -> Result<String, Box<dyn Error>> {
 /// Calls `visit` with what [`Keep`] keeps of each object, its `apiVersion` and `kind` filled in.
 pub(super) async fn each_kept(
     client: &Client,
-    collection @ (api_version, kind, _): Collection,
+    collection @ Collection { kind, .. }: Collection,
     mut visit: impl FnMut(&Keep, Value) -> io::Result<()>,
 ) -> Result<(), Box<dyn Error>> {
     let keep = Keep::of(kind);
-    let read = |raw: &RawValue| match keep.read(raw) {
+    let read = |api_version: &str, raw: &RawValue| match keep.read(raw) {
         Ok(mut object) => {
             (object["apiVersion"], object["kind"]) = (api_version.into(), kind.into());
             visit(&keep, object)
@@ -77,38 +98,49 @@ pub(super) fn warn(kind: &str, Undecodable { metadata, cause, .. }: &Undecodable
     remark!("warning: {}", printable(&format!("{kind} {key} cannot be decoded: {cause}")));
 }
 
-/// Calls `visit` with each object. Finished pods are left out, unless they count towards a gang.
+/// Calls `visit` with the `apiVersion` and the JSON of each object, in the first version that the
+/// cluster serves. Finished pods are left out, unless they count towards a gang.
 pub(super) async fn each(
     client: &Client,
-    collection @ (_, kind, _): Collection,
-    mut visit: impl FnMut(&RawValue) -> io::Result<()>,
+    Collection { api_versions, kind, plural }: Collection,
+    mut visit: impl FnMut(&'static str, &RawValue) -> io::Result<()>,
 ) -> Result<(), Box<dyn Error>> {
     let all = ListParams::default().limit(PAGE_SIZE);
-    if kind != "Pod" {
-        return each_of(client, collection, all, visit).await;
+    let selections = match kind {
+        "Pod" => vec![
+            all.clone().fields("status.phase!=Succeeded,status.phase!=Failed"),
+            all.fields("status.phase=Succeeded").labels("scheduling.x-k8s.io/pod-group"),
+        ],
+        _ => vec![all],
+    };
+    for params in selections {
+        for &api_version in api_versions {
+            let visit = |json: &RawValue| visit(api_version, json);
+            if each_of(client, (api_version, plural), params.clone(), visit).await? {
+                break;
+            }
+        }
     }
-    let unfinished = all.clone().fields("status.phase!=Succeeded,status.phase!=Failed");
-    each_of(client, collection, unfinished, &mut visit).await?;
-    let members = all.fields("status.phase=Succeeded").labels("scheduling.x-k8s.io/pod-group");
-    each_of(client, collection, members, visit).await
+    Ok(())
 }
 
+/// Returns whether the cluster serves this `apiVersion` and plural.
 async fn each_of(
     client: &Client,
-    collection @ (_, _, plural): Collection,
+    resource @ (_, plural): (&str, &str),
     mut params: ListParams,
     mut visit: impl FnMut(&RawValue) -> io::Result<()>,
-) -> Result<(), Box<dyn Error>> {
+) -> Result<bool, Box<dyn Error>> {
     let failure = |error: &dyn Error| format!("cannot list {plural}: {}", describe(error));
     loop {
-        let fetched = timeout(PAGE_TIMEOUT, fetch(client, collection, &params)).await;
+        let fetched = timeout(PAGE_TIMEOUT, fetch(client, resource, &params)).await;
         let fetched = fetched.map_err(|error| failure(&error))?;
-        let Some(bytes) = fetched.map_err(|error| failure(&*error))? else { return Ok(()) };
+        let Some(bytes) = fetched.map_err(|error| failure(&*error))? else { return Ok(false) };
         let text = stored::text(&bytes);
         let page: RawPage = serde_json::from_str(&text).map_err(|error| failure(&error))?;
         page.items.into_iter().flatten().try_for_each(&mut visit)?;
         if page.metadata.next_page.is_empty() {
-            return Ok(());
+            return Ok(true);
         }
         params.continue_token = Some(page.metadata.next_page);
     }
@@ -117,7 +149,7 @@ async fn each_of(
 /// One page, or nothing if the cluster is too old to serve the collection or lacks its CRD.
 async fn fetch(
     client: &Client,
-    (api_version, _, plural): Collection,
+    (api_version, plural): (&str, &str),
     params: &ListParams,
 ) -> Result<Option<Vec<u8>>, Box<dyn Error>> {
     let root = if api_version.contains('/') { "apis" } else { "api" };

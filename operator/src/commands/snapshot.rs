@@ -36,10 +36,11 @@ impl Args {
         let mut saved = 0;
         // The List is closed only at the end, so the output of a failed snapshot is invalid JSON
         // and cannot be mistaken for a complete one.
-        for collection @ (api_version, kind, _) in listing::collections() {
+        for collection in listing::collections() {
             let save = |keep: &Keep, mut item: serde_json::Value| {
+                let api_version = item["apiVersion"].take();
                 keep.apply(&mut item);
-                (item["apiVersion"], item["kind"]) = (api_version.into(), kind.into());
+                (item["apiVersion"], item["kind"]) = (api_version, collection.kind.into());
                 writeln!(out, "{}", if saved == 0 { &head } else { "," })?;
                 saved += 1;
                 write!(out, "{item}")

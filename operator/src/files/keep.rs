@@ -178,7 +178,7 @@ mod tests {
 
     #[test]
     fn every_kind_that_is_saved_has_its_fields_listed() {
-        for (_, kind, _) in crate::commands::listing::collections() {
+        for kind in crate::commands::listing::collections().map(|it| it.kind) {
             assert!(fields_of(kind).is_some(), "{kind}");
         }
     }

@@ -16,7 +16,7 @@ use std::{
 };
 
 use berth_crds::resolved::Profile;
-use berth_scheduler::{Engine, Input, Kind};
+use berth_scheduler::{Effect, Engine, Input, Kind};
 use http::StatusCode;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::{api::DynamicObject, runtime::watcher::Event};
@@ -37,7 +37,7 @@ use super::{
     metrics::Metrics,
     routing::Table,
     server::Scrape,
-    watch::{RESERVING, Update, custom::WatchResult},
+    watch::{RESERVING, Update, custom::WatchResult, served::ServedVersions},
     writer::Writer,
 };
 
@@ -98,6 +98,7 @@ pub(super) struct Driver {
     unsynced_since: Instant,
     /// The optional kinds that the engine has been told are unavailable.
     unavailable: BTreeSet<Kind>,
+    served: ServedVersions,
     /// Since when scheduling has waited for optional kinds alone.
     awaiting_optional_since: Option<Instant>,
     /// For each of the [`RESERVING`] kinds, the last term for which it has caught up.
@@ -127,6 +128,7 @@ impl Driver {
             unsynced,
             unsynced_since: now,
             unavailable: BTreeSet::new(),
+            served: ServedVersions::default(),
             awaiting_optional_since: None,
             caught_up_for: RESERVING.map(|kind| (kind, 0)).into(),
             next_tick: now,
@@ -241,7 +243,10 @@ impl Driver {
     }
 
     fn pass_effects(&mut self) {
-        while let Some(effect) = self.engine.poll_effect() {
+        while let Some(mut effect) = self.engine.poll_effect() {
+            if let Effect::Write { request, .. } = &mut effect {
+                self.served.redirect(request);
+            }
             if let Some(leader) = &mut self.leader {
                 leader.writer.submit(effect, Instant::now());
             }
@@ -271,6 +276,7 @@ impl Driver {
                     self.engine.handle(now, input);
                 }
             }
+            Update::Served(version) => self.served.set(version),
             Update::Synced(kind) => {
                 if self.unavailable.remove(&kind) {
                     self.engine.handle(clock::now(), Input::Available(kind));

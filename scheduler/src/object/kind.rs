@@ -50,7 +50,8 @@ macro_rules! kinds {
                 match self { $(Self::$kind => $plural,)* }
             }
 
-            fn api_versions(self) -> &'static [&'static str] {
+            /// Each `apiVersion` in which it can be read, the preferred one first.
+            pub fn api_versions(self) -> &'static [&'static str] {
                 match self { $(Self::$kind => &[$($api_version),+],)* }
             }
         }
@@ -150,7 +151,7 @@ impl<'de> DeserializeSeed<'de> for Kind {
     type Value = Object;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Object, D::Error> {
-        KindVersion { kind: self, api_version: self.api_version() }.deserialize(deserializer)
+        KindVersion::from(self).deserialize(deserializer)
     }
 }
 
@@ -159,6 +160,13 @@ impl<'de> DeserializeSeed<'de> for Kind {
 pub struct KindVersion {
     kind: Kind,
     api_version: &'static str,
+}
+
+/// The preferred version.
+impl From<Kind> for KindVersion {
+    fn from(kind: Kind) -> Self {
+        Self { kind, api_version: kind.api_version() }
+    }
 }
 
 impl KindVersion {

@@ -17,7 +17,7 @@ use std::{
     time::{SystemTime, UNIX_EPOCH},
 };
 
-use berth_scheduler::{Engine, Input, Kind, ObjectKey, Options, Pod, Registry, Time};
+use berth_scheduler::{Engine, Input, Kind, KindVersion, ObjectKey, Options, Pod, Registry, Time};
 use clap::ValueEnum;
 use kube::Client;
 use serde_json::{Value, value::RawValue};
@@ -141,8 +141,7 @@ impl Args {
             return Ok(Cluster::default());
         }
         let mut objects = Vec::new();
-        let classes = listing::collections().filter(|(_, kind, _)| *kind == "StorageClass");
-        for collection in listing::FOR_NEW_PODS.into_iter().chain(classes) {
+        for collection in listing::FOR_NEW_PODS.into_iter().chain([Kind::StorageClass.into()]) {
             listing::each_kept(client, collection, |_, object| {
                 objects.push(object);
                 Ok(())
@@ -193,15 +192,16 @@ async fn load_cluster(
     now: Time,
 ) -> Result<(), Box<dyn Error>> {
     for kind in Kind::ALL {
-        let apply = |json: &RawValue| {
-            let object = stored::object(*kind, json).map(Some).unwrap_or_else(|undecodable| {
+        let apply = |api_version: &str, json: &RawValue| {
+            let version = KindVersion::find(api_version, kind.name()).unwrap_or((*kind).into());
+            let object = stored::object(version, json).map(Some).unwrap_or_else(|undecodable| {
                 listing::warn(kind.name(), &undecodable);
                 undecodable.stand_in(*kind)
             });
             object.into_iter().for_each(|object| engine.handle(now, Input::Applied(object)));
             Ok(())
         };
-        listing::each(client, (kind.api_version(), kind.name(), kind.plural()), apply).await?;
+        listing::each(client, (*kind).into(), apply).await?;
     }
     Ok(())
 }

@@ -14,8 +14,11 @@ use crate::{
     stored::{self, Whole},
 };
 
-const PROFILES: listing::Collection =
-    ("scheduling.berth.dev/v1alpha1", "SchedulerProfile", "schedulerprofiles");
+const PROFILES: listing::Collection = listing::Collection {
+    api_versions: &["scheduling.berth.dev/v1alpha1"],
+    kind: "SchedulerProfile",
+    plural: "schedulerprofiles",
+};
 
 pub(super) struct Profiles {
     /// By scheduler name, each with the name of its object.
@@ -48,10 +51,10 @@ impl Profiles {
     ) -> Result<Self, Box<dyn Error>> {
         let catalog = registry.catalog();
         let mut objects = Vec::new();
-        listing::each(client, PROFILES, |json| {
+        listing::each(client, PROFILES, |_, json| {
             match stored::object(PhantomData::<Whole<Value>>, json) {
                 Ok(Whole(object)) => objects.push(object),
-                Err(undecodable) => listing::warn(PROFILES.1, &undecodable),
+                Err(undecodable) => listing::warn(PROFILES.kind, &undecodable),
             }
             Ok(())
         })

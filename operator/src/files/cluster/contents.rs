@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use berth_crds::{FieldPath, Segment};
-use berth_scheduler::{Kind, Object, Release};
+use berth_scheduler::{KindVersion, Object, Release};
 use k8s_openapi::jiff::Timestamp;
 use serde::{Serialize, de::DeserializeSeed};
 
@@ -48,7 +48,7 @@ impl Cluster {
 pub(super) fn decode(object: &impl Serialize, place: &Place) -> Result<Option<Object>, Message> {
     let json = serde_json::json!(object);
     let text = |field: &str| json[field].as_str().unwrap_or_default();
-    let Some(kind) = Kind::find(text("apiVersion"), text("kind")) else { return Ok(None) };
+    let Some(kind) = KindVersion::find(text("apiVersion"), text("kind")) else { return Ok(None) };
     let mut track = serde_path_to_error::Track::new();
     let decoded = kind.deserialize(serde_path_to_error::Deserializer::new(&json, &mut track));
     decoded

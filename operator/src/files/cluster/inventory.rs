@@ -13,11 +13,12 @@ use super::{spelling, times, warnings::Warnings};
 use crate::files::{self, Manifest, Message, Place, VERSION_FIELD, field, keep::Keep};
 
 /// The kinds that are read for what they do to pods, whether or not the engine follows them.
-const OTHER_KINDS: [(&str, &str); 6] = [
+const OTHER_KINDS: [(&str, &str); 7] = [
     ("apps/v1", "Deployment"),
     ("batch/v1", "Job"),
     ("node.k8s.io/v1", "RuntimeClass"),
     ("resource.k8s.io/v1", "ResourceClaimTemplate"),
+    ("resource.k8s.io/v1beta2", "ResourceClaimTemplate"),
     ("scheduling.k8s.io/v1", "PriorityClass"),
     ("v1", "LimitRange"),
 ];
@@ -108,6 +109,12 @@ impl Inventory {
             match kind {
                 "Pod" => of_pods.apply_for_rules(&mut manifest.json),
                 "Node" => of_nodes.apply(&mut manifest.json),
+                // These are parsed into the types of v1, whose fields v1beta2 has too.
+                "ResourceClaim" | "ResourceClaimTemplate"
+                    if manifest.api_version() == "resource.k8s.io/v1beta2" =>
+                {
+                    manifest.json["apiVersion"] = "resource.k8s.io/v1".into();
+                }
                 _ => {}
             }
             times::clamp(&mut manifest.json);
@@ -188,23 +195,26 @@ fn key(kind: &str, namespace: &str, name: &str) -> Box<str> {
 /// The object's kind, if it matters to scheduling. A wrong case or version is an error, since
 /// skipping the object would silently change the result.
 fn kind_of(manifest: &Manifest, warnings: &mut Warnings) -> Result<Option<&'static str>, Message> {
-    match kinds().find(|(_, kind)| kind.eq_ignore_ascii_case(manifest.kind())) {
-        // A third party's custom resource may also be called Node or PodGroup, and is skipped.
-        Some((api_version, _)) if is_foreign(manifest.group(), api_version) => Ok(None),
-        Some((_, kind)) if kind != manifest.kind() => {
-            Err(manifest.place.message_at(&field("kind"), format_args!("must be {kind}")))
-        }
-        Some((api_version, kind)) if api_version != manifest.api_version() => {
-            let text =
-                format!("must be {api_version}, the only version of {kind} that berth reads");
-            Err(manifest.place.message_at(&field("apiVersion"), text))
-        }
-        Some((_, kind)) => Ok(Some(kind)),
-        None => {
-            warn_if_missed(manifest, warnings);
-            Ok(None)
-        }
+    let named: Vec<_> =
+        kinds().filter(|(_, kind)| kind.eq_ignore_ascii_case(manifest.kind())).collect();
+    let Some(&(_, kind)) = named.first() else {
+        warn_if_missed(manifest, warnings);
+        return Ok(None);
+    };
+    let versions: Vec<_> = named.iter().map(|(api_version, _)| *api_version).collect();
+    // A third party's custom resource may also be called Node or PodGroup, and is skipped.
+    if versions.iter().all(|api_version| is_foreign(manifest.group(), api_version)) {
+        return Ok(None);
     }
+    if kind != manifest.kind() {
+        return Err(manifest.place.message_at(&field("kind"), format_args!("must be {kind}")));
+    }
+    let text = match versions[..] {
+        _ if versions.contains(&manifest.api_version()) => return Ok(Some(kind)),
+        [only] => format!("must be {only}, the only version of {kind} that berth reads"),
+        _ => format!("must be a version of {kind} that berth reads: {}", versions.join(", ")),
+    };
+    Err(manifest.place.message_at(&field("apiVersion"), text))
 }
 
 /// Whether `group` is a third party's, and not that of `api_version`.
@@ -236,7 +246,8 @@ fn warn_if_missed(manifest: &Manifest, warnings: &mut Warnings) {
 
 /// The `apiVersion` and `kind` of all that is read.
 fn kinds() -> impl Iterator<Item = (&'static str, &'static str)> {
-    Kind::ALL.iter().map(|kind| (kind.api_version(), kind.name())).chain(OTHER_KINDS)
+    let followed = Kind::ALL.iter().flat_map(|kind| kind.versions());
+    followed.map(|it| (it.api_version(), it.kind().name())).chain(OTHER_KINDS)
 }
 
 pub(super) fn field_path(path: &serde_path_to_error::Path) -> FieldPath {

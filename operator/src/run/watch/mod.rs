@@ -7,13 +7,17 @@
 //!
 //! A replica that takes the lead may not have seen its predecessor's last writes yet. So the kinds in
 //! [`RESERVING`] also catch up at the start of each term, and nothing is scheduled on them before that.
+//!
+//! Each list is tried in the kind's API versions in turn, the preferred one first, until one is served.
+//! An upgrade that withdraws that version ends the watch with a 404, which starts a new list.
 
 pub(super) mod custom;
 mod decode;
+pub(super) mod served;
 
 use std::time::{Duration, Instant};
 
-use berth_scheduler::{Input, Kind, Object, Release};
+use berth_scheduler::{Input, Kind, KindVersion, Object, Release};
 use http::StatusCode;
 use http_body_util::BodyExt;
 use tokio::{
@@ -42,8 +46,10 @@ const WATCH_SPAN: Duration = Duration::from_secs(90);
 const CATCH_UP_SPAN: Duration = Duration::from_secs(3);
 /// The least time from the start of one watch to that of the next.
 const WATCH_INTERVAL: Duration = Duration::from_millis(100);
-/// How often an optional kind that the server lacks is asked for again.
+/// How often a custom resource that the server lacks is asked for again.
 const ABSENT_RETRY: Duration = Duration::from_secs(3);
+/// The same for a built-in kind, which can only appear when the API server restarts.
+const ABSENT_BUILT_IN_RETRY: Duration = Duration::from_secs(15);
 /// Finished pods use no resources, so they are not watched until a profile needs them to count a
 /// gang's members.
 const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
@@ -55,6 +61,8 @@ pub(super) const RESERVING: [Kind; 2] = [Kind::Pod, Kind::ResourceClaim];
 /// What a watch tells the scheduling loop, in order.
 pub(super) enum Update {
     Inputs(Vec<Input>),
+    /// The objects that follow are of this version, which is the one to write them in.
+    Served(KindVersion),
     Synced(Kind),
     Unsynced(Kind, String),
     /// Every change to this kind from before this term began has been passed on.
@@ -65,6 +73,8 @@ pub(super) enum Update {
 
 pub(super) struct Watcher {
     kind: Kind,
+    /// The version that was last asked for.
+    served: KindVersion,
     connection: Connection,
     updates: mpsc::Sender<Update>,
     terms: watch::Receiver<Term>,
@@ -91,6 +101,7 @@ impl Watcher {
     ) -> Self {
         Self {
             kind,
+            served: kind.into(),
             connection,
             updates,
             terms,
@@ -116,8 +127,9 @@ impl Watcher {
                 self.backoff = Backoff::default();
             }
             let Err(error) = result else { continue };
-            if error.is(StatusCode::NOT_FOUND) && self.kind.is_optional() {
-                self.version = None;
+            let is_absent = error.is(StatusCode::NOT_FOUND) && self.kind.is_optional();
+            // Only a list tries every version. Until then the objects must not be taken to be gone.
+            if is_absent && self.version.take().is_none() {
                 self.send(Update::Inputs(vec![
                     Input::ListStarted(self.kind),
                     Input::ListFinished(self.kind),
@@ -125,8 +137,9 @@ impl Watcher {
                 .await;
                 self.send(Update::Synced(self.kind)).await;
                 self.report_caught_up(term).await;
+                let is_built_in = self.kind.group().ends_with(".k8s.io");
                 tokio::select! {
-                    () = sleep(ABSENT_RETRY) => {}
+                    () = sleep(if is_built_in { ABSENT_BUILT_IN_RETRY } else { ABSENT_RETRY }) => {}
                     Ok(_) = self.terms.wait_for(|now| now.number != term) => {}
                 }
                 continue;
@@ -134,7 +147,7 @@ impl Watcher {
             let task = format!("list and watch {}", self.kind.plural());
             if has_expired(&error) {
                 self.version = None;
-            } else {
+            } else if !is_absent {
                 error.log(&task);
             }
             self.interrupted = true;
@@ -183,18 +196,34 @@ impl Watcher {
         }
     }
 
+    /// Lists in the first version that is served. A 404 means that none is.
     async fn list(&mut self) -> Result<(), ApiError> {
+        let mut listed = Ok(());
+        for version in self.kind.versions() {
+            self.served = version;
+            listed = self.list_pages().await;
+            if !listed.as_ref().is_err_and(|error| error.is(StatusCode::NOT_FOUND)) {
+                break;
+            }
+        }
+        listed
+    }
+
+    async fn list_pages(&mut self) -> Result<(), ApiError> {
         let (mut next_page, mut listed) = (String::new(), 0);
         loop {
             let limit = (listed / 4).clamp(SMALLEST_PAGE, LARGEST_PAGE).to_string();
             let call =
                 self.call(&[("limit", &limit), ("continue", &next_page)]).within(PAGE_DEADLINE);
             let bytes = self.connection.send(&call).await?;
-            let mut page = decode::page(self.kind, &crate::stored::text(&bytes))?;
+            let mut page = decode::page(self.served, &crate::stored::text(&bytes))?;
             page.items.extend(page.undecodable.iter().filter_map(|it| it.stand_in(self.kind)));
             drop(bytes);
             listed += page.items.len();
             page.undecodable.iter().for_each(|object| self.report(object));
+            if next_page.is_empty() {
+                self.send(Update::Served(self.served)).await;
+            }
             let started = next_page.is_empty().then_some(Input::ListStarted(self.kind));
             next_page = page.metadata.next_page;
             let finished = next_page.is_empty().then_some(Input::ListFinished(self.kind));
@@ -270,7 +299,7 @@ impl Watcher {
         let mut version = None;
         let version_of = |object: &Object| Some(object.resource_version().to_owned());
         for line in lines.complete(chunk) {
-            match decode::event(self.kind, line)? {
+            match decode::event(self.served, line)? {
                 Event::Applied(object) => {
                     version = version_of(&object);
                     inputs.push(Input::Applied(object));
@@ -311,7 +340,7 @@ impl Watcher {
     }
 
     fn call(&self, parameters: &[(&str, &str)]) -> Call {
-        let root = if self.kind.api_version().contains('/') { "apis" } else { "api" };
+        let root = if self.served.api_version().contains('/') { "apis" } else { "api" };
         let mut query = form_urlencoded::Serializer::new(String::new());
         query.extend_pairs(parameters.iter().filter(|(_, value)| !value.is_empty()));
         if self.kind == Kind::Pod && !self.has_finished {
@@ -319,7 +348,7 @@ impl Watcher {
         }
         Call::get(format!(
             "/{root}/{}/{}?{}",
-            self.kind.api_version(),
+            self.served.api_version(),
             self.kind.plural(),
             query.finish()
         ))
