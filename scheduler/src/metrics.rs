@@ -73,6 +73,7 @@ pub(crate) struct Metrics {
     pod_attempts: Histogram,
     pod_duration: Histograms,
     incoming: Incoming,
+    pub(crate) scheduled_after_flush: Counter,
     pub(crate) preemption_attempts: Counter,
     pub(crate) preemption_victims: Histogram,
     pub(crate) overfilled_nodes: Counter,
@@ -157,6 +158,12 @@ impl Default for Metrics {
                 "queue_incoming_pods",
                 "Pods that entered a queue, by cause",
                 Family::default(),
+            ),
+            scheduled_after_flush: registered(
+                r,
+                "pod_scheduled_after_flush",
+                "Pods placed by the retry after five minutes, whose cure a queueing hint missed",
+                Counter::default(),
             ),
             preemption_attempts: registered(
                 r,

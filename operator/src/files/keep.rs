@@ -47,6 +47,7 @@ const POD: &[Fields] = &[
     ("spec.volumes.ephemeral.volumeClaimTemplate", "spec"),
     ("spec.volumes.cinder", "volumeID readOnly"),
     ("spec.volumes.csi", "driver readOnly"),
+    ("spec.volumes.image", "reference"),
     ("spec.volumes.iscsi", "iqn readOnly"),
     ("spec.volumes.rbd", "monitors image pool readOnly"),
     ("status", "phase nominatedNodeName startTime resourceClaimStatuses"),

@@ -28,6 +28,8 @@ pub(super) struct BindingCycle {
     pub(super) decided_in: Duration,
     /// The pod's attempts so far.
     pub(super) attempts: u32,
+    /// Whether this attempt is the retry that every pod gets after five minutes.
+    pub(super) follows_flush: bool,
     /// When the pod first entered its queue.
     pub(super) queued_at: Time,
     /// Set in a sample of cycles, to time the present stage.
@@ -70,6 +72,7 @@ impl BindingCycle {
             began: state.now,
             decided_in,
             attempts: entry.map_or(1, |entry| entry.attempts),
+            follows_flush: entry.is_some_and(|entry| entry.was_flushed),
             queued_at: entry.map_or(state.now, |entry| entry.arrived),
             lap: lap.map(Lap::anew),
         }

@@ -360,6 +360,9 @@ fn rejected(rejection: Rejection, retry: Retry, state: &State) -> Failure {
 fn finish(mut cycle: BindingCycle, state: &mut State) {
     cycle.end_lap("Bind", "Success", state);
     state.metrics.observe_scheduled(cycle.attempts, state.now.since(cycle.queued_at));
+    if cycle.follows_flush {
+        state.metrics.scheduled_after_flush.inc();
+    }
     if let Some(scheduler) = state.schedulers.of(&cycle.pod) {
         scheduler.metrics.observe_attempt(AttemptResult::Scheduled, cycle.took(state.now));
     }

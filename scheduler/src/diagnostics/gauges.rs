@@ -21,6 +21,7 @@ pub(crate) fn gauges(state: &State, extenders: &Extenders) -> Registry {
     let mut gauge =
         |name, help| registered(&mut registry, name, help, Family::<Labels, Gauge>::default());
     let pending = gauge("scheduler_pending_pods", "Pending pods, by queue");
+    let entities = gauge("scheduler_queued_entities", "What waits for a turn, by queue and type");
     let rejected =
         gauge("scheduler_unschedulable_pods", "Waiting pods, by each plugin that rejected them");
     let cached = gauge("scheduler_cache_size", "Nodes and placed pods that are known");
@@ -37,6 +38,7 @@ pub(crate) fn gauges(state: &State, extenders: &Extenders) -> Registry {
             total.inc_by(pods);
             by_profile.get_or_create(&labels([("profile", profile), ("queue", queue)])).set(pods);
         }
+        entities.get_or_create(&labels([("queue", queue), ("type", "pod")])).set(total.get());
     }
     for (profile, scheduler) in state.schedulers.iter() {
         for (plugin, pods) in pods_by_rejector(&scheduler.queue) {

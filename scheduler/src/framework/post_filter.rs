@@ -13,7 +13,7 @@ use super::{
     timer::time,
 };
 use crate::{
-    Pod, Symbol,
+    Behavior, Pod, Symbol,
     cluster::{Cluster, Overlay},
     extender::Plan,
 };
@@ -66,6 +66,7 @@ pub(super) fn run(
     if let Some(ask) = ask {
         return Ok(Decision::Ask(ask));
     }
+    error.remarks.extend(report_of_preemption(&error, cluster));
     if let Some(candidate) = error.preemption.as_ref().filter(|it| it.failed_evictions > 0) {
         let node = &cluster.node(candidate.node()).name;
         error.remarks.push(format!(
@@ -75,6 +76,16 @@ pub(super) fn run(
     rejectors.extend(diagnosis.rejections.keys().map(|rejection| rejection.plugin.clone()));
     let rejectors = rejectors.into_iter().collect();
     Ok(Decision::Unschedulable(Box::new(FitError { diagnosis, rejectors, ..error })))
+}
+
+fn report_of_preemption(error: &FitError, cluster: &Cluster) -> Option<String> {
+    let reports =
+        error.tried_preemption && cluster.view().release().has(Behavior::ReportsPreemption);
+    let candidate = error.preemption.as_ref().filter(|_| reports)?;
+    let (node, victims) = (&cluster.node(candidate.node()).name, candidate.victims().len());
+    Some(format!(
+        "preemption: found a potential placement for pod on node {node}, preempting {victims} victims"
+    ))
 }
 
 fn run_plugins(framework: &Framework, input: &CycleInput<'_>, attempt: &Attempt<'_>) -> FitError {

@@ -332,6 +332,7 @@ impl Spec {
                 .chain(&self.containers)
                 .map(|it| tagged(&it.image))
                 .collect(),
+            volume_images: self.volumes.iter().filter_map(RawMount::image).map(tagged).collect(),
             unreadable: self.unreadable,
         }
     }

@@ -23,6 +23,8 @@ pub(crate) struct Shape {
     pub(crate) host_ports: List<HostPort>,
     /// The image of each container, init containers included, with a tag added where it had none.
     pub(crate) images: List<Symbol>,
+    /// The same for each volume that is an image.
+    pub(crate) volume_images: List<Symbol>,
     /// Why the pod could not be read. Its demands are then unknown, and not those above.
     pub(crate) unreadable: Option<Symbol>,
 }

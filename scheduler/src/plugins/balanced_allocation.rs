@@ -1,12 +1,13 @@
-//! NodeResourcesBalancedAllocation: prefers nodes whose resources the pod would leave equally full.
+//! NodeResourcesBalancedAllocation: prefers nodes whose resources the pod would leave equally full
+//! or, in later releases, would bring closer to that.
 
 use multiversion::multiversion;
 use smallvec::SmallVec;
 
 use super::fit::scored_column;
 use crate::{
-    NodeSet, Plugin, PluginError, Pod, PreScore, Profile, Reads, Scores, Symbol, View,
-    cluster::{Column, LANES, PerNode},
+    Behavior, NodeSet, Plugin, PluginError, Pod, PreScore, Profile, Reads, Scores, Symbol, View,
+    cluster::{Block, Column, LANES, PerNode},
     framework::whole,
 };
 
@@ -47,35 +48,57 @@ impl Plugin for Balanced {
             .filter_map(|resource| scored_column(view, resource, &pod.shape.requests.actual))
             .collect();
         let (nodes, values) = scores.blocks();
-        balance(&terms, nodes, values);
+        if view.release().has(Behavior::ScoresChangeOfBalance) {
+            by_change(&terms, nodes, values);
+        } else {
+            by_balance(&terms, nodes, values);
+        }
         Ok(())
     }
 }
 
 #[multiversion(targets("x86_64+avx+avx2"))]
-fn balance(terms: &[(&Column, f64)], nodes: &NodeSet, scores: &mut PerNode<i32>) {
+fn by_balance(terms: &[(&Column, f64)], nodes: &NodeSet, scores: &mut PerNode<i32>) {
     for block in nodes.blocks() {
-        let mut deviations = [0.0; LANES];
-        if let [first, second] = terms {
-            let (first, second) =
-                (Shares::of(*first, block.index), Shares::of(*second, block.index));
-            for (lane, deviation) in deviations.iter_mut().enumerate() {
-                let gap = (first.share(lane) - second.share(lane)).abs() / 2.0;
-                *deviation = if first.offered(lane) & second.offered(lane) { gap } else { 0.0 };
-            }
-        } else {
-            for lane in block.nodes().map(|node| node.lane()) {
-                let all = terms.iter().map(|term| Shares::of(*term, block.index));
-                let shares: SmallVec<[f64; 8]> =
-                    all.filter(|it| it.offered(lane)).map(|it| it.share(lane)).collect();
-                deviations[lane] = deviation(&shares);
-            }
-        }
-        whole(
-            &deviations.map(|deviation| ((1.0 - deviation) * 100.0).floor()),
-            scores.block_mut(block.index),
-        );
+        whole(&balance(terms, block), scores.block_mut(block.index));
     }
+}
+
+/// A balance is from 50 to 100, and so is this score. A pod that changes nothing gets 75.
+#[multiversion(targets("x86_64+avx+avx2"))]
+fn by_change(terms: &[(&Column, f64)], nodes: &NodeSet, scores: &mut PerNode<i32>) {
+    let idle: SmallVec<[_; 4]> = terms.iter().map(|(column, _)| (*column, 0.0)).collect();
+    for block in nodes.blocks() {
+        let (mut after, before) = (balance(terms, block), balance(&idle, block));
+        for (after, before) in after.iter_mut().zip(before) {
+            *after = 50.0 + ((50.0 + *after - before) / 2.0).floor();
+        }
+        whole(&after, scores.block_mut(block.index));
+    }
+}
+
+/// How level each node's resources are once these requests are added, in whole percent.
+#[inline(always)]
+fn balance(terms: &[(&Column, f64)], block: &Block) -> [f64; LANES] {
+    let mut deviations = [0.0; LANES];
+    if let [first, second] = terms {
+        let (first, second) = (Shares::of(*first, block.index), Shares::of(*second, block.index));
+        for (lane, deviation) in deviations.iter_mut().enumerate() {
+            let gap = (first.share(lane) - second.share(lane)).abs() / 2.0;
+            *deviation = if first.offered(lane) & second.offered(lane) { gap } else { 0.0 };
+        }
+    } else {
+        for lane in block.nodes().map(|node| node.lane()) {
+            let all = terms.iter().map(|term| Shares::of(*term, block.index));
+            let shares: SmallVec<[f64; 8]> =
+                all.filter(|it| it.offered(lane)).map(|it| it.share(lane)).collect();
+            deviations[lane] = deviation(&shares);
+        }
+    }
+    for deviation in &mut deviations {
+        *deviation = ((1.0 - *deviation) * 100.0).floor();
+    }
+    deviations
 }
 
 /// How full one resource would be on the nodes of a block.

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use crate::{Plugin, PluginError, Pod, Reads, Scores, View};
+use crate::{Behavior, Plugin, PluginError, Pod, Reads, Scores, View};
 
 const MIB: i64 = 1024 * 1024;
 /// A node that holds fewer bytes of the pod's images than this scores 0.
@@ -19,7 +19,14 @@ impl Plugin for ImageLocality {
     }
 
     fn score(&self, pod: &Pod, view: View<'_>, scores: &mut Scores<'_>) -> Result<(), PluginError> {
-        let held = pod.shape.images.iter().filter_map(|name| view.cluster.index.images.get(name));
+        let counts_volumes = view.release().has(Behavior::ScoresImageVolumes);
+        let mounted = if counts_volumes { &*pod.shape.volume_images } else { &[] };
+        let held = pod
+            .shape
+            .images
+            .iter()
+            .chain(mounted)
+            .filter_map(|name| view.cluster.index.images.get(name));
         // A rare image counts for less, or its few nodes would draw every pod that uses it.
         let scaled_sizes: SmallVec<[_; 4]> = held
             .map(|image| {
@@ -33,7 +40,7 @@ impl Plugin for ImageLocality {
             return Ok(());
         }
         view.charge(scaled_sizes.len() * scores.nodes().len() / 2)?;
-        let most = MOST_PER_CONTAINER * pod.shape.images.len() as i64;
+        let most = MOST_PER_CONTAINER * pod.shape.images.len().max(1) as i64;
         scores.set_each(|node| {
             let present = scaled_sizes.iter().filter(|(nodes, _)| nodes.contains(node));
             let size = present.fold(0i64, |sum, (_, size)| sum.saturating_add(*size));

@@ -88,6 +88,8 @@ pub(crate) struct Entry {
     failed_at: Time,
     /// The least backoff after its latest failure.
     rest: Duration,
+    /// No hint has woken it since its last failure, but [`FLUSH_AFTER`] has.
+    pub(crate) was_flushed: bool,
     /// The node that is held for it.
     pub(crate) nominated: Option<Symbol>,
     /// The nomination that was last written, if any was. From then on its status only echoes ours.
@@ -114,6 +116,7 @@ impl Entry {
             errors: 0,
             failed_at: now,
             rest: Duration::ZERO,
+            was_flushed: false,
             nominated: None,
             written_nomination: None,
             condition: pod.unscheduled.as_deref().cloned(),
@@ -151,8 +154,15 @@ impl Entry {
         (until > now).then_some(until)
     }
 
+    /// Its backoff or wait is over.
+    pub(crate) fn note_timeout(&mut self, now: Time) {
+        self.was_flushed = matches!(self.state, PodState::Unschedulable(_))
+            && now.since(self.failed_at) >= FLUSH_AFTER;
+    }
+
     pub(super) fn count_failure(&mut self, stamp: u64, now: Time, is_error: bool, rest: Duration) {
         (self.stamp, self.failed_at, self.rest) = (stamp, now, rest.min(FLUSH_AFTER));
+        self.was_flushed = false;
         self.errors = if is_error { self.errors.saturating_add(1) } else { 0 };
         self.rejections = self.rejections.saturating_add((!is_error).into());
     }

@@ -174,6 +174,7 @@ impl Scheduler {
     pub(super) fn run_timers(&mut self, view: View<'_>, now: Time) {
         while let Some((_, pod)) = self.queue.next_timer().filter(|(until, _)| *until <= now) {
             let key = pod.key.clone();
+            self.queue.get_mut(&key).into_iter().for_each(|entry| entry.note_timeout(now));
             let event = match self.queue.get(&key).and_then(|entry| entry.state().wait()) {
                 Some(_) => "UnschedulableTimeout",
                 None => "BackoffComplete",

@@ -86,6 +86,7 @@ with_in_tree_sources! {
         ephemeral: Option<IgnoredAny>,
         iscsi: Option<Source>,
         rbd: Option<CephImage>,
+        image: Option<ImageSource>,
     }
 }
 
@@ -104,7 +105,17 @@ struct CephImage {
     read_only: Option<bool>,
 }
 
+#[derive(Deserialize)]
+struct ImageSource {
+    reference: Option<Symbol>,
+}
+
 impl RawMount {
+    /// The image that it mounts, if it is one.
+    pub(crate) fn image(&self) -> Option<&Symbol> {
+        self.image.as_ref()?.reference.as_ref()
+    }
+
     fn claim(&self, pod: &ObjectKey) -> Option<ClaimUse> {
         let name = match (&self.persistent_volume_claim, &self.ephemeral) {
             (Some(source), _) => source.claim_name.clone().unwrap_or_default(),

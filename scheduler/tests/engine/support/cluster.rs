@@ -326,6 +326,15 @@ impl Cluster {
         wanted.map(|note| &*note.message).collect()
     }
 
+    /// One plugin's weighted scores for a pod that need not exist, in the order of the nodes' names.
+    pub(crate) fn scores(&mut self, plugin: &str, pod: &Manifest) -> Vec<i32> {
+        let pod = pod.decode().as_pod().expect("a pod").clone();
+        let mut ranking =
+            self.engine.explain(self.now, SCHEDULER, &pod).expect("a profile").ranking;
+        ranking.sort_by(|first, second| first.node.cmp(&second.node));
+        ranking.iter().map(|node| node.scores.get(plugin).copied().unwrap_or(0)).collect()
+    }
+
     /// How many of a pod's attempts have failed.
     pub(crate) fn failures(&self, pod: &str) -> usize {
         self.events(pod, "FailedScheduling").len()
