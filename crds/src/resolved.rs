@@ -79,6 +79,8 @@ pub struct Args {
     pub spread_defaults: SpreadDefaults,
     /// InterPodAffinity's arguments.
     pub inter_pod_affinity: InterPodAffinityArgs,
+    /// VolumeBinding's curve, as that of [`Strategy::RequestedToCapacityRatio`], if the spec has one.
+    pub volume_shape: Option<Vec<(u8, u8)>>,
     /// How long VolumeBinding waits for volumes to be bound.
     pub volume_bind_timeout: Duration,
     /// How long DynamicResources may search one node; zero means without limit.

@@ -17,8 +17,8 @@ use crate::{
         SpreadDefaults, Strategy,
     },
     spec::{
-        Curve, DefaultingType, OWNERS, PluginArgs, PluginConfig, ResourceWeight, ScoringStrategy,
-        ScoringStrategyType,
+        CurvePoint, DefaultingType, OWNERS, PluginArgs, PluginConfig, ResourceWeight,
+        ScoringStrategy, ScoringStrategyType,
     },
 };
 
@@ -52,7 +52,8 @@ pub(super) fn resolve(
     let rules = of("Rules");
     let devices = of("DynamicResources");
     let filter_timeout = devices.args.filter_timeout.as_deref();
-    let bind_timeout = of("VolumeBinding").args.bind_timeout_seconds;
+    let volumes = of("VolumeBinding");
+    let bind_timeout = volumes.args.bind_timeout_seconds;
 
     let mut args = Args {
         fit: fit(&of(FIT), findings),
@@ -66,6 +67,8 @@ pub(super) fn resolve(
                 .ignore_preferred_terms_of_existing_pods
                 .unwrap_or(false),
         },
+        volume_shape: Some(curve(&volumes.args.shape, &volumes.path, findings))
+            .filter(|points| !points.is_empty()),
         volume_bind_timeout: Duration::from_secs(bind_timeout.map_or(600, i64::unsigned_abs)),
         device_filter_timeout: duration(
             filter_timeout,
@@ -164,7 +167,8 @@ fn fit(Given { args, path }: &Given, findings: &mut Findings) -> FitArgs {
 
 fn strategy(scoring: &ScoringStrategy, path: &FieldPath, findings: &mut Findings) -> Strategy {
     let path = path.field("requestedToCapacityRatio");
-    let points = scoring.requested_to_capacity_ratio.as_ref().map(|it| curve(it, &path, findings));
+    let points =
+        scoring.requested_to_capacity_ratio.as_ref().map(|it| curve(&it.shape, &path, findings));
     let strategy = match scoring.r#type {
         ScoringStrategyType::LeastAllocated => Strategy::LeastAllocated,
         ScoringStrategyType::MostAllocated => Strategy::MostAllocated,
@@ -181,7 +185,7 @@ fn strategy(scoring: &ScoringStrategy, path: &FieldPath, findings: &mut Findings
     strategy
 }
 
-fn curve(Curve { shape }: &Curve, path: &FieldPath, findings: &mut Findings) -> Vec<(u8, u8)> {
+fn curve(shape: &[CurvePoint], path: &FieldPath, findings: &mut Findings) -> Vec<(u8, u8)> {
     for (index, pair) in shape.windows(2).enumerate() {
         if pair[1].utilization <= pair[0].utilization {
             let path = path.field("shape").index(index + 1).field("utilization");

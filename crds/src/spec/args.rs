@@ -14,7 +14,7 @@ use super::rules::{FilterRule, ScoreRule};
 use crate::schema;
 
 /// Each field of [`PluginArgs`] that belongs to a built-in plugin, with that plugin.
-pub(crate) const OWNERS: [(&str, &str); 21] = [
+pub(crate) const OWNERS: [(&str, &str); 22] = [
     ("ignoredResources", "NodeResourcesFit"),
     ("ignoredResourceGroups", "NodeResourcesFit"),
     ("scoringStrategy", "NodeResourcesFit"),
@@ -30,6 +30,7 @@ pub(crate) const OWNERS: [(&str, &str); 21] = [
     ("defaultConstraints", "PodTopologySpread"),
     ("hardPodAffinityWeight", "InterPodAffinity"),
     ("ignorePreferredTermsOfExistingPods", "InterPodAffinity"),
+    ("shape", "VolumeBinding"),
     ("bindTimeoutSeconds", "VolumeBinding"),
     ("filterTimeout", "DynamicResources"),
     ("permitWaitingTimeSeconds", "Coscheduling"),
@@ -127,6 +128,12 @@ pub struct PluginArgs {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ignore_preferred_terms_of_existing_pods: Option<bool>,
 
+    /// VolumeBinding: the score for how full the pod's claims would leave a node's storage, as points
+    /// in order of rising utilization. From Kubernetes 1.37 it defaults to a line from 10 down to 0.
+    /// Before that, storage is scored only if this is given.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 101))]
+    pub shape: Vec<CurvePoint>,
     /// VolumeBinding: how long to wait for a pod's volumes to be bound. Defaults to 600.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0, max = 2_147_483_647))]

@@ -140,6 +140,12 @@ fn bad_arguments_are_refused() {
             "scoringStrategy: {type: LeastAllocated, resources: [{name: cpu, weight: 101}]}",
             "scoringStrategy.resources[0].weight: must be at most 100",
         ),
+        (
+            "VolumeBinding",
+            "shape: [{utilization: 9}, {utilization: 9}]",
+            "shape[1].utilization: must be greater",
+        ),
+        ("VolumeBinding", "shape: [{score: 11}]", "shape[0].score: must be at most 10"),
         (FIT, &curve(""), "scoringStrategy.requestedToCapacityRatio.shape: must not be empty"),
         (
             FIT,

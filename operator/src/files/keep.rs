@@ -86,7 +86,7 @@ fn fields_of(kind: &str) -> Option<&'static [Fields]> {
         ],
         "StorageClass" => &[("", "provisioner volumeBindingMode allowedTopologies")],
         "CSINode" => &[("", "spec")],
-        "CSIDriver" => &[("spec", "attachRequired storageCapacity")],
+        "CSIDriver" => &[("spec", "attachRequired storageCapacity preventPodSchedulingIfMissing")],
         "CSIStorageCapacity" => &[("", "storageClassName nodeTopology capacity maximumVolumeSize")],
         "VolumeAttachment" => {
             &[("spec", "attacher nodeName"), ("spec.source", "persistentVolumeName")]

@@ -36,9 +36,6 @@ fn carry_arguments(draft: &mut Draft, catalog: &Catalog) {
         if built_in.points(&name).is_none() {
             let custom = std::mem::take(args);
             args.insert("custom".to_owned(), custom.into());
-        } else if name == "VolumeBinding" && args.remove("shape").is_some_and(|it| !it.is_null()) {
-            let text = "not carried over: berth does not score nodes by storage capacity";
-            remarks.push(("args.shape", text.to_owned()));
         }
         true
     });

@@ -39,12 +39,17 @@ impl Class {
 pub(crate) struct Driver {
     #[serde(rename = "storageCapacity", default, deserialize_with = "or_default")]
     pub(crate) publishes_capacity: bool,
+    /// A pod with its volumes may go only to nodes whose CSINode lists it.
+    #[serde(rename = "preventPodSchedulingIfMissing", default, deserialize_with = "or_default")]
+    pub(crate) must_be_installed: bool,
 }
 
 /// A CSIStorageCapacity.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Capacity {
     pub(crate) class: Symbol,
+    /// What is left for all volumes together.
+    pub(crate) total: Option<Quantity>,
     /// The largest volume that can be made.
     pub(crate) largest: Option<Quantity>,
     /// `None` selects no node.
@@ -175,6 +180,7 @@ impl Decode for RawCapacity {
     fn into_record(self) -> Capacity {
         Capacity {
             class: self.storage_class_name,
+            total: self.capacity,
             largest: self.maximum_volume_size.or(self.capacity),
             nodes: self.node_topology,
         }

@@ -7,8 +7,8 @@ use berth_crds::resolved::FitArgs;
 use multiversion::multiversion;
 
 pub(crate) use self::advice::written;
-pub(super) use self::score::scored_column;
 use self::score::{Curve, Term};
+pub(super) use self::score::{interpolate, scored_column};
 use crate::{
     Advice, Change, NodeId, NodeSet, Plugin, PluginError, Pod, Reads, Scores, Severity, Sieve,
     Symbol, View,

@@ -35,7 +35,8 @@ impl Curve {
     }
 }
 
-fn interpolate(points: &[(u8, u8)], percent: i32) -> i32 {
+/// The score, from 0 to 100, that a curve gives a utilization.
+pub(in crate::plugins) fn interpolate(points: &[(u8, u8)], percent: i32) -> i32 {
     let points =
         points.iter().map(|(utilization, score)| (i32::from(*utilization), 10 * i32::from(*score)));
     match (points.clone().rfind(|(x, _)| *x < percent), points.clone().find(|(x, _)| *x >= percent))

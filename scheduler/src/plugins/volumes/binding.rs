@@ -10,11 +10,13 @@ use super::{
     claims,
     matching::{Conflicts, PodVolumeClaims, delaying_class},
     pod_bindings::{Next, PodBindings},
+    score::{self, DEFAULT_SHAPE},
     uses,
 };
 use crate::{
-    Advice, Change, ExtensionPoint, Halt, Kind, NodeId, NodeSet, ObjectKey, Placement, Plugin,
-    PluginError, Pod, PreFilter, PreScore, Profile, Progress, Resumed, Severity, Sieve, View,
+    Advice, Behavior, Change, ExtensionPoint, Halt, Kind, NodeId, NodeSet, ObjectKey, Placement,
+    Plugin, PluginError, Pod, PreFilter, PreScore, Profile, Progress, Resumed, Scores, Severity,
+    Sieve, View,
     cluster::{AssumedBinding, BindingTarget},
     intern::Map,
     object::Record,
@@ -22,6 +24,8 @@ use crate::{
 
 pub(in crate::plugins) struct VolumeBinding {
     timeout: Duration,
+    /// The profile's own curve for the score.
+    shape: Option<Vec<(u8, u8)>>,
     /// Whether the profile runs this plugin at PreBind. If not, an assumed binding would never be
     /// written or forgotten, so none is assumed.
     pre_binds: bool,
@@ -34,6 +38,7 @@ impl VolumeBinding {
     pub(in crate::plugins) fn new(profile: &Profile) -> Self {
         Self {
             timeout: profile.args.volume_bind_timeout,
+            shape: profile.args.volume_shape.clone(),
             pre_binds: profile
                 .plugins_at(ExtensionPoint::PreBind)
                 .iter()
@@ -86,8 +91,23 @@ impl Plugin for VolumeBinding {
         Ok(())
     }
 
-    fn pre_score(&mut self, _: &Pod, _: View<'_>, _: &NodeSet) -> Result<PreScore, PluginError> {
-        Ok(PreScore::Skip)
+    fn pre_score(
+        &mut self,
+        pod: &Pod,
+        view: View<'_>,
+        _: &NodeSet,
+    ) -> Result<PreScore, PluginError> {
+        let scores = self.shape.is_some() || view.release().has(Behavior::ScoresStorageCapacity);
+        let runs = scores && claims(pod, view).any(|claim| delaying_class(claim, view).is_some());
+        Ok(if runs { PreScore::Run } else { PreScore::Skip })
+    }
+
+    fn score(&self, pod: &Pod, view: View<'_>, scores: &mut Scores<'_>) -> Result<(), PluginError> {
+        // Such a pod is scored only if the profile has disabled the filter.
+        let Ok(claims) = PodVolumeClaims::of(pod, view) else { return Ok(()) };
+        view.charge(10 * uses(pod).count() * scores.nodes().len())?;
+        score::score(&claims, self.shape.as_deref().unwrap_or(&DEFAULT_SHAPE), view, scores);
+        Ok(())
     }
 
     fn reserve(&mut self, placement: &mut Placement<'_>) -> Result<(), Halt> {

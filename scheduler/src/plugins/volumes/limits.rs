@@ -1,11 +1,12 @@
-//! Keeps a pod off nodes to which a driver cannot attach its volumes, having attached too many.
+//! Keeps a pod off nodes to which a driver cannot attach its volumes, because it has attached too
+//! many or is not installed there.
 
 use std::collections::BTreeSet;
 
 use super::{check_owner, not_found, uses};
 use crate::{
-    Advice, Change, Kind, NodeSet, Plugin, PluginError, Pod, PreFilter, Severity, Sieve, View,
-    object::storage::Disk, text::counted,
+    Advice, Change, Kind, NodeId, NodeSet, Plugin, PluginError, Pod, PreFilter, Severity, Sieve,
+    Symbol, View, object::storage::Disk, text::counted,
 };
 
 #[derive(Default)]
@@ -20,6 +21,25 @@ fn disks_of<'a>(pod: &'a Pod, view: View<'a>) -> impl Iterator<Item = Disk> {
 
 fn are_same(one: &Disk, other: &Disk) -> bool {
     one.driver == other.driver && one.handle == other.handle
+}
+
+fn is_installed(driver: &Symbol, node: NodeId, view: View<'_>) -> bool {
+    let csi_node = view.cluster.csi_node(view.node(node).name());
+    csi_node.is_some_and(|it| it.drivers.iter().any(|installed| installed.name == *driver))
+}
+
+impl NodeVolumeLimits {
+    fn drivers(&self) -> BTreeSet<&Symbol> {
+        self.disks.iter().map(|disk| &disk.driver).collect()
+    }
+
+    /// Those of the pod's drivers that keep it off the nodes which lack them.
+    fn required_drivers<'a>(&'a self, view: View<'a>) -> impl Iterator<Item = &'a Symbol> {
+        let is_required = move |name: &&Symbol| {
+            view.cluster.csi_driver(name).is_some_and(|it| it.must_be_installed)
+        };
+        self.disks.iter().map(|disk| &disk.driver).filter(is_required)
+    }
 }
 
 impl Plugin for NodeVolumeLimits {
@@ -44,6 +64,12 @@ impl Plugin for NodeVolumeLimits {
             };
             check_owner(pod, used, claim).map_err(PluginError::new)?;
         }
+        for driver in self.required_drivers(view) {
+            view.charge(8 * sieve.nodes().len())?;
+            // No eviction helps, but kube-scheduler's message is that of a resolvable rejection.
+            let reason = format_args!("{driver} CSI driver is not installed on the node");
+            sieve.reject_if(Severity::Resolvable, reason, |node| !is_installed(driver, node, view));
+        }
         if !self.disks.is_empty() {
             sieve.reject_if(Severity::Resolvable, "node(s) exceed max volume count", |node| {
                 !view.can_attach(node, &self.disks)
@@ -53,7 +79,13 @@ impl Plugin for NodeVolumeLimits {
     }
 
     fn advise(&self, _: &Pod, view: View<'_>, advice: &mut Advice<'_>) {
-        for driver in self.disks.iter().map(|disk| &disk.driver).collect::<BTreeSet<_>>() {
+        for driver in self.drivers() {
+            let lacking =
+                advice.nodes().iter().filter(|node| !is_installed(driver, *node, view)).count();
+            if lacking > 0 && self.required_drivers(view).any(|it| it == driver) {
+                let nodes = counted(lacking, "node");
+                advice.note(format!("The driver {driver} has not registered on {nodes}."));
+            }
             let disks: Vec<_> =
                 self.disks.iter().filter(|it| it.driver == *driver).cloned().collect();
             let full = advice.nodes().iter().filter(|node| !view.can_attach(*node, &disks)).count();
@@ -69,7 +101,10 @@ impl Plugin for NodeVolumeLimits {
     fn heeds(&self, change: &Change<'_>) -> bool {
         match change {
             Change::PodAdded { pod, .. } | Change::PodRemoved { pod, .. } => pod.mounts.is_some(),
-            Change::Object { kind: Kind::CSINode | Kind::VolumeAttachment, .. } => true,
+            Change::Object {
+                kind: Kind::CSIDriver | Kind::CSINode | Kind::VolumeAttachment,
+                ..
+            } => true,
             _ => matches!(change, Change::NodeAdded { .. }) || super::is_of_storage(change),
         }
     }
@@ -84,6 +119,9 @@ impl Plugin for NodeVolumeLimits {
             // A disk that another pod has brought to a node takes no further slot.
             Change::PodAdded { pod: other, .. } => some_pair(other, are_same),
             Change::PodRemoved { pod: other, .. } => some_pair(other, |a, b| a.driver == b.driver),
+            Change::Object { kind: Kind::CSIDriver, key } => {
+                disks_of(pod, view).any(|disk| disk.driver == *key.name())
+            }
             Change::Object { kind: kind @ Kind::VolumeAttachment, key } => {
                 view.cluster.objects.get(kind, &key.namespace, &key.name).is_none()
             }

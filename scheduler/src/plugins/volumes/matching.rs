@@ -10,7 +10,7 @@ use crate::{
     NodeId, NodeSet, Pod, View,
     cluster::BindingTarget,
     intern::Map,
-    object::storage::{Claim, ClaimUse, Class, Volume},
+    object::storage::{Capacity, Claim, ClaimUse, Class, Volume},
 };
 
 /// Going through the free volumes cannot be resumed, and their number is not a tenant's choice. So
@@ -104,7 +104,7 @@ impl<'a> PodVolumeClaims<'a> {
 
     /// Finds those of `nodes` on which the claims cannot be met.
     pub(super) fn check(&self, view: View<'_>, nodes: &NodeSet) -> Conflicts {
-        self.search(view, nodes, |_, _| {})
+        self.search(view, nodes, |_, _, _| {})
     }
 
     /// What each delayed claim gets on one node, or the reason for which the node does not do.
@@ -114,7 +114,7 @@ impl<'a> PodVolumeClaims<'a> {
         node: NodeId,
     ) -> Result<Vec<(&'a Claim, BindingTarget)>, &'static str> {
         let mut targets = Vec::new();
-        let conflicts = self.search(view, &node.into(), |claim, volume| {
+        let conflicts = self.search(view, &node.into(), |claim, volume, _| {
             targets.push(match volume {
                 Some(volume) => (claim, BindingTarget::Volume(volume.name.clone())),
                 None => (claim, BindingTarget::Node(view.node(node).name.clone())),
@@ -124,12 +124,13 @@ impl<'a> PodVolumeClaims<'a> {
         conflict.map_or(Ok(targets), |(reason, _)| Err(reason))
     }
 
-    /// Calls `found` with each volume that a claim gets on some node, or `None` for a new one.
-    fn search(
+    /// Calls `found` with each volume that a claim gets, or `None` for a new one, and the nodes on
+    /// which it does.
+    pub(super) fn search(
         &self,
         view: View<'_>,
         nodes: &NodeSet,
-        mut found: impl FnMut(&'a Claim, Option<&Volume>),
+        mut found: impl FnMut(&'a Claim, Option<&Volume>, &NodeSet),
     ) -> Conflicts {
         let mut conflicts = Conflicts::default();
         let mut open = nodes.clone();
@@ -156,12 +157,14 @@ impl<'a> PodVolumeClaims<'a> {
             }
             let mut wanting = open.clone();
             if storage.selected_node(claim).is_none() {
-                match_volumes(claim, view, &mut wanting, &mut taken, |it| found(claim, Some(it)));
+                match_volumes(claim, view, &mut wanting, &mut taken, |volume, served| {
+                    found(claim, Some(volume), served)
+                });
             }
             if wanting.is_empty() {
                 continue;
             }
-            found(claim, None);
+            found(claim, None, &wanting);
             open.subtract(&wanting);
             let allowed = provisionable(class, view, &wanting);
             conflicts.nothing_to_bind.unite(&keep_only(&mut wanting, &allowed));
@@ -189,7 +192,7 @@ fn match_volumes(
     view: View<'_>,
     wanting: &mut NodeSet,
     taken: &mut Map<Arc<str>, NodeSet>,
-    mut found: impl FnMut(&Volume),
+    mut found: impl FnMut(&Volume, &NodeSet),
 ) {
     // A claim with a pre-bound or assumed volume can get no other.
     let reserved = view.cluster.volume_reserved_for(claim);
@@ -201,7 +204,7 @@ fn match_volumes(
         let mut served = reach(volume, view, wanting);
         taken.get(&volume.name).into_iter().for_each(|nodes| served.subtract(nodes));
         if !served.is_empty() {
-            found(volume);
+            found(volume, &served);
             served.iter().for_each(|node| wanting.remove(node));
             taken.entry(volume.name.clone()).or_default().unite(&served);
         }
@@ -239,15 +242,21 @@ fn provisionable(class: &Class, view: View<'_>, nodes: &NodeSet) -> NodeSet {
 
 /// The nodes that have room for the claim's volume, if its driver says which those are.
 fn with_capacity(claim: &Claim, class: &Class, view: View<'_>) -> Option<NodeSet> {
+    let mut nodes = NodeSet::new();
+    sufficient_capacities(claim, class, view)?.for_each(|(_, reached)| nodes.unite(&reached));
+    Some(nodes)
+}
+
+/// Each capacity that has room for the claim's volume, with its nodes, if the driver publishes any.
+pub(super) fn sufficient_capacities<'a>(
+    claim: &Claim,
+    class: &Class,
+    view: View<'a>,
+) -> Option<impl Iterator<Item = (&'a Capacity, NodeSet)> + use<'a>> {
     let request = claim.request?;
     view.cluster.csi_driver(class.provisioner.as_ref()?).filter(|it| it.publishes_capacity)?;
-    let mut nodes = NodeSet::new();
-    for capacity in view.cluster.storage.capacities_of(&claim.properties.class) {
-        if let Some(selector) =
-            capacity.nodes.as_ref().filter(|_| capacity.largest >= Some(request))
-        {
-            nodes.unite(&view.nodes_meeting(selector.requirements()));
-        }
-    }
-    Some(nodes)
+    let all = view.cluster.storage.capacities_of(&claim.properties.class).iter();
+    Some(all.filter(move |it| it.largest >= Some(request)).filter_map(move |capacity| {
+        Some((&**capacity, view.nodes_meeting(capacity.nodes.as_ref()?.requirements())))
+    }))
 }

@@ -6,6 +6,7 @@ mod limits;
 mod matching;
 mod pod_bindings;
 mod restrictions;
+mod score;
 mod zone;
 
 use std::sync::Arc;

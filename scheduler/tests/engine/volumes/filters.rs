@@ -356,3 +356,20 @@ fn other_pods_storage_does_not_wake_a_waiting_pod() {
     cluster.when(pod("other").mounting("tiny")).bind_claims().then(Bound).delete(pod("other"));
     assert_eq!(cluster.wait_secs(60).failures("p"), 1);
 }
+
+#[test]
+fn a_driver_can_keep_pods_off_the_nodes_that_lack_it() {
+    const MISSING: &str = "2 disk.example.com CSI driver is not installed on the node";
+    let driver =
+        |prevents: bool| tracking_driver().spec(json!({"preventPodSchedulingIfMissing": prevents}));
+    for (cure, expected) in [(csi_node("b", DRIVER, 9), BoundTo("b")), (driver(false), Bound)] {
+        let nodes = [node("a"), node("b"), csi_node("a", "other.example.com", 9)];
+        let storage = [driver(true), bound_volume("data"), bound_claim("data")];
+        let mut cluster = given(profile(), nodes.into_iter().chain(storage));
+        cluster.when(pod("plain")).then(Bound);
+        cluster.when(pod("p").mounting("data")).then(Pending(MISSING));
+        let advice = cluster.report().diagnostics.remove(0).advice;
+        assert_eq!(advice, ["The driver disk.example.com has not registered on 2 nodes."]);
+        cluster.when(cure).then(expected);
+    }
+}

@@ -4,6 +4,7 @@ mod advice;
 mod binding;
 mod filters;
 mod histories;
+mod scores;
 
 use berth_scheduler::Kind;
 use serde_json::Value;
