@@ -27,7 +27,7 @@ const fn plugin(
 }
 
 /// kube-scheduler's default `multiPoint` list, in its order.
-pub(crate) const DEFAULTS: [DefaultPlugin; 19] = [
+pub(crate) const DEFAULTS: [DefaultPlugin; 20] = [
     plugin("SchedulingGates", 1, &[PreEnqueue]),
     plugin("PrioritySort", 1, &[QueueSort]),
     plugin("NodeUnschedulable", 1, &[Filter]),
@@ -47,6 +47,7 @@ pub(crate) const DEFAULTS: [DefaultPlugin; 19] = [
     plugin("NodeResourcesBalancedAllocation", 1, &[PreScore, Score]),
     plugin("ImageLocality", 1, &[Score]),
     plugin("DefaultBinder", 1, &[Bind]),
+    plugin("NodeDeclaredFeatures", 1, &[PreFilter, Filter]),
 ];
 
 /// The built-in plugins that run only where a profile enables them.

@@ -16,7 +16,7 @@ const SCORERS: &str = "TaintToleration=3 NodeAffinity=2 Fit=1 VolumeBinding=1 Po
                        InterPodAffinity=2 Balanced=1 ImageLocality=1";
 const FILTERS: &str = "NodeUnschedulable NodeName TaintToleration NodeAffinity NodePorts Fit \
                        VolumeRestrictions NodeVolumeLimits VolumeBinding VolumeZone \
-                       PodTopologySpread InterPodAffinity DynamicResources";
+                       PodTopologySpread InterPodAffinity DynamicResources NodeDeclaredFeatures";
 
 #[test]
 fn an_empty_spec_has_kube_schedulers_plugins() {

@@ -29,7 +29,7 @@ const ANNOTATION_PREFIXES: [&str; 7] = [
     "volume.kubernetes.io/",
 ];
 
-const CONTAINER: &str = "name image resources ports restartPolicy";
+const CONTAINER: &str = "name image resources ports restartPolicy restartPolicyRules";
 const CONTAINER_STATUS: &str = "name resources allocatedResources";
 const DISKS: &str = "awsElasticBlockStore azureDisk gcePersistentDisk portworxVolume vsphereVolume";
 
@@ -38,10 +38,12 @@ const POD: &[Fields] = &[
         "spec",
         "schedulerName nodeName priority priorityClassName preemptionPolicy schedulingGates \
          resources overhead runtimeClassName tolerations nodeSelector affinity hostNetwork \
-         topologySpreadConstraints resourceClaims",
+         hostUsers topologySpreadConstraints resourceClaims",
     ),
     ("spec.containers", CONTAINER),
+    ("spec.containers.volumeMounts", "bindMountOptions"),
     ("spec.initContainers", CONTAINER),
+    ("spec.initContainers.volumeMounts", "bindMountOptions"),
     ("spec.volumes", "name persistentVolumeClaim"),
     ("spec.volumes", DISKS),
     ("spec.volumes.ephemeral.volumeClaimTemplate", "spec"),
@@ -59,7 +61,10 @@ const POD: &[Fields] = &[
 fn fields_of(kind: &str) -> Option<&'static [Fields]> {
     Some(match kind {
         "Namespace" => &[],
-        "Node" => &[("spec", "taints unschedulable"), ("status", "allocatable capacity images")],
+        "Node" => &[
+            ("spec", "taints unschedulable"),
+            ("status", "allocatable capacity images declaredFeatures"),
+        ],
         "Pod" => POD,
         "Service" | "ReplicationController" | "ReplicaSet" | "StatefulSet" => {
             &[("spec", "selector")]

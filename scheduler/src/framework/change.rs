@@ -13,7 +13,8 @@ use crate::{Kind, Node, NodeId, ObjectKey, Pod};
 pub enum Change<'a> {
     /// A node appeared.
     NodeAdded { id: NodeId, node: &'a Node },
-    /// A node's labels, annotations, taints, cordon, allocatable resources or images changed.
+    /// A node's labels, annotations, taints, cordon, allocatable resources, images or declared
+    /// features changed.
     NodeUpdated { id: NodeId, old: &'a Node, new: &'a Node },
     /// A node is gone.
     NodeRemoved { node: &'a Node },

@@ -1,8 +1,11 @@
 //! A list field of an API object.
 
-use std::ops::Deref;
+use std::{fmt, marker::PhantomData, ops::Deref};
 
-use serde::{Deserialize, Deserializer};
+use serde::{
+    Deserialize, Deserializer,
+    de::{SeqAccess, Visitor},
+};
 
 /// An immutable list without spare capacity. As in Kubernetes, null is the empty list.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -57,4 +60,33 @@ pub(super) fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Defaul
     deserializer: D,
 ) -> Result<T, D::Error> {
     Ok(Option::deserialize(deserializer)?.unwrap_or_default())
+}
+
+/// Whether some item of a list converts to true, for `deserialize_with`. The list is never built.
+pub(super) fn any<'de, D: Deserializer<'de>, T: Deserialize<'de> + Into<bool>>(
+    deserializer: D,
+) -> Result<bool, D::Error> {
+    deserializer.deserialize_any(Any::<T>(PhantomData))
+}
+
+struct Any<T>(PhantomData<T>);
+
+impl<'de, T: Deserialize<'de> + Into<bool>> Visitor<'de> for Any<T> {
+    type Value = bool;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list")
+    }
+
+    fn visit_unit<E>(self) -> Result<bool, E> {
+        Ok(false)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<bool, A::Error> {
+        let mut found = false;
+        while let Some(item) = items.next_element::<T>()? {
+            found |= item.into();
+        }
+        Ok(found)
+    }
 }

@@ -6,6 +6,7 @@
 mod affinity;
 mod annotations;
 pub(crate) mod devices;
+mod features;
 mod gang;
 mod host_port;
 mod kind;
@@ -28,6 +29,7 @@ use serde::Deserialize;
 
 pub(crate) use self::{
     affinity::{PodMatcher, PodRules, PodTerm, SpreadConstraint, TermKind},
+    features::NodeFeature,
     gang::Gang,
     host_port::HostPort,
     kind::Record,

@@ -2,7 +2,10 @@
 
 use serde::Deserialize;
 
-use super::{Amounts, Decode, Labels, List, Meta, Taint, list::or_default, resources::Quantities};
+use super::{
+    Amounts, Decode, Labels, List, Meta, NodeFeature, Taint, list::or_default,
+    resources::Quantities,
+};
 use crate::{Symbol, Time};
 
 /// What scheduling needs of a node. Its heartbeats change nothing here.
@@ -18,6 +21,8 @@ pub struct Node {
     pub(crate) max_pods: i64,
     /// Each name of each image, with its size in bytes.
     pub(crate) images: List<(Symbol, i64)>,
+    /// The declared features that a pod can need.
+    pub(crate) features: List<NodeFeature>,
 }
 
 impl Node {
@@ -75,10 +80,11 @@ struct Spec {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Status {
     allocatable: Option<Quantities>,
     images: List<Image>,
+    declared_features: List<NodeFeature>,
 }
 
 #[derive(Default, Deserialize)]
@@ -98,6 +104,7 @@ impl Decode for RawNode {
     fn into_record(self) -> Node {
         let offered = self.status.allocatable.unwrap_or_default();
         let images = self.status.images.into_iter();
+        let features = self.status.declared_features.into_iter();
         Node {
             name: Symbol::from(&*self.metadata.name),
             labels: self.metadata.labels,
@@ -112,6 +119,7 @@ impl Decode for RawNode {
                 .map(|(name, amount)| (name.clone(), amount.min(i64::MAX - 1)))
                 .collect(),
             max_pods: offered.get(&"pods".into()).map_or(0, |pods| pods.to_units()),
+            features: features.filter(|feature| *feature != NodeFeature::Other).collect(),
             images: images
                 .flat_map(|Image { names, size_bytes }| {
                     names.into_iter().map(move |name| (name, size_bytes.unwrap_or(0)))

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::{
-    Decode, Labels, List, Meta, NodeAffinity, ObjectKey, PodRules, Shape, SpreadConstraint, Taint,
-    TermKind, Toleration,
+    Decode, Labels, List, Meta, NodeAffinity, NodeFeature, ObjectKey, PodRules, Shape,
+    SpreadConstraint, Taint, TermKind, Toleration,
     list::or_default,
     meta::{Identity, Owner},
     pod_claims::{ClaimReference, ClaimStatus, PodClaims},
@@ -186,6 +186,8 @@ struct Spec {
     node_selector: Option<Labels>,
     affinity: Option<Affinity>,
     topology_spread_constraints: List<SpreadConstraint>,
+    host_network: Option<bool>,
+    host_users: Option<bool>,
     volumes: List<RawMount>,
     resource_claims: List<ClaimReference>,
     #[serde(skip)]
@@ -288,6 +290,20 @@ impl RawCondition {
 }
 
 impl Spec {
+    fn needed_features(&self) -> List<NodeFeature> {
+        let containers = || self.init_containers.iter().chain(&self.containers);
+        let maps_users_on_host = self.host_network == Some(true) && self.host_users == Some(false);
+        let needs = [
+            (
+                NodeFeature::RestartAllContainersOnContainerExits,
+                containers().any(|it| it.restarts_all),
+            ),
+            (NodeFeature::UserNamespacesHostNetworkSupport, maps_users_on_host),
+            (NodeFeature::VolumeBindMountOptions, containers().any(|it| it.has_bind_mount_options)),
+        ];
+        needs.into_iter().filter_map(|(feature, is_needed)| is_needed.then_some(feature)).collect()
+    }
+
     fn into_shape(self, namespace: &Symbol, status: &Status) -> Shape {
         let sources = Sources {
             containers: &self.containers,
@@ -304,6 +320,7 @@ impl Spec {
         let ports = lasting.flat_map(|container| &container.ports);
         let mut host_ports: Vec<_> = ports.filter_map(|port| port.on_host()).collect();
         host_ports.sort_by_key(|port| port.number);
+        let features = self.needed_features();
         let affinity = self.affinity.unwrap_or_default();
         let affinity_terms = affinity
             .pod_affinity
@@ -333,6 +350,7 @@ impl Spec {
                 .map(|it| tagged(&it.image))
                 .collect(),
             volume_images: self.volumes.iter().filter_map(RawMount::image).map(tagged).collect(),
+            features,
             unreadable: self.unreadable,
         }
     }

@@ -8,7 +8,12 @@ use serde::{
 };
 
 use super::{
-    Amounts, CPU, List, MEMORY, Quantity, host_port::Port, is_extended, resources::Quantities,
+    Amounts, CPU, List, MEMORY, Quantity,
+    features::{RestartRule, VolumeMount},
+    host_port::Port,
+    is_extended,
+    list::any,
+    resources::Quantities,
 };
 use crate::Symbol;
 
@@ -24,6 +29,10 @@ pub(super) struct Container {
     pub(super) ports: List<Port>,
     resources: Option<Resources>,
     restart_policy: Option<String>,
+    #[serde(rename = "restartPolicyRules", deserialize_with = "any::<_, RestartRule>")]
+    pub(super) restarts_all: bool,
+    #[serde(rename = "volumeMounts", deserialize_with = "any::<_, VolumeMount>")]
+    pub(super) has_bind_mount_options: bool,
 }
 
 impl Container {

@@ -1,8 +1,8 @@
 //! What a pod looks like to the scheduler, which all replicas of a workload have in common.
 
 use super::{
-    HostPort, List, Node, NodeAffinity, PodTerm, Selector, SpreadConstraint, Toleration,
-    requests::Requests,
+    HostPort, List, Node, NodeAffinity, NodeFeature, PodTerm, Selector, SpreadConstraint,
+    Toleration, requests::Requests,
 };
 use crate::{Symbol, intern::pooled};
 
@@ -25,6 +25,8 @@ pub(crate) struct Shape {
     pub(crate) images: List<Symbol>,
     /// The same for each volume that is an image.
     pub(crate) volume_images: List<Symbol>,
+    /// What its node must declare.
+    pub(crate) features: List<NodeFeature>,
     /// Why the pod could not be read. Its demands are then unknown, and not those above.
     pub(crate) unreadable: Option<Symbol>,
 }

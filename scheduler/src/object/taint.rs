@@ -1,6 +1,6 @@
 //! Taints and tolerations.
 
-use std::fmt;
+use std::{cmp::Ordering, fmt};
 
 use serde::Deserialize;
 
@@ -67,6 +67,10 @@ enum Comparison {
     #[serde(alias = "")]
     Equal,
     Exists,
+    /// The taint's value is the smaller number.
+    Lt,
+    /// The taint's value is the greater number.
+    Gt,
     #[serde(other)]
     Unknown,
 }
@@ -105,7 +109,20 @@ impl Toleration {
                     .as_ref()
                     .map_or(taint.value.is_empty(), |value| *value == taint.value),
                 Comparison::Exists => true,
+                Comparison::Lt => self.compare(taint) == Some(Ordering::Less),
+                Comparison::Gt => self.compare(taint) == Some(Ordering::Greater),
                 Comparison::Unknown => false,
             }
     }
+
+    /// How the taint's value compares with its own, if both are numbers.
+    fn compare(&self, taint: &Taint) -> Option<Ordering> {
+        Some(plain_integer(&taint.value)?.cmp(&plain_integer(self.value.as_ref()?)?))
+    }
+}
+
+/// Kubernetes takes no plus sign and no leading zero here, both of which Rust's parser does.
+fn plain_integer(text: &str) -> Option<i64> {
+    let is_plain = text == "0" || !text.trim_start_matches('-').starts_with(['+', '0']);
+    text.parse().ok().filter(|_| is_plain)
 }

@@ -2,6 +2,7 @@
 
 mod balanced_allocation;
 pub(crate) mod coscheduling;
+mod declared_features;
 mod default_preemption;
 mod domain_counts;
 mod dynamic_resources;
@@ -58,6 +59,7 @@ fn register(registry: &mut Registry) {
         })
         .provide(coscheduling::NAME, |_| Ok(coscheduling::Coscheduling))
         .provide("ImageLocality", |_| Ok(image_locality::ImageLocality))
+        .provide("NodeDeclaredFeatures", |_| Ok(declared_features::NodeDeclaredFeatures))
         .provide("Rules", rules::Rules::new)
         .provide(MANDATORY_FILTER, |_| Ok(unreadable_pods::UnreadablePods))
         .provide("DefaultBinder", |_| Ok(DefaultBinder));
