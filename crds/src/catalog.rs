@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    Suggestion,
+    Concern, Suggestion,
     extension_point::ExtensionPoint::{self, *},
 };
 
@@ -58,6 +58,14 @@ pub(crate) const OPTIONAL: &[(&str, &[ExtensionPoint])] = &[
     ("Rules", &[PreFilter, Filter, PreScore, Score]),
 ];
 
+/// kube-scheduler's plugins that a profile may name, so that it can be pasted, and that never run.
+const WITHOUT_EFFECT: [(&str, &[ExtensionPoint], Concern); 4] = [
+    ("GangScheduling", &[PreEnqueue, Permit], Concern::NativeGangsNotConfigurable),
+    ("TopologyPlacementGenerator", &[], Concern::NativeGangsNotConfigurable),
+    ("PodGroupPodsCount", &[], Concern::NativeGangsNotConfigurable),
+    ("DeferredPodScheduling", &[PreFilter, Filter, Permit], Concern::NoPreemptionForResize),
+];
+
 /// The names of all built-in plugins.
 pub(crate) fn built_in() -> impl Iterator<Item = &'static str> {
     DEFAULTS.iter().map(|plugin| plugin.name).chain(OPTIONAL.iter().map(|(name, _)| *name))
@@ -67,13 +75,19 @@ pub(crate) fn built_in() -> impl Iterator<Item = &'static str> {
 #[derive(Clone, Debug)]
 pub struct Catalog {
     plugins: BTreeMap<String, Vec<ExtensionPoint>>,
+    /// Those of them that never run, each with the reason.
+    without_effect: BTreeMap<&'static str, Concern>,
 }
 
 impl Default for Catalog {
     /// The built-in plugins.
     fn default() -> Self {
         let all = DEFAULTS.iter().map(|it| (it.name, it.points)).chain(OPTIONAL.iter().copied());
-        Self { plugins: all.map(|(name, points)| (name.to_owned(), points.to_vec())).collect() }
+        let all = all.chain(WITHOUT_EFFECT.map(|(name, points, _)| (name, points)));
+        Self {
+            plugins: all.map(|(name, points)| (name.to_owned(), points.to_vec())).collect(),
+            without_effect: WITHOUT_EFFECT.map(|(name, _, concern)| (name, concern)).into(),
+        }
     }
 }
 
@@ -81,6 +95,7 @@ impl Catalog {
     /// Adds a plugin, or replaces the one of that name. A new one runs only where it is enabled.
     pub fn add(&mut self, name: &str, points: &[ExtensionPoint]) -> &mut Self {
         self.plugins.insert(name.to_owned(), points.to_vec());
+        self.without_effect.remove(name);
         self
     }
 
@@ -106,6 +121,11 @@ impl Catalog {
             | "RequestedToCapacityRatio" => Some(FIT),
             _ => None,
         }
+    }
+
+    /// Why naming this plugin has no effect, if it has none.
+    pub(crate) fn why_without_effect(&self, name: &str) -> Option<Concern> {
+        self.without_effect.get(name).cloned()
     }
 
     pub(crate) fn implements(&self, name: &str, point: ExtensionPoint) -> bool {

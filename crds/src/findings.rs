@@ -169,6 +169,10 @@ pub enum Concern {
     ExtenderUnused,
     #[error("has no effect: a gang that does not fit holds no room, so there is none to take back")]
     GangsNeverWaitInPart,
+    #[error("has no effect: every profile treats the PodGroups of scheduling.k8s.io alike")]
+    NativeGangsNotConfigurable,
+    #[error("has no effect: berth never preempts for a running pod's resize")]
+    NoPreemptionForResize,
 }
 
 /// The name that was probably meant, if there is one. Reads `; try "name"`, or nothing.

@@ -74,6 +74,7 @@ pub(super) fn merge(plugins: &Plugins, catalog: &Catalog, findings: &mut Finding
         sorters.retain(|plugin| plugin.name != GANGS);
     }
     check_workable(&merged, findings);
+    check_points_of_groups(plugins, catalog, findings);
     merged
 }
 
@@ -95,6 +96,10 @@ fn read<'a>(
             let concern =
                 Concern::UnknownPlugin { name: name.clone(), nearest: catalog.suggest(name) };
             findings.warn(path.field("disabled").index(index).field("name"), concern);
+        } else if let Some(concern @ Concern::NativeGangsNotConfigurable) =
+            catalog.why_without_effect(name)
+        {
+            findings.warn(path.field("disabled").index(index).field("name"), concern);
         }
     }
 
@@ -111,6 +116,10 @@ fn read<'a>(
             }
             _ if !seen.insert(name) => Cause::Duplicate(name.clone()),
             _ => {
+                if let Some(concern) = catalog.why_without_effect(name) {
+                    findings.warn(path.field("name"), concern);
+                    continue;
+                }
                 let weight = weight.filter(|&weight| weight != 0);
                 if weight.is_some_and(|weight| weight != 1) && point.is_some_and(|at| at != Score) {
                     findings.warn(path.field("weight"), Concern::WeightUnused);
@@ -164,6 +173,27 @@ fn check_weights(own: &[Entry], inherited: &[Entry], findings: &mut Findings) {
         if let (None, Some(default)) = (entry.weight, default) {
             let concern = Concern::WeightLost { name: default.name, default: default.weight };
             findings.warn(path.clone(), concern);
+        }
+    }
+}
+
+/// Checks the names at the points of kube-scheduler's cycle for a PodGroup, at which nothing runs.
+fn check_points_of_groups(plugins: &Plugins, catalog: &Catalog, findings: &mut Findings) {
+    for (point, set) in [
+        ("placementGenerate", &plugins.placement_generate),
+        ("placementScore", &plugins.placement_score),
+        ("podGroupPostFilter", &plugins.pod_group_post_filter),
+    ] {
+        let path = FieldPath::spec().field("plugins").field(point);
+        for (index, Plugin { name, .. }) in set.enabled.iter().enumerate() {
+            if catalog.points(name).is_none() {
+                let cause =
+                    Cause::UnknownPlugin { name: name.clone(), nearest: catalog.suggest(name) };
+                findings.refuse(path.field("enabled").index(index).field("name"), cause);
+            }
+        }
+        if *set != PluginSet::default() {
+            findings.warn(path, Concern::NativeGangsNotConfigurable);
         }
     }
 }

@@ -114,6 +114,15 @@ pub struct Plugins {
     /// Plugins that learn that the pod is bound.
     #[serde(skip_serializing_if = "is_default")]
     pub post_bind: PluginSet,
+    /// Accepted so that kube-scheduler's configuration can be pasted; it has no effect.
+    #[serde(skip_serializing_if = "is_default")]
+    pub placement_generate: PluginSet,
+    /// Accepted so that kube-scheduler's configuration can be pasted; it has no effect.
+    #[serde(skip_serializing_if = "is_default")]
+    pub placement_score: PluginSet,
+    /// Accepted so that kube-scheduler's configuration can be pasted; it has no effect.
+    #[serde(skip_serializing_if = "is_default")]
+    pub pod_group_post_filter: PluginSet,
 }
 
 impl Plugins {

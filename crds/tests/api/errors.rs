@@ -13,6 +13,10 @@ fn bad_plugin_lists_are_refused() {
         ),
         ("filter: {enabled: [{name: '*'}]}", r#".filter.enabled[0].name: no plugin is named "*""#),
         (
+            "placementScore: {enabled: [{name: PodGroupPodCount}]}",
+            r#".placementScore.enabled[0].name: no plugin is named "PodGroupPodCount"; try "PodGroupPodsCount""#,
+        ),
+        (
             "filter: {enabled: [{name: ImageLocality}]}",
             r#".filter.enabled[0].name: plugin "ImageLocality" does not run at filter"#,
         ),

@@ -27,6 +27,22 @@ fn settings_that_kube_scheduler_accepts_in_silence_are_pointed_out() {
             &args("NodeResourceFit", "ignoredResources: [a.io/b]"),
             r#"pluginConfig[0].name: no plugin is named "NodeResourceFit", so this has no effect; try "NodeResourcesFit""#,
         ),
+        (
+            "plugins: {multiPoint: {enabled: [{name: GangScheduling}]}}",
+            "plugins.multiPoint.enabled[0].name: has no effect: every profile treats the PodGroups",
+        ),
+        (
+            "plugins: {multiPoint: {disabled: [{name: TopologyPlacementGenerator}]}}",
+            "plugins.multiPoint.disabled[0].name: has no effect: every profile treats the PodGroups",
+        ),
+        (
+            "plugins: {placementScore: {enabled: [{name: PodGroupPodsCount, weight: 2}]}}",
+            "plugins.placementScore: has no effect: every profile treats the PodGroups",
+        ),
+        (
+            "plugins: {filter: {enabled: [{name: DeferredPodScheduling}]}}",
+            "plugins.filter.enabled[0].name: has no effect: berth never preempts for",
+        ),
         (&args("Rack", "custom: {}"), r#"pluginConfig[0].name: plugin "Rack" is not enabled"#),
         (
             &args(FIT, "scoringStrategy: {type: LeastAllocated, resources: [{name: cpus}]}"),

@@ -1158,6 +1158,150 @@ spec:
                         maxItems: 64
                         type: array
                     type: object
+                  placementGenerate:
+                    description: Accepted so that kube-scheduler's configuration can be pasted; it has no effect.
+                    properties:
+                      disabled:
+                        description: Defaults to leave out; "*" means all of them.
+                        items:
+                          description: A plugin, by name.
+                          properties:
+                            name:
+                              description: The plugin's name, such as NodeResourcesFit.
+                              maxLength: 128
+                              minLength: 1
+                              type: string
+                            weight:
+                              description: >-
+                                What its score is multiplied by. Absent or 0 means 1, whatever the plugin's
+                                default is.
+                              format: int32
+                              nullable: true
+                              type: integer
+                          required:
+                          - name
+                          type: object
+                        maxItems: 64
+                        type: array
+                      enabled:
+                        description: Plugins to run beside the defaults, or defaults to give another weight or place.
+                        items:
+                          description: A plugin, by name.
+                          properties:
+                            name:
+                              description: The plugin's name, such as NodeResourcesFit.
+                              maxLength: 128
+                              minLength: 1
+                              type: string
+                            weight:
+                              description: >-
+                                What its score is multiplied by. Absent or 0 means 1, whatever the plugin's
+                                default is.
+                              format: int32
+                              nullable: true
+                              type: integer
+                          required:
+                          - name
+                          type: object
+                        maxItems: 64
+                        type: array
+                    type: object
+                  placementScore:
+                    description: Accepted so that kube-scheduler's configuration can be pasted; it has no effect.
+                    properties:
+                      disabled:
+                        description: Defaults to leave out; "*" means all of them.
+                        items:
+                          description: A plugin, by name.
+                          properties:
+                            name:
+                              description: The plugin's name, such as NodeResourcesFit.
+                              maxLength: 128
+                              minLength: 1
+                              type: string
+                            weight:
+                              description: >-
+                                What its score is multiplied by. Absent or 0 means 1, whatever the plugin's
+                                default is.
+                              format: int32
+                              nullable: true
+                              type: integer
+                          required:
+                          - name
+                          type: object
+                        maxItems: 64
+                        type: array
+                      enabled:
+                        description: Plugins to run beside the defaults, or defaults to give another weight or place.
+                        items:
+                          description: A plugin, by name.
+                          properties:
+                            name:
+                              description: The plugin's name, such as NodeResourcesFit.
+                              maxLength: 128
+                              minLength: 1
+                              type: string
+                            weight:
+                              description: >-
+                                What its score is multiplied by. Absent or 0 means 1, whatever the plugin's
+                                default is.
+                              format: int32
+                              nullable: true
+                              type: integer
+                          required:
+                          - name
+                          type: object
+                        maxItems: 64
+                        type: array
+                    type: object
+                  podGroupPostFilter:
+                    description: Accepted so that kube-scheduler's configuration can be pasted; it has no effect.
+                    properties:
+                      disabled:
+                        description: Defaults to leave out; "*" means all of them.
+                        items:
+                          description: A plugin, by name.
+                          properties:
+                            name:
+                              description: The plugin's name, such as NodeResourcesFit.
+                              maxLength: 128
+                              minLength: 1
+                              type: string
+                            weight:
+                              description: >-
+                                What its score is multiplied by. Absent or 0 means 1, whatever the plugin's
+                                default is.
+                              format: int32
+                              nullable: true
+                              type: integer
+                          required:
+                          - name
+                          type: object
+                        maxItems: 64
+                        type: array
+                      enabled:
+                        description: Plugins to run beside the defaults, or defaults to give another weight or place.
+                        items:
+                          description: A plugin, by name.
+                          properties:
+                            name:
+                              description: The plugin's name, such as NodeResourcesFit.
+                              maxLength: 128
+                              minLength: 1
+                              type: string
+                            weight:
+                              description: >-
+                                What its score is multiplied by. Absent or 0 means 1, whatever the plugin's
+                                default is.
+                              format: int32
+                              nullable: true
+                              type: integer
+                          required:
+                          - name
+                          type: object
+                        maxItems: 64
+                        type: array
+                    type: object
                   postBind:
                     description: Plugins that learn that the pod is bound.
                     properties:

@@ -158,3 +158,21 @@ fn what_cannot_be_imported_is_named_at_its_own_line() {
         assert_eq!(import("--name=n", &text).refused(message).stdout, "");
     }
 }
+
+#[test]
+fn the_plugins_points_and_arguments_of_1_37_are_carried_over() {
+    let spec = "
+  plugins:
+    multiPoint:
+      enabled: [{name: NodeDeclaredFeatures}, {name: GangScheduling}, {name: DeferredPodScheduling}]
+    placementGenerate: {enabled: [{name: TopologyPlacementGenerator}]}
+    placementScore: {enabled: [{name: PodGroupPodsCount, weight: 2}, {name: NodeResourcesFit}]}
+    podGroupPostFilter: {disabled: [{name: DefaultPreemption}]}
+  pluginConfig:
+  - {name: VolumeBinding, args: {shape: [{utilization: 0, score: 0}, {utilization: 100, score: 10}]}}";
+    let output = import("", &config("v1", &format!("profiles:\n- schedulerName: a{spec}")));
+    let (imported, given) = (profiles(&output).remove(0), yaml(spec));
+    for field in ["plugins", "pluginConfig"] {
+        assert_eq!(imported["spec"][field], given[field]);
+    }
+}
