@@ -52,7 +52,11 @@ const POD: &[Fields] = &[
     ("spec.volumes.image", "reference"),
     ("spec.volumes.iscsi", "iqn readOnly"),
     ("spec.volumes.rbd", "monitors image pool readOnly"),
-    ("status", "phase nominatedNodeName startTime resourceClaimStatuses"),
+    (
+        "status",
+        "phase nominatedNodeName startTime resourceClaimStatuses resources allocatedResources \
+         nodeAllocatableResourceClaimStatuses",
+    ),
     ("status.conditions", "type status reason lastTransitionTime"),
     ("status.containerStatuses", CONTAINER_STATUS),
     ("status.initContainerStatuses", CONTAINER_STATUS),

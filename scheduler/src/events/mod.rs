@@ -66,6 +66,7 @@ impl EventHandlers<'_> {
 
     pub(crate) fn set_release(&mut self, release: Release) {
         if self.state.cluster.set_release(release) {
+            self.sum_requests_anew(release);
             self.state.retry_all();
         }
     }

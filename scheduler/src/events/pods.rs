@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use super::{EventHandlers, races};
-use crate::{Change, Note, ObjectKey, Pod, Symbol};
+use crate::{Change, Note, ObjectKey, Pod, Release, Symbol};
 
 impl EventHandlers<'_> {
     pub(super) fn apply_pod(&mut self, pod: Arc<Pod>) {
+        let pod = pod.summed_under(self.state.cluster.view().release()).unwrap_or(pod);
         // What cannot change in a pod's life tells of another pod, also in files that give no UIDs.
         let is_another = |old: &Arc<Pod>| {
             old.uid != pod.uid
@@ -45,6 +46,21 @@ impl EventHandlers<'_> {
         // its preemptor might pass over the node that it has freed.
         if pod.terminating && pod.preempted && !pod.vanishing {
             self.evictions.note_leaving(&pod.key, self.state);
+        }
+    }
+
+    /// Counts the bound pods that are being resized as a new release does. Nothing is announced.
+    pub(super) fn sum_requests_anew(&mut self, release: Release) {
+        let bound = self.state.pods.iter().filter(|known| known.pod.node_name.is_some());
+        let mut changed: Vec<_> = bound.filter_map(|it| it.pod.summed_under(release)).collect();
+        // The order of a node's pods must not depend on a map's.
+        changed.sort_unstable_by(|first, second| first.key.cmp(&second.key));
+        for pod in changed {
+            let Some(known) = self.state.pods.get_mut(&pod.key) else { continue };
+            let old = std::mem::replace(&mut known.pod, pod.clone());
+            if let Some(node) = &known.node {
+                self.state.cluster.replace(node, &old, pod);
+            }
         }
     }
 

@@ -14,6 +14,7 @@ mod labels;
 mod list;
 mod meta;
 mod node;
+mod node_allocatable;
 mod node_selector;
 mod pod;
 mod pod_claims;

@@ -9,13 +9,14 @@ use super::{
     SpreadConstraint, Taint, TermKind, Toleration,
     list::or_default,
     meta::{Identity, Owner},
+    node_allocatable::{self, ClaimUsage},
     pod_claims::{ClaimReference, ClaimStatus, PodClaims},
-    requests::{Container, ContainerStatus, Resources, Sources},
+    requests::{Container, ContainerStatus, Resources, Sources, Sum},
     resources::Quantities,
     shape::tagged,
     storage::{Mounts, RawMount},
 };
-use crate::{Symbol, Time, intern::Interned};
+use crate::{Release, Symbol, Time, intern::Interned};
 
 /// What scheduling needs of a pod.
 #[derive(Clone, Debug, PartialEq)]
@@ -150,6 +151,12 @@ impl Pod {
         self.shape.requests.actual.iter().map(|(name, amount)| (name.as_str(), amount))
     }
 
+    /// The pod with the requests that `release` gives it, unless it has those.
+    pub(crate) fn summed_under(&self, release: Release) -> Option<Arc<Self>> {
+        let shape = Interned::new(self.shape.summed_under(release)?);
+        Some(Arc::new(Self { shape, ..self.clone() }))
+    }
+
     /// Whether filters and scorers see no difference between two versions of a pod.
     pub(crate) fn schedules_like(&self, other: &Self) -> bool {
         self.shape == other.shape
@@ -252,6 +259,9 @@ struct Status {
     container_statuses: List<ContainerStatus>,
     init_container_statuses: List<ContainerStatus>,
     resource_claim_statuses: List<ClaimStatus>,
+    resources: Option<Resources>,
+    allocated_resources: Option<Quantities>,
+    node_allocatable_resource_claim_statuses: List<ClaimUsage>,
 }
 
 #[derive(Deserialize)]
@@ -314,7 +324,16 @@ impl Spec {
             resize_is_infeasible: status
                 .condition(ConditionType::PodResizePending)
                 .is_some_and(|condition| condition.is_because("Infeasible")),
+            enacted: status.resources.as_ref(),
+            allocated: status.allocated_resources.as_ref(),
+            of_devices: &node_allocatable::total(&status.node_allocatable_resource_claim_statuses),
         };
+        // The release is not known here, and may change while the pod runs.
+        let requests = sources.requests(Sum::OfLargestSizes);
+        let other_requests = (sources.may_be_resizing())
+            .then(|| (Sum::LargestOfTotals, sources.requests(Sum::LargestOfTotals)))
+            .filter(|(_, other)| *other != requests)
+            .map(Box::new);
         let lasting =
             self.init_containers.iter().filter(|init| init.is_sidecar()).chain(&self.containers);
         let ports = lasting.flat_map(|container| &container.ports);
@@ -336,7 +355,8 @@ impl Spec {
             priority: self.priority.unwrap_or(0),
             may_preempt: self.preemption_policy.as_deref() != Some("Never"),
             gates: self.scheduling_gates.into_iter().map(|gate| gate.name).collect(),
-            requests: sources.requests(),
+            requests,
+            other_requests,
             tolerations: self.tolerations,
             node_selector: self.node_selector.map(Into::into).unwrap_or_default(),
             node_affinity: affinity.node_affinity.unwrap_or_default(),

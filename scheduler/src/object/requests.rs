@@ -15,7 +15,7 @@ use super::{
     list::any,
     resources::Quantities,
 };
-use crate::Symbol;
+use crate::{Behavior, Release, Symbol};
 
 /// What scoring takes a container to use when it does not say.
 const ASSUMED_CPU: Quantity = Quantity::from_millis(100);
@@ -81,6 +81,16 @@ pub(super) struct ContainerStatus {
     allocated_resources: Option<Quantities>,
 }
 
+impl ContainerStatus {
+    fn enacted(&self) -> Option<&Quantities> {
+        self.resources.as_ref()?.requests.as_ref()
+    }
+
+    fn allocated(&self) -> Option<&Quantities> {
+        self.allocated_resources.as_ref()
+    }
+}
+
 /// A pod's requests, in the three ways in which kube-scheduler reckons them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Requests {
@@ -103,24 +113,50 @@ pub(super) struct Sources<'a> {
     pub(super) statuses: [&'a [ContainerStatus]; 2],
     /// The kubelet has refused a resize for good, so the spec no longer says what may be used.
     pub(super) resize_is_infeasible: bool,
+    /// The pod's own `status.resources`.
+    pub(super) enacted: Option<&'a Resources>,
+    /// The pod's own `status.allocatedResources`.
+    pub(super) allocated: Option<&'a Quantities>,
+    /// What its devices take of the node's resources.
+    pub(super) of_devices: &'a Quantities,
+}
+
+/// How the sizes of a pod that is being resized are added up. Other pods get the same from both.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Sum {
+    /// Each container counts with its largest size.
+    OfLargestSizes,
+    /// The pod counts with the largest of its stated, allocated and enacted totals.
+    LargestOfTotals,
+}
+
+impl Sum {
+    pub(super) fn other(self) -> Self {
+        if self == Self::OfLargestSizes { Self::LargestOfTotals } else { Self::OfLargestSizes }
+    }
+
+    pub(super) fn of(release: Release) -> Self {
+        if release.has(Behavior::ComparesResizeTotals) {
+            Self::LargestOfTotals
+        } else {
+            Self::OfLargestSizes
+        }
+    }
 }
 
 impl Sources<'_> {
-    pub(super) fn requests(&self) -> Requests {
-        let mut pod_level = self.pod_level.cloned().unwrap_or_default();
-        pod_level
-            .retain(|name, _| *name == *CPU || *name == *MEMORY || name.starts_with("hugepages-"));
-        let none = Quantities::new();
+    pub(super) fn requests(&self, sum: Sum) -> Requests {
+        let (pod_level, none) = (self.pod_level(), Quantities::new());
         let mut assumed =
             Quantities::from([(CPU.clone(), ASSUMED_CPU), (MEMORY.clone(), ASSUMED_MEMORY)]);
 
-        let actual = self.total(&none, &pod_level);
-        let scored_as_incoming = Amounts::new(&self.total(&assumed, &none));
+        let actual = self.total(sum, &none, &pod_level);
+        let scored_as_incoming = Amounts::new(&self.total(sum, &assumed, &none));
         let scored_as_placed = if pod_level.is_empty() {
             scored_as_incoming.clone()
         } else {
             assumed.retain(|name, _| !actual.contains_key(name));
-            Amounts::new(&self.total(&assumed, &pod_level))
+            Amounts::new(&self.total(sum, &assumed, &pod_level))
         };
         Requests {
             actual: Amounts::new(&actual),
@@ -128,6 +164,34 @@ impl Sources<'_> {
             scored_as_incoming,
             extended: self.extended(),
         }
+    }
+
+    /// Whether the two ways to [`Sum`] can differ. It spares most pods the second.
+    pub(super) fn may_be_resizing(&self) -> bool {
+        let differs = |container: &Container| {
+            let spec = container.resources.as_ref().and_then(|it| it.requests.as_ref());
+            let status = self.status_of(container);
+            let sizes = [
+                status.and_then(ContainerStatus::enacted),
+                status.and_then(ContainerStatus::allocated),
+            ];
+            sizes.into_iter().flatten().any(|size| Some(size) != spec)
+        };
+        self.resize_is_infeasible
+            || self.reported_totals().is_some()
+            || self.init_containers.iter().chain(self.containers).any(differs)
+    }
+
+    /// What the pod holds of the resources that it requests as a whole.
+    fn pod_level(&self) -> Quantities {
+        let is_supported =
+            |name: &Symbol| *name == *CPU || *name == *MEMORY || name.starts_with("hugepages-");
+        let mut held = self.pod_level.cloned().unwrap_or_default();
+        if let Some(enacted) = self.enacted.filter(|_| held.keys().any(is_supported)) {
+            held = self.largest(held, enacted.requests.iter().chain(self.allocated));
+        }
+        held.retain(|name, _| is_supported(name));
+        held
     }
 
     fn extended(&self) -> List<Symbol> {
@@ -140,8 +204,26 @@ impl Sources<'_> {
         names.into_iter().cloned().collect()
     }
 
-    /// The most that the pod uses at any moment of its life.
-    fn total(&self, assumed: &Quantities, pod_level: &Quantities) -> Quantities {
+    fn total(&self, sum: Sum, assumed: &Quantities, pod_level: &Quantities) -> Quantities {
+        let mut total =
+            match sum {
+                Sum::OfLargestSizes => self.peak(assumed, |container, lasts| {
+                    if lasts { self.held_by(container) } else { stated(container) }
+                }),
+                Sum::LargestOfTotals => self.largest_total(assumed),
+            };
+        merge(&mut total, pod_level, |_, whole| whole);
+        merge(&mut total, self.overhead.into_iter().flatten(), Quantity::saturating_add);
+        total
+    }
+
+    /// The most that the containers use at any moment of the pod's life. `size` is also told whether
+    /// a container runs to the end of that.
+    fn peak(
+        &self,
+        assumed: &Quantities,
+        size: impl Fn(&Container, bool) -> Quantities,
+    ) -> Quantities {
         let completed = |mut requests: Quantities| {
             for (name, quantity) in assumed {
                 requests.entry(name.clone()).or_insert(*quantity);
@@ -151,38 +233,63 @@ impl Sources<'_> {
         let (mut running, mut peak) = (Quantities::new(), Quantities::new());
         for container in self.init_containers {
             if container.is_sidecar() {
-                merge(&mut running, &completed(self.held_by(container)), Quantity::saturating_add);
+                merge(&mut running, &completed(size(container, true)), Quantity::saturating_add);
             } else {
-                let mut moment = completed(stated(container));
+                let mut moment = completed(size(container, false));
                 merge(&mut moment, &running, Quantity::saturating_add);
                 merge(&mut peak, &moment, Quantity::max);
             }
         }
         for container in self.containers {
-            merge(&mut running, &completed(self.held_by(container)), Quantity::saturating_add);
+            merge(&mut running, &completed(size(container, true)), Quantity::saturating_add);
         }
         merge(&mut running, &peak, Quantity::max);
-        merge(&mut running, pod_level, |_, whole| whole);
-        merge(&mut running, self.overhead.into_iter().flatten(), Quantity::saturating_add);
+        merge(&mut running, self.of_devices, Quantity::saturating_add);
         running
     }
 
     /// While a container is being resized, it may be using its old or its new size.
     fn held_by(&self, container: &Container) -> Quantities {
-        let status =
-            self.statuses.into_iter().flatten().find(|status| status.name == container.name);
-        let Some(ContainerStatus { resources: Some(enacted), allocated_resources, .. }) = status
-        else {
-            return stated(container);
+        match self.status_of(container).filter(|status| status.resources.is_some()) {
+            Some(status) => self
+                .largest(stated(container), status.enacted().into_iter().chain(status.allocated())),
+            None => stated(container),
+        }
+    }
+
+    fn largest_total(&self, assumed: &Quantities) -> Quantities {
+        let spec = self.peak(assumed, |container, _| stated(container));
+        if let Some(totals) = self.reported_totals() {
+            return self.largest(spec, totals);
+        }
+        let total_of = |size: fn(&ContainerStatus) -> Option<&Quantities>| {
+            self.peak(assumed, |container, _| match self.status_of(container).and_then(size) {
+                Some(size) => size.clone(),
+                None => self.largest(stated(container), []),
+            })
         };
-        let mut held =
-            if self.resize_is_infeasible { Quantities::new() } else { stated(container) };
-        merge(
-            &mut held,
-            enacted.requests.iter().chain(allocated_resources).flatten(),
-            Quantity::max,
-        );
-        held
+        let enacted = total_of(|status| status.enacted().or(status.allocated()));
+        self.largest(spec, [&enacted, &total_of(ContainerStatus::allocated)])
+    }
+
+    /// The enacted and the allocated total, if the kubelet reports both.
+    fn reported_totals(&self) -> Option<[&Quantities; 2]> {
+        Some([self.enacted?.requests.as_ref()?, self.allocated?])
+    }
+
+    /// The most of each resource in the `reported` sizes and, unless it is refused, the `spec`'s.
+    fn largest<'q>(
+        &self,
+        spec: Quantities,
+        reported: impl IntoIterator<Item = &'q Quantities>,
+    ) -> Quantities {
+        let mut largest = if self.resize_is_infeasible { Quantities::new() } else { spec };
+        merge(&mut largest, reported.into_iter().flatten(), Quantity::max);
+        largest
+    }
+
+    fn status_of(&self, container: &Container) -> Option<&ContainerStatus> {
+        self.statuses.into_iter().flatten().find(|status| status.name == container.name)
     }
 }
 

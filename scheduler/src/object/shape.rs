@@ -2,9 +2,10 @@
 
 use super::{
     HostPort, List, Node, NodeAffinity, NodeFeature, PodTerm, Selector, SpreadConstraint,
-    Toleration, requests::Requests,
+    Toleration,
+    requests::{Requests, Sum},
 };
-use crate::{Symbol, intern::pooled};
+use crate::{Release, Symbol, intern::pooled};
 
 /// The demands of a pod. It is interned, so pods that look alike share it and its cached results.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -14,6 +15,8 @@ pub(crate) struct Shape {
     pub(crate) may_preempt: bool,
     pub(crate) gates: List<Symbol>,
     pub(crate) requests: Requests,
+    /// For a pod that is being resized, the requests by the sum that is not in use, if they differ.
+    pub(crate) other_requests: Option<Box<(Sum, Requests)>>,
     pub(crate) tolerations: List<Toleration>,
     pub(crate) node_selector: Selector,
     pub(crate) node_affinity: NodeAffinity,
@@ -39,7 +42,7 @@ impl Shape {
         let on_nodes = self.node_selector.requirements().len() + self.node_affinity.preferred.len();
         let on_pods = self.pod_terms.len() + self.spread.len() + self.host_ports.len();
         let needs = self.requests.actual.len() + self.images.len() + self.tolerations.len();
-        required + on_nodes + on_pods + needs
+        required + on_nodes + on_pods + needs + self.volume_images.len()
     }
 
     /// The most steps that matching all its terms against a pod with so many labels takes.
@@ -50,6 +53,17 @@ impl Shape {
     pub(crate) fn host_ports_numbered(&self, number: i32) -> impl Iterator<Item = &HostPort> {
         let first = self.host_ports.partition_point(|port| port.number < number);
         self.host_ports[first..].iter().take_while(move |port| port.number == number)
+    }
+
+    /// The shape with the requests that `release` gives it, unless it has those.
+    pub(super) fn summed_under(&self, release: Release) -> Option<Self> {
+        let (sum, requests) =
+            self.other_requests.as_deref().filter(|it| it.0 == Sum::of(release))?;
+        Some(Self {
+            requests: requests.clone(),
+            other_requests: Some(Box::new((sum.other(), self.requests.clone()))),
+            ..self.clone()
+        })
     }
 
     /// Whether the node matches both the node selector and the required node affinity.

@@ -3,6 +3,7 @@
 //! The expected values for releases after 1.34 are worked out by hand from their rules.
 
 mod nodes;
+mod resize;
 mod scores;
 
 use berth_scheduler::{
