@@ -3,8 +3,8 @@
 use std::{sync::Arc, time::Duration};
 
 use crate::{
-    Effect, Nomination, Note, ObjectKey, Outcome, Pod, Symbol, binding::Binding, intern::Map,
-    io::Purpose, preemption::Candidate, queue::PodState, state::State,
+    Behavior, Effect, Nomination, Note, ObjectKey, Outcome, Pod, Symbol, binding::Binding,
+    intern::Map, io::Purpose, preemption::Candidate, queue::PodState, state::State,
 };
 
 /// The name under which metrics count a pod that is woken here.
@@ -29,8 +29,11 @@ impl Evictions {
         state.metrics.preemption_victims.observe(candidate.victims().len() as f64);
         clear_lower_nominations(pod, &node, state);
 
-        let (waiting, mut running): (Vec<_>, Vec<_>) =
-            candidate.victims().iter().partition(|victim| binding.waits_at_permit(&victim.key));
+        let release = state.cluster.view().release();
+        let (waiting, mut running): (Vec<_>, Vec<_>) = candidate
+            .victims()
+            .iter()
+            .partition(|victim| binding.can_be_called_off(&victim.key, release));
         running.retain(|victim| !(victim.terminating && victim.preempted));
         if let Some(entry) = state.schedulers.entry_mut(pod) {
             entry.awaited_victims = running.len();
@@ -49,8 +52,10 @@ impl Evictions {
             });
         }
         // These are not bound yet, so they need not be deleted.
+        let in_memory = release.has(Behavior::RequeuesVictimsAtPreBind);
+        let suffix = if in_memory { " (in kube-scheduler memory)." } else { "" };
         for victim in waiting {
-            let message = format!("Preempted by pod {} on node {node}", pod.uid);
+            let message = format!("Preempted by pod {} on node {node}{suffix}", pod.uid);
             let note = Note::normal(victim, "Preempted", "Preempting", message);
             state.outbox.record(Note { profile: pod.shape.scheduler_name.clone(), ..note });
             binding.preempt(&victim.key, state);

@@ -44,6 +44,9 @@ pub enum Behavior {
     ScoresImageVolumes,
     /// A node must declare the features that a pod needs.
     RequiresDeclaredFeatures,
+    /// A victim that waits at PreBind goes back to its queue, as one at Permit does, and is not
+    /// deleted. The Event of either says so.
+    RequeuesVictimsAtPreBind,
     /// Every device class backs the resource `deviceclass.resource.kubernetes.io/<class>`.
     BacksImplicitResources,
     /// Pools are searched by driver and name, those with binding conditions last, and slices by name.
@@ -77,6 +80,7 @@ impl Behavior {
             Self::ScoresChangeOfBalance
             | Self::ScoresImageVolumes
             | Self::RequiresDeclaredFeatures
+            | Self::RequeuesVictimsAtPreBind
             | Self::BacksImplicitResources
             | Self::OrdersPoolsByName
             | Self::FailsOnDeviceTimeout => Release::V1_36,

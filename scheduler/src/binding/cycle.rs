@@ -83,6 +83,12 @@ impl BindingCycle {
         matches!(self.stage, Stage::Bind(_))
     }
 
+    /// Notes that the pod has to wait before it is bound.
+    pub(super) fn suspend(&mut self, state: &mut State) {
+        self.was_suspended = true;
+        state.show_assumed_node(&self.pod, &self.node);
+    }
+
     /// How long the whole attempt has taken.
     pub(super) fn took(&self, now: Time) -> Duration {
         self.decided_in + now.since(self.began)

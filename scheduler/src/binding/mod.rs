@@ -23,7 +23,8 @@ use self::{
     plugins::Run,
 };
 use crate::{
-    Effect, Note, ObjectKey, Outcome, Pod, Rejection, Resumed, Symbol, Ticket, Time,
+    Behavior, Effect, Note, ObjectKey, Outcome, Pod, Rejection, Release, Resumed, Symbol, Ticket,
+    Time,
     framework::{Cycle, CycleInput, Halted, PluginSet},
     intern::Map,
     io::Purpose,
@@ -51,9 +52,13 @@ impl Binding {
         self.cycles.get(pod).is_some_and(BindingCycle::is_binding)
     }
 
-    pub(crate) fn waits_at_permit(&self, pod: &ObjectKey) -> bool {
-        let stage = self.cycles.get(pod).map(|cycle| &cycle.stage);
-        matches!(stage, Some(Stage::Plugin(ExtensionPoint::Permit, _)))
+    /// Whether preempting the pod takes no more than calling off its cycle.
+    pub(crate) fn can_be_called_off(&self, pod: &ObjectKey, release: Release) -> bool {
+        match self.cycles.get(pod).map(|cycle| &cycle.stage) {
+            Some(Stage::Plugin(ExtensionPoint::Permit, _)) => true,
+            Some(Stage::Plugin(..)) => release.has(Behavior::RequeuesVictimsAtPreBind),
+            _ => false,
+        }
     }
 
     pub(crate) fn last_assumed_on(&self, node: &Symbol) -> Option<&(ObjectKey, Time)> {
@@ -151,7 +156,7 @@ impl Binding {
         }
     }
 
-    /// Rejects a pod that waits at Permit, in favour of a preemptor.
+    /// Rejects a pod that [can be called off](Self::can_be_called_off), in favour of a preemptor.
     pub(crate) fn preempt(&mut self, pod: &ObjectKey, state: &mut State) {
         let Some(cycle) = self.take(pod, state) else { return };
         let plugins = state.schedulers.of(&cycle.pod).map(|scheduler| &scheduler.framework.plugins);
@@ -205,6 +210,7 @@ impl Binding {
             |it: &BindingCycle| it.pod.shape.scheduler_name == *name && !it.is_binding();
         for key in self.pods_where(is_wanted) {
             if let Some(pod) = self.take(&key, state).and_then(|cycle| cycle.undo(state)) {
+                state.clear_nomination(&pod);
                 state.activate(&pod);
             }
         }
@@ -228,11 +234,12 @@ impl Binding {
 /// The stages.
 impl Binding {
     fn resume(&mut self, mut cycle: BindingCycle, resumed: Resumed, state: &mut State) {
+        // The echo of the pod's own nomination is no change.
+        let is_edited = |latest: &Arc<Pod>| {
+            !latest.schedules_like(&cycle.pod) || latest.annotations != cycle.pod.annotations
+        };
         let has_changed = cycle.since != state.revisions.decisions
-            || state
-                .pods
-                .latest(&cycle.pod.key)
-                .is_none_or(|latest| !Arc::ptr_eq(latest, &cycle.pod));
+            || state.pods.latest(&cycle.pod.key).is_none_or(is_edited);
         match plugins::run(&mut cycle, resumed, state) {
             Run::Suspended => self.put(cycle),
             Run::Passed if self.barrier.holds(&cycle.pod, state) => {
@@ -259,7 +266,7 @@ impl Binding {
         match self.barrier.action_for(group, self.cycles.values(), state) {
             BarrierAction::Hold(held) => {
                 for pod in held {
-                    self.cycles.entry(pod).and_modify(|cycle| cycle.was_suspended = true);
+                    self.cycles.entry(pod).and_modify(|cycle| cycle.suspend(state));
                 }
                 false
             }

@@ -63,7 +63,7 @@ pub(super) fn run(cycle: &mut BindingCycle, resumed: Resumed, state: &mut State)
             state.waiting_pods.insert(WaitingPod { pod, node, plugin, deadline });
         }
     }
-    cycle.was_suspended = true;
+    cycle.suspend(state);
     Run::Suspended
 }
 

@@ -1,7 +1,9 @@
 //! Holds room for nominated pods, and keeps track of what their statuses say.
 
+use std::sync::Arc;
+
 use super::State;
-use crate::{Change, Nomination, Pod, Symbol};
+use crate::{Behavior, Change, Effect, Nomination, Pod, Symbol};
 
 impl State {
     /// Holds room for a pod on a node, or with `None` on none, and frees what was held before.
@@ -36,6 +38,28 @@ impl State {
         }
         entry.written_nomination = Some(wanted);
         nomination
+    }
+
+    /// Names an assumed pod's node in its status, so that autoscalers spare the node while the pod
+    /// waits to be bound. The pod already counts there, so no further room is held.
+    pub(crate) fn show_assumed_node(&mut self, pod: &Arc<Pod>, node: &Symbol) {
+        if !self.cluster.view().release().has(Behavior::NominatesWaitingPods) {
+            return;
+        }
+        let Some(entry) = self.schedulers.entry_mut(pod) else { return };
+        let shown = entry.written_nomination.replace(Some(node.clone()));
+        if shown.as_ref().unwrap_or(&entry.pod.nominated_node).as_ref() != Some(node) {
+            let nomination = Nomination::Set(node.clone());
+            self.outbox.push(Effect::SetStatus { pod: pod.clone(), condition: None, nomination });
+        }
+    }
+
+    /// Takes the node out of the status of a pod whose binding cycle was called off.
+    pub(crate) fn clear_nomination(&mut self, pod: &Arc<Pod>) {
+        let nomination = self.renominate(pod, Nomination::Clear);
+        if nomination != Nomination::Keep {
+            self.outbox.push(Effect::SetStatus { pod: pod.clone(), condition: None, nomination });
+        }
     }
 
     /// Ends a pod's nomination because it goes to `node`, or away. Room that it now takes up itself

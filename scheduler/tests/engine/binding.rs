@@ -6,7 +6,8 @@ use std::{
 };
 
 use berth_scheduler::{
-    ApiRequest, ExtensionPoint, Halt, Kind, Outcome, Placement, Plugin, Progress, Registry, Resumed,
+    ApiRequest, ExtensionPoint, Halt, Kind, Outcome, Placement, Plugin, Progress, Registry,
+    Release, Resumed,
 };
 
 use crate::support::{manifest::SCHEDULER, *};
@@ -267,5 +268,54 @@ fn the_extension_points_after_the_choice_of_a_node_are_timed_in_a_sample() {
             ))
         };
         assert_eq!((read("count"), read("sum")), (count, seconds), "{labels}");
+    }
+}
+
+#[test]
+fn from_1_35_a_pod_that_waits_shows_its_node_and_takes_its_room_once() {
+    for orders in ["permit=wait", "preBind=wait"] {
+        let mut cluster = Scripted::default().given([node("n")]);
+        assert_eq!(cluster.when(job(orders)).pod("job").nominated_node(), None);
+
+        let mut cluster = Scripted::default().given([node("n")]);
+        cluster.upgrade_to(Release::V1_35).when(job(orders)).then(NominatedTo("n"));
+        cluster.when(pod("rest").requesting("cpu=1")).then(Bound);
+        cluster.when(signal()).expect("job", BoundTo("n"));
+    }
+}
+
+#[test]
+fn a_pod_that_does_not_wait_gets_no_status() {
+    let mut cluster = Scripted::default().given([node("n")]);
+    cluster.upgrade_to(Release::V1_37).hold(Lane::Requests(Verb::Bind)).when(job("permit,preBind"));
+    assert_eq!(cluster.then(Untouched).pod("job").nominated_node(), None);
+}
+
+#[test]
+fn the_node_is_taken_back_when_the_wait_fails_or_is_called_off() {
+    let ends: [fn(&mut Cluster); 2] = [
+        |cluster| _ = cluster.wait_secs(WAIT_SECONDS),
+        |cluster| {
+            cluster.engine.remove_profile(cluster.now, SCHEDULER);
+            cluster.settle();
+        },
+    ];
+    for end in ends {
+        let mut cluster = Scripted::default().given([node("n")]);
+        cluster.upgrade_to(Release::V1_35).when(job("permit=wait")).then(NominatedTo("n"));
+        end(&mut cluster);
+        assert_eq!(cluster.pod("job").nominated_node(), None);
+    }
+}
+
+#[test]
+fn from_1_36_a_victim_at_pre_bind_is_requeued_and_not_deleted() {
+    for (release, expected) in [(Release::V1_35, Gone), (Release::V1_36, Pending("1 preempted"))] {
+        let mut cluster = Scripted::default().given([node("n")]);
+        cluster.upgrade_to(release).when(job("preBind=wait"));
+        cluster.when(pod("urgent").requesting("cpu=3").priority(9)).then(Bound);
+        let events = cluster.expect("job", expected).events("job", "Preempted");
+        let says_so = events.iter().any(|it| it.ends_with("on node n (in kube-scheduler memory)."));
+        assert_eq!(says_so, release == Release::V1_36, "{events:?}");
     }
 }
