@@ -38,7 +38,7 @@ const POD: &[Fields] = &[
         "spec",
         "schedulerName nodeName priority priorityClassName preemptionPolicy schedulingGates \
          resources overhead runtimeClassName tolerations nodeSelector affinity hostNetwork \
-         hostUsers topologySpreadConstraints resourceClaims",
+         hostUsers topologySpreadConstraints resourceClaims workloadRef schedulingGroup",
     ),
     ("spec.containers", CONTAINER),
     ("spec.containers.volumeMounts", "bindMountOptions"),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
     Decode, Labels, List, Meta, NodeAffinity, NodeFeature, ObjectKey, PodRules, Shape,
@@ -197,6 +197,8 @@ struct Spec {
     host_users: Option<bool>,
     volumes: List<RawMount>,
     resource_claims: List<ClaimReference>,
+    workload_ref: Option<IgnoredAny>,
+    scheduling_group: Option<IgnoredAny>,
     #[serde(skip)]
     unreadable: Option<Symbol>,
 }
@@ -371,6 +373,8 @@ impl Spec {
                 .collect(),
             volume_images: self.volumes.iter().filter_map(RawMount::image).map(tagged).collect(),
             features,
+            unsupported: (self.workload_ref.map(|_| "spec.workloadRef"))
+                .or(self.scheduling_group.map(|_| "spec.schedulingGroup")),
             unreadable: self.unreadable,
         }
     }

@@ -30,6 +30,8 @@ pub(crate) struct Shape {
     pub(crate) volume_images: List<Symbol>,
     /// What its node must declare.
     pub(crate) features: List<NodeFeature>,
+    /// A field that constrains its placement in a way that berth cannot honour.
+    pub(crate) unsupported: Option<&'static str>,
     /// Why the pod could not be read. Its demands are then unknown, and not those above.
     pub(crate) unreadable: Option<Symbol>,
 }

@@ -1,5 +1,6 @@
 //! Keeps pods off a node that holds a pod which could not be read, since the room that is left there
-//! is unknown. Every profile runs this filter first.
+//! is unknown. A pod whose own demands are unknown or unsupported is kept off all nodes. Every profile
+//! runs this filter first.
 
 use crate::{Advice, Change, Plugin, PluginError, Pod, PreFilter, Severity, Sieve, View};
 
@@ -9,9 +10,13 @@ fn is_unreadable(pod: &Pod) -> bool {
     pod.shape.unreadable.is_some()
 }
 
+fn fits_nowhere(pod: &Pod) -> bool {
+    is_unreadable(pod) || pod.shape.unsupported.is_some()
+}
+
 impl Plugin for UnreadablePods {
     fn pre_filter(&mut self, pod: &Pod, view: View<'_>) -> Result<PreFilter, PluginError> {
-        let has_work = is_unreadable(pod) || !view.cluster.unreadable_pods.is_empty();
+        let has_work = fits_nowhere(pod) || !view.cluster.unreadable_pods.is_empty();
         Ok(if has_work { PreFilter::Run } else { PreFilter::Skip })
     }
 
@@ -19,6 +24,12 @@ impl Plugin for UnreadablePods {
     fn filter(&self, pod: &Pod, view: View<'_>, sieve: &mut Sieve<'_>) -> Result<(), PluginError> {
         if let Some(cause) = &pod.shape.unreadable {
             let reason = format_args!("node(s) cannot take a pod that cannot be read ({cause})");
+            sieve.narrow(Severity::Unresolvable, reason, |nodes| nodes.clear());
+        }
+        if let Some(field) = pod.shape.unsupported {
+            let reason = format_args!(
+                "node(s) cannot take a pod with {field}, which berth does not support"
+            );
             sieve.narrow(Severity::Unresolvable, reason, |nodes| nodes.clear());
         }
         for (_, holders) in view.cluster.unreadable_pods.levels() {
@@ -47,6 +58,6 @@ impl Plugin for UnreadablePods {
     }
 
     fn may_be_cured_by(&self, pod: &Pod, _: View<'_>, _: &Change<'_>) -> bool {
-        !is_unreadable(pod)
+        !fits_nowhere(pod)
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::{berth, node, pod, simulation};
+use crate::{berth, node, object, pod, pod_spec, simulated, simulation};
 
 fn snapshot_of(version: &str) -> String {
     format!("---\n{{apiVersion: v1, kind: List, kubernetesVersion: {version}, items: []}}\n")
@@ -30,4 +30,36 @@ fn what_is_no_version_is_refused_where_it_stands() {
         .refused("kubernetesVersion: must be a string");
     let output = berth::<&str>("simulate c.yaml --kubernetes-version=36", &[]);
     assert_eq!(output.said("\"36\" is not a version of Kubernetes").code, 2);
+}
+
+#[test]
+fn the_fields_of_later_releases_reach_the_engine() {
+    let declaring = "status: {allocatable: {cpu: 1, pods: 9}, declaredFeatures: [UserNamespacesHostNetworkSupport]}";
+    let documents = [
+        snapshot_of("v1.36.2"),
+        node("large", 64),
+        object("v1/Node", "declaring", declaring),
+        pod("p", 1, "hostNetwork: true, hostUsers: false"),
+    ];
+    assert_eq!(simulated("", &documents)["placements"]["default/p"], "declaring");
+    assert_eq!(
+        simulated("--kubernetes-version=1.35", &documents)["placements"]["default/p"],
+        "large"
+    );
+}
+
+#[test]
+fn a_pod_with_an_unsupported_field_stays_pending_and_is_told() {
+    let reference = "workloadRef: {name: w, podGroup: g}";
+    let job = format!("spec: {{template: {{{}}}}}", pod_spec(1, reference));
+    for (document, field) in [
+        (pod("p", 1, reference), "workloadRef"),
+        (object("batch/v1/Job", "j", &job), "workloadRef"),
+        (pod("p", 1, "schedulingGroup: {podGroupName: g}"), "schedulingGroup"),
+    ] {
+        let group = object("scheduling.k8s.io/v1beta1/PodGroup", "g", "spec: {}");
+        let run = simulated("", &[node("a", 4), group, document]);
+        let message = run["pendingGroups"][0]["message"].as_str().unwrap_or_default();
+        assert!(message.contains(&format!("spec.{field}, which berth does not support")), "{run}");
+    }
 }

@@ -40,20 +40,19 @@ impl Cluster {
 
     /// Adds an object, unless it is of a kind that the engine does not follow.
     pub(super) fn add(&mut self, object: &impl Serialize, place: &Place) -> Result<(), Message> {
-        self.objects.extend(decode(object, place)?);
+        self.objects.extend(decode(&serde_json::json!(object), place)?);
         Ok(())
     }
 }
 
-pub(super) fn decode(object: &impl Serialize, place: &Place) -> Result<Option<Object>, Message> {
-    let json = serde_json::json!(object);
+pub(super) fn decode(json: &serde_json::Value, place: &Place) -> Result<Option<Object>, Message> {
     let text = |field: &str| json[field].as_str().unwrap_or_default();
     let Some(kind) = KindVersion::find(text("apiVersion"), text("kind")) else { return Ok(None) };
     let mut track = serde_path_to_error::Track::new();
-    let decoded = kind.deserialize(serde_path_to_error::Deserializer::new(&json, &mut track));
+    let decoded = kind.deserialize(serde_path_to_error::Deserializer::new(json, &mut track));
     decoded
         .map(Some)
-        .map_err(|error| place.message_at(&as_written(field_path(&track.path()), &json), error))
+        .map_err(|error| place.message_at(&as_written(field_path(&track.path()), json), error))
 }
 
 /// The path that an error should name. A request that equals its limit may have been defaulted from

@@ -13,13 +13,16 @@ use super::{spelling, times, warnings::Warnings};
 use crate::files::{self, Manifest, Message, Place, VERSION_FIELD, field, keep::Keep};
 
 /// The kinds that are read for what they do to pods, whether or not the engine follows them.
-const OTHER_KINDS: [(&str, &str); 7] = [
+const OTHER_KINDS: [(&str, &str); 10] = [
     ("apps/v1", "Deployment"),
     ("batch/v1", "Job"),
     ("node.k8s.io/v1", "RuntimeClass"),
     ("resource.k8s.io/v1", "ResourceClaimTemplate"),
     ("resource.k8s.io/v1beta2", "ResourceClaimTemplate"),
     ("scheduling.k8s.io/v1", "PriorityClass"),
+    ("scheduling.k8s.io/v1alpha2", "PodGroup"),
+    ("scheduling.k8s.io/v1alpha3", "PodGroup"),
+    ("scheduling.k8s.io/v1beta1", "PodGroup"),
     ("v1", "LimitRange"),
 ];
 
@@ -66,6 +69,8 @@ pub(super) struct Entry {
     /// How many objects came before it.
     pub(super) position: usize,
     pub(super) place: Place,
+    /// That of a pod or of its template. Only 1.35 has the field, so the type of pods drops it.
+    pub(super) workload_ref: Option<Box<serde_json::Value>>,
     json: Box<str>,
 }
 
@@ -119,8 +124,14 @@ impl Inventory {
             }
             times::clamp(&mut manifest.json);
             let Manifest { json, place } = manifest;
+            let spec =
+                if kind == "Pod" { &json["spec"] } else { &json["spec"]["template"]["spec"] };
+            let workload_ref = spec.get("workloadRef").cloned().map(Box::new);
             let (position, json) = (inventory.entries.len(), json.to_string().into());
-            inventory.insert(Entry { kind, namespace, name, position, place, json }, warnings);
+            inventory.insert(
+                Entry { kind, namespace, name, position, place, workload_ref, json },
+                warnings,
+            );
             Ok(())
         };
         files::read_text("<cluster>", target.objects, &mut take)?;

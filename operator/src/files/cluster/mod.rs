@@ -27,7 +27,11 @@ use k8s_openapi::{
 };
 
 use self::{
-    admission::Admission, claims::Claims, contents::decode, inventory::Inventory, workloads::Owners,
+    admission::Admission,
+    claims::Claims,
+    contents::decode,
+    inventory::{Entry, Inventory},
+    workloads::Owners,
 };
 pub(crate) use self::{
     contents::{Cluster, ClusterPod},
@@ -145,7 +149,7 @@ impl Builder<'_, '_> {
             {
                 owners.count(&pod);
                 names.insert(ObjectKey::new(&entry.namespace, &entry.name));
-                self.add_pod(pod, &entry.place, entry.position)?;
+                self.add_pod(pod, &entry.place, entry)?;
             } else if phase == Some("Succeeded") {
                 // A pod that succeeded uses no resources, but still counts as a member of its gang.
                 self.cluster.add(&pod, &entry.place)?;
@@ -164,13 +168,14 @@ impl Builder<'_, '_> {
                 for claim in claims {
                     self.claims.add_new_claim(claim, &workload.entry.place, &mut self.cluster)?;
                 }
-                self.add_pod(pod, &place, workload.entry.position)?;
+                self.add_pod(pod, &place, workload.entry)?;
             }
         }
         Ok(())
     }
 
-    fn add_pod(&mut self, mut pod: Pod, place: &Place, position: usize) -> Result<(), Message> {
+    /// `entry` is the pod's own, or its workload's.
+    fn add_pod(&mut self, mut pod: Pod, place: &Place, entry: &Entry) -> Result<(), Message> {
         self.admission.admit(&mut pod, place, &mut self.cluster.warnings)?;
         if pod.metadata.uid.is_none() {
             pod.metadata.uid = Some(format!("pod-{}", self.cluster.pods.len()));
@@ -199,8 +204,12 @@ impl Builder<'_, '_> {
             pod.status = Some(PodStatus { resource_claim_statuses, ..PodStatus::default() });
         }
         let created = pod.metadata.creation_timestamp.as_ref().map_or(Timestamp::MAX, |it| it.0);
-        let order = (created, position);
-        self.cluster.pods.extend(decode(&pod, place)?.and_then(|object| {
+        let order = (created, entry.position);
+        let mut json = serde_json::json!(pod);
+        if let Some(workload_ref) = &entry.workload_ref {
+            json["spec"]["workloadRef"] = (**workload_ref).clone();
+        }
+        self.cluster.pods.extend(decode(&json, place)?.and_then(|object| {
             Some(ClusterPod { pod: Arc::clone(object.as_pod()?), object, is_daemon, order })
         }));
         Ok(())

@@ -71,3 +71,19 @@ fn no_feature_is_needed_before_1_36_or_by_a_pod_that_only_comes_close() {
         given(profile(), [node("n")]).upgrade_to(release).when(pod).then(Bound);
     }
 }
+
+#[test]
+fn a_pod_with_an_unsupported_field_waits_under_any_profile_and_evicts_nobody() {
+    for (field, value) in [
+        ("workloadRef", json!({"name": "train", "podGroup": "workers"})),
+        ("schedulingGroup", json!({"podGroupName": "workers"})),
+    ] {
+        let member = |name| pod(name).spec(json!({field: value}));
+        let running = member("running").requesting("cpu=3").on("n");
+        let mut cluster = given(profile().disabling("filter", "*"), [node("n"), running]);
+        let told = format!("1 node(s) cannot take a pod with spec.{field}, which berth does not");
+        cluster.when(member("p").priority(9)).then(Pending(&told)).expect("running", Bound);
+        cluster.when(pod("plain")).then(Bound);
+        assert_eq!(cluster.when(node("other")).failures("p"), 1);
+    }
+}
