@@ -12,6 +12,8 @@
 mod aliases;
 pub(crate) mod cluster;
 #[cfg(test)]
+mod coverage;
+#[cfg(test)]
 mod fuzzing;
 pub(crate) mod keep;
 mod manifest;
