@@ -46,6 +46,10 @@ struct History {
     cluster: Cluster,
     dice: Dice,
     profile: Manifest,
+    /// The minor version of Kubernetes.
+    minor: u64,
+    /// The one to which the cluster is upgraded halfway.
+    later_minor: u64,
     /// Most pods are replicas of these, so that cached results are used.
     templates: Vec<Manifest>,
 }
@@ -56,7 +60,8 @@ impl History {
         let (profile, chance) = (dice.profile(), dice.one_of([5, 15, 30]));
         let templates = (0..5).map(|_| dice.template(chance)).collect();
         let cluster = Cluster::new(Registry::default(), seed).given(profile.clone(), []);
-        let mut history = Self { cluster, dice, profile, templates };
+        let mut history =
+            Self { cluster, dice, profile, minor: 34, later_minor: 34 + seed % 4, templates };
         for at in 0..nodes {
             let (node, pod) = (history.dice.node(&format!("n{at}")), history.pod());
             history.cluster.server.apply(node);
@@ -67,7 +72,11 @@ impl History {
     }
 
     fn run(mut self, changes: usize, counts: &mut EndingCounts) {
-        for _ in 0..changes {
+        for done in 0..changes {
+            if done == changes / 2 {
+                self.minor = self.later_minor;
+                self.cluster.engine.handle(self.cluster.now, self.release());
+            }
             self.change();
             if self.dice.percent(70) {
                 self.check_attempts(counts);
@@ -77,11 +86,16 @@ impl History {
         self.assert_scores_agree();
     }
 
+    fn release(&self) -> Input {
+        Input::Release(format!("1.{}", self.minor).parse().unwrap())
+    }
+
     /// The engine that has seen it all, and one that has seen only the end, give the evaluator's
     /// feasible nodes and its scores, plugin by plugin.
     fn assert_scores_agree(&mut self) {
         self.check_attempts(&mut EndingCounts::new());
         let mut fresh = Cluster::new(Registry::default(), 0).given(self.profile.clone(), []);
+        fresh.engine.handle(fresh.now, self.release());
         for object in Kind::ALL.iter().flat_map(|kind| self.cluster.server.list(*kind)) {
             fresh.engine.handle(fresh.now, Input::Applied(object.decode()));
         }
@@ -169,6 +183,7 @@ impl History {
 
     fn evaluator(&self) -> Evaluator {
         let mut evaluator = Evaluator::new(&self.profile, &self.cluster.server);
+        evaluator.minor = self.minor;
         evaluator.refused_evictions = self.cluster.recently_refused_evictions();
         evaluator
     }

@@ -1,4 +1,4 @@
-//! A plain, slow statement of how kube-scheduler 1.34 decides, to hold the engine against.
+//! A plain, slow statement of how kube-scheduler decides, to hold the engine against.
 //!
 //! It shares no code with the engine, and keeps no index: it reads the server's objects afresh,
 //! and asks about one node at a time by walking all pods.
@@ -21,6 +21,8 @@ use crate::support::{Manifest, manifest::SCHEDULER, server::Server};
 pub(crate) const RESOURCES: [&str; 4] = ["cpu", "memory", "ephemeral-storage", "example.com/gpu"];
 
 pub(crate) struct Evaluator {
+    /// The minor version of Kubernetes.
+    pub(crate) minor: u64,
     pub(crate) refused_evictions: BTreeMap<ObjectKey, usize>,
     spec: Spec,
     fit: Args,
@@ -74,6 +76,7 @@ impl Evaluator {
             }
         }
         Self {
+            minor: 34,
             refused_evictions: BTreeMap::new(),
             fit: spec.args("NodeResourcesFit"),
             node_affinity: spec.args("NodeAffinity"),

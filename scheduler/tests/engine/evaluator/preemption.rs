@@ -78,12 +78,19 @@ impl Evaluator {
             let mut evictions: Vec<_> = running.map(|victim| key_of(victim)).collect();
             evictions.sort();
             let node = self.name(candidate.node);
-            let remark = match candidate.refusals {
-                0 => String::new(),
-                _ => format!(
+            let mut remarks = Vec::new();
+            if self.minor >= 37 {
+                let count = candidate.victims.len();
+                remarks.push(format!(
+                    " preemption: found a potential placement for pod on node {node}, preempting {count} victims"
+                ));
+            }
+            if candidate.refusals > 0 {
+                remarks.push(format!(
                     " preemption: an eviction on node {node} has failed, and no other node can be freed."
-                ),
-            };
+                ));
+            }
+            let remark = remarks.join(",");
             (Plan { node: node.into(), evictions }, remark)
         };
         Decision::Preempt(

@@ -123,10 +123,10 @@ impl Evaluator {
         if resources.iter().all(|resource| pod.request(resource) == 0) {
             return vec![0; nodes.len()];
         }
-        let score = |node: &usize| {
+        let balance = |node: &usize, added: Option<&Pod>| {
             let fraction = |resource: &&str| {
                 let used: i64 =
-                    self.placed[*node].iter().chain([pod]).map(|it| it.request(resource)).sum();
+                    self.placed[*node].iter().chain(added).map(|it| it.request(resource)).sum();
                 (used as f64 / self.nodes[*node].offers(resource) as f64).min(1.0)
             };
             let scored = resources.iter().filter(|resource| self.is_scored(resource, pod, *node));
@@ -142,6 +142,10 @@ impl Evaluator {
                 }
             };
             ((1.0 - deviation) * 100.0) as i64
+        };
+        let score = |node| match self.minor {
+            ..36 => balance(node, Some(pod)),
+            _ => 50 + (50 + balance(node, Some(pod)) - balance(node, None)) / 2,
         };
         nodes.iter().map(score).collect()
     }
