@@ -18,7 +18,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        kubernetes: ${{ fromJSON(github.event_name == 'schedule' && '["1.34.3", "1.31"]' || '["1.34.3"]') }}
+        kubernetes: ${{ fromJSON(github.event_name == 'schedule' && '["1.31", "1.34.3", "1.35", "1.36", "1.37"]' || '["1.34.3"]') }}
     env:
       BERTH_E2E_KUBERNETES: ${{ matrix.kubernetes }}
     steps:
@@ -33,7 +33,7 @@ jobs:
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
       - name: Compare with kube-scheduler on clusters that no run has seen
-        if: github.event_name == 'schedule' && matrix.kubernetes == '1.34.3'
+        if: github.event_name == 'schedule' && matrix.kubernetes != '1.31'
         run: PARITY_SEED=$((GITHUB_RUN_NUMBER * 100)) PARITY_CLUSTERS=100 cargo test --workspace --test cluster berth_decides
       - uses: actions/upload-artifact@v4
         if: failure()

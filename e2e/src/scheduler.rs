@@ -8,7 +8,7 @@ use std::process::Command;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::programs::{Program, REFERENCE_VERSION};
+use crate::programs::Program;
 use crate::sandbox::isolate;
 use crate::{Api, ControlPlane, Port, Process, wait};
 
@@ -129,7 +129,7 @@ impl KubeScheduler {
         configuration["clientConnection"]["kubeconfig"] = json!(plane.kubeconfig());
         let (port, sandbox) = (Port::reserve()?, plane.sandbox());
         let name = format!("kube-scheduler-{port}");
-        let mut command = Command::new(Program::KubeScheduler.locate(REFERENCE_VERSION)?);
+        let mut command = Command::new(Program::KubeScheduler.locate(plane.version())?);
         command
             .current_dir(sandbox.path(""))
             .arg("--config")

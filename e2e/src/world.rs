@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use crate::api::unless_missing;
 use crate::manifests::NAMESPACE;
 use crate::objects::PROFILES;
-use crate::programs::{REFERENCE_VERSION, kubernetes_version};
+use crate::programs::{kubernetes_version, reference_version};
 use crate::{ControlPlane, Object, Watch, wait};
 
 /// Bounds memory on machines with many cores.
@@ -47,9 +47,9 @@ impl World {
         Self::lease(&kubernetes_version())
     }
 
-    /// A cluster of the release that kube-scheduler, the reference, needs.
+    /// As [`Self::new`], but never of a release older than those whose kube-scheduler berth decides as.
     pub fn reference() -> Self {
-        Self::lease(REFERENCE_VERSION)
+        Self::lease(&reference_version())
     }
 
     /// A cluster that no later test gets, for a test that changes what [`World::add`] cannot undo.

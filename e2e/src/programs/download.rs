@@ -18,6 +18,8 @@ use super::run;
 pub(super) const ENVTEST_INDEX: &str =
     "https://raw.githubusercontent.com/kubernetes-sigs/controller-tools/HEAD/envtest-releases.yaml";
 
+pub(super) const RELEASES: &str = "https://dl.k8s.io/release";
+
 #[derive(Deserialize)]
 struct Index {
     /// By release, then by file name.
@@ -48,10 +50,15 @@ pub(super) fn envtest(index: &str, version: &str, folder: &Path) -> Result<()> {
     unpack(&verified(&archive.self_link, &SHA512, &archive.hash)?, 2, folder)
 }
 
-/// Puts kube-scheduler, which envtest lacks, into `folder/bin`.
-pub(super) fn kube_scheduler(version: &str, folder: &Path) -> Result<()> {
+/// Puts kube-scheduler, which envtest lacks, into `folder/bin`. A minor release stands for its newest
+/// patch.
+pub(super) fn kube_scheduler(site: &str, version: &str, folder: &Path) -> Result<()> {
     ensure!(OS == "linux", "Kubernetes publishes kube-scheduler for Linux only");
-    let url = format!("https://dl.k8s.io/release/v{version}/bin/{}/kube-scheduler", platform("/"));
+    let tag = match version.split('.').count() {
+        2 => run(&mut curl(&format!("{site}/stable-{version}.txt")))?.trim().to_owned(),
+        _ => format!("v{version}"),
+    };
+    let url = format!("{site}/{tag}/bin/{}/kube-scheduler", platform("/"));
     let file = verified(&url, &SHA256, &run(&mut curl(&format!("{url}.sha256")))?)?;
     let program = folder.join("bin/kube-scheduler");
     fs::create_dir_all(folder.join("bin"))?;
@@ -148,6 +155,24 @@ mod tests {
         }
         let error = envtest(&index, "1.3", &site.path().join("none")).unwrap_err();
         assert!(error.to_string().starts_with("envtest has no Kubernetes 1.3 for"), "{error}");
+    }
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn kube_scheduler_is_that_of_the_exact_release_or_of_a_minors_newest_patch() {
+        let site = TempDir::new().unwrap();
+        fs::write(site.path().join("stable-1.36.txt"), "v1.36.4\n").unwrap();
+        for (wanted, tag) in [("1.36.2", "v1.36.2"), ("1.36", "v1.36.4")] {
+            let published = site.path().join(tag).join("bin").join(platform("/"));
+            fs::create_dir_all(&published).unwrap();
+            fs::write(published.join("kube-scheduler"), tag).unwrap();
+            let checksum = hex::encode(digest(&SHA256, tag.as_bytes()));
+            fs::write(published.join("kube-scheduler.sha256"), checksum).unwrap();
+
+            let folder = site.path().join(wanted);
+            kube_scheduler(&format!("file://{}", site.path().display()), wanted, &folder).unwrap();
+            assert_eq!(fs::read_to_string(folder.join("bin/kube-scheduler")).unwrap(), tag);
+        }
     }
 
     #[test]

@@ -13,7 +13,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-/// The release whose kube-scheduler berth is compared with.
+/// The default release, which is the oldest whose kube-scheduler berth decides as.
 pub const REFERENCE_VERSION: &str = "1.34.3";
 
 const HELM_VERSION: &str = "4.2.0";
@@ -24,6 +24,17 @@ pub fn kubernetes_version() -> String {
         .ok()
         .filter(|set| !set.is_empty())
         .unwrap_or_else(|| REFERENCE_VERSION.into())
+}
+
+/// The release on which berth is compared with kube-scheduler: that under test, unless it is older
+/// than any that berth decides as.
+pub fn reference_version() -> String {
+    comparable(kubernetes_version())
+}
+
+fn comparable(version: String) -> String {
+    let minor = |version: &str| version.split('.').nth(1)?.parse::<u32>().ok();
+    if minor(&version) < minor(REFERENCE_VERSION) { REFERENCE_VERSION.into() } else { version }
 }
 
 /// A program that is not built from this repository.
@@ -113,7 +124,7 @@ impl Program {
                 download::helm(HELM_VERSION, folder)
             }),
             Self::KubeScheduler => cached(&format!("kube-scheduler-{version}"), |folder| {
-                download::kube_scheduler(version, folder)
+                download::kube_scheduler(download::RELEASES, version, folder)
             }),
             _ => cached(&format!("envtest-{version}"), |folder| {
                 download::envtest(download::ENVTEST_INDEX, version, folder)
@@ -163,4 +174,12 @@ pub fn run(command: &mut Command) -> Result<String> {
         String::from_utf8_lossy(&output.stderr).trim()
     );
     Ok(String::from_utf8(output.stdout)?)
+}
+
+#[test]
+fn only_a_release_older_than_the_reference_is_compared_on_that() {
+    for (tested, compared) in [("1.31", REFERENCE_VERSION), ("1.34.1", "1.34.1"), ("1.36", "1.36")]
+    {
+        assert_eq!(comparable(tested.into()), compared);
+    }
 }
