@@ -14,7 +14,7 @@ mod generate;
 mod reference;
 mod subject;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -53,6 +53,27 @@ fn berth_decides_as_kube_scheduler_does() {
 }
 
 #[test]
+fn berth_scores_storage_as_kube_scheduler_does() {
+    let (first, mut tally) = (setting("PARITY_SEED", 0), Tally::new());
+    for seed in first..first + setting("PARITY_CLUSTERS", 2) {
+        let points = [[(0, 10), (100, 0)], [(20, 1), (90, 9)]][seed as usize % 2];
+        let shape = points.map(|(x, y)| json!({"utilization": x, "score": y}));
+        let spec = json!({
+            "plugins": {"score": {"enabled": [{"name": "VolumeBinding", "weight": 20}]}},
+            "pluginConfig": [{"name": "VolumeBinding", "args": {"shape": shape}}],
+        });
+        let settings =
+            Settings { reference_spec: spec.clone(), subject_spec: spec, lag: wait::TIMEOUT };
+        let (generator, pods) =
+            (Generator::new(seed).with_many_claims(), setting("PARITY_PODS", 40));
+        compare(&generator, &settings, pods, &mut tally)
+            .unwrap_or_else(|failure| panic!("PARITY_SEED={seed}: {failure}"));
+    }
+    println!("{tally:?}");
+    assert!(tally.contains_key(BY_STORAGE), "storage never told nodes apart");
+}
+
+#[test]
 fn the_comparison_notices_a_wrong_weight() {
     let wrong =
         json!({"plugins": {"score": {"enabled": [{"name": "NodeResourcesFit", "weight": 5}]}}});
@@ -71,6 +92,9 @@ fn the_comparison_notices_a_wrong_weight() {
 
 /// How many decisions of each kind were compared.
 type Tally = BTreeMap<&'static str, u32>;
+
+/// Counts, besides their kind, the decisions in which VolumeBinding preferred some nodes to others.
+const BY_STORAGE: &str = "scored by storage";
 
 /// The first pod of a cluster on which the schedulers differ.
 struct Failure {
@@ -110,6 +134,11 @@ fn compare(
             saved_in: save(&world, &case, &settings.subject_spec),
         })?;
         *tally.entry(decision.kind()).or_default() += 1;
+        let by_storage: BTreeSet<_> =
+            decision.scores.values().map(|it| it.get("VolumeBinding")).collect();
+        if by_storage.len() > 1 {
+            *tally.entry(BY_STORAGE).or_default() += 1;
+        }
         comparison.cluster.advance(&case, decision.best_nodes().first().copied());
     }
     *tally.entry("needed new schedulers").or_default() += comparison.restarts;

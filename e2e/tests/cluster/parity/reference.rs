@@ -21,7 +21,12 @@ pub(super) struct Reference {
 impl Reference {
     pub(super) fn start(world: &World, spec: &Value) -> Self {
         // `-v=10` for the file that logs scores. Everywhere, it would also log every request's body.
-        let verbose = KubeScheduler::new(NAME, spec).flag("--vmodule=schedule_one=10");
+        let mut verbose = KubeScheduler::new(NAME, spec).flag("--vmodule=schedule_one=10");
+        // Before 1.37, VolumeBinding takes a `shape` only behind this gate.
+        let mut configs = spec["pluginConfig"].as_array().into_iter().flatten();
+        if configs.any(|config| config["args"]["shape"].is_array()) {
+            verbose = verbose.flag("--feature-gates=StorageCapacityScoring=true");
+        }
         let process = verbose.attempting_once().start(world).unwrap();
         let log = BufReader::new(File::open(process.log_path()).unwrap());
         Self { log, unfinished_line: String::new(), _process: process }

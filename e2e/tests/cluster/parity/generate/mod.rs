@@ -42,6 +42,8 @@ pub(super) struct Generator {
     random: Random,
     node_names: Vec<String>,
     serial: Cell<u32>,
+    /// A case's pod has one of these numbers of claims of its own.
+    claim_counts: &'static [u32],
 }
 
 /// A pod that each scheduler decides on.
@@ -75,7 +77,17 @@ impl Generator {
         let random = Random::new(seed);
         let node_names =
             (0..random.pick(&[3, 5, 8, 12, 24])).map(|index| format!("node-{index}")).collect();
-        Self { random, node_names, serial: Cell::new(0) }
+        Self {
+            random,
+            node_names,
+            serial: Cell::new(0),
+            claim_counts: &[0, 0, 0, 0, 0, 0, 0, 0, 1, 2],
+        }
+    }
+
+    /// Gives every case's pod claims of its own.
+    pub(super) fn with_many_claims(self) -> Self {
+        Self { claim_counts: &[1, 1, 2, 3], ..self }
     }
 
     fn next_serial(&self) -> u32 {

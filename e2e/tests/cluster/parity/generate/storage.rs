@@ -76,7 +76,7 @@ impl Generator {
         if namespace == "default" && random.chance(0.1) {
             case.pod = mounting(case.pod, EXCLUSIVE);
         }
-        for _ in 0..random.pick(&[0, 0, 0, 0, 0, 0, 0, 0, 1, 2]) {
+        for _ in 0..random.pick(self.claim_counts) {
             let name = format!("own-{}", self.next_serial());
             let class =
                 random.pick(&["manual", "manual", "zonal", "zonal", "tracked", "tracked", ""]);
