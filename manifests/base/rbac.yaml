@@ -63,13 +63,18 @@ rules:
     verbs: [list, watch]
   # Devices: allocating a claim and reserving it for a pod.
   - apiGroups: [resource.k8s.io]
-    resources: [deviceclasses, resourceslices]
+    resources: [deviceclasses, devicetaintrules, resourceslices]
     verbs: [list, watch]
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims]
     verbs: [list, watch, patch]
+  # A pod whose extended resources are backed by devices gets a claim of its own.
   - apiGroups: [resource.k8s.io]
-    resources: [resourceclaims/status]
+    resources: [resourceclaims]
+    verbs: [create, delete]
+  # From Kubernetes 1.36, changing an allocation or a reservation needs both.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims/binding, resourceclaims/status]
     verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
