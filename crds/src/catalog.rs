@@ -42,7 +42,11 @@ pub(crate) const DEFAULTS: [DefaultPlugin; 20] = [
     plugin("VolumeZone", 1, &[PreFilter, Filter]),
     plugin(SPREAD, 2, &[PreFilter, Filter, PreScore, Score]),
     plugin("InterPodAffinity", 2, &[PreFilter, Filter, PreScore, Score]),
-    plugin("DynamicResources", 1, &[PreEnqueue, PreFilter, Filter, PostFilter, Reserve, PreBind]),
+    plugin(
+        "DynamicResources",
+        2,
+        &[PreEnqueue, PreFilter, Filter, PostFilter, Score, Reserve, PreBind],
+    ),
     plugin("DefaultPreemption", 1, &[PreEnqueue, PostFilter]),
     plugin("NodeResourcesBalancedAllocation", 1, &[PreScore, Score]),
     plugin("ImageLocality", 1, &[Score]),

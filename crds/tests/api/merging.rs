@@ -13,7 +13,7 @@ fn merged(plugins: &str, point: ExtensionPoint) -> String {
 }
 
 const SCORERS: &str = "TaintToleration=3 NodeAffinity=2 Fit=1 VolumeBinding=1 PodTopologySpread=2 \
-                       InterPodAffinity=2 Balanced=1 ImageLocality=1";
+                       InterPodAffinity=2 DynamicResources=2 Balanced=1 ImageLocality=1";
 const FILTERS: &str = "NodeUnschedulable NodeName TaintToleration NodeAffinity NodePorts Fit \
                        VolumeRestrictions NodeVolumeLimits VolumeBinding VolumeZone \
                        PodTopologySpread InterPodAffinity DynamicResources NodeDeclaredFeatures";

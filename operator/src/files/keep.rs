@@ -101,7 +101,7 @@ fn fields_of(kind: &str) -> Option<&'static [Fields]> {
             &[("spec", "attacher nodeName"), ("spec.source", "persistentVolumeName")]
         }
         "DeviceClass" => &[("spec", "selectors extendedResourceName")],
-        "ResourceSlice" => &[("", "spec")],
+        "DeviceTaintRule" | "ResourceSlice" => &[("", "spec")],
         "ResourceClaim" => &[
             ("spec.devices", "requests constraints"),
             ("status", "reservedFor"),

@@ -102,8 +102,13 @@ impl BindingCycle {
     ) -> Option<T> {
         let plugins = &mut state.schedulers.of_mut(&self.pod)?.framework.plugins;
         let (cluster, mut output) = (&mut state.cluster, PluginOutput::default());
-        let placement =
-            &mut Placement { pod: &self.pod, node: &self.node, cluster, output: &mut output };
+        let placement = &mut Placement {
+            pod: &self.pod,
+            node: &self.node,
+            now: state.now,
+            cluster,
+            output: &mut output,
+        };
         let answer = call(plugins, placement);
         state.publish(output);
         Some(answer)

@@ -217,6 +217,7 @@ impl Cluster {
     pub(crate) fn set_release(&mut self, release: Release) -> bool {
         let is_news = std::mem::replace(&mut self.release, release) != release;
         if is_news {
+            self.devices.journal.note_all();
             self.journal.clear();
             self.revision += 1;
             self.node_revision = self.revision;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Advice, Attempt, Candidate, Change, PluginError, Scores, Severity, Sieve};
 use crate::{
-    ApiRequest, NodeSet, Outcome, Pod, Symbol, View,
+    ApiRequest, NodeSet, Outcome, Pod, Symbol, Time, View,
     cluster::{Cluster, ObjectChange},
 };
 
@@ -189,6 +189,7 @@ pub enum PostFilter {
 pub struct Placement<'a> {
     pub(crate) pod: &'a Pod,
     pub(crate) node: &'a Symbol,
+    pub(crate) now: Time,
     pub(crate) cluster: &'a mut Cluster,
     pub(crate) output: &'a mut PluginOutput,
 }

@@ -91,14 +91,22 @@ kinds! {
     DeviceClass(devices::DeviceClass), "deviceclasses", {
         "resource.k8s.io/v1" => devices::RawClass,
         "resource.k8s.io/v1beta2" => devices::RawClass,
+        "resource.k8s.io/v1beta1" => devices::RawClass,
     }
     ResourceSlice(devices::ResourceSlice), "resourceslices", {
         "resource.k8s.io/v1" => devices::RawSlice,
         "resource.k8s.io/v1beta2" => devices::RawSlice,
+        "resource.k8s.io/v1beta1" => devices::RawSlice,
     }
     ResourceClaim(devices::ResourceClaim), "resourceclaims", {
         "resource.k8s.io/v1" => devices::RawClaim,
         "resource.k8s.io/v1beta2" => devices::RawClaim,
+        "resource.k8s.io/v1beta1" => devices::RawClaim,
+    }
+    DeviceTaintRule(devices::DeviceTaintRule), "devicetaintrules", {
+        "resource.k8s.io/v1" => devices::RawTaintRule,
+        "resource.k8s.io/v1beta2" => devices::RawTaintRule,
+        "resource.k8s.io/v1alpha3" => devices::RawTaintRule,
     }
 }
 

@@ -145,7 +145,7 @@ impl<'a> Trial<'a> {
         self.transaction.place(pod, &name);
         self.reserved.push((self.transaction.savepoint(), pod.clone(), node));
         let (cluster, output) = (self.transaction.for_plugins(), &mut self.output);
-        let placement = &mut Placement { pod, node: &name, cluster, output };
+        let placement = &mut Placement { pod, node: &name, now: self.now, cluster, output };
         let Err(halted) = scheduler.framework.plugins.reserve(placement) else { return Ok(()) };
         self.roll_back_to(before);
         Err(match halted {
@@ -169,7 +169,7 @@ impl<'a> Trial<'a> {
             let node = &self.node(node).name.clone();
             if let Some(scheduler) = self.schedulers.of_mut(&pod) {
                 let (cluster, output) = (self.transaction.for_plugins(), &mut self.output);
-                let placement = &mut Placement { pod: &pod, node, cluster, output };
+                let placement = &mut Placement { pod: &pod, node, now: self.now, cluster, output };
                 scheduler.framework.plugins.unreserve(placement);
             }
         }

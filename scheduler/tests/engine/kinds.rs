@@ -10,7 +10,8 @@ fn every_version_of_every_kind_is_found_and_decodes() {
     for (kind, version) in Kind::ALL.iter().flat_map(|kind| kind.versions().map(|it| (*kind, it))) {
         assert_eq!(KindVersion::find(version.api_version(), kind.name()), Some(version));
         let manifest = object(kind, "default/it");
-        let spec = serde_json::json!({"driver": "d", "pool": {"name": "p"}});
+        let taint = serde_json::json!({"key": "k", "effect": "None"});
+        let spec = serde_json::json!({"driver": "d", "pool": {"name": "p"}, "taint": taint});
         let decoded = version.deserialize(&manifest.spec(spec).0);
         assert_eq!(decoded.map(|object| object.kind()).map_err(|it| it.to_string()), Ok(kind));
     }

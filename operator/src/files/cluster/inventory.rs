@@ -39,10 +39,11 @@ const IRRELEVANT: [&str; 9] = [
     "ServiceAccount",
 ];
 
-const CLUSTER_SCOPED: [&str; 11] = [
+const CLUSTER_SCOPED: [&str; 12] = [
     "CSIDriver",
     "CSINode",
     "DeviceClass",
+    "DeviceTaintRule",
     "Namespace",
     "Node",
     "PersistentVolume",

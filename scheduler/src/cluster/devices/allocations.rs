@@ -10,21 +10,18 @@
 
 use std::sync::Arc;
 
+use super::Usage;
 use crate::{
     Kind, ObjectKey,
     cluster::ObjectChange,
     intern::Map,
-    object::devices::{Allocation, DeviceId, ResourceClaim},
+    object::devices::{Allocation, ResourceClaim},
 };
 
 #[derive(Default)]
 pub(crate) struct Allocations {
-    /// How many allocations, pending or written, have each device. Only other schedulers make that
-    /// exceed 1.
-    taken: Map<DeviceId, u32>,
+    pub(crate) usage: Usage,
     assumed_claims: Map<ObjectKey, AssumedClaim>,
-    /// The devices that have been taken or freed since [`Self::take_changed`].
-    changed: Vec<DeviceId>,
 }
 
 /// An allocation that is yet to be written.
@@ -43,10 +40,6 @@ struct AssumedClaim {
 }
 
 impl Allocations {
-    pub(crate) fn is_taken(&self, device: &DeviceId) -> bool {
-        self.taken.contains_key(device)
-    }
-
     pub(crate) fn is_assumed(&self, claim: &ObjectKey) -> bool {
         self.assumed_claims.contains_key(claim)
     }
@@ -73,7 +66,7 @@ impl Allocations {
         pod: &ObjectKey,
         pending: Option<PendingAllocation>,
     ) {
-        self.mark_taken(pending.as_ref().map(|pending| &pending.allocation));
+        self.usage.replace([], pending.as_ref().map(|pending| &pending.allocation));
         let assumed = self.assumed_claims.entry(claim.clone()).or_default();
         assumed.pods.push(pod.clone());
         assumed.pending = assumed.pending.take().or(pending);
@@ -112,10 +105,6 @@ impl Allocations {
         claims.into_iter().flat_map(end).collect()
     }
 
-    pub(super) fn take_changed(&mut self) -> impl Iterator<Item = DeviceId> {
-        self.changed.drain(..)
-    }
-
     /// Follows a claim's new version, and returns whether that freed a device.
     pub(super) fn update(
         &mut self,
@@ -124,13 +113,13 @@ impl Allocations {
         new: Option<&Arc<ResourceClaim>>,
     ) -> bool {
         let [before, after] = [old, new].map(|claim| claim?.allocation.as_deref());
-        self.mark_taken(after);
-        let mut freed = self.mark_released(before);
-        let Some(assumed) = self.assumed_claims.get_mut(key) else { return freed };
-        assumed.writer = None;
         let is_replaced = old.map(|claim| &claim.uid) != new.map(|claim| &claim.uid);
-        let pending = assumed.pending.take_if(|_| is_replaced || after.is_some());
-        freed |= self.mark_released(pending.as_ref().map(|pending| &pending.allocation));
+        let pending = self.assumed_claims.get_mut(key).and_then(|assumed| {
+            assumed.writer = None;
+            assumed.pending.take_if(|_| is_replaced || after.is_some())
+        });
+        let superseded = before.into_iter().chain(pending.as_ref().map(|it| &it.allocation));
+        let freed = self.usage.replace(superseded, after);
         freed | (self.forget_if_unused(key) == Some(true))
     }
 
@@ -141,30 +130,7 @@ impl Allocations {
             .get(claim)
             .filter(|assumed| assumed.pods.is_empty() && assumed.writer.is_none())?;
         let pending = self.assumed_claims.remove(claim)?.pending;
-        Some(self.mark_released(pending.as_ref().map(|pending| &pending.allocation)))
-    }
-
-    fn mark_taken(&mut self, allocation: Option<&Allocation>) {
-        for device in allocation.into_iter().flat_map(|it| &it.occupied) {
-            let count = self.taken.entry(device.clone()).or_default();
-            self.changed.extend((*count == 0).then(|| device.clone()));
-            *count += 1;
-        }
-    }
-
-    /// Returns whether any device became free.
-    fn mark_released(&mut self, allocation: Option<&Allocation>) -> bool {
-        let mut freed = false;
-        for device in allocation.into_iter().flat_map(|it| &it.occupied) {
-            match self.taken.get_mut(device) {
-                Some(count @ 2..) => *count -= 1,
-                _ => {
-                    freed |= self.taken.remove(device).is_some();
-                    self.changed.push(device.clone());
-                }
-            }
-        }
-        freed
+        Some(self.usage.replace(pending.as_ref().map(|pending| &pending.allocation), None))
     }
 }
 

@@ -37,7 +37,7 @@ impl Journal {
         self.revision += 1;
     }
 
-    pub(super) fn note_all(&mut self) {
+    pub(in crate::cluster) fn note_all(&mut self) {
         self.nodes.clear();
         self.revision += 1;
     }

@@ -4,6 +4,8 @@ mod allocations;
 mod journal;
 mod matches;
 mod slices;
+mod taint_rules;
+mod usage;
 
 use std::sync::Arc;
 
@@ -12,13 +14,15 @@ pub(crate) use self::{
     journal::Journal,
     matches::Matches,
     slices::{SliceEntry, SliceIndex},
+    taint_rules::TaintRules,
+    usage::Usage,
 };
 use super::{ObjectChange, Objects, View};
 use crate::{
     Kind, Node, ObjectKey, Symbol,
     object::{
         Record,
-        devices::{DeviceClass, ResourceClaim, ResourceSlice},
+        devices::{DeviceClass, DeviceTaintRule, PoolId, ResourceClaim, ResourceSlice},
     },
 };
 
@@ -26,6 +30,7 @@ use crate::{
 pub(crate) struct Devices {
     pub(crate) slices: SliceIndex,
     pub(crate) allocations: Allocations,
+    pub(crate) taint_rules: TaintRules,
     pub(crate) journal: Journal,
 }
 
@@ -51,6 +56,12 @@ impl Devices {
                 changes.extend(freed.then_some(ObjectChange::DevicesFreed));
                 self.note_allocations();
             }
+            Some(Record::DeviceTaintRule(_)) => {
+                let [old, new] = [old, new].map(|record| record.and_then(as_rule));
+                self.taint_rules.update(old, new);
+                old.into_iter().chain(new).for_each(|rule| self.note_rule(rule));
+            }
+            Some(Record::DeviceClass(_)) => self.journal.note_all(),
             _ => {}
         }
     }
@@ -98,14 +109,27 @@ impl Devices {
     }
 
     fn note_allocations(&mut self) {
-        for device in self.allocations.take_changed() {
-            self.slices.note_pool(&device.driver, &device.pool, &mut self.journal);
+        let mut pools: Vec<_> = self.allocations.usage.take_changed().map(|it| it.pool).collect();
+        pools.dedup();
+        pools.iter().for_each(|pool| self.slices.note_pool(pool, &mut self.journal));
+    }
+
+    fn note_rule(&mut self, rule: &DeviceTaintRule) {
+        match rule.selector.as_ref().and_then(|it| it.driver.clone().zip(it.pool.clone())) {
+            Some((driver, name)) => {
+                self.slices.note_pool(&PoolId { driver, name }, &mut self.journal)
+            }
+            None => self.journal.note_all(),
         }
     }
 }
 
 fn as_slice(record: &Record) -> Option<&Arc<ResourceSlice>> {
     if let Record::ResourceSlice(slice) = record { Some(slice) } else { None }
+}
+
+fn as_rule(record: &Record) -> Option<&Arc<DeviceTaintRule>> {
+    if let Record::DeviceTaintRule(rule) = record { Some(rule) } else { None }
 }
 
 fn as_claim(record: &Record) -> Option<&Arc<ResourceClaim>> {

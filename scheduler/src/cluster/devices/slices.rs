@@ -8,16 +8,18 @@ use super::{Journal, Matches};
 use crate::{
     Symbol,
     intern::Map,
-    object::devices::{Reach, ResourceSlice},
+    object::devices::{PoolId, Reach, ResourceSlice},
 };
+
+/// A change to a larger pool counts as one to every node, so that following it takes constant time.
+const MAX_NOTED_SLICES: usize = 64;
 
 #[derive(Default)]
 pub(crate) struct SliceIndex {
     /// The slices that belong to one node, by its name.
     local: Map<Symbol, Vec<SliceEntry>>,
     shared: Vec<SliceEntry>,
-    /// By the names of the driver and of the pool.
-    pools: Map<(Symbol, Symbol), SmallVec<[Arc<ResourceSlice>; 1]>>,
+    pools: Map<PoolId, SmallVec<[Arc<ResourceSlice>; 1]>>,
 }
 
 pub(crate) struct SliceEntry {
@@ -39,10 +41,20 @@ impl SliceIndex {
         &self.shared
     }
 
-    /// Notes a change for the nodes that a pool may reach.
-    pub(super) fn note_pool(&self, driver: &Symbol, pool: &Symbol, journal: &mut Journal) {
-        for slice in self.pools.get(&(driver.clone(), pool.clone())).into_iter().flatten() {
-            note_reached(slice, journal);
+    /// A pool's slices of all generations, on all nodes.
+    pub(crate) fn of_pool(&self, pool: &PoolId) -> &[Arc<ResourceSlice>] {
+        self.pools.get(pool).map_or(&[], SmallVec::as_slice)
+    }
+
+    /// Notes a change for all nodes that a pool may reach, since they share its counters and its
+    /// completeness.
+    pub(super) fn note_pool(&self, pool: &PoolId, journal: &mut Journal) {
+        let slices = self.of_pool(pool);
+        for slice in slices {
+            match &slice.reach {
+                Reach::Node(node) if slices.len() <= MAX_NOTED_SLICES => journal.note_node(node),
+                _ => return journal.note_all(),
+            }
         }
     }
 
@@ -52,23 +64,22 @@ impl SliceIndex {
         new: Option<&Arc<ResourceSlice>>,
         journal: &mut Journal,
     ) {
-        let pool_of = |slice: &ResourceSlice| (slice.driver.clone(), slice.pool.name.clone());
         if let Some(old) = old {
-            note_reached(old, journal);
+            self.note_pool(&old.pool, journal);
             let entries = self.entries(&old.reach);
             entries.retain(|entry| entry.slice.name != old.name);
             if let (Reach::Node(node), true) = (&old.reach, entries.is_empty()) {
                 self.local.remove(node);
             }
-            let pool = self.pools.entry(pool_of(old)).or_default();
+            let pool = self.pools.entry(old.pool.clone()).or_default();
             pool.retain(|slice| slice.name != old.name);
             if pool.is_empty() {
-                self.pools.remove(&pool_of(old));
+                self.pools.remove(&old.pool);
             }
         }
         if let Some(slice) = new.cloned() {
-            note_reached(&slice, journal);
-            self.pools.entry(pool_of(&slice)).or_default().push(slice.clone());
+            self.pools.entry(slice.pool.clone()).or_default().push(slice.clone());
+            self.note_pool(&slice.pool, journal);
             self.entries(&slice.reach).push(SliceEntry { slice, matches: Matches::default() });
         }
     }
@@ -76,14 +87,7 @@ impl SliceIndex {
     fn entries(&mut self, reach: &Reach) -> &mut Vec<SliceEntry> {
         match reach {
             Reach::Node(node) => self.local.entry(node.clone()).or_default(),
-            Reach::Selected(..) | Reach::Everywhere => &mut self.shared,
+            Reach::Selected(..) | Reach::Everywhere | Reach::PerDevice => &mut self.shared,
         }
-    }
-}
-
-fn note_reached(slice: &ResourceSlice, journal: &mut Journal) {
-    match &slice.reach {
-        Reach::Node(node) => journal.note_node(node),
-        Reach::Selected(..) | Reach::Everywhere => journal.note_all(),
     }
 }

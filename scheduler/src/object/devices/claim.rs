@@ -1,13 +1,15 @@
 //! Resource claims: which devices are wanted, which were given, and to which pods.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
-use serde::{Deserialize, Serialize, de::IgnoredAny};
+use serde::{Deserialize, Serialize};
 
-use super::{Config, DeviceId, DeviceSelector, QualifiedName, Unknown};
+use super::{
+    Allocation, Amount, Config, DeviceSelector, QualifiedName, Unknown, taints::DeviceToleration,
+};
 use crate::{
-    ObjectKey, Pod, Symbol,
-    object::{Decode, List, Meta, NodeSelector, list::or_default},
+    ObjectKey, Pod, Symbol, Taint, TaintEffect,
+    object::{Decode, List, Meta, list::or_default},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -45,6 +47,9 @@ pub(crate) struct Subrequest {
     pub(crate) mode: AllocationMode,
     /// With admin access it may be given devices that are in use, and leaves them free for others.
     pub(crate) admin_access: bool,
+    pub(crate) tolerations: List<DeviceToleration>,
+    /// What it consumes of a shared device, and the least that any other must have.
+    pub(crate) capacity: List<(Symbol, Amount)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,22 +58,12 @@ pub(crate) enum AllocationMode {
     All,
 }
 
-/// An attribute that the devices of some requests must agree on.
+/// An attribute that the devices of some requests must agree on, or differ in.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Constraint {
     pub(crate) requests: List<Symbol>,
     pub(crate) attribute: QualifiedName,
-}
-
-#[derive(Debug, PartialEq, Deserialize)]
-#[serde(from = "RawAllocation")]
-pub(crate) struct Allocation {
-    /// The devices that no other claim can have.
-    pub(crate) occupied: List<DeviceId>,
-    /// The nodes that can use the claim, if not all.
-    pub(crate) node_selector: Option<NodeSelector>,
-    /// A pod would have to wait for the devices to report that they are ready.
-    pub(crate) has_binding_conditions: bool,
+    pub(crate) is_distinct: bool,
 }
 
 /// An entry of `status.reservedFor`.
@@ -98,6 +93,13 @@ impl Request {
     /// Whether a constraint or a configuration that lists `names` applies to this subrequest.
     pub(crate) fn is_among(&self, subrequest: &Subrequest, names: &[Symbol]) -> bool {
         names.is_empty() || names.contains(&self.name) || names.contains(&subrequest.name)
+    }
+}
+
+impl Subrequest {
+    pub(crate) fn is_barred_by(&self, taint: &Taint) -> bool {
+        matches!(taint.effect, TaintEffect::NoSchedule | TaintEffect::NoExecute)
+            && !self.tolerations.iter().any(|it| it.toleration.tolerates(taint))
     }
 }
 
@@ -137,8 +139,9 @@ struct RawRequest {
     name: Symbol,
     exactly: Option<RawSubrequest>,
     first_available: List<RawSubrequest>,
+    /// In `v1beta1` the fields of `exactly` stand in the request itself.
     #[serde(flatten)]
-    unknown: Unknown,
+    inline: RawSubrequest,
 }
 
 #[derive(Default, Deserialize)]
@@ -150,6 +153,16 @@ struct RawSubrequest {
     allocation_mode: Symbol,
     count: Option<usize>,
     admin_access: Option<bool>,
+    tolerations: List<DeviceToleration>,
+    #[serde(deserialize_with = "or_default")]
+    capacity: RawCapacity,
+    #[serde(flatten)]
+    unknown: Unknown,
+}
+
+#[derive(Default, Deserialize)]
+struct RawCapacity {
+    requests: Option<BTreeMap<Symbol, Amount>>,
     #[serde(flatten)]
     unknown: Unknown,
 }
@@ -159,6 +172,7 @@ struct RawSubrequest {
 struct RawConstraint {
     requests: List<Symbol>,
     match_attribute: Symbol,
+    distinct_attribute: Option<Symbol>,
     #[serde(flatten)]
     unknown: Unknown,
 }
@@ -170,53 +184,16 @@ struct Status {
     reserved_for: List<Consumer>,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct RawAllocation {
-    devices: Option<Results>,
-    node_selector: Option<NodeSelector>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Results {
-    results: List<Given>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Given {
-    driver: Symbol,
-    pool: Symbol,
-    device: Symbol,
-    admin_access: Option<bool>,
-    binding_conditions: List<IgnoredAny>,
-}
-
-impl From<RawAllocation> for Allocation {
-    fn from(raw: RawAllocation) -> Self {
-        let results = raw.devices.unwrap_or_default().results;
-        Self {
-            has_binding_conditions: results.iter().any(|it| !it.binding_conditions.is_empty()),
-            occupied: results
-                .into_iter()
-                .filter(|it| it.admin_access != Some(true))
-                .map(|it| DeviceId { driver: it.driver, pool: it.pool, name: it.device })
-                .collect(),
-            node_selector: raw.node_selector,
-        }
-    }
-}
-
 impl Wanted {
     fn unsupported(&self) -> Option<Symbol> {
         let of_subrequest = |subrequest: &RawSubrequest| match subrequest.allocation_mode.as_str() {
-            "" | "ExactCount" | "All" => subrequest.unknown.in_use(),
+            "" | "ExactCount" | "All" => {
+                subrequest.unknown.in_use().or_else(|| subrequest.capacity.unknown.in_use())
+            }
             mode => Some(format!("allocationMode {mode}").as_str().into()),
         };
         let of_request = |it: &RawRequest| {
-            let mut subrequests = it.exactly.iter().chain(&it.first_available);
-            it.unknown.in_use().or_else(|| subrequests.find_map(of_subrequest))
+            it.exactly.iter().chain(&it.first_available).chain([&it.inline]).find_map(of_subrequest)
         };
         (self.unknown.in_use())
             .or_else(|| self.requests.iter().find_map(of_request))
@@ -226,7 +203,8 @@ impl Wanted {
 }
 
 impl From<RawRequest> for Request {
-    fn from(RawRequest { name, exactly, first_available, .. }: RawRequest) -> Self {
+    fn from(RawRequest { name, exactly, first_available, inline }: RawRequest) -> Self {
+        let exactly = exactly.or((!inline.device_class_name.is_empty()).then_some(inline));
         let subrequests = exactly.into_iter().chain(first_available).map(|subrequest| Subrequest {
             name: subrequest
                 .name
@@ -238,6 +216,8 @@ impl From<RawRequest> for Request {
                 _ => AllocationMode::Exactly(subrequest.count.unwrap_or(1).max(1)),
             },
             admin_access: subrequest.admin_access == Some(true),
+            tolerations: subrequest.tolerations,
+            capacity: subrequest.capacity.requests.into_iter().flatten().collect(),
         });
         Self { subrequests: subrequests.collect(), name }
     }
@@ -264,7 +244,11 @@ impl Decode for RawClaim {
             requests: wanted.requests.into_iter().map(Request::from).collect(),
             constraints: (wanted.constraints.into_iter())
                 .map(|it| Constraint {
-                    attribute: QualifiedName::new(&it.match_attribute, ""),
+                    attribute: QualifiedName::new(
+                        it.distinct_attribute.as_ref().unwrap_or(&it.match_attribute),
+                        "",
+                    ),
+                    is_distinct: it.distinct_attribute.is_some(),
                     requests: it.requests,
                 })
                 .collect(),

@@ -8,7 +8,7 @@ use std::{
 use berth_crds::shared::{MAX_NESTING, OpenJson, is_too_deep};
 use serde::{Deserialize, Deserializer, de::Error};
 
-use super::{Device, slice::DEVICE};
+use super::{Device, device::DEVICE};
 use crate::{
     Symbol,
     expression::{CompileError, Evaluated, Expression},

@@ -3,25 +3,33 @@
 //! A field that these records do not know may change what an allocation means. It is therefore not
 //! skipped, as elsewhere, but noted, and keeps its device or claim from being allocated.
 
+mod allocation;
+mod capacity;
 mod claim;
 mod class;
+mod device;
 mod slice;
+mod taints;
 
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde_json::Value;
 
-pub(super) use self::{claim::RawClaim, class::RawClass, slice::RawSlice};
 pub(crate) use self::{
-    claim::{Allocation, AllocationMode, Constraint, Consumer, Request, ResourceClaim, Subrequest},
+    allocation::{Allocation, Held},
+    capacity::Amount,
+    claim::{AllocationMode, Constraint, Consumer, Request, ResourceClaim, Subrequest},
     class::{Config, DeviceClass, DeviceSelector},
-    slice::{Device, DeviceId, Reach, ResourceSlice},
+    device::{Counters, Device, DeviceId},
+    slice::{PoolId, Reach, ResourceSlice},
+    taints::{DeviceTaintRule, RuleSelector},
 };
+pub(super) use self::{claim::RawClaim, class::RawClass, slice::RawSlice, taints::RawTaintRule};
 use crate::Symbol;
 
 /// The fields that are left over when the known ones have been read.
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, PartialEq, Deserialize)]
 struct Unknown(BTreeMap<Symbol, Value>);
 
 impl Unknown {

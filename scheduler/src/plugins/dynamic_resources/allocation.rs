@@ -3,56 +3,88 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{candidates::Alternative, claims::ResolvedClaims, search::Pick};
+use super::{candidates::Alternative, claims::UnallocatedClaim, search::Pick};
 use crate::{
-    Node, PluginError, Symbol,
+    Behavior, Node, PluginError, Release, Symbol, Time,
     cluster::PendingAllocation,
+    intern::hash_of,
     object::devices::{Allocation, Config, Reach, ResourceClaim},
 };
 
-/// An allocation for each unallocated claim, in their order.
+/// Where and when devices are allocated.
+#[derive(Clone, Copy)]
+pub(super) struct Occasion<'a> {
+    pub(super) node: &'a Node,
+    pub(super) now: Time,
+    pub(super) release: Release,
+}
+
+/// An allocation for each claim, in their order.
 pub(super) fn for_each_claim(
-    claims: &ResolvedClaims,
+    claims: &[UnallocatedClaim],
     picks: &[Pick<'_>],
-    node: &Node,
+    occasion: Occasion<'_>,
 ) -> Result<Vec<PendingAllocation>, PluginError> {
     let allocate = |claim: &ResourceClaim| {
         let own: Vec<_> = picks.iter().filter(|it| it.alternative.claim.key == claim.key).collect();
-        let results: Vec<_> = own.iter().map(|pick| result(pick)).collect();
-        let mut json = json!({"devices": {"results": results, "config": config(claim, &own)}});
-        if let Some(term) = node_term(&own, node) {
+        let results: Vec<_> = own.iter().map(|pick| result(pick, occasion)).collect();
+        let config = config(claim, &own, occasion.release);
+        let mut json = json!({"devices": {"results": results, "config": config}});
+        if let Some(term) = node_term(&own, occasion.node) {
             json["nodeSelector"] = json!({"nodeSelectorTerms": [term]});
         }
         let allocation = Allocation::deserialize(&json)
             .map_err(|error| PluginError::new(format!("claim {}: {error}", claim.key)))?;
         Ok(PendingAllocation { allocation, json })
     };
-    claims.unallocated.iter().map(|unallocated| allocate(&unallocated.claim)).collect()
+    claims.iter().map(|unallocated| allocate(&unallocated.claim)).collect()
 }
 
-fn result(Pick { alternative, candidate }: &Pick<'_>) -> Value {
-    let id = &candidate.device.id;
-    let mut result = json!({"request": alternative.subrequest.name, "driver": id.driver, "pool": id.pool, "device": id.name});
-    if alternative.subrequest.admin_access {
+fn result(Pick { alternative, candidate }: &Pick<'_>, occasion: Occasion<'_>) -> Value {
+    let (device, subrequest) = (candidate.device, alternative.subrequest);
+    let mut result = json!({
+        "request": subrequest.name,
+        "driver": device.id.pool.driver,
+        "pool": device.id.pool.name,
+        "device": device.id.name,
+    });
+    if subrequest.admin_access {
         result["adminAccess"] = true.into();
+    }
+    if !subrequest.tolerations.is_empty() && occasion.release.has(Behavior::CopiesDeviceTolerations)
+    {
+        result["tolerations"] = subrequest.tolerations.iter().map(|it| it.json.clone()).collect();
+    }
+    if device.is_shared {
+        // The engine has no source of randomness, and no two shares agree in all of these.
+        let claim = alternative.claim;
+        let seed = (&claim.key, &claim.uid, &subrequest.name, &device.id, occasion.now);
+        let bits = u128::from(hash_of(&(0, seed))) << 64 | u128::from(hash_of(&(1, seed)));
+        let id = uuid::Builder::from_random_bytes(bits.to_le_bytes()).into_uuid();
+        result["shareID"] = id.to_string().into();
+        for ((name, _), (_, amount)) in device.capacity.iter().zip(&candidate.capacity) {
+            result["consumedCapacity"][name.as_str()] = json!(amount);
+        }
     }
     result
 }
 
 /// The configuration of each class that was used, and then the claim's own. Drivers let later
 /// entries take precedence.
-fn config(claim: &ResourceClaim, picks: &[&Pick<'_>]) -> Vec<Value> {
+fn config(claim: &ResourceClaim, picks: &[&Pick<'_>], release: Release) -> Vec<Value> {
+    let mut alternatives: Vec<&Alternative<'_>> =
+        picks.iter().map(|pick| pick.alternative).collect();
+    alternatives.dedup_by_key(|alternative| alternative.subrequest.name.clone());
     let entry = |source: &str, config: &Config, requests: &[Symbol]| {
         let mut entry = Value::Object(config.content.clone());
         entry["source"] = source.into();
-        if !requests.is_empty() {
+        let is_implied = release.has(Behavior::OmitsRequestsOfSharedConfig)
+            && alternatives.iter().all(|it| it.request.is_among(it.subrequest, requests));
+        if !requests.is_empty() && !is_implied {
             entry["requests"] = json!(requests);
         }
         entry
     };
-    let mut alternatives: Vec<&Alternative<'_>> =
-        picks.iter().map(|pick| pick.alternative).collect();
-    alternatives.dedup_by_key(|alternative| alternative.subrequest.name.clone());
 
     let mut entries = Vec::new();
     for (at, alternative) in alternatives.iter().enumerate() {
@@ -78,14 +110,14 @@ fn config(claim: &ResourceClaim, picks: &[&Pick<'_>]) -> Vec<Value> {
 fn node_term(picks: &[&Pick<'_>], node: &Node) -> Option<Value> {
     let mut terms = Vec::new();
     for pick in picks {
-        match &pick.candidate.slice.reach {
+        match pick.candidate.slice.reach_of(pick.candidate.device) {
             Reach::Everywhere => {}
             Reach::Selected(selector, json) if selector.terms.len() == 1 => {
                 terms.push(&json["nodeSelectorTerms"][0]);
             }
             // A selector with several terms, which the API refuses, cannot be merged with others.
             // Naming the node is always safe, since it is known to reach the device.
-            Reach::Node(_) | Reach::Selected(..) => {
+            Reach::Node(_) | Reach::Selected(..) | Reach::PerDevice => {
                 let named =
                     json!({"key": "metadata.name", "operator": "In", "values": [node.name]});
                 return Some(json!({"matchFields": [named]}));

@@ -1,51 +1,37 @@
 //! The devices that could meet each of a pod's requests on one node.
 
-use std::{cmp::Reverse, collections::HashSet};
-
-use smallvec::SmallVec;
+use std::fmt;
 
 use super::{
     claims::UnallocatedClaim,
+    pools::{Flaw, Pool, ReachableSlices, STEPS_PER_DEVICE},
+    selection::{SelectorError, Subject},
     steps::{SearchError, SearchSteps},
+    supply::{Draws, Supply, covers},
 };
 use crate::{
-    NodeId, NodeSet, PluginError, Symbol, View,
-    cluster::SliceEntry,
+    Behavior, Node, NodeId, Symbol, Taint, View,
     object::devices::{
-        AllocationMode, Device, DeviceClass, DeviceSelector, Reach, Request, ResourceClaim,
-        ResourceSlice, Subrequest,
+        AllocationMode, Amount, Device, DeviceClass, Request, ResourceClaim, ResourceSlice,
+        Subrequest,
     },
 };
 
 /// The API's limit on the devices of one claim.
 pub(super) const MAX_DEVICES: usize = 32;
-const STEPS_PER_NODE: usize = 10;
-const STEPS_PER_SLICE: usize = 20;
 const STEPS_PER_SUBREQUEST: usize = 30;
-const STEPS_PER_DEVICE: usize = 4;
-/// For looking up what a selector has said of a device.
-const STEPS_PER_MATCH: usize = 2;
+const STEPS_PER_MESSAGE: usize = 30;
 
-/// The slices that reach some nodes.
-pub(super) struct ReachableSlices<'a> {
-    view: View<'a>,
-    /// For each shared slice, the nodes that it reaches.
-    reached: Vec<NodeSet>,
-}
-
-/// One generation of a driver's pool, as far as it reaches the node.
-struct Pool<'a> {
-    /// Never empty.
-    entries: SmallVec<[&'a SliceEntry; 2]>,
-    /// A name that two of its devices have.
-    duplicate: Option<&'a Symbol>,
-}
-
+#[derive(Default)]
 pub(super) struct NodeCandidates<'a> {
     /// For each request of each claim, an alternative for each of its subrequests.
     pub(super) requests: Vec<Vec<Alternative<'a>>>,
+    /// What the candidates' draws are taken from.
+    pub(super) remaining: Vec<Amount>,
     /// A field that kept a matching device out.
     pub(super) unsupported: Option<Symbol>,
+    /// Whether an invalid pool was passed over.
+    pub(super) skipped_invalid: bool,
 }
 
 /// One subrequest, with the devices that could meet it.
@@ -61,233 +47,185 @@ pub(super) struct Alternative<'a> {
     pub(super) candidates: Vec<Candidate<'a>>,
     /// How many of them come before the first matching device that cannot be had.
     pub(super) usable_prefix: usize,
+    /// A taint that kept a free, matching device out.
+    pub(super) barred_by: Option<&'a Taint>,
 }
 
 pub(super) struct Candidate<'a> {
     pub(super) slice: &'a ResourceSlice,
     pub(super) device: &'a Device,
+    /// What it takes from counters, once for all of its shares.
+    pub(super) counters: Draws,
+    /// What this share of it takes from each of its capacities.
+    pub(super) capacity: Draws,
     /// The error that ends the search if it gets as far as this device.
     pub(super) error: Option<String>,
 }
 
-impl<'a> ReachableSlices<'a> {
-    pub(super) fn new(view: View<'a>, nodes: &NodeSet) -> Result<Self, PluginError> {
-        let shared = view.devices().slices.shared();
-        view.charge(shared.len() * (STEPS_PER_SLICE + nodes.blocks().len()))?;
-        let reach = |entry: &SliceEntry| {
-            let mut nodes = nodes.clone();
-            if let Reach::Selected(selector, _) = &entry.slice.reach {
-                view.keep_matching(selector, &mut nodes);
-            }
-            nodes
-        };
-        Ok(Self { view, reached: shared.iter().map(reach).collect() })
-    }
-
-    /// What finding the slices of one node takes.
-    pub(super) fn steps_per_node(&self) -> usize {
-        STEPS_PER_NODE + self.reached.len()
-    }
-
-    pub(super) fn local_to(&self, node: NodeId) -> &'a [SliceEntry] {
-        self.view.devices().slices.local_to(&self.view.node(node).name)
-    }
-
-    /// The indices of the shared slices that reach a node.
-    pub(super) fn shared_with(&self, node: NodeId) -> impl Iterator<Item = usize> {
-        (0..self.reached.len()).filter(move |at| self.reached[*at].contains(node))
-    }
-
-    /// The pools that reach a node, by driver and name. Invalid pools come last, so that they cause
-    /// an error only if the others do not suffice.
-    fn pools(&self, node: NodeId) -> SmallVec<[Pool<'a>; 2]> {
-        let shared = self.shared_with(node).map(|at| &self.view.devices().slices.shared()[at]);
-        let mut entries: SmallVec<[_; 8]> = self.local_to(node).iter().chain(shared).collect();
-        entries.sort_unstable_by_key(|&SliceEntry { slice, .. }| {
-            (&slice.driver, &slice.pool.name, Reverse(slice.pool.generation), &slice.name)
-        });
-        let same_pool = |SliceEntry { slice: one, .. }: &&SliceEntry,
-                         SliceEntry { slice: other, .. }: &&SliceEntry| {
-            one.driver == other.driver && one.pool.name == other.pool.name
-        };
-        let mut pools: SmallVec<[_; 2]> = entries.chunk_by(same_pool).map(Pool::newest).collect();
-        pools.sort_by_key(|pool| pool.duplicate.is_some());
-        pools
-    }
-}
-
-impl<'a> Pool<'a> {
-    fn newest(entries: &[&'a SliceEntry]) -> Self {
-        let is_newest =
-            |it: &&SliceEntry| it.slice.pool.generation == entries[0].slice.pool.generation;
-        let entries: SmallVec<[_; 2]> = entries.iter().copied().take_while(is_newest).collect();
-        // The API server refuses duplicate names within one slice, so only a pool of several needs
-        // the check.
-        let duplicate = (entries.len() > 1).then(|| {
-            let mut seen = HashSet::new();
-            let devices = entries.iter().flat_map(|entry| &entry.slice.devices);
-            devices.map(|device| &device.id.name).find(|name| !seen.insert(*name))
-        });
-        Self { duplicate: duplicate.flatten(), entries }
-    }
-
-    /// Why the pool's full set of devices is not known, if it is not.
-    fn uncertainty(&self) -> Option<String> {
-        let ResourceSlice { driver, pool, .. } = &*self.entries[0].slice;
-        let state = if self.entries.len() as i64 != pool.resource_slice_count {
-            "being updated"
-        } else {
-            self.duplicate.map(|_| "invalid")?
-        };
-        Some(format!("resource pool {driver}/{} is currently {state}", pool.name))
-    }
+/// The work on one node.
+struct Gathering<'a, 'b> {
+    view: View<'a>,
+    node: &'a Node,
+    pools: &'b [Pool<'a>],
+    steps: &'b mut SearchSteps,
+    supply: Supply<'a>,
+    found: NodeCandidates<'a>,
 }
 
 impl<'a> NodeCandidates<'a> {
-    /// Finds the candidates on a node.
     pub(super) fn gather(
         claims: &'a [UnallocatedClaim],
         slices: &ReachableSlices<'a>,
         node: NodeId,
         steps: &mut SearchSteps,
     ) -> Result<Self, SearchError> {
-        let pools = slices.pools(node);
-        let entries = || pools.iter().flat_map(|pool| &pool.entries);
-        steps.spend(
-            entries().map(|it| STEPS_PER_SLICE + STEPS_PER_DEVICE * it.slice.devices.len()).sum(),
-        )?;
-        let found = Self::among(claims, &pools, slices.view, steps);
+        let (view, pools) = (slices.view, &slices.pools(node, steps)?);
+        let (supply, found) = Default::default();
+        let mut gathering = Gathering { view, node: view.node(node), pools, steps, supply, found };
+        let outcome = claims.iter().try_for_each(|claim| gathering.add(claim));
         // After an interruption the same search comes again, and needs all that it has learnt.
-        if !steps.is_interrupted_by(&found) {
-            entries().for_each(|entry| entry.matches.trim());
+        if !gathering.steps.is_interrupted_by(&outcome) {
+            pools.iter().flat_map(|pool| &pool.entries).for_each(|entry| entry.matches.trim());
         }
-        found
-    }
-
-    fn among(
-        claims: &'a [UnallocatedClaim],
-        pools: &[Pool<'a>],
-        view: View<'_>,
-        steps: &mut SearchSteps,
-    ) -> Result<Self, SearchError> {
-        let mut on_node = Self { requests: Vec::new(), unsupported: None };
-        for unallocated in claims {
-            let (claim, mut fewest) = (&*unallocated.claim, 0usize);
-            for (request, classes) in claim.requests.iter().zip(&unallocated.classes) {
-                let mut alternatives = Vec::with_capacity(classes.len());
-                for (subrequest, class) in request.subrequests.iter().zip(classes) {
-                    let mut alternative = Alternative {
-                        claim,
-                        request,
-                        subrequest,
-                        class,
-                        count: 0,
-                        candidates: Vec::new(),
-                        usable_prefix: 0,
-                    };
-                    let unsupported = alternative.fill(pools, view, steps)?;
-                    on_node.unsupported = on_node.unsupported.or(unsupported);
-                    alternatives.push(alternative);
-                }
-                fewest = fewest
-                    .saturating_add(alternatives.iter().map(|it| it.count).min().unwrap_or(0));
-                on_node.requests.push(alternatives);
-            }
-            if fewest > MAX_DEVICES {
-                return Err(SearchError::Failed(format!(
-                    "claim {}: number of requested devices {fewest} exceeds the claim limit of \
-                     {MAX_DEVICES}",
-                    claim.key
-                )));
-            }
-        }
-        Ok(on_node)
+        outcome.map(|()| Self { remaining: gathering.supply.remaining, ..gathering.found })
     }
 }
 
-impl<'a> Alternative<'a> {
-    /// Finds the candidates, and returns a field that kept a matching device out.
-    fn fill(
-        &mut self,
-        pools: &[Pool<'a>],
-        view: View<'_>,
-        steps: &mut SearchSteps,
-    ) -> Result<Option<Symbol>, SearchError> {
-        steps.spend(STEPS_PER_SUBREQUEST + pools.len())?;
-        let wants_all = self.subrequest.mode == AllocationMode::All;
-        if wants_all && let Some(cause) = pools.iter().find_map(Pool::uncertainty) {
-            return Err(self.error(&format!("asks for all devices, but {cause}")));
-        }
-        let (mut matching, mut unsupported) = (0, None);
-        for (pool, entry) in pools.iter().flat_map(|it| it.entries.iter().map(move |s| (it, *s))) {
-            steps.spend(1 + STEPS_PER_DEVICE * entry.slice.devices.len())?;
-            for (at, device) in entry.slice.devices.iter().enumerate() {
-                let is_free = self.subrequest.admin_access
-                    || !view.devices().allocations.is_taken(&device.id);
-                if !is_free && !wants_all {
-                    continue;
-                }
-                let error = match self.accepts(entry, at, view, steps) {
-                    Ok(false) => continue,
-                    Ok(true) => pool.duplicate.map(|name| {
-                        format!("pool {} is invalid: duplicate device name {name}", device.id.pool)
-                    }),
-                    // The selector may have failed only because it reads a field that berth does
-                    // not know, so the device is reported as unsupported instead.
-                    Err(SearchError::Failed(_)) if device.unsupported.is_some() => None,
-                    Err(SearchError::Failed(cause)) if !wants_all => Some(cause),
-                    Err(error) => return Err(error),
+impl<'a> Gathering<'a, '_> {
+    fn add(&mut self, unallocated: &'a UnallocatedClaim) -> Result<(), SearchError> {
+        let (claim, mut fewest) = (&*unallocated.claim, 0usize);
+        for (request, classes) in claim.requests.iter().zip(&unallocated.classes) {
+            let mut alternatives = Vec::with_capacity(classes.len());
+            for (subrequest, class) in request.subrequests.iter().zip(classes) {
+                let mut alternative = Alternative {
+                    claim,
+                    request,
+                    subrequest,
+                    class,
+                    count: 0,
+                    candidates: Vec::new(),
+                    usable_prefix: 0,
+                    barred_by: None,
                 };
-                matching += 1;
-                if device.unsupported.is_some() {
-                    unsupported = unsupported.or(device.unsupported.clone());
-                } else if is_free {
-                    self.candidates.push(Candidate { slice: &entry.slice, device, error });
-                    self.usable_prefix += usize::from(self.candidates.len() == matching);
-                }
+                self.fill(&mut alternative)?;
+                alternatives.push(alternative);
             }
+            fewest =
+                fewest.saturating_add(alternatives.iter().map(|it| it.count).min().unwrap_or(0));
+            self.found.requests.push(alternatives);
         }
-        self.count = match self.subrequest.mode {
-            AllocationMode::Exactly(count) => count,
-            AllocationMode::All => matching,
-        };
-        Ok(unsupported)
+        if fewest > MAX_DEVICES {
+            return Err(SearchError::Failed(format!(
+                "claim {}: number of requested devices {fewest} exceeds the claim limit of \
+                 {MAX_DEVICES}",
+                claim.key
+            )));
+        }
+        Ok(())
     }
 
-    /// Whether the device at an index in a slice passes the class's selectors, and then the
-    /// request's.
-    fn accepts(
-        &self,
-        entry: &SliceEntry,
-        at: usize,
-        view: View<'_>,
-        steps: &mut SearchSteps,
-    ) -> Result<bool, SearchError> {
-        let mut passes = |selectors: &[DeviceSelector], owner: std::fmt::Arguments<'_>| {
-            for (number, selector) in selectors.iter().enumerate() {
-                steps.spend(STEPS_PER_MATCH)?;
-                let result = match entry.matches.get(selector, at) {
-                    Some(known) => known,
-                    None => {
-                        let (result, spent) = selector.accepts(&entry.slice.devices[at]);
-                        let result = entry.matches.insert(selector, at, result);
-                        steps.spend_on_selector(spent, view)?;
-                        result
-                    }
-                };
-                let accepts = result.or_else(|error| {
-                    steps.spend(STEPS_PER_SUBREQUEST)?;
-                    let place = format_args!("{owner}: selector #{number}");
-                    Err(SearchError::Failed(format!("{place}: CEL runtime error: {error}")))
-                })?;
-                if !accepts {
-                    return Ok(false);
+    fn fill(&mut self, alternative: &mut Alternative<'a>) -> Result<(), SearchError> {
+        self.steps.spend(STEPS_PER_SUBREQUEST + self.pools.len())?;
+        let mode = alternative.subrequest.mode;
+        for pool in self.pools {
+            if !pool.is_complete || pool.flaw.is_some() {
+                if mode == AllocationMode::All {
+                    let (pool, is_invalid) = (pool.id.clone(), pool.is_complete);
+                    return Err(SearchError::UnknownPool { pool, is_invalid });
+                } else if self.view.release().has(Behavior::SkipsUnusablePools) {
+                    self.found.skipped_invalid |= pool.flaw.is_some();
+                    continue;
                 }
             }
-            Ok::<_, SearchError>(true)
+            for (entry, at) in pool.devices_on(self.node) {
+                self.consider(Subject { entry, at, view: self.view }, pool, alternative)?;
+            }
+        }
+        if let AllocationMode::Exactly(count) = mode {
+            alternative.count = count;
+        }
+        Ok(())
+    }
+
+    /// Counts a device if it matches, and makes it a candidate if it can also be had.
+    fn consider(
+        &mut self,
+        subject: Subject<'a>,
+        pool: &Pool<'a>,
+        alternative: &mut Alternative<'a>,
+    ) -> Result<(), SearchError> {
+        self.steps.spend(STEPS_PER_DEVICE)?;
+        let (view, subrequest) = (self.view, alternative.subrequest);
+        let (slice, device) = (&*subject.entry.slice, subject.device());
+        let usage = view.devices().allocations.usage.of(&device.id);
+        let has_shares = device.is_shared && usage.is_some_and(|it| it.is_only_shared());
+        let is_free = subrequest.admin_access || usage.is_none() || has_shares;
+        let wants_all = subrequest.mode == AllocationMode::All;
+        if !is_free && !wants_all {
+            return Ok(());
+        }
+        let error = match (alternative.accepts(subject, self.steps)?, pool.flaw) {
+            (Ok(false), _) => return Ok(()),
+            (Ok(true), Some(Flaw::DuplicateDevice(name))) => {
+                Some(format!("pool {} is invalid: duplicate device name {name}", pool.id.name))
+            }
+            (Ok(true), _) => None,
+            // The selector may have failed only because it reads a field that berth does not know,
+            // so the device is reported as unsupported instead.
+            (Err(_), _) if device.unsupported.is_some() => None,
+            (Err(cause), _) if wants_all => return Err(SearchError::Failed(cause)),
+            (Err(cause), _) => Some(cause),
         };
-        Ok(passes(&self.class.selectors, format_args!("class {}", self.subrequest.class))?
-            && passes(&self.subrequest.selectors, format_args!("claim {}", self.claim.key))?)
+        let capacity = self.supply.capacity_draws(device, subrequest, view, self.steps)?;
+        let Some(capacity) = capacity else { return Ok(()) };
+        alternative.count += 1;
+
+        if !is_free || device.unsupported.is_some() {
+            self.found.unsupported = self.found.unsupported.take().or(device.unsupported.clone());
+            return Ok(());
+        }
+        if let Some(taint) = subject.barring_taint(subrequest, self.steps)? {
+            alternative.barred_by.get_or_insert(taint);
+            return Ok(());
+        }
+        // The first share of a device has taken its counters for all others.
+        let counters = if has_shares {
+            Some(Draws::new())
+        } else {
+            self.supply.counter_draws(pool, slice, device, view, self.steps)?
+        };
+        if let Some(counters) = counters.filter(|it| covers(&self.supply.remaining, it)) {
+            alternative.candidates.push(Candidate { slice, device, counters, capacity, error });
+            alternative.usable_prefix +=
+                usize::from(alternative.candidates.len() == alternative.count);
+        }
+        Ok(())
+    }
+}
+
+impl Alternative<'_> {
+    /// Whether a device passes the class's selectors, and then the request's, or why one fails.
+    fn accepts(
+        &self,
+        subject: Subject<'_>,
+        steps: &mut SearchSteps,
+    ) -> Result<Result<bool, String>, SearchError> {
+        let owners: [(_, _, &dyn fmt::Display); 2] = [
+            (&self.class.selectors, "class", &self.subrequest.class),
+            (&self.subrequest.selectors, "claim", &self.claim.key),
+        ];
+        for (selectors, kind, name) in owners {
+            match subject.passes(selectors, steps)? {
+                Ok(true) => {}
+                Ok(false) => return Ok(Ok(false)),
+                Err(SelectorError(number, error)) => {
+                    steps.spend(STEPS_PER_MESSAGE)?;
+                    let place = format_args!("{kind} {name}: selector #{number}");
+                    return Ok(Err(format!("{place}: CEL runtime error: {error}")));
+                }
+            }
+        }
+        Ok(Ok(true))
     }
 
     pub(super) fn error(&self, cause: &str) -> SearchError {

@@ -35,7 +35,8 @@ pub(super) fn outage<'a>(pod: &Pod, view: View<'a>) -> Option<&'a str> {
     if pod.claims.is_empty() {
         return None;
     }
-    let kinds = [Kind::ResourceClaim, Kind::ResourceSlice, Kind::DeviceClass];
+    let kinds =
+        [Kind::ResourceClaim, Kind::ResourceSlice, Kind::DeviceClass, Kind::DeviceTaintRule];
     kinds.into_iter().find_map(|kind| view.cluster.objects.outage(kind))
 }
 
@@ -77,6 +78,7 @@ impl ResolvedClaims {
             Ok(claims) => claims,
             Err(reason) => return Ok(Err(reason)),
         };
+        compile_taint_rules(view)?;
         for unallocated in &claims.unallocated {
             if let Some(reason) = unallocated.compile(view)? {
                 return Ok(Err(reason));
@@ -148,6 +150,18 @@ impl UnallocatedClaim {
         }
         Ok(None)
     }
+}
+
+fn compile_taint_rules(view: View<'_>) -> Result<(), PluginError> {
+    for rule in view.devices().taint_rules.with_selectors() {
+        let class = rule.device_class_name.as_ref();
+        let class = class.and_then(|name| view.cluster.objects.device_class(name));
+        view.charge(STEPS_PER_SUBREQUEST)?;
+        for selector in class.into_iter().flat_map(|it| &it.selectors).chain(&rule.selectors) {
+            compile(std::slice::from_ref(selector), view)?;
+        }
+    }
+    Ok(())
 }
 
 fn compile(selectors: &[DeviceSelector], view: View<'_>) -> Result<Option<String>, PluginError> {

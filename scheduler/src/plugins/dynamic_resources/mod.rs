@@ -3,37 +3,45 @@
 //! | File | Its part |
 //! |---|---|
 //! | `claims` | What a pod's claims ask for. |
+//! | `pools` | The pools that reach a node. |
+//! | `selection` | Runs selectors on a device, and finds its taints. |
+//! | `supply` | What is left of counters and shared capacities. |
 //! | `candidates` | The devices that could meet each request on one node. |
 //! | `search` | Picks among them. |
 //! | `steps` | Bounds the work on one node. |
 //! | `results` | Keeps what was found on each node. |
 //! | `allocation` | Turns the picks into an allocation. |
 //! | `writes` | Puts allocations and reservations into claims, and takes them out. |
+//! | `advice` | Says how many devices a request could get. |
 //!
 //! Evicting pods frees no device, since a claim outlives its pod. So every rejection is unresolvable.
 
+mod advice;
 mod allocation;
 mod candidates;
 mod claims;
+mod pools;
 mod results;
 mod search;
+mod selection;
 mod steps;
+mod supply;
 mod writes;
 
-use std::{cell::RefCell, collections::BTreeMap, rc::Rc};
+use std::{cell::RefCell, rc::Rc};
 
 use self::{
-    candidates::{NodeCandidates, ReachableSlices},
+    allocation::Occasion,
+    candidates::NodeCandidates,
     claims::{ResolvedClaims, claims_of, outage},
-    results::{NO_DEVICES, NodeResults, ResultCache, TIMED_OUT},
-    steps::{SearchError, SearchSteps},
+    pools::ReachableSlices,
+    results::{Failure, NO_DEVICES, NodeResults, ResultCache, TIMED_OUT},
+    steps::SearchSteps,
 };
 use crate::{
-    Advice, Attempt, Change, Halt, Kind, NodeId, NodeSet, Placement, Plugin, PluginError, Pod,
-    PostFilter, PreFilter, Profile, Progress, Resumed, Severity, Sieve, View,
-    cluster::PendingAllocation,
-    object::devices::{AllocationMode, ResourceClaim},
-    text::counted,
+    Advice, Attempt, Behavior, Change, Halt, Kind, NodeId, NodeSet, Placement, Plugin, PluginError,
+    Pod, PostFilter, PreFilter, PreScore, Profile, Progress, Resumed, Scores, Severity, Sieve,
+    Time, View, cluster::PendingAllocation, object::devices::ResourceClaim,
 };
 
 const NAME: &str = "DynamicResources";
@@ -64,22 +72,24 @@ impl DynamicResources {
         claims: &ResolvedClaims,
         view: View<'_>,
         node: NodeId,
+        now: Time,
     ) -> Result<Vec<PendingAllocation>, Halt> {
+        let occasion = Occasion { node: view.node(node), now, release: view.release() };
         let mut steps = self.initial_steps.for_reserve();
         let slices = ReachableSlices::new(view, &node.into())?;
         let found = NodeCandidates::gather(&claims.unallocated, &slices, node, &mut steps)
             .and_then(|on_node| {
                 let picks = search::run(&on_node, &mut steps)?;
-                Ok(picks.map(|picks| allocation::for_each_claim(claims, &picks, view.node(node))))
+                Ok(picks
+                    .map(|picks| allocation::for_each_claim(&claims.unallocated, &picks, occasion)))
             });
         view.charge(steps.spent())?;
-        match found {
+        match found.map_err(Failure::of) {
             Ok(Some(allocations)) => Ok(allocations?),
             Ok(None) => Err(Halt::Rejected(NO_DEVICES.into())),
             // The next attempt finds what selectors have said in this one, so it may succeed.
-            Err(SearchError::TimedOut) => Err(PluginError::new(TIMED_OUT).into()),
-            Err(SearchError::Interrupted(error)) => Err(error.into()),
-            Err(SearchError::Failed(cause)) => Err(PluginError::new(cause).into()),
+            Err(Ok(Failure::TimedOut)) => Err(PluginError::new(TIMED_OUT).into()),
+            Err(failure) => Err(Halt::Rejected(failure?.to_string())),
         }
     }
 }
@@ -141,8 +151,22 @@ impl Plugin for DynamicResources {
         if !state.claims.unallocated.is_empty() {
             let mut results = state.results.borrow_mut();
             results.complete(&state.claims.unallocated, sieve.nodes(), self.initial_steps, view)?;
+            let timed_out = results.failed.get(&Failure::TimedOut);
+            let timed_out =
+                timed_out.and_then(|nodes| nodes.iter().find(|it| sieve.nodes().contains(*it)));
             for (failure, lacking) in &results.failed {
                 sieve.narrow(Severity::Unresolvable, failure, |nodes| nodes.subtract(lacking));
+            }
+            // berth gives up on a node sooner than kube-scheduler, so that must not fail a pod which
+            // another node takes.
+            if let Some(node) =
+                timed_out.filter(|_| sieve.nodes().is_empty() && view.overlay.is_none())
+                && view.release().has(Behavior::FailsOnDeviceTimeout)
+            {
+                return Err(PluginError::new(format!(
+                    "node {}: {TIMED_OUT}",
+                    view.node(node).name
+                )));
             }
         }
         for claim in &state.claims.allocated {
@@ -160,6 +184,11 @@ impl Plugin for DynamicResources {
             return Ok(PostFilter::Stop(remark("not found")));
         }
         Ok(match self.state.as_ref().map(|state| state.claim_to_free(attempt)) {
+            None | Some(None)
+                if attempt.view().release().has(Behavior::OmitsDeallocationMessages) =>
+            {
+                PostFilter::Pass(String::new())
+            }
             None => PostFilter::Pass(remark("no new claims to deallocate")),
             Some(None) => PostFilter::Pass(remark("still not schedulable")),
             Some(Some(claim)) => PostFilter::PassAndWrite(
@@ -169,6 +198,26 @@ impl Plugin for DynamicResources {
         })
     }
 
+    fn pre_score(&mut self, _: &Pod, view: View<'_>, _: &NodeSet) -> Result<PreScore, PluginError> {
+        let has_scores =
+            self.state.as_ref().is_some_and(|it| !it.results.borrow().scores.is_empty());
+        let runs = has_scores && view.release().has(Behavior::ScoresFirstAvailable);
+        Ok(if runs { PreScore::Run } else { PreScore::Skip })
+    }
+
+    fn score(&self, _: &Pod, _: View<'_>, scores: &mut Scores<'_>) -> Result<(), PluginError> {
+        if let Some(state) = &self.state {
+            state
+                .results
+                .borrow()
+                .scores
+                .iter()
+                .for_each(|(score, nodes)| scores.add(nodes, *score as i32));
+            scores.normalize();
+        }
+        Ok(())
+    }
+
     fn reserve(&mut self, placement: &mut Placement<'_>) -> Result<(), Halt> {
         if placement.pod.claims.is_empty() {
             return Ok(());
@@ -176,7 +225,7 @@ impl Plugin for DynamicResources {
         let (pod, view) = (placement.pod, placement.view());
         let claims = ResolvedClaims::of(pod, view)?.map_err(Halt::Rejected)?;
         let node = view.cluster.id(placement.node).ok_or(Halt::Rejected(NO_DEVICES.into()))?;
-        let allocations = self.allocate(&claims, view, node)?;
+        let allocations = self.allocate(&claims, view, node, placement.now)?;
 
         let devices = &mut placement.cluster.devices;
         for (unallocated, pending) in claims.unallocated.iter().zip(allocations) {
@@ -199,40 +248,27 @@ impl Plugin for DynamicResources {
     }
 
     fn advise(&self, pod: &Pod, view: View<'_>, advice: &mut Advice<'_>) {
-        let Ok(Ok(claims)) = ResolvedClaims::of(pod, view) else { return };
-        let Ok(slices) = ReachableSlices::new(view, advice.nodes()) else { return };
-        // For each request with one exact count: that count, and the most matching devices that any
-        // node has free.
-        let mut most_free: BTreeMap<_, (usize, usize)> = BTreeMap::new();
-        for node in advice.nodes().iter() {
-            let mut steps = self.initial_steps;
-            let found = NodeCandidates::gather(&claims.unallocated, &slices, node, &mut steps);
-            let (Ok(on_node), Ok(())) = (found, view.charge(steps.spent())) else { return };
-            for alternatives in &on_node.requests {
-                if let [only] = &alternatives[..]
-                    && let AllocationMode::Exactly(count) = only.subrequest.mode
-                {
-                    let request = (&only.claim.key, &only.subrequest.name);
-                    let (_, most) = most_free.entry(request).or_insert((count, 0));
-                    *most = only.candidates.len().max(*most);
-                }
-            }
-        }
-        let unmet = most_free.into_iter().find(|(_, (count, most))| most < count);
-        if let Some(((claim, request), (count, most))) = unmet {
-            advice.note(format!(
-                "Request {request} of claim {claim} asks for {}; the most that match and are free \
-                 on a node{} is {most}.",
-                counted(count, "device"),
-                if advice.passes_all_else() { " that passes all else" } else { " in question" },
-            ));
+        if let Ok(Ok(claims)) = ResolvedClaims::of(pod, view) {
+            advice::on_shortage(
+                &claims.unallocated,
+                advice.nodes(),
+                self.initial_steps,
+                view,
+                advice,
+            );
         }
     }
 
     fn heeds(&self, change: &Change<'_>) -> bool {
         match change {
             Change::Object { kind, .. } => {
-                matches!(kind, Kind::DeviceClass | Kind::ResourceClaim | Kind::ResourceSlice)
+                matches!(
+                    kind,
+                    Kind::DeviceClass
+                        | Kind::DeviceTaintRule
+                        | Kind::ResourceClaim
+                        | Kind::ResourceSlice
+                )
             }
             Change::NodeUpdated { old, new, .. } => old.labels != new.labels,
             Change::DevicesFreed => true,

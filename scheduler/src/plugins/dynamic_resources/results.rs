@@ -5,15 +5,14 @@
 
 use std::{cell::RefCell, collections::BTreeMap, fmt, rc::Rc};
 
-use smallvec::SmallVec;
-
 use super::{
-    candidates::{NodeCandidates, ReachableSlices},
+    candidates::NodeCandidates,
     claims::UnallocatedClaim,
-    search,
+    pools::ReachableSlices,
+    search::{self, Pick},
     steps::{SearchError, SearchSteps},
 };
-use crate::{NodeId, NodeSet, PluginError, Symbol, View, intern::Map};
+use crate::{NodeId, NodeSet, PluginError, Symbol, View, intern::Map, object::devices::PoolId};
 
 pub(super) const NO_DEVICES: &str = "cannot allocate all claims";
 pub(super) const TIMED_OUT: &str = "timed out trying to allocate devices";
@@ -21,6 +20,10 @@ pub(super) const TIMED_OUT: &str = "timed out trying to allocate devices";
 /// For how many different demands a profile keeps results. Each takes a few bits a node.
 const CAPACITY: usize = 32;
 const STEPS_PER_CHANGE: usize = 4;
+/// How many distinct failures may name a pool. Every node may have one, and a message must be short.
+const NAMED_FAILURES: usize = 4;
+/// The API's limit on the entries of `firstAvailable`, and the score of the first.
+const MAX_ALTERNATIVES: usize = 8;
 
 /// The most recently used comes first.
 #[derive(Default)]
@@ -32,6 +35,8 @@ pub(super) struct NodeResults {
     revision: u64,
     searched: NodeSet,
     pub(super) failed: BTreeMap<Failure, NodeSet>,
+    /// The nodes on which `firstAvailable` requests are met, by their score before it is normalised.
+    pub(super) scores: BTreeMap<usize, NodeSet>,
 }
 
 /// Why a node has no devices for the pod.
@@ -40,7 +45,28 @@ pub(super) enum Failure {
     TooFew,
     /// Too few, once the devices with this field are left out.
     Unsupported(Symbol),
+    /// Too few, once invalid pools are left out.
+    InvalidPools,
+    /// A request is for all devices, and a pool is incomplete or else invalid.
+    UnknownPool {
+        pool: Option<PoolId>,
+        is_invalid: bool,
+    },
     TimedOut,
+}
+
+impl Failure {
+    /// What an error means for its node, unless it ends the whole attempt.
+    pub(super) fn of(error: SearchError) -> Result<Self, PluginError> {
+        match error {
+            SearchError::TimedOut => Ok(Self::TimedOut),
+            SearchError::UnknownPool { pool, is_invalid } => {
+                Ok(Self::UnknownPool { pool: Some(pool), is_invalid })
+            }
+            SearchError::Failed(cause) => Err(PluginError::new(cause)),
+            SearchError::Interrupted(error) => Err(error),
+        }
+    }
 }
 
 impl fmt::Display for Failure {
@@ -49,6 +75,14 @@ impl fmt::Display for Failure {
             Self::TooFew => f.write_str(NO_DEVICES),
             Self::Unsupported(field) => {
                 write!(f, "{NO_DEVICES} (berth does not support devices with {field})")
+            }
+            Self::InvalidPools => f.write_str("invalid resource pools were encountered"),
+            Self::UnknownPool { pool, is_invalid } => {
+                let pool = pool
+                    .as_ref()
+                    .map_or("a resource pool".into(), |it| format!("resource pool {it}"));
+                let state = if *is_invalid { "invalid" } else { "being updated" };
+                write!(f, "claim asks for all devices, but {pool} is currently {state}")
             }
             Self::TimedOut => f.write_str(TIMED_OUT),
         }
@@ -88,24 +122,34 @@ impl NodeResults {
         }
         let slices = ReachableSlices::new(view, &unknown)?;
         // The nodes without slices of their own differ only in the shared ones that reach them.
-        let mut by_shared: Map<SmallVec<[usize; 2]>, Option<Failure>> = Map::default();
+        let mut by_shared: Map<_, Result<usize, Failure>> = Map::default();
         for node in unknown.iter() {
             view.charge(slices.steps_per_node())?;
-            let shared =
-                slices.local_to(node).is_empty().then(|| slices.shared_with(node).collect());
-            let (failure, spent) = match shared.as_ref().and_then(|it| by_shared.get(it)) {
+            let shared = slices.only_shared_with(node);
+            let (result, spent) = match shared.as_ref().and_then(|it| by_shared.get(it)) {
                 Some(known) => (known.clone(), 0),
                 None => search_node(claims, &slices, node, steps)?,
             };
-            by_shared.extend(shared.map(|shared| (shared, failure.clone())));
-            if let Some(failure) = failure {
-                self.failed.entry(failure).or_default().insert(node);
+            by_shared.extend(shared.map(|shared| (shared, result.clone())));
+            match result {
+                Ok(0) => {}
+                Ok(score) => self.scores.entry(score).or_default().insert(node),
+                Err(failure) => self.add_failure(node, failure),
             }
             self.searched.insert(node);
             view.note_progress();
             view.charge(spent)?;
         }
         Ok(())
+    }
+
+    fn add_failure(&mut self, node: NodeId, mut failure: Failure) {
+        let is_one_too_many =
+            self.failed.len() >= NAMED_FAILURES && !self.failed.contains_key(&failure);
+        if let Failure::UnknownPool { pool, .. } = &mut failure {
+            pool.take_if(|_| is_one_too_many);
+        }
+        self.failed.entry(failure).or_default().insert(node);
     }
 
     fn forget_changed(&mut self, view: View<'_>) -> Result<(), PluginError> {
@@ -116,10 +160,12 @@ impl NodeResults {
                 view.charge(names.len() * STEPS_PER_CHANGE)?;
                 let changed = names.filter_map(|name| view.cluster.id(name)).collect();
                 self.searched.subtract(&changed);
-                self.failed.retain(|_, nodes| {
+                let keep_others = |nodes: &mut NodeSet| {
                     nodes.subtract(&changed);
                     !nodes.is_empty()
-                });
+                };
+                self.failed.retain(|_, nodes| keep_others(nodes));
+                self.scores.retain(|_, nodes| keep_others(nodes));
             }
             None => *self = Self::default(),
         }
@@ -128,21 +174,31 @@ impl NodeResults {
     }
 }
 
-/// Why a node has no devices, if it has none, and the steps that finding out took.
+/// A node's score or why it has no devices, and the steps that finding out took.
 fn search_node(
     claims: &[UnallocatedClaim],
     slices: &ReachableSlices<'_>,
     node: NodeId,
     mut steps: SearchSteps,
-) -> Result<(Option<Failure>, usize), PluginError> {
+) -> Result<(Result<usize, Failure>, usize), PluginError> {
     let searched = NodeCandidates::gather(claims, slices, node, &mut steps).and_then(|on_node| {
-        let failure = on_node.unsupported.clone().map_or(Failure::TooFew, Failure::Unsupported);
-        Ok(search::run(&on_node, &mut steps)?.is_none().then_some(failure))
+        let failure = || match on_node.unsupported.clone() {
+            _ if on_node.skipped_invalid => Failure::InvalidPools,
+            field => field.map_or(Failure::TooFew, Failure::Unsupported),
+        };
+        Ok(search::run(&on_node, &mut steps)?.map(score).ok_or_else(failure))
     });
-    match searched {
-        Ok(failure) => Ok((failure, steps.spent())),
-        Err(SearchError::TimedOut) => Ok((Some(Failure::TimedOut), steps.spent())),
-        Err(SearchError::Failed(cause)) => Err(PluginError::new(cause)),
-        Err(SearchError::Interrupted(error)) => Err(error),
-    }
+    let result = searched.or_else(|error| Failure::of(error).map(Err))?;
+    Ok((result, steps.spent()))
+}
+
+/// The earlier the entry of `firstAvailable` that a request gets, the more it adds.
+fn score(mut picks: Vec<Pick<'_>>) -> usize {
+    picks.dedup_by_key(|pick| std::ptr::from_ref(pick.alternative));
+    let chosen = picks.iter().map(|pick| (pick.alternative.request, pick.alternative.subrequest));
+    let places =
+        chosen.filter(|(request, it)| request.name != it.name).filter_map(|(request, it)| {
+            request.subrequests.iter().position(|other| other.name == it.name)
+        });
+    places.map(|place| MAX_ALTERNATIVES.saturating_sub(place)).sum()
 }

@@ -9,8 +9,9 @@ use std::{collections::HashSet, ptr};
 use super::{
     candidates::{Alternative, Candidate, MAX_DEVICES, NodeCandidates},
     steps::{SearchError, SearchSteps},
+    supply::covers,
 };
-use crate::object::devices::{AllocationMode, Constraint};
+use crate::object::devices::{AllocationMode, Amount, Constraint};
 
 #[derive(Clone, Copy)]
 pub(super) struct Pick<'a> {
@@ -33,7 +34,9 @@ pub(super) fn run<'a>(
     if prunes && has_too_few_devices(on_node) {
         return Ok(None);
     }
-    let mut search = Search { on_node, prunes, picks: Vec::new(), steps };
+    let remaining = on_node.remaining.clone();
+    steps.spend(remaining.len())?;
+    let mut search = Search { on_node, prunes, picks: Vec::new(), remaining, steps };
     Ok(search.meet(0)?.then_some(search.picks))
 }
 
@@ -43,7 +46,11 @@ fn has_too_few_devices(on_node: &NodeCandidates<'_>) -> bool {
     for alternatives in &on_node.requests {
         let possible =
             alternatives.iter().filter(|it| (1..=it.candidates.len()).contains(&it.count));
-        match possible.map(|it| if it.subrequest.admin_access { 0 } else { it.count }).min() {
+        let unshared = |it: &Alternative<'_>| {
+            let shared = it.candidates.iter().filter(|it| it.device.is_shared).count();
+            if it.subrequest.admin_access { 0 } else { it.count.saturating_sub(shared) }
+        };
+        match possible.map(unshared).min() {
             Some(fewest) => exclusive += fewest,
             None => return true,
         }
@@ -58,6 +65,8 @@ struct Search<'a, 'b> {
     on_node: &'a NodeCandidates<'a>,
     prunes: bool,
     picks: Vec<Pick<'a>>,
+    /// What the picks leave of counters and capacities.
+    remaining: Vec<Amount>,
     steps: &'b mut SearchSteps,
 }
 
@@ -66,7 +75,7 @@ impl<'a> Search<'a, '_> {
     fn meet(&mut self, request: usize) -> Result<bool, SearchError> {
         let Some(alternatives) = self.on_node.requests.get(request) else { return Ok(true) };
         for alternative in alternatives {
-            self.spend_on(1, alternative)?;
+            self.steps.spend(2)?;
             let remaining = MAX_DEVICES - self.picks_for(alternative).count();
             if !(1..=remaining).contains(&alternative.count) {
                 continue;
@@ -99,8 +108,8 @@ impl<'a> Search<'a, '_> {
             return Ok(false);
         }
         for (at, candidate) in rest.iter().enumerate() {
-            self.spend_on(1, alternative)?;
             let pick = Pick { alternative, candidate };
+            self.spend_on(pick)?;
             if !self.is_free(pick) {
                 continue;
             }
@@ -108,11 +117,11 @@ impl<'a> Search<'a, '_> {
                 return Err(SearchError::Failed(cause.clone()));
             }
             if self.meets_constraints(pick) {
-                self.picks.push(pick);
+                self.push(pick);
                 if self.pick(request, alternative, &rest[at + 1..], count - 1)? {
                     return Ok(true);
                 }
-                self.picks.pop();
+                self.pop();
             }
         }
         Ok(false)
@@ -123,10 +132,10 @@ impl<'a> Search<'a, '_> {
         request: usize,
         alternative: &'a Alternative<'a>,
     ) -> Result<bool, SearchError> {
-        self.spend_on(alternative.count, alternative)?;
         let before = self.picks.len();
         for candidate in &alternative.candidates[..alternative.usable_prefix] {
             let pick = Pick { alternative, candidate };
+            self.spend_on(pick)?;
             if !self.is_free(pick) {
                 break;
             }
@@ -136,11 +145,11 @@ impl<'a> Search<'a, '_> {
                     pick.candidate.device.id
                 )));
             }
-            self.picks.push(pick);
+            self.push(pick);
         }
         let is_met = self.picks.len() - before == alternative.count && self.meet(request + 1)?;
-        if !is_met {
-            self.picks.truncate(before);
+        while !is_met && self.picks.len() > before {
+            self.pop();
         }
         Ok(is_met)
     }
@@ -153,8 +162,8 @@ impl<'a> Search<'a, '_> {
     ) -> Result<bool, SearchError> {
         let mut found = 0;
         for candidate in rest {
-            self.spend_on(1, alternative)?;
             let pick = Pick { alternative, candidate };
+            self.spend_on(pick)?;
             found += usize::from(self.is_free(pick) && self.meets_constraints(pick));
             if found == count {
                 return Ok(true);
@@ -164,11 +173,35 @@ impl<'a> Search<'a, '_> {
     }
 
     /// Trying a device compares it with the picks so far, and again for each constraint.
-    fn spend_on(&mut self, tries: usize, alternative: &Alternative<'_>) -> Result<(), SearchError> {
-        let picks = self.picks.len();
-        let constraints = alternative.claim.constraints.iter();
-        let checks = constraints.map(|it| 3 + it.requests.len() * picks.min(MAX_DEVICES) / 16);
-        self.steps.spend(tries * (2 + picks / 8 + checks.sum::<usize>()))
+    fn spend_on(&mut self, Pick { alternative, candidate }: Pick<'_>) -> Result<(), SearchError> {
+        let (picks, draws) =
+            (self.picks.len(), candidate.counters.len() + candidate.capacity.len());
+        let checks = alternative.claim.constraints.iter().map(|it| {
+            let per_pick = it.requests.len() + if it.is_distinct { 16 } else { 0 };
+            3 + per_pick * picks.min(MAX_DEVICES) / 16
+        });
+        self.steps.spend(2 + picks / 8 + draws / 2 + checks.sum::<usize>())
+    }
+
+    fn push(&mut self, pick: Pick<'a>) {
+        for (index, amount) in self.draws(pick.candidate).into_iter().flatten() {
+            self.remaining[*index] -= *amount;
+        }
+        self.picks.push(pick);
+    }
+
+    fn pop(&mut self) {
+        let Some(pick) = self.picks.pop() else { return };
+        for (index, amount) in self.draws(pick.candidate).into_iter().flatten() {
+            self.remaining[*index] += *amount;
+        }
+    }
+
+    /// What picking a candidate next takes. Only a device's first share takes its counters.
+    fn draws<'c>(&self, candidate: &'c Candidate<'_>) -> [&'c [(usize, Amount)]; 2] {
+        let has_share = candidate.device.is_shared
+            && self.picks.iter().any(|it| it.candidate.device.id == candidate.device.id);
+        [if has_share { &[] } else { &candidate.counters }, &candidate.capacity]
     }
 
     /// The picks so far for an alternative's claim. Claims are met in order, so these are the last
@@ -180,12 +213,17 @@ impl<'a> Search<'a, '_> {
             .take_while(|pick| ptr::eq(pick.alternative.claim, alternative.claim))
     }
 
-    /// Admin access shares a device with other claims, but no claim has one twice.
+    /// Admin access shares a device with other claims, but no claim has one twice unless it is
+    /// made for sharing.
     fn is_free(&self, Pick { alternative, candidate }: Pick<'_>) -> bool {
-        self.picks.iter().filter(|it| it.candidate.device.id == candidate.device.id).all(|it| {
+        let mut users =
+            self.picks.iter().filter(|it| it.candidate.device.id == candidate.device.id);
+        let is_apart = |it: &Pick<'_>| {
             !ptr::eq(it.alternative.claim, alternative.claim)
                 && (it.alternative.subrequest.admin_access || alternative.subrequest.admin_access)
-        })
+        };
+        (candidate.device.is_shared || users.all(is_apart))
+            && self.draws(candidate).into_iter().all(|draws| covers(&self.remaining, draws))
     }
 
     /// Whether a pick meets its claim's constraints, as the earlier ones do.
@@ -195,10 +233,14 @@ impl<'a> Search<'a, '_> {
         };
         alternative.claim.constraints.iter().filter(|it| binds(it, alternative)).all(|constraint| {
             let value = candidate.device.attribute(&constraint.attribute);
-            let earlier = self.picks_for(alternative).find(|it| binds(constraint, it.alternative));
+            let earlier =
+                self.picks_for(alternative).filter(|it| binds(constraint, it.alternative));
+            let mut values = earlier.map(|it| it.candidate.device.attribute(&constraint.attribute));
             value.is_some()
-                && earlier
-                    .is_none_or(|it| it.candidate.device.attribute(&constraint.attribute) == value)
+                && match constraint.is_distinct {
+                    true => values.all(|other| other != value),
+                    false => values.next().is_none_or(|other| other == value),
+                }
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{PluginError, View};
+use crate::{PluginError, View, object::devices::PoolId};
 
 /// How much of `filterTimeout` allows one step. All profiles wait for a search, so it gets a
 /// thousandth of the time that kube-scheduler would give it.
@@ -27,6 +27,9 @@ pub(super) struct SearchSteps {
 pub(super) enum SearchError {
     /// The node has had all its steps.
     TimedOut,
+    /// A request is for all devices, and those of this pool are not known. If it is not invalid, it
+    /// is incomplete.
+    UnknownPool { pool: PoolId, is_invalid: bool },
     /// The attempt fails, with this message.
     Failed(String),
     /// The turn has had all its steps.
@@ -51,7 +54,7 @@ impl SearchSteps {
         match outcome {
             Err(SearchError::Interrupted(_)) => true,
             Err(SearchError::TimedOut) => self.counts_selectors,
-            Err(SearchError::Failed(_)) | Ok(_) => false,
+            Err(SearchError::UnknownPool { .. } | SearchError::Failed(_)) | Ok(_) => false,
         }
     }
 

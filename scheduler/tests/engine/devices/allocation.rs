@@ -3,27 +3,7 @@
 use berth_scheduler::{Registry, Simulation};
 
 use super::*;
-use crate::support::cluster::resolve;
-
-/// Offers a pod with the claim `c` to the node `n`. Gives the claim's devices, or the pod's message.
-fn outcome(objects: impl IntoIterator<Item = Manifest>) -> Result<String, String> {
-    let mut cluster = given(profile(), [node("n"), class()].into_iter().chain(objects));
-    cluster.when(pod("p").claiming("c"));
-    match cluster.pod("p").node_name() {
-        Some(_) => Ok(cluster.resource_claim("c").devices().join(" ").replace("n/", "")),
-        None => Err(cluster.message("p").expect("the pod was tried").to_owned()),
-    }
-}
-
-#[track_caller]
-fn check(objects: Vec<Manifest>, expected: Result<&str, &str>) {
-    let found = outcome(objects.clone());
-    let holds = match (&found, expected) {
-        (Err(message), Err(part)) => message.contains(part),
-        _ => found.as_deref().ok() == expected.ok(),
-    };
-    assert!(holds, "{found:?} is not {expected:?}, for {}", json!(objects.last().unwrap().0));
-}
+use crate::support::{cluster::resolve, manifest::SCHEDULER};
 
 #[test]
 fn requests_get_the_first_devices_that_meet_them_all() {
@@ -176,35 +156,26 @@ fn a_broken_selector_is_named() {
 
 #[test]
 fn what_uses_a_feature_that_berth_lacks_is_not_allocated() {
-    let with = |fields: Value| {
-        let device = Manifest(json!({"name": "g0"})).merged(fields).0;
-        slice("n", &[]).spec(json!({"devices": [device]}))
-    };
+    let consumption = json!({"counterSet": "card", "compatibilityGroups": ["mig"]});
+    let policy = json!({"value": "1", "requestPolicy": {"novel": 1}});
     for (slice, field) in [
-        (with(json!({"taints": [{"key": "broken", "effect": "NoSchedule"}]})), "taints"),
-        (with(json!({"consumesCounters": [{"counterSet": "memory"}]})), "consumesCounters"),
-        (with(json!({"bindingConditions": ["Attached"]})), "bindingConditions"),
-        (with(json!({"allowMultipleAllocations": true})), "allowMultipleAllocations"),
-        (
-            with(json!({})).spec(json!({"nodeName": null, "perDeviceNodeSelection": true})),
-            "perDeviceNodeSelection",
-        ),
+        (offering([json!({"nodeAllocatableResources": {"cpu": {}}})]), "nodeAllocatableResources"),
+        (offering([json!({"consumesCounters": [consumption]})]), "compatibilityGroups"),
+        (offering([json!({"attributes": {"ports": {"ints": [1]}}})]), "ints"),
+        (offering([json!({"capacity": {"memory": policy}})]), "novel"),
+        (offering([json!({})]).spec(json!({"nodeName": null, "nodeGroup": "a"})), "nodeGroup"),
     ] {
         let message = format!("1 {NO_DEVICES} (berth does not support devices with {field}).");
         check(vec![one_gpu("c"), slice.clone()], Err(&message));
         check(vec![claim("c", json!([{"allocationMode": "All"}])), slice], Err(&message));
     }
-    check(
-        vec![one_gpu("c"), with(json!({"allowMultipleAllocations": false, "taints": []}))],
-        Ok("g0"),
-    );
+    check(vec![one_gpu("c"), offering([json!({"novel": false, "others": []})])], Ok("g0"));
 
-    let distinct = json!({"distinctAttribute": "a/b"});
     for (claim, field) in [
-        (claim("c", json!([{"capacity": {"requests": {"memory": "1Gi"}}}])), "capacity"),
-        (claim("c", json!([[{"name": "a", "tolerations": [{"key": "k"}]}]])), "tolerations"),
+        (claim("c", json!([{"derivedAttributes": [{"name": "a"}]}])), "derivedAttributes"),
+        (claim("c", json!([[{"name": "a", "capacity": {"limits": {"a": "1"}}}]])), "limits"),
         (claim("c", json!([{"allocationMode": "Some"}])), "allocationMode Some"),
-        (one_gpu("c").pushing("spec.devices.constraints", distinct), "distinctAttribute"),
+        (one_gpu("c").pushing("spec.devices.constraints", json!({"cel": "true"})), "cel"),
     ] {
         let message = format!("claim default/c uses {field}, which berth does not support.");
         check(vec![slice("n", &[0]), claim], Err(&message));
@@ -222,7 +193,11 @@ fn a_search_without_end_is_cut_short_and_hides_no_easy_node() {
     given(profile().merged(json!({"pluginConfig": hasty})), objects)
         .when(pod("p").claiming("c"))
         .then(Pending("1 cannot allocate all claims, 1 timed out trying to allocate devices."))
+        .upgrade_to(Release::V1_36)
+        .wait_secs(10)
+        .then(Pending("filter plugin: node a: timed out trying to allocate devices"))
         .when(slice("b", &[0; 14]))
+        .wait_secs(10)
         .then(BoundTo("b"));
 }
 
@@ -267,14 +242,14 @@ fn an_allocation_carries_the_configuration_that_applies() {
         {"opaque": opaque("unused"), "requests": ["r1/a"]},
         {"opaque": opaque("second"), "requests": ["r1"]},
     ]);
-    let claim = claim("c", json!([{}, [{"name": "a", "count": 9}, {"name": "b"}]]));
+    let wanted = claim("c", json!([{}, [{"name": "a", "count": 9}, {"name": "b"}]]));
     let mut cluster = given(
         profile(),
         [
             node("n"),
             slice("n", &[0, 0]),
             class().spec(json!({"config": [{"opaque": opaque("class")}]})),
-            claim.spec(json!({"devices": {"config": config}})),
+            wanted.spec(json!({"devices": {"config": config}})),
         ],
     );
     cluster.when(pod("p").claiming("c")).then(Bound);
@@ -291,6 +266,48 @@ fn an_allocation_carries_the_configuration_that_applies() {
                 {"source": "FromClaim", "opaque": opaque("second"), "requests": ["r1"]},
             ],
         })
+    );
+
+    let both = claim("d", json!([{"adminAccess": true}, {"adminAccess": true}]));
+    cluster.upgrade_to(Release::V1_37).when(both).when(pod("q").claiming("d"));
+    assert_eq!(
+        cluster.resource_claim("d").0["status"]["allocation"]["devices"]["config"],
+        json!([{"source": "FromClass", "opaque": opaque("class")}])
+    );
+}
+
+#[test]
+fn earlier_alternatives_score_higher_from_1_35() {
+    let ways = json!([{"name": "a", "count": 3}, {"name": "b", "count": 2}, {"name": "c"}]);
+    let supply = [("one", 1), ("two", 2), ("three", 3)]
+        .into_iter()
+        .flat_map(|(name, count)| [node(name), slice(name, &vec![0; count])]);
+    let mut cluster = given(profile(), supply.chain([class(), claim("c", json!([ways]))]));
+    let probe = pod("probe").claiming("c").decode();
+    let mut scores = |release| {
+        cluster.upgrade_to(release);
+        let explained = cluster.engine.explain(cluster.now, SCHEDULER, probe.as_pod().unwrap());
+        let ranking = explained.unwrap().ranking.into_iter();
+        Vec::from_iter(
+            ranking.filter_map(|it| Some((it.node, *it.scores.get("DynamicResources")?))),
+        )
+    };
+    assert_eq!(scores(Release::V1_34), []);
+    let expected = [("three", 200), ("two", 174), ("one", 150)];
+    assert_eq!(scores(Release::V1_35), expected.map(|(node, score)| (node.to_owned(), score)));
+    cluster.when(pod("p").claiming("c")).then(BoundTo("three"));
+}
+
+#[test]
+fn the_first_beta_version_means_the_same() {
+    let old = json!({"apiVersion": "resource.k8s.io/v1beta1"});
+    let on_numa = |numa: i64| json!({"basic": {"attributes": {"numa": {"int": numa}}}});
+    let request =
+        subrequest(json!({"name": "r0", "count": 2, "selectors": such_that("gpu.numa == 1")}));
+    let wanted = one_gpu("c").spec(json!({"devices": {"requests": [request]}}));
+    check(
+        vec![offering([1, 0, 1].map(on_numa)).merged(old.clone()), wanted.merged(old)],
+        Ok("g0 g2"),
     );
 }
 

@@ -1,11 +1,15 @@
 //! Dynamic resource allocation.
 
 mod allocation;
+mod capacity;
 mod histories;
 mod lifecycle;
+mod partitions;
+mod pools;
+mod taints;
 mod turns;
 
-use berth_scheduler::Kind;
+use berth_scheduler::{Kind, Release};
 use serde_json::Value;
 
 use crate::support::{manifest::object, *};
@@ -40,6 +44,13 @@ fn slice(name: &str, numa: &[i64]) -> Manifest {
         "pool": {"name": name, "generation": 1, "resourceSliceCount": 1},
         "devices": numa.iter().enumerate().map(device).collect::<Vec<_>>(),
     }))
+}
+
+/// The whole pool of the node `n`, whose devices `g0`, `g1` and so on have these fields.
+fn offering(devices: impl IntoIterator<Item = Value>) -> Manifest {
+    let named = |(at, fields)| Manifest(json!({"name": format!("g{at}")})).merged(fields).0;
+    let devices: Vec<_> = devices.into_iter().enumerate().map(named).collect();
+    slice("n", &[]).spec(json!({"devices": devices}))
 }
 
 /// A request or an alternative for the class `gpu`, with more fields.
@@ -83,9 +94,22 @@ impl Manifest {
         )
     }
 
+    /// A part of a pool of so many slices.
+    fn in_pool(self, pool: &str, slices: usize) -> Self {
+        self.spec(json!({"pool": {"name": pool, "resourceSliceCount": slices}}))
+    }
+
+    fn named(self, name: &str) -> Self {
+        self.metadata(json!({"name": name}))
+    }
+
+    fn results(&self) -> &Value {
+        &self.0["status"]["allocation"]["devices"]["results"]
+    }
+
     /// A claim's devices, each as `pool/device`.
     fn devices(&self) -> Vec<String> {
-        let results = self.0["status"]["allocation"]["devices"]["results"].as_array();
+        let results = self.results().as_array();
         let name = |it: &Value| format!("{}/{}", it["pool"], it["device"]).replace('"', "");
         results.into_iter().flatten().map(name).collect()
     }
@@ -95,6 +119,29 @@ impl Manifest {
         let consumers = self.0["status"]["reservedFor"].as_array().into_iter().flatten();
         consumers.filter_map(|it| it["name"].as_str()).collect()
     }
+}
+
+#[track_caller]
+fn check(objects: Vec<Manifest>, expected: Result<&str, &str>) {
+    check_on(Release::V1_34, objects, expected);
+}
+
+/// Offers a pod with the claim `c` to the node `n`. Expects the claim's devices, or a part of the
+/// pod's message.
+#[track_caller]
+fn check_on(release: Release, objects: Vec<Manifest>, expected: Result<&str, &str>) {
+    let mut cluster = given(profile(), [node("n"), class()].into_iter().chain(objects.clone()));
+    cluster.upgrade_to(release).when(pod("p").claiming("c"));
+    let found = match cluster.pod("p").node_name() {
+        Some(_) => Ok(cluster.resource_claim("c").devices().join(" ").replace("n/", "")),
+        None => Err(cluster.message("p").expect("the pod was tried")),
+    };
+    let holds = match (&found, expected) {
+        (Err(message), Err(part)) => message.contains(part),
+        _ => found.as_deref().ok() == expected.ok(),
+    };
+    let objects = Value::from_iter(objects.into_iter().map(|it| it.0));
+    assert!(holds, "{found:?} is not {expected:?}, on {release} for {objects}");
 }
 
 fn only(node: &str) -> Value {

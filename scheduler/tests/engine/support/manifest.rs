@@ -1,6 +1,6 @@
 //! Builders that make an object, as JSON, in a line.
 
-use berth_scheduler::{Kind, Object, ObjectKey};
+use berth_scheduler::{Kind, KindVersion, Object, ObjectKey};
 use serde::de::DeserializeSeed;
 use serde_json::{Value, json};
 
@@ -84,7 +84,12 @@ impl Manifest {
     }
 
     pub(crate) fn kind(&self) -> Kind {
-        Kind::find(self.text("/apiVersion"), self.text("/kind")).expect("a kind that is followed")
+        self.version().kind()
+    }
+
+    fn version(&self) -> KindVersion {
+        let found = KindVersion::find(self.text("/apiVersion"), self.text("/kind"));
+        found.expect("a kind that is followed")
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -101,7 +106,7 @@ impl Manifest {
     }
 
     pub(crate) fn decode(&self) -> Object {
-        self.kind().deserialize(&self.0).unwrap_or_else(|error| panic!("{error} in {}", self.0))
+        self.version().deserialize(&self.0).unwrap_or_else(|error| panic!("{error} in {}", self.0))
     }
 }
 
