@@ -85,6 +85,8 @@ pub struct Args {
     pub volume_bind_timeout: Duration,
     /// How long DynamicResources may search one node; zero means without limit.
     pub device_filter_timeout: Duration,
+    /// How long DynamicResources waits for devices to meet their binding conditions.
+    pub device_binding_timeout: Duration,
     /// The arguments of the plugin Rules.
     pub rules: RulesArgs,
     /// Coscheduling's arguments.

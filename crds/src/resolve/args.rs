@@ -76,6 +76,7 @@ pub(super) fn resolve(
             findings,
         )
         .unwrap_or(Duration::from_secs(10)),
+        device_binding_timeout: binding_timeout(&devices, findings),
         rules: super::rules::resolve(rules.args, &rules.path, findings),
         gangs: gangs(&of(GANGS), findings),
         custom: (spec.plugin_config.iter())
@@ -87,6 +88,15 @@ pub(super) fn resolve(
         findings.warn(of(FIT).path.field("scoringStrategy"), Concern::SpreadingUndoesPacking);
     }
     args
+}
+
+fn binding_timeout(Given { args, path }: &Given, findings: &mut Findings) -> Duration {
+    let path = path.field("bindingTimeout");
+    let timeout = duration(args.binding_timeout.as_deref(), path.clone(), findings);
+    if timeout.is_some_and(|timeout| timeout < Duration::from_secs(1)) {
+        findings.refuse(path, Cause::Other("must be at least 1s".into()));
+    }
+    timeout.unwrap_or(Duration::from_secs(600))
 }
 
 fn entry_path(index: usize) -> FieldPath {

@@ -14,7 +14,7 @@ use super::rules::{FilterRule, ScoreRule};
 use crate::schema;
 
 /// Each field of [`PluginArgs`] that belongs to a built-in plugin, with that plugin.
-pub(crate) const OWNERS: [(&str, &str); 22] = [
+pub(crate) const OWNERS: [(&str, &str); 23] = [
     ("ignoredResources", "NodeResourcesFit"),
     ("ignoredResourceGroups", "NodeResourcesFit"),
     ("scoringStrategy", "NodeResourcesFit"),
@@ -33,6 +33,7 @@ pub(crate) const OWNERS: [(&str, &str); 22] = [
     ("shape", "VolumeBinding"),
     ("bindTimeoutSeconds", "VolumeBinding"),
     ("filterTimeout", "DynamicResources"),
+    ("bindingTimeout", "DynamicResources"),
     ("permitWaitingTimeSeconds", "Coscheduling"),
     ("podGroupBackoffSeconds", "Coscheduling"),
     ("podGroupRejectPercentage", "Coscheduling"),
@@ -144,6 +145,11 @@ pub struct PluginArgs {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 32))]
     pub filter_timeout: Option<String>,
+    /// DynamicResources: how long allocated devices may take to meet their binding conditions.
+    /// Defaults to 10m, and is at least 1s.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 32))]
+    pub binding_timeout: Option<String>,
 
     /// Coscheduling: how long room is held for a gang whose members are slow to be bound, unless
     /// its PodGroup sets scheduleTimeoutSeconds. Absent or 0 means 60.

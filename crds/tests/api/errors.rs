@@ -195,6 +195,7 @@ fn bad_arguments_are_refused() {
             "hardPodAffinityWeight: must be an integer",
         ),
         ("VolumeBinding", "bindTimeoutSeconds: -1", "bindTimeoutSeconds: must be at least 0"),
+        ("DynamicResources", "bindingTimeout: 999ms", "bindingTimeout: must be at least 1s"),
         ("DynamicResources", "filterTimeout: -1s", r#"filterTimeout: "-1s" is not a duration"#),
         ("DynamicResources", "filterTimeout: '10'", r#"filterTimeout: "10" is not a duration"#),
         ("DynamicResources", "filterTimeout: 99999999999999999999999h", "filterTimeout: \"999"),

@@ -48,7 +48,7 @@ pub(super) const FOR_NEW_PODS: [Collection; 4] = [
     },
     Collection { api_versions: &["v1"], kind: "LimitRange", plural: "limitranges" },
     Collection {
-        api_versions: &["resource.k8s.io/v1", "resource.k8s.io/v1beta2"],
+        api_versions: &["resource.k8s.io/v1", "resource.k8s.io/v1beta2", "resource.k8s.io/v1beta1"],
         kind: "ResourceClaimTemplate",
         plural: "resourceclaimtemplates",
     },

@@ -19,9 +19,10 @@ const METADATA: Fields = (
 
 /// The annotations that are always kept. Others may hold secrets: `last-applied-configuration`, for
 /// one, repeats a pod's env.
-const ANNOTATION_PREFIXES: [&str; 7] = [
+const ANNOTATION_PREFIXES: [&str; 8] = [
     "kubernetes.io/config.mirror",
     "pv.kubernetes.io/",
+    "resource.kubernetes.io/extended-resource-claim",
     "scheduling.berth.dev/",
     "storage.alpha.kubernetes.io/",
     "storageclass.kubernetes.io/",
@@ -105,7 +106,9 @@ fn fields_of(kind: &str) -> Option<&'static [Fields]> {
         "ResourceClaim" => &[
             ("spec.devices", "requests constraints"),
             ("status", "reservedFor"),
-            ("status.allocation", "nodeSelector"),
+            ("status.allocation", "nodeSelector allocationTimestamp"),
+            ("status.devices", "driver pool device shareID"),
+            ("status.devices.conditions", "type status reason lastTransitionTime"),
             ("status.allocation.devices", "results"),
         ],
         "ResourceClaimTemplate" => &[("spec.spec.devices", "requests constraints")],

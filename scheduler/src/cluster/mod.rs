@@ -218,11 +218,15 @@ impl Cluster {
         let is_news = std::mem::replace(&mut self.release, release) != release;
         if is_news {
             self.devices.journal.note_all();
-            self.journal.clear();
-            self.revision += 1;
-            self.node_revision = self.revision;
+            self.note_change_of_all();
         }
         is_news
+    }
+
+    fn note_change_of_all(&mut self) {
+        self.journal.clear();
+        self.revision += 1;
+        self.node_revision = self.revision;
     }
 
     /// Adds or updates a node, and returns what it was before.
@@ -414,6 +418,10 @@ impl Cluster {
         }
         if kind == Kind::Namespace {
             self.selector_counts.forget_namespace_selections();
+        }
+        // Whether a node has room for a resource depends on whether a class backs it.
+        if kind == Kind::DeviceClass {
+            self.note_change_of_all();
         }
         self.devices.update(old.as_ref(), record.as_ref(), &mut changes);
         changes

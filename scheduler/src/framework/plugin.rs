@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Advice, Attempt, Candidate, Change, PluginError, Scores, Severity, Sieve};
 use crate::{
-    ApiRequest, NodeSet, Outcome, Pod, Symbol, Time, View,
+    ApiRequest, NodeSet, Note, Outcome, Pod, Symbol, Time, View,
     cluster::{Cluster, ObjectChange},
 };
 
@@ -201,6 +201,8 @@ pub(crate) struct PluginOutput {
     pub(crate) writes: Vec<ApiRequest>,
     /// The volumes and devices that were given back.
     pub(crate) changes: Vec<ObjectChange>,
+    /// The Events to record.
+    pub(crate) notes: Vec<Note>,
 }
 
 impl Placement<'_> {

@@ -135,7 +135,7 @@ impl Note {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct ApiRequest {
-    /// `POST` or `PATCH`.
+    /// `POST`, `PATCH` or `DELETE`.
     pub method: &'static str,
     /// From the server's root, such as `/api/v1/persistentvolumes/data`.
     pub path: String,

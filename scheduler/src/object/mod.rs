@@ -40,6 +40,7 @@ pub(crate) use self::{
     node_selector::{NodeAffinity, NodeSelector, NodeTerm},
     pod::Phase,
     pod_claims::PodClaim,
+    requests::ContainerRequest,
     resources::{Amounts, CPU, EPHEMERAL_STORAGE, MEMORY},
     shape::Shape,
     workloads::{Controller, DisruptionBudget, Service},

@@ -48,6 +48,8 @@ pub struct Pod {
     pub(crate) unscheduled: Option<Box<Condition>>,
     pub(crate) mounts: Option<Arc<Mounts>>,
     pub(crate) claims: PodClaims,
+    /// Its status names a claim for its extended resources.
+    pub(crate) names_extended_claim: bool,
 }
 
 /// A `PodScheduled` condition whose status is false.
@@ -261,6 +263,7 @@ struct Status {
     container_statuses: List<ContainerStatus>,
     init_container_statuses: List<ContainerStatus>,
     resource_claim_statuses: List<ClaimStatus>,
+    extended_resource_claim_status: Option<serde::de::IgnoredAny>,
     resources: Option<Resources>,
     allocated_resources: Option<Quantities>,
     node_allocatable_resource_claim_statuses: List<ClaimUsage>,
@@ -409,6 +412,7 @@ impl Decode for RawPod {
             node_name,
             mounts: Mounts::new(&key, &spec.volumes),
             claims: PodClaims::new(&spec.resource_claims, &status.resource_claim_statuses),
+            names_extended_claim: status.extended_resource_claim_status.is_some(),
             shape: Interned::new(spec.into_shape(&metadata.namespace, &status)),
             key,
             uid: metadata.uid,

@@ -9,6 +9,7 @@ use serde::{
 
 use super::{
     Amounts, CPU, List, MEMORY, Quantity,
+    devices::IMPLICIT_PREFIX,
     features::{RestartRule, VolumeMount},
     host_port::Port,
     is_extended,
@@ -102,6 +103,21 @@ pub(crate) struct Requests {
     pub(crate) scored_as_incoming: Amounts,
     /// The extended resources that a container names in its requests or limits, even with 0.
     pub(crate) extended: List<Symbol>,
+    /// What each container requests of the resources that devices can back, in the pod's order.
+    pub(crate) backable: List<ContainerRequest>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct ContainerRequest {
+    pub(crate) container: Symbol,
+    /// The container's place in the pod, where init containers come first.
+    pub(crate) container_index: usize,
+    /// It is an init container that ends before the next one starts.
+    pub(crate) is_brief: bool,
+    pub(crate) resource: Symbol,
+    /// The resource's place among the container's requests, by their names.
+    pub(crate) resource_index: usize,
+    pub(crate) amount: i64,
 }
 
 /// The parts of a pod that its requests come from.
@@ -163,6 +179,7 @@ impl Sources<'_> {
             scored_as_placed,
             scored_as_incoming,
             extended: self.extended(),
+            backable: self.backable(),
         }
     }
 
@@ -202,6 +219,29 @@ impl Sources<'_> {
             names.extend(limits.iter().flat_map(|limits| &limits.0));
         }
         names.into_iter().cloned().collect()
+    }
+
+    fn backable(&self) -> List<ContainerRequest> {
+        let mut found = Vec::new();
+        let containers = self.init_containers.iter().chain(self.containers);
+        for (container_index, container) in containers.enumerate() {
+            let requests = container.resources.iter().flat_map(|it| &it.requests).flatten();
+            for (resource_index, (resource, quantity)) in requests.enumerate() {
+                let amount = quantity.to_units();
+                if amount > 0 && (is_extended(resource) || resource.starts_with(IMPLICIT_PREFIX)) {
+                    found.push(ContainerRequest {
+                        container: container.name.as_deref().unwrap_or_default().into(),
+                        container_index,
+                        is_brief: container_index < self.init_containers.len()
+                            && !container.is_sidecar(),
+                        resource: resource.clone(),
+                        resource_index,
+                        amount,
+                    });
+                }
+            }
+        }
+        found.into_iter().collect()
     }
 
     fn total(&self, sum: Sum, assumed: &Quantities, pod_level: &Quantities) -> Quantities {

@@ -187,7 +187,7 @@ impl<'a> Trial<'a> {
     /// What they gave back is not announced, since no other pod ever saw it taken.
     pub(crate) fn abort(mut self) -> PluginOutput {
         self.roll_back_to(Savepoint::default());
-        PluginOutput { writes: std::mem::take(&mut self.output.writes), changes: Vec::new() }
+        PluginOutput { writes: std::mem::take(&mut self.output.writes), ..Default::default() }
     }
 }
 

@@ -41,7 +41,7 @@ fn register(registry: &mut Registry) {
         .provide("TaintToleration", |_| Ok(taint_toleration::TaintToleration))
         .provide("NodeAffinity", node_affinity::NodeAffinity::new)
         .provide("NodePorts", |_| Ok(node_ports::NodePorts))
-        .provide("NodeResourcesFit", |profile| Ok(fit::Fit::new(&profile.args.fit)))
+        .provide("NodeResourcesFit", |profile| Ok(fit::Fit::new(profile)))
         .provide("VolumeRestrictions", |_| Ok(volumes::VolumeRestrictions::default()))
         .provide("NodeVolumeLimits", |_| Ok(volumes::NodeVolumeLimits::default()))
         .provide("VolumeBinding", |profile| Ok(volumes::VolumeBinding::new(profile)))

@@ -118,7 +118,7 @@ impl Simulation {
             Effect::Write { ticket, request } => {
                 let bound = volumes::bind(&request, self.engine.view());
                 bound.into_iter().flatten().for_each(|object| self.apply(object));
-                let claim = claims::write(&request, self.view()).map(Input::Applied);
+                let claim = claims::write(&request, self.view());
                 // The request may also be a custom Bind plugin's way of binding a pod.
                 (ticket, claim.or_else(|| self.bind(ticket)))
             }

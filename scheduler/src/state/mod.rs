@@ -104,7 +104,8 @@ impl State {
     }
 
     /// Sends what plugins asked to have sent, and announces what they gave back.
-    pub(crate) fn publish(&mut self, PluginOutput { writes, changes }: PluginOutput) {
+    pub(crate) fn publish(&mut self, PluginOutput { writes, changes, notes }: PluginOutput) {
+        notes.into_iter().for_each(|note| self.outbox.record(note));
         writes.into_iter().for_each(|request| _ = self.outbox.write(Purpose::Unawaited, request));
         self.announce_objects(changes);
     }

@@ -13,12 +13,13 @@ use super::{spelling, times, warnings::Warnings};
 use crate::files::{self, Manifest, Message, Place, VERSION_FIELD, field, keep::Keep};
 
 /// The kinds that are read for what they do to pods, whether or not the engine follows them.
-const OTHER_KINDS: [(&str, &str); 10] = [
+const OTHER_KINDS: [(&str, &str); 11] = [
     ("apps/v1", "Deployment"),
     ("batch/v1", "Job"),
     ("node.k8s.io/v1", "RuntimeClass"),
     ("resource.k8s.io/v1", "ResourceClaimTemplate"),
     ("resource.k8s.io/v1beta2", "ResourceClaimTemplate"),
+    ("resource.k8s.io/v1beta1", "ResourceClaimTemplate"),
     ("scheduling.k8s.io/v1", "PriorityClass"),
     ("scheduling.k8s.io/v1alpha2", "PodGroup"),
     ("scheduling.k8s.io/v1alpha3", "PodGroup"),
@@ -115,12 +116,8 @@ impl Inventory {
             match kind {
                 "Pod" => of_pods.apply_for_rules(&mut manifest.json),
                 "Node" => of_nodes.apply(&mut manifest.json),
-                // These are parsed into the types of v1, whose fields v1beta2 has too.
-                "ResourceClaim" | "ResourceClaimTemplate"
-                    if manifest.api_version() == "resource.k8s.io/v1beta2" =>
-                {
-                    manifest.json["apiVersion"] = "resource.k8s.io/v1".into();
-                }
+                "ResourceClaim" => claim_to_v1(&mut manifest.json, "/spec"),
+                "ResourceClaimTemplate" => claim_to_v1(&mut manifest.json, "/spec/spec"),
                 _ => {}
             }
             times::clamp(&mut manifest.json);
@@ -198,6 +195,19 @@ fn recorded_release(list: &Manifest) -> Result<Option<Release>, Message> {
         _ => Err("must be a string".to_owned()),
     };
     release.map(Some).map_err(|cause| list.place.message_at(&field(VERSION_FIELD), cause))
+}
+
+/// Claims are parsed into the types of v1. v1beta2 has the same fields, and v1beta1 has those of
+/// `exactly` in the request itself.
+fn claim_to_v1(object: &mut serde_json::Value, spec: &str) {
+    let version = std::mem::replace(&mut object["apiVersion"], "resource.k8s.io/v1".into());
+    let requests = object.pointer_mut(&format!("{spec}/devices/requests"));
+    let requests = requests.filter(|_| version == "resource.k8s.io/v1beta1");
+    for request in requests.and_then(|it| it.as_array_mut()).into_iter().flatten() {
+        if request["deviceClassName"].as_str().is_some_and(|name| !name.is_empty()) {
+            *request = serde_json::json!({"name": request["name"], "exactly": request});
+        }
+    }
 }
 
 fn key(kind: &str, namespace: &str, name: &str) -> Box<str> {

@@ -8,7 +8,7 @@
 //! the next version shows whether it succeeded. Until then the pending allocation stays even if its
 //! pods are gone. Otherwise its devices could go to another claim while the write still lands.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use super::Usage;
 use crate::{
@@ -22,6 +22,8 @@ use crate::{
 pub(crate) struct Allocations {
     pub(crate) usage: Usage,
     assumed_claims: Map<ObjectKey, AssumedClaim>,
+    /// The claims whose present allocation has not met its binding conditions in time.
+    overdue: BTreeSet<ObjectKey>,
 }
 
 /// An allocation that is yet to be written.
@@ -42,6 +44,19 @@ struct AssumedClaim {
 impl Allocations {
     pub(crate) fn is_assumed(&self, claim: &ObjectKey) -> bool {
         self.assumed_claims.contains_key(claim)
+    }
+
+    pub(crate) fn is_assumed_for(&self, claim: &ObjectKey, pod: &ObjectKey) -> bool {
+        self.assumed_claims.get(claim).is_some_and(|assumed| assumed.pods.contains(pod))
+    }
+
+    pub(crate) fn is_overdue(&self, claim: &ObjectKey) -> bool {
+        self.overdue.contains(claim)
+    }
+
+    /// The claim must have an allocation in the API.
+    pub(crate) fn mark_overdue(&mut self, claim: ObjectKey) {
+        self.overdue.insert(claim);
     }
 
     pub(crate) fn pending_allocation(&self, claim: &ObjectKey) -> Option<&PendingAllocation> {
@@ -113,7 +128,11 @@ impl Allocations {
         new: Option<&Arc<ResourceClaim>>,
     ) -> bool {
         let [before, after] = [old, new].map(|claim| claim?.allocation.as_deref());
-        let is_replaced = old.map(|claim| &claim.uid) != new.map(|claim| &claim.uid);
+        if before != after {
+            self.overdue.remove(key);
+        }
+        // A claim for extended resources is assumed before it exists.
+        let is_replaced = old.is_some_and(|old| new.is_none_or(|new| new.uid != old.uid));
         let pending = self.assumed_claims.get_mut(key).and_then(|assumed| {
             assumed.writer = None;
             assumed.pending.take_if(|_| is_replaced || after.is_some())

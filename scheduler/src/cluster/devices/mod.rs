@@ -1,6 +1,7 @@
 //! Devices: which exist, by node, and which are taken.
 
 mod allocations;
+mod extended;
 mod journal;
 mod matches;
 mod slices;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 
 pub(crate) use self::{
     allocations::{Allocations, PendingAllocation},
+    extended::ExtendedResources,
     journal::Journal,
     matches::Matches,
     slices::{SliceEntry, SliceIndex},
@@ -31,6 +33,7 @@ pub(crate) struct Devices {
     pub(crate) slices: SliceIndex,
     pub(crate) allocations: Allocations,
     pub(crate) taint_rules: TaintRules,
+    pub(crate) extended: ExtendedResources,
     pub(crate) journal: Journal,
 }
 
@@ -48,11 +51,9 @@ impl Devices {
                 self.slices.update(old, new, &mut self.journal);
             }
             Some(Record::ResourceClaim(claim)) => {
-                let freed = self.allocations.update(
-                    &claim.key,
-                    old.and_then(as_claim),
-                    new.and_then(as_claim),
-                );
+                let [old, new] = [old, new].map(|record| record.and_then(as_claim));
+                self.extended.update_claim(old, new);
+                let freed = self.allocations.update(&claim.key, old, new);
                 changes.extend(freed.then_some(ObjectChange::DevicesFreed));
                 self.note_allocations();
             }
@@ -61,7 +62,10 @@ impl Devices {
                 self.taint_rules.update(old, new);
                 old.into_iter().chain(new).for_each(|rule| self.note_rule(rule));
             }
-            Some(Record::DeviceClass(_)) => self.journal.note_all(),
+            Some(Record::DeviceClass(_)) => {
+                self.extended.update_class(old.and_then(as_class), new.and_then(as_class));
+                self.journal.note_all();
+            }
             _ => {}
         }
     }
@@ -128,6 +132,10 @@ fn as_slice(record: &Record) -> Option<&Arc<ResourceSlice>> {
     if let Record::ResourceSlice(slice) = record { Some(slice) } else { None }
 }
 
+fn as_class(record: &Record) -> Option<&Arc<DeviceClass>> {
+    if let Record::DeviceClass(class) = record { Some(class) } else { None }
+}
+
 fn as_rule(record: &Record) -> Option<&Arc<DeviceTaintRule>> {
     if let Record::DeviceTaintRule(rule) = record { Some(rule) } else { None }
 }
@@ -146,10 +154,7 @@ impl Objects {
     }
 
     pub(crate) fn device_class(&self, name: &str) -> Option<&Arc<DeviceClass>> {
-        match self.get(Kind::DeviceClass, &Symbol::default(), name)? {
-            Record::DeviceClass(class) => Some(class),
-            _ => None,
-        }
+        self.get(Kind::DeviceClass, &Symbol::default(), name).and_then(as_class)
     }
 }
 

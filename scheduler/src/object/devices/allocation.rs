@@ -2,11 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, de::IgnoredAny};
+use serde::Deserialize;
 
-use super::{Amount, DeviceId, PoolId};
+use super::{
+    Amount, DeviceId,
+    conditions::{Awaited, BindingConditions, Instance},
+};
 use crate::{
-    Symbol,
+    Symbol, Time,
     object::{List, NodeSelector},
 };
 
@@ -17,8 +20,10 @@ pub(crate) struct Allocation {
     pub(crate) held: List<Held>,
     /// The nodes that can use the claim, if not all.
     pub(crate) node_selector: Option<NodeSelector>,
-    /// A pod would have to wait for the devices to report that they are ready.
-    pub(crate) has_binding_conditions: bool,
+    /// The devices that must report that they are ready before a pod is bound.
+    pub(crate) awaited: List<Awaited>,
+    /// When the wait for them began.
+    pub(crate) timestamp: Option<Time>,
 }
 
 /// A device, or a share of it.
@@ -34,6 +39,7 @@ pub(crate) struct Held {
 struct RawAllocation {
     devices: Option<Results>,
     node_selector: Option<NodeSelector>,
+    allocation_timestamp: Option<Time>,
 }
 
 #[derive(Default, Deserialize)]
@@ -45,26 +51,27 @@ struct Results {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Given {
-    driver: Symbol,
-    pool: Symbol,
-    device: Symbol,
-    #[serde(rename = "shareID")]
-    share_id: Option<Box<str>>,
+    #[serde(flatten)]
+    instance: Instance,
     consumed_capacity: Option<BTreeMap<Symbol, Amount>>,
     admin_access: Option<bool>,
-    binding_conditions: List<IgnoredAny>,
+    #[serde(flatten)]
+    conditions: BindingConditions,
 }
 
 impl Given {
-    fn device(&self) -> DeviceId {
-        let pool = PoolId { driver: self.driver.clone(), name: self.pool.clone() };
-        DeviceId { pool, name: self.device.clone() }
+    fn awaited(&self) -> Option<Awaited> {
+        let awaited =
+            || Awaited { instance: self.instance.clone(), conditions: self.conditions.clone() };
+        (!self.conditions.required.is_empty()).then(awaited)
     }
 
     fn into_held(self) -> Held {
-        let device = self.device();
-        let share = self.share_id.map(|_| self.consumed_capacity.into_iter().flatten().collect());
-        Held { device, share }
+        let consumed = || self.consumed_capacity.into_iter().flatten().collect();
+        Held {
+            device: self.instance.device(),
+            share: self.instance.share_id.is_some().then(consumed),
+        }
     }
 }
 
@@ -72,7 +79,8 @@ impl From<RawAllocation> for Allocation {
     fn from(raw: RawAllocation) -> Self {
         let results = raw.devices.unwrap_or_default().results;
         Self {
-            has_binding_conditions: results.iter().any(|it| !it.binding_conditions.is_empty()),
+            awaited: results.iter().filter_map(Given::awaited).collect(),
+            timestamp: raw.allocation_timestamp,
             held: (results.into_iter().filter(|it| it.admin_access != Some(true)))
                 .map(Given::into_held)
                 .collect(),

@@ -5,12 +5,16 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Allocation, Amount, Config, DeviceSelector, QualifiedName, Unknown, taints::DeviceToleration,
+    Allocation, Amount, Config, DeviceSelector, QualifiedName, Readiness, Unknown,
+    conditions::DeviceStatus, taints::DeviceToleration,
 };
 use crate::{
     ObjectKey, Pod, Symbol, Taint, TaintEffect,
     object::{Decode, List, Meta, list::or_default},
 };
+
+/// Marks the claim that a scheduler has made for the extended resources of the pod that owns it.
+pub(crate) const EXTENDED_ANNOTATION: &str = "resource.kubernetes.io/extended-resource-claim";
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct ResourceClaim {
@@ -19,6 +23,8 @@ pub(crate) struct ResourceClaim {
     /// Writes apply to this version only.
     pub(crate) resource_version: Option<String>,
     pub(crate) controller_uid: Option<Box<str>>,
+    /// The pod for whose extended resources it was made, if it was.
+    pub(crate) made_for: Option<ObjectKey>,
     pub(crate) terminating: bool,
     pub(crate) finalizers: List<Symbol>,
     pub(crate) requests: List<Request>,
@@ -28,6 +34,7 @@ pub(crate) struct ResourceClaim {
     pub(crate) unsupported: Option<Symbol>,
     pub(crate) allocation: Option<Arc<Allocation>>,
     pub(crate) reserved_for: List<Consumer>,
+    pub(crate) device_statuses: List<DeviceStatus>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -104,6 +111,12 @@ impl Subrequest {
 }
 
 impl ResourceClaim {
+    /// What drivers have reported of the devices of its allocation, which may be a pending one.
+    pub(crate) fn readiness(&self, allocation: &Allocation) -> Readiness<'_> {
+        let each = allocation.awaited.iter().map(|it| it.readiness(&self.device_statuses));
+        each.max().unwrap_or(Readiness::Ready)
+    }
+
     pub(crate) fn is_reserved_for(&self, pod: &Pod) -> bool {
         self.reserved_for.iter().any(|consumer| consumer.is(pod))
     }
@@ -182,6 +195,7 @@ struct RawConstraint {
 struct Status {
     allocation: Option<Arc<Allocation>>,
     reserved_for: List<Consumer>,
+    devices: List<DeviceStatus>,
 }
 
 impl Wanted {
@@ -233,8 +247,11 @@ impl Decode for RawClaim {
     fn into_record(self) -> ResourceClaim {
         let meta = self.metadata;
         let wanted = self.spec.devices.unwrap_or_default();
+        let owner =
+            meta.controller().filter(|_| meta.annotations.get(EXTENDED_ANNOTATION) == Some("true"));
         ResourceClaim {
             key: meta.key(),
+            made_for: owner.map(|owner| ObjectKey::new(&meta.namespace, &owner.name)),
             controller_uid: meta.controller_uid(),
             uid: meta.uid,
             resource_version: meta.resource_version,
@@ -255,6 +272,7 @@ impl Decode for RawClaim {
             config: wanted.config,
             allocation: self.status.allocation,
             reserved_for: self.status.reserved_for,
+            device_statuses: self.status.devices,
         }
     }
 }

@@ -8,20 +8,27 @@ use std::{
 use berth_crds::shared::{MAX_NESTING, OpenJson, is_too_deep};
 use serde::{Deserialize, Deserializer, de::Error};
 
-use super::{Device, device::DEVICE};
+use super::{Device, Unknown, device::DEVICE};
 use crate::{
-    Symbol,
+    Symbol, Time,
     expression::{CompileError, Evaluated, Expression},
     intern::{Interned, pooled},
-    object::{Decode, List, Meta, list::or_default},
+    object::{Decode, List, Meta, is_extended, list::or_default},
 };
 
-#[derive(Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
+/// Followed by a class's name, it is a resource that the class backs without saying so.
+pub(crate) const IMPLICIT_PREFIX: &str = "deviceclass.resource.kubernetes.io/";
+
+#[derive(Debug, PartialEq)]
 pub(crate) struct DeviceClass {
+    pub(crate) name: Symbol,
+    pub(crate) created: Option<Time>,
     pub(crate) selectors: List<DeviceSelector>,
-    #[serde(deserialize_with = "whole_config")]
     pub(crate) config: List<Config>,
+    /// A resource for which pods get its devices, on the nodes that do not offer it themselves.
+    pub(crate) extended_resource: Option<Symbol>,
+    /// A field of its spec that berth does not know.
+    pub(crate) unsupported: Option<Symbol>,
 }
 
 /// Parameters for a driver, which an allocation passes on unread.
@@ -129,7 +136,18 @@ impl Hash for Source {
 pub(in crate::object) struct RawClass {
     metadata: Meta,
     #[serde(default, deserialize_with = "or_default")]
-    spec: DeviceClass,
+    spec: Spec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    selectors: List<DeviceSelector>,
+    #[serde(deserialize_with = "whole_config")]
+    config: List<Config>,
+    extended_resource_name: Option<Symbol>,
+    #[serde(flatten)]
+    unknown: Unknown,
 }
 
 impl Decode for RawClass {
@@ -140,6 +158,14 @@ impl Decode for RawClass {
     }
 
     fn into_record(self) -> DeviceClass {
-        self.spec
+        let Self { metadata, spec } = self;
+        DeviceClass {
+            name: (*metadata.name).into(),
+            created: metadata.creation_timestamp,
+            selectors: spec.selectors,
+            config: spec.config,
+            extended_resource: spec.extended_resource_name.filter(|name| is_extended(name)),
+            unsupported: spec.unknown.in_use(),
+        }
     }
 }

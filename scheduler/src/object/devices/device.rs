@@ -4,7 +4,10 @@ use std::{collections::BTreeMap, fmt};
 
 use serde::Deserialize;
 
-use super::{Amount, PoolId, QualifiedName, Reach, Unknown, capacity::Capacity, slice::RawReach};
+use super::{
+    Amount, PoolId, QualifiedName, Reach, Unknown, capacity::Capacity,
+    conditions::BindingConditions, slice::RawReach,
+};
 use crate::{
     Symbol, Taint,
     expression::{Field, RunError, Value, Variable},
@@ -41,6 +44,9 @@ pub(crate) struct Device {
     pub(crate) taints: List<Taint>,
     /// Set if its slice leaves the choice of nodes to each device.
     pub(crate) reach: Option<Box<Reach>>,
+    pub(crate) conditions: Option<Box<BindingConditions>>,
+    /// Once it is allocated, only the node for which that was done can use it.
+    pub(crate) binds_to_node: bool,
     /// A field of it or of its slice that berth does not know.
     pub(crate) unsupported: Option<Symbol>,
 }
@@ -133,6 +139,9 @@ pub(super) struct RawDevice {
     allow_multiple_allocations: Option<bool>,
     consumes_counters: List<Counters>,
     taints: List<Taint>,
+    binds_to_node: Option<bool>,
+    #[serde(flatten)]
+    conditions: BindingConditions,
     #[serde(flatten)]
     reach: RawReach,
     #[serde(flatten)]
@@ -205,6 +214,8 @@ impl RawDevice {
             consumes: self.consumes_counters,
             taints: self.taints,
             reach: self.reach.into_reach().map(Box::new),
+            conditions: Some(self.conditions).filter(|it| !it.required.is_empty()).map(Box::new),
+            binds_to_node: self.binds_to_node == Some(true),
             unsupported,
         }
     }

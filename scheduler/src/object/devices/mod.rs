@@ -7,6 +7,7 @@ mod allocation;
 mod capacity;
 mod claim;
 mod class;
+mod conditions;
 mod device;
 mod slice;
 mod taints;
@@ -19,8 +20,12 @@ use serde_json::Value;
 pub(crate) use self::{
     allocation::{Allocation, Held},
     capacity::Amount,
-    claim::{AllocationMode, Constraint, Consumer, Request, ResourceClaim, Subrequest},
-    class::{Config, DeviceClass, DeviceSelector},
+    claim::{
+        AllocationMode, Constraint, Consumer, EXTENDED_ANNOTATION, Request, ResourceClaim,
+        Subrequest,
+    },
+    class::{Config, DeviceClass, DeviceSelector, IMPLICIT_PREFIX},
+    conditions::Readiness,
     device::{Counters, Device, DeviceId},
     slice::{PoolId, Reach, ResourceSlice},
     taints::{DeviceTaintRule, RuleSelector},

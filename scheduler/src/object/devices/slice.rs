@@ -20,6 +20,8 @@ pub(crate) struct ResourceSlice {
     pub(crate) reach: Reach,
     pub(crate) devices: List<Device>,
     pub(crate) counter_sets: List<Counters>,
+    /// Whether any of its devices has a field that berth does not know.
+    pub(crate) has_unsupported: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -135,12 +137,14 @@ impl Decode for RawSlice {
             _ => Reach::PerDevice,
         };
         let devices = spec.devices.into_iter().map(|it| it.into_device(&pool, unsupported.clone()));
+        let devices: List<_> = devices.collect();
         ResourceSlice {
             name: metadata.name,
             generation: spec.pool.generation,
             slice_count: spec.pool.resource_slice_count,
             reach: spec.reach.into_reach().unwrap_or(otherwise),
-            devices: devices.collect(),
+            has_unsupported: devices.iter().any(|device| device.unsupported.is_some()),
+            devices,
             counter_sets: spec.shared_counters,
             pool,
         }

@@ -100,6 +100,10 @@ pub(super) fn in_total(
         {
             continue;
         }
+        // Devices are not counted in advance: the trial shows whether there are enough.
+        if view.backing_class(resource).is_some() {
+            continue;
+        }
         let mut spare = 0;
         let is_enough = view.nodes().iter().any(|node| {
             if view.charge(2 + cluster.pods_on(node).len()).is_err() {

@@ -6,7 +6,19 @@ use super::{
     candidates::NodeCandidates, claims::UnallocatedClaim, pools::ReachableSlices,
     steps::SearchSteps,
 };
-use crate::{Advice, NodeSet, Taint, View, object::devices::AllocationMode, text::counted};
+use crate::{
+    Advice, NodeSet, ObjectKey, Symbol, Taint, View,
+    object::devices::{AllocationMode, ResourceClaim},
+    text::counted,
+};
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Asker<'a> {
+    /// A claim, and its request.
+    Request(&'a ObjectKey, &'a Symbol),
+    /// Through its extended resources, for devices of this class.
+    Pod(&'a Symbol),
+}
 
 /// What a request with one exact count finds on the nodes.
 struct Supply<'a> {
@@ -33,7 +45,13 @@ pub(super) fn on_shortage(
             if let [only] = &alternatives[..]
                 && let AllocationMode::Exactly(count) = only.subrequest.mode
             {
-                let request = (&only.claim.key, &only.subrequest.name);
+                // What a pod's containers ask of one resource is told as one amount.
+                let (request, count) = match only.claim.made_for {
+                    None => (Asker::Request(&only.claim.key, &only.subrequest.name), count),
+                    Some(_) => {
+                        (Asker::Pod(&only.class.name), total_for(only.claim, &only.class.name))
+                    }
+                };
                 let supply =
                     by_request.entry(request).or_insert(Supply { count, most: 0, barred_by: None });
                 supply.most = supply.most.max(only.candidates.len());
@@ -42,14 +60,29 @@ pub(super) fn on_shortage(
         }
     }
     let unmet = by_request.into_iter().find(|(_, supply)| supply.most < supply.count);
-    let Some(((claim, request), Supply { count, most, barred_by })) = unmet else { return };
+    let Some((asker, Supply { count, most, barred_by })) = unmet else { return };
+    let devices = counted(count, "device");
+    let want = match asker {
+        Asker::Request(claim, request) => {
+            format!("Request {request} of claim {claim} asks for {devices}")
+        }
+        Asker::Pod(class) => {
+            format!("The pod's extended resources need {devices} of class {class}")
+        }
+    };
     let taint =
         barred_by.map(|taint| format!(" It does not tolerate the taint {taint} of others."));
     advice.note(format!(
-        "Request {request} of claim {claim} asks for {}; the most that match and are free on a \
-         node{} is {most}.{}",
-        counted(count, "device"),
+        "{want}; the most that match and are free on a node{} is {most}.{}",
         if advice.passes_all_else() { " that passes all else" } else { " in question" },
         taint.unwrap_or_default(),
     ));
+}
+
+fn total_for(claim: &ResourceClaim, class: &Symbol) -> usize {
+    let subrequests = claim.requests.iter().flat_map(|it| &it.subrequests);
+    subrequests.filter(|it| it.class == *class).fold(0, |total, it| match it.mode {
+        AllocationMode::Exactly(count) => total.saturating_add(count),
+        AllocationMode::All => total,
+    })
 }

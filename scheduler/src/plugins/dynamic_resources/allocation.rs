@@ -55,6 +55,11 @@ fn result(Pick { alternative, candidate }: &Pick<'_>, occasion: Occasion<'_>) ->
     {
         result["tolerations"] = subrequest.tolerations.iter().map(|it| it.json.clone()).collect();
     }
+    if let (Value::Object(fields), Value::Object(conditions)) =
+        (&mut result, json!(device.conditions))
+    {
+        fields.extend(conditions);
+    }
     if device.is_shared {
         // The engine has no source of randomness, and no two shares agree in all of these.
         let claim = alternative.claim;
@@ -110,14 +115,15 @@ fn config(claim: &ResourceClaim, picks: &[&Pick<'_>], release: Release) -> Vec<V
 fn node_term(picks: &[&Pick<'_>], node: &Node) -> Option<Value> {
     let mut terms = Vec::new();
     for pick in picks {
-        match pick.candidate.slice.reach_of(pick.candidate.device) {
-            Reach::Everywhere => {}
-            Reach::Selected(selector, json) if selector.terms.len() == 1 => {
+        let device = pick.candidate.device;
+        match Some(pick.candidate.slice.reach_of(device)).filter(|_| !device.binds_to_node) {
+            Some(Reach::Everywhere) => {}
+            Some(Reach::Selected(selector, json)) if selector.terms.len() == 1 => {
                 terms.push(&json["nodeSelectorTerms"][0]);
             }
             // A selector with several terms, which the API refuses, cannot be merged with others.
             // Naming the node is always safe, since it is known to reach the device.
-            Reach::Node(_) | Reach::Selected(..) | Reach::PerDevice => {
+            _ => {
                 let named =
                     json!({"key": "metadata.name", "operator": "In", "values": [node.name]});
                 return Some(json!({"matchFields": [named]}));

@@ -114,7 +114,8 @@ impl<'a> Gathering<'a, '_> {
                 fewest.saturating_add(alternatives.iter().map(|it| it.count).min().unwrap_or(0));
             self.found.requests.push(alternatives);
         }
-        if fewest > MAX_DEVICES {
+        // Nodes that offer an extended resource themselves may well have that much of it.
+        if fewest > MAX_DEVICES && claim.made_for.is_none() {
             return Err(SearchError::Failed(format!(
                 "claim {}: number of requested devices {fewest} exceeds the claim limit of \
                  {MAX_DEVICES}",

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use crate::{
-    Kind, PluginError, Pod, View,
+    Kind, PluginError, Pod, Symbol, View,
     object::{
         PodClaim,
-        devices::{DeviceClass, DeviceSelector, Request, ResourceClaim, Subrequest},
+        devices::{Allocation, DeviceClass, DeviceSelector, Request, ResourceClaim, Subrequest},
     },
 };
 
@@ -29,12 +29,9 @@ pub(super) struct UnallocatedClaim {
     pub(super) classes: Vec<Vec<Arc<DeviceClass>>>,
 }
 
-/// Why the pod's claims cannot be judged now, if it has any. With a stale view of the other claims,
-/// a device could be allocated twice.
-pub(super) fn outage<'a>(pod: &Pod, view: View<'a>) -> Option<&'a str> {
-    if pod.claims.is_empty() {
-        return None;
-    }
+/// Why no claim can be judged now. With a stale view of the others, a device could be allocated
+/// twice.
+pub(super) fn outage(view: View<'_>) -> Option<&str> {
     let kinds =
         [Kind::ResourceClaim, Kind::ResourceSlice, Kind::DeviceClass, Kind::DeviceTaintRule];
     kinds.into_iter().find_map(|kind| view.cluster.objects.outage(kind))
@@ -88,16 +85,18 @@ impl ResolvedClaims {
     }
 
     fn find(pod: &Pod, view: View<'_>) -> Result<Self, String> {
-        if let Some(reason) = outage(pod, view) {
+        if let Some(reason) = outage(view).filter(|_| !pod.claims.is_empty()) {
             return Err(reason.to_owned());
         }
         let mut claims = Self { allocated: Vec::new(), unallocated: Vec::new() };
         for claim in claims_of(pod, view)? {
             match view.devices().allocations.allocation(claim) {
-                Some(it) if it.has_binding_conditions => {
-                    return Err(unsupported(claim, "bindingConditions"));
-                }
-                Some(_) => claims.allocated.push(claim.clone()),
+                Some(allocation) => match uses_node_resources(allocation, view) {
+                    Some(field) => {
+                        return Err(unsupported(claim, &format!("a device with {field}")));
+                    }
+                    None => claims.allocated.push(claim.clone()),
+                },
                 None if claims.unallocated.len() == MAX_UNALLOCATED_CLAIMS => {
                     let limit = MAX_UNALLOCATED_CLAIMS;
                     return Err(format!("berth allocates at most {limit} claims for one pod"));
@@ -121,11 +120,27 @@ impl UnallocatedClaim {
                     subrequest.name, subrequest.class
                 ));
             };
-            Ok(class.clone())
+            match &class.unsupported {
+                Some(field) => {
+                    Err(format!("class {} uses {field}, which berth does not support", class.name))
+                }
+                None => Ok(class.clone()),
+            }
         };
         let classes_of = |request: &Request| request.subrequests.iter().map(class_of).collect();
         let classes = claim.requests.iter().map(classes_of).collect::<Result<_, String>>()?;
         Ok(Self { claim: claim.clone(), classes })
+    }
+
+    /// For a claim that is not among the pod's own. The inner error is why it cannot be allocated.
+    pub(super) fn prepare(
+        claim: &Arc<ResourceClaim>,
+        view: View<'_>,
+    ) -> Result<Result<Self, String>, PluginError> {
+        match outage(view).map_or_else(|| Self::of(claim, view), |reason| Err(reason.to_owned())) {
+            Ok(found) => Ok(found.compile(view)?.map_or(Ok(found), Err)),
+            refused => Ok(refused),
+        }
     }
 
     /// Whether a search ends alike for both. A class that is edited becomes another record.
@@ -133,6 +148,7 @@ impl UnallocatedClaim {
         let mut classes = self.classes.iter().flatten().zip(other.classes.iter().flatten());
         self.claim.requests == other.claim.requests
             && self.claim.constraints == other.claim.constraints
+            && self.claim.made_for.is_some() == other.claim.made_for.is_some()
             && classes.all(|(own, other)| Arc::ptr_eq(own, other))
     }
 
@@ -164,7 +180,10 @@ fn compile_taint_rules(view: View<'_>) -> Result<(), PluginError> {
     Ok(())
 }
 
-fn compile(selectors: &[DeviceSelector], view: View<'_>) -> Result<Option<String>, PluginError> {
+pub(super) fn compile(
+    selectors: &[DeviceSelector],
+    view: View<'_>,
+) -> Result<Option<String>, PluginError> {
     for (at, selector) in selectors.iter().enumerate() {
         if let Some(steps) = selector.steps_to_compile() {
             view.charge(steps)?;
@@ -176,6 +195,17 @@ fn compile(selectors: &[DeviceSelector], view: View<'_>) -> Result<Option<String
         }
     }
     Ok(None)
+}
+
+/// The field by which an allocated device takes CPU or memory from its node. The pod's requests
+/// would not count that.
+fn uses_node_resources<'a>(allocation: &Allocation, view: View<'a>) -> Option<&'a Symbol> {
+    allocation.held.iter().find_map(|held| {
+        let slices = view.devices().slices.of_pool(&held.device.pool).iter();
+        let mut devices = slices.filter(|slice| slice.has_unsupported).flat_map(|it| &it.devices);
+        let field = devices.find(|device| device.id == held.device)?.unsupported.as_ref();
+        field.filter(|field| field.starts_with("nodeAllocatable"))
+    })
 }
 
 fn unsupported(claim: &ResourceClaim, field: &str) -> String {

@@ -86,8 +86,8 @@ impl<'a> ReachableSlices<'a> {
         (0..self.reached.len()).filter(move |at| self.reached[*at].contains(node))
     }
 
-    /// The pools that reach a node, by driver and name. Invalid pools come last, so that they cause
-    /// an error only if the others do not suffice.
+    /// The pools that reach a node, by driver and name. Those for which a pod may have to wait come
+    /// later, and invalid ones last, so that they cause an error only if the others do not suffice.
     pub(super) fn pools(
         &self,
         node: NodeId,
@@ -103,7 +103,7 @@ impl<'a> ReachableSlices<'a> {
         for entries in entries.chunk_by(|one, other| one.slice.pool == other.slice.pool) {
             pools.push(Pool::newest(entries, self.view, steps)?);
         }
-        pools.sort_by_key(|pool| pool.flaw.is_some());
+        pools.sort_by_cached_key(|pool| (pool.flaw.is_some(), pool.has_binding_conditions()));
         Ok(pools)
     }
 }
@@ -163,6 +163,10 @@ impl<'a> Pool<'a> {
     /// What looking up everything that a device consumes takes.
     pub(super) fn steps_for_counters(&self, device: &Device) -> usize {
         device.consumes.iter().map(|it| self.slices.len() + 4 * it.amounts.len()).sum()
+    }
+
+    fn has_binding_conditions(&self) -> bool {
+        self.entries.iter().flat_map(|it| &it.slice.devices).any(|it| it.conditions.is_some())
     }
 
     /// The API server refuses duplicate names within one slice, so only several need the check.

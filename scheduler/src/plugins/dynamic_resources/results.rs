@@ -10,6 +10,7 @@ use super::{
     claims::UnallocatedClaim,
     pools::ReachableSlices,
     search::{self, Pick},
+    searched::Searched,
     steps::{SearchError, SearchSteps},
 };
 use crate::{NodeId, NodeSet, PluginError, Symbol, View, intern::Map, object::devices::PoolId};
@@ -19,7 +20,6 @@ pub(super) const TIMED_OUT: &str = "timed out trying to allocate devices";
 
 /// For how many different demands a profile keeps results. Each takes a few bits a node.
 const CAPACITY: usize = 32;
-const STEPS_PER_CHANGE: usize = 4;
 /// How many distinct failures may name a pool. Every node may have one, and a message must be short.
 const NAMED_FAILURES: usize = 4;
 /// The API's limit on the entries of `firstAvailable`, and the score of the first.
@@ -31,9 +31,7 @@ pub(super) struct ResultCache(Vec<(Vec<UnallocatedClaim>, Rc<RefCell<NodeResults
 
 #[derive(Default)]
 pub(super) struct NodeResults {
-    /// The journal's revision for which the rest holds.
-    revision: u64,
-    searched: NodeSet,
+    searched: Searched,
     pub(super) failed: BTreeMap<Failure, NodeSet>,
     /// The nodes on which `firstAvailable` requests are met, by their score before it is normalised.
     pub(super) scores: BTreeMap<usize, NodeSet>,
@@ -115,8 +113,7 @@ impl NodeResults {
         view: View<'_>,
     ) -> Result<(), PluginError> {
         self.forget_changed(view)?;
-        let mut unknown = nodes.clone();
-        unknown.subtract(&self.searched);
+        let unknown = self.searched.unknown_among(nodes);
         if unknown.is_empty() {
             return Ok(());
         }
@@ -136,9 +133,7 @@ impl NodeResults {
                 Ok(score) => self.scores.entry(score).or_default().insert(node),
                 Err(failure) => self.add_failure(node, failure),
             }
-            self.searched.insert(node);
-            view.note_progress();
-            view.charge(spent)?;
+            self.searched.add(node, spent, view)?;
         }
         Ok(())
     }
@@ -153,23 +148,13 @@ impl NodeResults {
     }
 
     fn forget_changed(&mut self, view: View<'_>) -> Result<(), PluginError> {
-        let journal = &view.devices().journal;
-        match journal.changed_since(self.revision).filter(|_| !self.searched.is_empty()) {
-            Some(names) if names.len() == 0 => {}
-            Some(names) => {
-                view.charge(names.len() * STEPS_PER_CHANGE)?;
-                let changed = names.filter_map(|name| view.cluster.id(name)).collect();
-                self.searched.subtract(&changed);
-                let keep_others = |nodes: &mut NodeSet| {
-                    nodes.subtract(&changed);
-                    !nodes.is_empty()
-                };
-                self.failed.retain(|_, nodes| keep_others(nodes));
-                self.scores.retain(|_, nodes| keep_others(nodes));
-            }
-            None => *self = Self::default(),
-        }
-        self.revision = journal.revision();
+        let changed = self.searched.take_changed(view)?;
+        let keep_others = |nodes: &mut NodeSet| {
+            nodes.subtract(&changed);
+            !nodes.is_empty()
+        };
+        self.failed.retain(|_, nodes| keep_others(nodes));
+        self.scores.retain(|_, nodes| keep_others(nodes));
         Ok(())
     }
 }

@@ -44,6 +44,10 @@ impl SearchSteps {
         Self { limit: limit.clamp(MIN_STEPS, MAX_STEPS), spent: 0, counts_selectors: false }
     }
 
+    pub(super) fn most() -> Self {
+        Self::new(Duration::ZERO)
+    }
+
     /// Reserve may run after the turn's budget has ended, so its limit covers selectors too.
     pub(super) fn for_reserve(self) -> Self {
         Self { limit: self.limit + RESERVE_STEPS, counts_selectors: true, ..self }

@@ -4,100 +4,165 @@
 //! asks for the first write that is missing: the finalizer, then the allocation with the reservation.
 //! Whether that succeeds or meets a conflict, a newer version of the claim follows, and it looks again.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use serde_json::{Value, json};
 
-use super::{claims::claims_of, keep_reached_by};
+use super::{
+    api::{FINALIZER, NOT_SHOWN, claim_path},
+    claims::claims_of,
+    conditions,
+    extended::{self, Publication, Step},
+};
 use crate::{
     ApiRequest, NodeSet, ObjectKey, Outcome, Placement, PluginError, Pod, Progress, Resumed,
-    Symbol,
+    Symbol, Time, View,
+    cluster::PendingAllocation,
     object::devices::{Consumer, ResourceClaim},
 };
 
-/// Keeps an allocated claim until its devices have been given back.
-const FINALIZER: &str = "resource.kubernetes.io/delete-protection";
 /// How long the watch may take to show all that is written for one pod.
 const WATCH_TIMEOUT: Duration = Duration::from_secs(30);
 
+/// Keeps the nodes that can use what a claim has been given.
+pub(super) fn keep_reached_by(claim: &ResourceClaim, view: View<'_>, nodes: &mut NodeSet) {
+    let allocation = view.devices().allocations.allocation(claim);
+    if conditions::are_lost(claim, view) {
+        nodes.clear();
+    } else if let Some(selector) = allocation.and_then(|it| it.node_selector.as_ref()) {
+        view.keep_matching(selector, nodes);
+    }
+}
+
 pub(super) fn pre_bind(
     placement: &mut Placement<'_>,
+    mut publication: Option<&mut Publication>,
     resumed: Resumed,
+    binding_timeout: Duration,
 ) -> Result<Progress, PluginError> {
     let (pod, view) = (placement.pod, placement.view());
-    if pod.claims.is_empty() {
-        return Ok(Progress::Done);
+    let made = publication.as_ref().and_then(|it| it.claim()).cloned();
+    let keys: Vec<_> = keys_of(pod).chain(made.clone()).collect();
+    // The first wait sets the deadline for all, so it must allow for devices that take longer.
+    let time_left = conditions::time_left(&keys, binding_timeout, placement.now, view);
+    let wait = Progress::Wait(time_left.unwrap_or(WATCH_TIMEOUT));
+    match publication.as_mut().map_or(Ok(Step::Reserve), |it| it.next(&resumed, view))? {
+        Step::Write(request) => return Ok(Progress::Write(request)),
+        Step::Wait => return Ok(wait),
+        Step::Done => return Ok(Progress::Done),
+        Step::Reserve => {}
     }
-    let meanwhile = |claim: &ObjectKey, fate: &str| {
-        PluginError::new(format!("claim {claim} got {fate} in the meantime"))
-    };
-    let is_there = |key: &ObjectKey| {
+
+    let find = |key: &ObjectKey| {
         let claim = view.cluster.objects.resource_claim(&key.namespace, &key.name);
-        claim.is_some_and(|claim| !claim.terminating)
+        claim.filter(|claim| !claim.terminating).cloned().ok_or_else(|| meanwhile(key, "deleted"))
     };
-    if let Some(key) = keys_of(pod).find(|key| !is_there(key)) {
-        return Err(meanwhile(&key, "deleted"));
+    let claims = keys.iter().map(find).collect::<Result<Vec<_>, _>>()?;
+    claims_of(pod, view).map_err(PluginError::new)?;
+    let is_time_up = resumed == Resumed::TimedOut || time_left == Some(Duration::ZERO);
+    let are_ready = conditions::are_met(&claims, is_time_up, placement)?;
+    check_reach(&claims, placement)?;
+    if let Some(claim) = claims.iter().find(|claim| !claim.is_reserved_for(pod)) {
+        return Ok(reserve(claim, resumed, placement)?.map_or(wait, Progress::Write));
     }
-    let (allocations, claims) =
-        (&view.devices().allocations, claims_of(pod, view).map_err(PluginError::new)?);
+
+    let devices = &mut placement.cluster.devices;
+    let is_news = keys.iter().any(|key| devices.allocations.is_assumed_for(key, &pod.key));
+    keys.iter().for_each(|key| devices.forget(key, &pod.key, &mut placement.output.changes));
+    if are_ready {
+        return Ok(publication.map_or(Progress::Done, |it| Progress::Write(it.name_in_status(pod))));
+    }
+    if is_news {
+        conditions::record_wait(placement);
+    }
+    Ok(wait)
+}
+
+fn meanwhile(claim: &ObjectKey, fate: &str) -> PluginError {
+    PluginError::new(format!("claim {claim} got {fate} in the meantime"))
+}
+
+/// Whether each claim still has devices that the pod's node can use.
+fn check_reach(
+    claims: &[Arc<ResourceClaim>],
+    placement: &Placement<'_>,
+) -> Result<(), PluginError> {
+    let view = placement.view();
     let node: NodeSet = view.cluster.id(placement.node).into_iter().collect();
-    for claim in &claims {
-        allocations.allocation(claim).ok_or_else(|| meanwhile(&claim.key, "deallocated"))?;
+    for claim in claims {
+        let allocation = view.devices().allocations.allocation(claim);
+        allocation.ok_or_else(|| meanwhile(&claim.key, "deallocated"))?;
         let mut reached = node.clone();
         keep_reached_by(claim, view, &mut reached);
         if reached.len() < node.len() {
             return Err(meanwhile(&claim.key, "allocated elsewhere"));
         }
     }
+    Ok(())
+}
 
-    let Some(claim) = claims.into_iter().find(|claim| !claim.is_reserved_for(pod)) else {
-        keys_of(pod).for_each(|key| {
-            placement.cluster.devices.forget(&key, &pod.key, &mut placement.output.changes)
-        });
-        return Ok(Progress::Done);
-    };
-    let key = claim.key.clone();
+/// The next write for a claim that is not yet reserved, unless one is under way.
+fn reserve(
+    claim: &ResourceClaim,
+    resumed: Resumed,
+    placement: &mut Placement<'_>,
+) -> Result<Option<ApiRequest>, PluginError> {
+    let (key, allocations) = (&claim.key, &mut placement.cluster.devices.allocations);
     let failure = |cause: &str| PluginError::new(format!("reserving claim {key}: {cause}"));
     match resumed {
-        Resumed::Answered(Outcome::Gone) => return Err(meanwhile(&key, "deleted")),
+        Resumed::Answered(Outcome::Gone) => return Err(meanwhile(key, "deleted")),
         Resumed::Answered(Outcome::Failed(cause)) => return Err(failure(&cause)),
-        Resumed::TimedOut => return Err(failure("the watch has not shown the write in time")),
-        _ if allocations.writer(&key).is_some() => return Ok(Progress::Wait(WATCH_TIMEOUT)),
+        Resumed::TimedOut => return Err(failure(NOT_SHOWN)),
+        _ if allocations.writer(key).is_some() => return Ok(None),
         _ => {}
     }
     let request =
-        next_write(claim, allocations.pending_allocation(&key).map(|pending| &pending.json), pod);
-    placement.cluster.devices.allocations.begin_write(&key, &pod.key);
-    Ok(Progress::Write(request))
+        next_write(claim, allocations.pending_allocation(key), placement.pod, placement.now);
+    allocations.begin_write(key, &placement.pod.key);
+    Ok(Some(request))
 }
 
-fn next_write(claim: &ResourceClaim, allocation: Option<&Value>, pod: &Pod) -> ApiRequest {
+fn next_write(
+    claim: &ResourceClaim,
+    pending: Option<&PendingAllocation>,
+    pod: &Pod,
+    now: Time,
+) -> ApiRequest {
     let finalizer = Symbol::from(FINALIZER);
-    if allocation.is_some() && !claim.finalizers.contains(&finalizer) {
+    if pending.is_some() && !claim.finalizers.contains(&finalizer) {
         let finalizers: Vec<_> = claim.finalizers.iter().chain([&finalizer]).collect();
         let metadata = json!({"resourceVersion": claim.resource_version, "finalizers": finalizers});
-        return ApiRequest::merge_patch(path(&claim.key), json!({"metadata": metadata}));
+        return ApiRequest::merge_patch(claim_path(&claim.key), json!({"metadata": metadata}));
     }
     let consumers: Vec<_> = claim.reserved_for.iter().cloned().chain([Consumer::of(pod)]).collect();
     let mut status = json!({"reservedFor": consumers});
-    if let Some(allocation) = allocation {
-        status["allocation"] = allocation.clone();
+    if let Some(PendingAllocation { allocation, json }) = pending {
+        status["allocation"] = json.clone();
+        if !allocation.awaited.is_empty() {
+            status["allocation"]["allocationTimestamp"] = json!(now.to_timestamp());
+        }
     }
     set_status(claim, status)
 }
 
 /// Takes back a pod's reservations. An allocation that was written stays, for the next attempt to
-/// use.
-pub(super) fn unreserve(placement: &mut Placement<'_>) {
-    let pod = placement.pod;
+/// use, but a claim that was made for this attempt is deleted.
+pub(super) fn unreserve(placement: &mut Placement<'_>, publication: Option<&Publication>) {
+    let (pod, view) = (placement.pod, placement.view());
+    // If somebody else has bound the pod meanwhile, its claims must stay as they are, because its
+    // kubelet needs them.
+    let is_bound = view.cluster.id(placement.node).is_some_and(|node| {
+        view.pods_on(node).any(|it| it.key == pod.key && it.node_name.is_some())
+    });
+    let made = view.devices().extended.claims_made_for(pod).filter(|_| !is_bound);
+    let deletions: Vec<_> = made.flat_map(|claim| extended::deletion(claim)).collect();
+    deletions.into_iter().for_each(|request| placement.send(request));
+    if let Some(key) = publication.and_then(Publication::claim) {
+        placement.cluster.devices.forget(key, &pod.key, &mut placement.output.changes);
+    }
     for key in keys_of(pod) {
         let view = placement.view();
-        // If somebody else has bound the pod meanwhile, the reservation must stay, because its
-        // kubelet needs it.
-        let is_bound = view.cluster.id(placement.node).is_some_and(|node| {
-            view.pods_on(node).any(|it| it.key == pod.key && it.node_name.is_some())
-        });
-        let may_be_reserved = |claim: &&std::sync::Arc<ResourceClaim>| {
+        let may_be_reserved = |claim: &&Arc<ResourceClaim>| {
             claim.is_reserved_for(pod) || view.devices().allocations.writer(&key) == Some(&pod.key)
         };
         let claim = view.cluster.objects.resource_claim(&key.namespace, &key.name);
@@ -108,7 +173,7 @@ pub(super) fn unreserve(placement: &mut Placement<'_>) {
             let body = json!({"metadata": {"uid": claim.uid}, "status": status});
             placement.send(ApiRequest {
                 content_type: "application/strategic-merge-patch+json",
-                ..ApiRequest::merge_patch(path(&key) + "/status", body)
+                ..ApiRequest::merge_patch(claim_path(&key) + "/status", body)
             });
         }
         placement.cluster.devices.forget(&key, &pod.key, &mut placement.output.changes);
@@ -121,11 +186,7 @@ pub(super) fn deallocation(claim: &ResourceClaim) -> ApiRequest {
 
 fn set_status(claim: &ResourceClaim, status: Value) -> ApiRequest {
     let body = json!({"metadata": {"resourceVersion": claim.resource_version}, "status": status});
-    ApiRequest::merge_patch(path(&claim.key) + "/status", body)
-}
-
-fn path(claim: &ObjectKey) -> String {
-    format!("/apis/resource.k8s.io/v1/namespaces/{}/resourceclaims/{}", claim.namespace, claim.name)
+    ApiRequest::merge_patch(claim_path(&claim.key) + "/status", body)
 }
 
 fn keys_of(pod: &Pod) -> impl Iterator<Item = ObjectKey> {

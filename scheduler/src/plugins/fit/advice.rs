@@ -45,12 +45,16 @@ fn ahead_of<'a>(pod: &'a Pod, view: View<'a>, node: NodeId) -> impl Iterator<Ite
     nominated.filter(|other| other.priority() >= pod.priority() && other.key != pod.key)
 }
 
-fn available(pod: &Pod, view: View<'_>, node: NodeId, resource: &Symbol) -> i64 {
-    let held = ahead_of(pod, view, node).map(|other| other.shape.requests.actual.get(resource));
-    held.fold(view.free(node, resource), i64::saturating_sub).max(0)
-}
-
 impl Fit {
+    /// What a node has left for the pod. This plugin sets no bound on what comes as devices.
+    fn available(&self, pod: &Pod, view: View<'_>, node: NodeId, resource: &Symbol) -> i64 {
+        if self.gets_as_devices(pod, resource, view, node) {
+            return i64::MAX;
+        }
+        let held = ahead_of(pod, view, node).map(|other| other.shape.requests.actual.get(resource));
+        held.fold(view.free(node, resource), i64::saturating_sub).max(0)
+    }
+
     pub(super) fn advise_on_resources(&self, pod: &Pod, view: View<'_>, advice: &mut Advice<'_>) {
         let mut nodes = advice.nodes().clone();
         nodes.retain(|node| view.free_pod_slots(node) > ahead_of(pod, view, node).count() as i64);
@@ -60,7 +64,9 @@ impl Fit {
         }
 
         for (resource, asked) in self.checked(pod) {
-            if view.cluster.resources.column(resource).is_none() {
+            if view.cluster.resources.column(resource).is_none()
+                && !self.is_backed(pod, resource, view)
+            {
                 let offered = view
                     .cluster
                     .resources
@@ -74,7 +80,8 @@ impl Fit {
                 advice.note(format!("No node offers {resource}{hint}."));
                 continue;
             }
-            let amounts = || nodes.iter().map(|node| (available(pod, view, node, resource), node));
+            let amounts =
+                || nodes.iter().map(|node| (self.available(pod, view, node, resource), node));
             let most =
                 amounts().min_by_key(|(amount, _)| -amount).filter(|(most, _)| *most < asked);
             let Some((most, node)) = most.filter(|_| advice.passes_all_else()) else { continue };
@@ -99,7 +106,7 @@ impl Fit {
         // reduction.
         let share = |node: NodeId| {
             let shares = self.checked(pod).map(|(resource, asked)| {
-                available(pod, view, node, resource) as f64 / asked as f64
+                self.available(pod, view, node, resource) as f64 / asked as f64
             });
             shares.fold(1.0, f64::min)
         };
@@ -107,7 +114,7 @@ impl Fit {
             nodes.iter().map(|node| (share(node), node)).min_by(|a, b| b.0.total_cmp(&a.0));
         let Some((_, node)) = closest.filter(|(share, _)| *share > 0.0) else { return };
         let lowered = self.checked(pod).filter_map(|(resource, asked)| {
-            let free = available(pod, view, node, resource);
+            let free = self.available(pod, view, node, resource);
             (free < asked).then(|| (resource.clone(), rounded(resource, free)))
         });
         let lowered: Vec<_> = lowered.collect();

@@ -1,18 +1,24 @@
 //! NodeResourcesFit: keeps pods off nodes that lack the room, and ranks nodes by how full they would be.
 
 mod advice;
+mod backed;
 mod score;
 
-use berth_crds::resolved::FitArgs;
+use berth_crds::resolved::ExtensionPoint;
 use multiversion::multiversion;
 
 pub(crate) use self::advice::written;
-use self::score::{Curve, Term};
 pub(super) use self::score::{interpolate, scored_column};
+use self::{
+    backed::BackedColumn,
+    score::{Curve, Term},
+};
+use super::dynamic_resources;
 use crate::{
-    Advice, Change, NodeId, NodeSet, Plugin, PluginError, Pod, Reads, Scores, Severity, Sieve,
-    Symbol, View,
+    Advice, Behavior, Change, Kind, NodeId, NodeSet, Plugin, PluginError, Pod, PreScore, Profile,
+    Reads, Scores, Severity, Sieve, Symbol, View,
     cluster::{PerNode, lanes_where},
+    intern::Map,
     object::is_extended,
 };
 
@@ -21,11 +27,24 @@ pub(super) struct Fit {
     ignored_groups: Vec<String>,
     curve: Curve,
     scored: Vec<(Symbol, f64)>,
+    /// Whether the profile finds devices for the resources that a class backs. Otherwise a pod would
+    /// be placed without them.
+    defers_to_devices: bool,
+    backed_columns: Map<Symbol, BackedColumn>,
+    /// The scored resources that devices back, among those of the pod being scored.
+    scored_as_backed: Vec<Symbol>,
 }
 
 impl Fit {
-    pub(super) fn new(args: &FitArgs) -> Self {
+    pub(super) fn new(profile: &Profile) -> Self {
+        let args = &profile.args.fit;
+        let finds_devices =
+            |point| profile.plugins_at(point).iter().any(|it| it.name == dynamic_resources::NAME);
+        let points = [ExtensionPoint::Filter, ExtensionPoint::Reserve, ExtensionPoint::PreBind];
         Self {
+            defers_to_devices: points.into_iter().all(finds_devices),
+            backed_columns: Map::default(),
+            scored_as_backed: Vec::new(),
             ignored_resources: args
                 .ignored_resources
                 .iter()
@@ -53,14 +72,26 @@ impl Fit {
         pod.shape.requests.actual.iter().filter(|(resource, _)| !self.ignores(resource))
     }
 
+    /// Whether a pod gets a resource as devices on the nodes that do not offer it.
+    fn is_backed(&self, pod: &Pod, resource: &Symbol, view: View<'_>) -> bool {
+        !pod.shape.requests.backable.is_empty()
+            && self.defers_to_devices
+            && view.backing_class(resource).is_some()
+    }
+
+    fn gets_as_devices(&self, pod: &Pod, resource: &Symbol, view: View<'_>, node: NodeId) -> bool {
+        self.is_backed(pod, resource, view) && view.node(node).allocatable.get(resource) == 0
+    }
+
     /// Whether a node has room for the pod, or might once pods of lower priority are evicted.
     fn might_take(&self, pod: &Pod, view: View<'_>, node: NodeId) -> bool {
+        let mut checked =
+            self.checked(pod).filter(|(it, _)| !self.gets_as_devices(pod, it, view, node));
         if view.cluster.lowest_priority[node] < pod.priority() {
-            self.checked(pod)
-                .all(|(resource, amount)| view.node(node).allocatable.get(resource) >= amount)
+            checked.all(|(resource, amount)| view.node(node).allocatable.get(resource) >= amount)
         } else {
             view.free_pod_slots(node) > 0
-                && self.checked(pod).all(|(resource, amount)| view.free(node, resource) >= amount)
+                && checked.all(|(resource, amount)| view.free(node, resource) >= amount)
         }
     }
 }
@@ -75,28 +106,37 @@ fn keep_at_least(amounts: &PerNode<i64>, least: i64, nodes: &mut NodeSet) {
 
 impl Plugin for Fit {
     fn reads(&self) -> Reads {
-        Reads::OneNode
+        // A change to a node's devices is not among those after which a cached score is redone.
+        if self.scored_as_backed.is_empty() { Reads::OneNode } else { Reads::OneNodeToFilter }
     }
 
     fn filter(&self, pod: &Pod, view: View<'_>, sieve: &mut Sieve<'_>) -> Result<(), PluginError> {
-        let resources = &view.cluster.resources;
+        let (resources, wants_reasons) = (&view.cluster.resources, sieve.wants_reasons());
         sieve.narrow_also(Severity::Resolvable, "Too many pods", |nodes| match view.overlay {
             Some(_) => nodes.retain(|node| view.free_pod_slots(node) > 0),
             None => keep_at_least(&resources.pods.free, 1, nodes),
         });
         for (resource, amount) in self.checked(pod) {
             let reason = format_args!("Insufficient {resource}");
+            let is_backed = self.is_backed(pod, resource, view);
+            let mut narrow = |severity, keep: &dyn Fn(&mut NodeSet)| {
+                sieve.narrow_also(severity, reason, |nodes| {
+                    let exempt = is_backed.then(|| view.not_offering(resource, nodes));
+                    keep(nodes);
+                    exempt.iter().for_each(|exempt| nodes.unite(exempt));
+                });
+            };
             let Some(column) = resources.column(resource) else {
-                sieve.narrow_also(Severity::Unresolvable, reason, NodeSet::clear);
+                narrow(Severity::Unresolvable, &NodeSet::clear);
                 continue;
             };
-            sieve.narrow_also(Severity::Resolvable, reason, |nodes| match view.overlay {
+            narrow(Severity::Resolvable, &|nodes| match view.overlay {
                 Some(_) => nodes.retain(|node| view.free(node, resource) >= amount),
                 None => keep_at_least(&column.free, amount, nodes),
             });
-            if sieve.wants_reasons() {
+            if wants_reasons {
                 // These are among the nodes just rejected, and would be too small even if empty.
-                sieve.narrow_also(Severity::Unresolvable, reason, |nodes| {
+                narrow(Severity::Unresolvable, &|nodes| {
                     keep_at_least(&column.allocatable, amount, nodes)
                 });
             }
@@ -104,11 +144,49 @@ impl Plugin for Fit {
         Ok(())
     }
 
+    fn pre_score(
+        &mut self,
+        pod: &Pod,
+        view: View<'_>,
+        nodes: &NodeSet,
+    ) -> Result<PreScore, PluginError> {
+        self.scored_as_backed.clear();
+        if pod.shape.requests.backable.is_empty()
+            || !view.release().has(Behavior::ScoresDeviceBackedResources)
+        {
+            return Ok(PreScore::Run);
+        }
+        for (resource, _) in &self.scored {
+            if let Some(class) = view.backing_class(resource).filter(|_| self.defers_to_devices)
+                && pod.shape.requests.scored_as_incoming.get(resource) > 0
+            {
+                let column = self.backed_columns.entry(resource.clone()).or_default();
+                column.update(resource, class, nodes, view)?;
+                self.scored_as_backed.push(resource.clone());
+            }
+        }
+        Ok(PreScore::Run)
+    }
+
     fn score(&self, pod: &Pod, view: View<'_>, scores: &mut Scores<'_>) -> Result<(), PluginError> {
         let terms = self.scored.iter().filter_map(|(resource, weight)| {
-            let (column, request) =
-                scored_column(view, resource, &pod.shape.requests.scored_as_incoming)?;
-            Some(Term { column, request, weight: *weight })
+            let (requests, weight) = (&pod.shape.requests.scored_as_incoming, *weight);
+            if self.scored_as_backed.contains(resource) {
+                let BackedColumn { capacity, used, .. } = self.backed_columns.get(resource)?;
+                return Some(Term {
+                    capacity,
+                    used,
+                    request: requests.get(resource) as f64,
+                    weight,
+                });
+            }
+            let (column, request) = scored_column(view, resource, requests)?;
+            Some(Term {
+                capacity: &column.capacity,
+                used: &column.used_or_assumed,
+                request,
+                weight,
+            })
         });
         let (nodes, values) = scores.blocks();
         score::by_curve(&self.curve, &terms.collect::<smallvec::SmallVec<[_; 4]>>(), nodes, values);
@@ -123,11 +201,17 @@ impl Plugin for Fit {
         match change {
             Change::NodeAdded { .. } | Change::PodRemoved { .. } | Change::OwnUpdate { .. } => true,
             Change::NodeUpdated { old, new, .. } => {
-                new.allocatable.exceeds(&old.allocatable) || new.max_pods > old.max_pods
+                // A resource that is no longer offered may now be had as devices.
+                let is_withdrawn =
+                    |(name, _): (&Symbol, _)| is_extended(name) && new.allocatable.get(name) == 0;
+                new.allocatable.exceeds(&old.allocatable)
+                    || new.max_pods > old.max_pods
+                    || old.allocatable.iter().any(is_withdrawn)
             }
             Change::PodUpdated { old, new, .. } => {
                 old.shape.requests.actual.exceeds(&new.shape.requests.actual)
             }
+            Change::Object { kind, .. } => *kind == Kind::DeviceClass,
             _ => false,
         }
     }
@@ -141,6 +225,7 @@ impl Plugin for Fit {
             Change::OwnUpdate { old } => {
                 old.shape.requests.actual.exceeds(&pod.shape.requests.actual)
             }
+            Change::Object { .. } => self.checked(pod).any(|(it, _)| self.is_backed(pod, it, view)),
             _ => false,
         }
     }

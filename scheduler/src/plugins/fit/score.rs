@@ -60,7 +60,8 @@ pub(in crate::plugins) fn scored_column<'a>(
 }
 
 pub(super) struct Term<'a> {
-    pub(super) column: &'a Column,
+    pub(super) capacity: &'a PerNode<f64>,
+    pub(super) used: &'a PerNode<f64>,
     pub(super) request: f64,
     pub(super) weight: f64,
 }
@@ -100,9 +101,9 @@ fn weighted_mean(
 ) {
     for block in nodes.blocks() {
         let (mut sums, mut weights) = ([0.0; LANES], [0.0; LANES]);
-        for &Term { column, request, weight } in terms {
-            let capacities = column.capacity.block(block.index);
-            let used = column.used_or_assumed.block(block.index);
+        for &Term { capacity, used, request, weight } in terms {
+            let capacities = capacity.block(block.index);
+            let used = used.block(block.index);
             for lane in 0..LANES {
                 let (wanted, capacity) = (used[lane] + request, capacities[lane]);
                 let (counts, score) =

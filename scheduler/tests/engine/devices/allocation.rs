@@ -171,6 +171,14 @@ fn what_uses_a_feature_that_berth_lacks_is_not_allocated() {
     }
     check(vec![one_gpu("c"), offering([json!({"novel": false, "others": []})])], Ok("g0"));
 
+    let costly = offering([json!({"nodeAllocatableResources": {"cpu": {}}})]);
+    check(
+        vec![costly, one_gpu("c").allocated("n", "g0")],
+        Err("uses a device with nodeAllocatable"),
+    );
+    let novel = class().spec(json!({"novel": 1}));
+    check(vec![slice("n", &[0]), novel, one_gpu("c")], Err("class gpu uses novel, which berth"));
+
     for (claim, field) in [
         (claim("c", json!([{"derivedAttributes": [{"name": "a"}]}])), "derivedAttributes"),
         (claim("c", json!([[{"name": "a", "capacity": {"limits": {"a": "1"}}}]])), "limits"),

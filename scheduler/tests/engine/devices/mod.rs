@@ -2,6 +2,8 @@
 
 mod allocation;
 mod capacity;
+mod conditions;
+mod extended;
 mod histories;
 mod lifecycle;
 mod partitions;

@@ -186,6 +186,13 @@ impl Cluster {
         self.settle()
     }
 
+    /// Lets one item through a lane that is held.
+    pub(crate) fn pass_next(&mut self, lane: Lane) -> &mut Self {
+        self.held.remove(&lane);
+        assert!(self.pass_one(|other| other == lane), "nothing waits in {lane:?}");
+        self.hold(lane).settle()
+    }
+
     /// The next request of this verb that reaches the server has no effect, and gets this answer.
     pub(crate) fn refuse_next(&mut self, verb: Verb, outcome: Outcome) -> &mut Self {
         self.refusals.push_back((verb, outcome));

@@ -175,10 +175,15 @@ impl Server {
         Outcome::Done
     }
 
-    /// Applies a merge patch to an object of a followed kind. Any other request just succeeds.
+    /// Creates or deletes a resource claim, or applies a merge patch to an object of a followed kind.
+    /// Any other request just succeeds.
     fn write(&mut self, request: ApiRequest) -> Outcome {
         self.writes.push(request.clone());
-        let Some((kind, key)) = target(&request.path).filter(|_| request.method == "PATCH") else {
+        if request.body["kind"] == "ResourceClaim" {
+            self.apply(Manifest(request.body));
+            return Outcome::Done;
+        }
+        let Some((kind, key)) = target(&request.path).filter(|_| request.method != "POST") else {
             return Outcome::Done;
         };
         let Some(stored) = self.get(kind, &key).cloned() else { return Outcome::Gone };
@@ -197,7 +202,17 @@ impl Server {
             let before = stored.0["status"]["reservedFor"].as_array().into_iter().flatten();
             *consumers = before.filter(|it| it["uid"] != consumers[0]["uid"]).cloned().collect();
         }
-        self.apply(stored.merged(patch));
+        let is_deletion = request.method == "DELETE";
+        let may_remove = is_deletion || patch["metadata"]["finalizers"].is_array();
+        let changed = if is_deletion { stored.terminating() } else { stored.merged(patch) };
+        if may_remove
+            && changed.is_terminating()
+            && changed.0["metadata"]["finalizers"][0].is_null()
+        {
+            self.delete(kind, &key);
+        } else {
+            self.apply(changed);
+        }
         Outcome::Done
     }
 }
