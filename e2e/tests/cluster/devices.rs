@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::serve;
 
 pub(crate) const DRIVER: &str = "gpu.example.com";
-const NO_DEVICES: &str = "cannot allocate all claims";
+pub(crate) const NO_DEVICES: &str = "cannot allocate all claims";
 
 pub(crate) fn resource(kind: &str, name: &str, spec: Value) -> Object {
     object("resource.k8s.io/v1", kind, name).spec(spec)
@@ -61,7 +61,7 @@ fn world_of(nodes: &[&str]) -> World {
 }
 
 /// The devices that are allocated to the claim, each as `pool/device`.
-fn devices_of(world: &World, claim: &Object) -> Vec<String> {
+pub(crate) fn devices_of(world: &World, claim: &Object) -> Vec<String> {
     let claim = world.read(claim);
     let results = claim["status"]["allocation"]["devices"]["results"].as_array();
     let name = |it: &Value| format!("{}/{}", it["pool"], it["device"]).replace('"', "");

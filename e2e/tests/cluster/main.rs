@@ -17,6 +17,7 @@ mod harness;
 mod install;
 mod isolation;
 mod leadership;
+mod newer_devices;
 mod observability;
 mod odd_objects;
 mod optional_apis;

@@ -56,7 +56,7 @@ const POD: &[Fields] = &[
     (
         "status",
         "phase nominatedNodeName startTime resourceClaimStatuses resources allocatedResources \
-         nodeAllocatableResourceClaimStatuses",
+         nodeAllocatableResourceClaimStatuses extendedResourceClaimStatus",
     ),
     ("status.conditions", "type status reason lastTransitionTime"),
     ("status.containerStatuses", CONTAINER_STATUS),

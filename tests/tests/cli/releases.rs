@@ -63,3 +63,46 @@ fn a_pod_with_an_unsupported_field_stays_pending_and_is_told() {
         assert!(message.contains(&format!("spec.{field}, which berth does not support")), "{run}");
     }
 }
+
+#[test]
+fn devices_are_read_in_every_version_with_their_taint_rules() {
+    let request = "deviceClassName: gpu, count: 2";
+    for (version, device, request) in [
+        ("v1", "{name: NAME, attributes: {up: {bool: true}}}", format!("exactly: {{{request}}}")),
+        (
+            "v1beta2",
+            "{name: NAME, attributes: {up: {bool: true}}}",
+            format!("exactly: {{{request}}}"),
+        ),
+        ("v1beta1", "{name: NAME, basic: {attributes: {up: {bool: true}}}}", request.to_owned()),
+    ] {
+        let resource = |kind: &str, name: &str, spec: &str| {
+            object(&format!("resource.k8s.io/{version}/{kind}"), name, &format!("spec: {{{spec}}}"))
+        };
+        let devices = ["g0", "g1"].map(|name| device.replace("NAME", name)).join(", ");
+        let pool = "pool: {name: a, generation: 1, resourceSliceCount: 1}";
+        let mut documents = vec![
+            node("a", 4),
+            resource(
+                "DeviceClass",
+                "gpu",
+                "selectors: [{cel: {expression: device.attributes.d.up}}]",
+            ),
+            resource(
+                "ResourceSlice",
+                "a",
+                &format!("driver: d, nodeName: a, {pool}, devices: [{devices}]"),
+            ),
+            resource(
+                "ResourceClaimTemplate",
+                "two",
+                &format!("spec: {{devices: {{requests: [{{name: r, {request}}}]}}}}"),
+            ),
+            pod("p", 1, "resourceClaims: [{name: gpus, resourceClaimTemplateName: two}]"),
+        ];
+        assert_eq!(simulated("", &documents)["placed"], 1, "{version}");
+        let rule = "spec: {deviceSelector: {device: g1}, taint: {key: k, effect: NoSchedule}}";
+        documents.push(object("resource.k8s.io/v1alpha3/DeviceTaintRule", "broken", rule));
+        assert_eq!(simulated("", &documents)["placed"], 0, "{version}");
+    }
+}

@@ -10,8 +10,9 @@ use berth_e2e::objects::{HOSTNAME, SCHEDULER, ZONE, namespace, node, profile};
 use berth_e2e::{KubeScheduler, Object, World};
 use serde_json::{Value, json};
 
-use super::{reference, subject};
+use super::{gated_devices, reference, subject};
 use crate::devices::{DRIVER, cel, claim, claiming, class, slice};
+use crate::newer_devices::{gated_world, gates};
 use crate::random::Random;
 use crate::setting;
 
@@ -19,6 +20,13 @@ const NODES: [&str; 4] = ["n0", "n1", "n2", "n3"];
 const LINKS: &str = "link.example.com";
 /// Where admin access is allowed.
 const NAMESPACE: &str = "devices";
+
+struct Wanted {
+    /// A claim's `spec.devices`.
+    devices: Value,
+    /// More of its pod's spec.
+    pod: Value,
+}
 
 #[derive(Debug, PartialEq)]
 enum Outcome {
@@ -28,22 +36,39 @@ enum Outcome {
 
 #[test]
 fn berth_allocates_as_kube_scheduler_does() {
+    compare(false);
+}
+
+#[test]
+fn berth_allocates_as_kube_scheduler_does_with_its_gates_on() {
+    compare(true);
+}
+
+fn compare(is_gated: bool) {
     let first = setting("PARITY_SEED", 0);
     let mut tally: BTreeMap<&str, u32> = BTreeMap::new();
     let mut differences = 0;
     for seed in first..first + setting("PARITY_CLUSTERS", 2) {
-        let (random, world) = (Random::new(seed), World::reference());
+        let random = Random::new(seed);
+        let world = if is_gated { gated_world() } else { World::reference() };
         world.add(namespace(NAMESPACE).label("resource.kubernetes.io/admin-access", "true"));
-        world.add_all(nodes_and_devices(&random));
+        let mut reference = KubeScheduler::new(reference::NAME, &json!({})).attempting_once();
+        let mut objects = nodes_and_devices(&random);
+        if is_gated {
+            objects = gated_devices::added_to(objects, &world, &random);
+            reference = reference.flag(gates(&world));
+        }
+        world.add_all(objects);
         world.add(profile(SCHEDULER, json!({})));
-        let _reference = KubeScheduler::new(reference::NAME, &json!({}))
-            .attempting_once()
-            .start(&world)
-            .unwrap();
+        let _reference = reference.start(&world).unwrap();
         let _subject = subject::start(&world, &json!({}));
         for index in 0..setting("PARITY_PODS", 40) {
             let pinned = random.maybe(0.5, random.pick(&NODES));
-            let wanted = device_claim(&random, pinned.is_some());
+            let mut wanted =
+                Wanted { devices: device_claim(&random, pinned.is_some()), pod: json!({}) };
+            if is_gated {
+                gated_devices::vary(&mut wanted.devices, &mut wanted.pod, &random);
+            }
             let name = |scheduler| format!("{scheduler}-{index}");
             let actual = offer(&world, &name(SCHEDULER), SCHEDULER, &wanted, pinned, false);
             let (held_to, kind) = match &actual {
@@ -54,16 +79,23 @@ fn berth_allocates_as_kube_scheduler_does() {
             let expected =
                 offer(&world, &name(reference::NAME), reference::NAME, &wanted, held_to, stays);
             if actual != expected {
-                eprintln!("PARITY_SEED={seed}, claim {index}: {wanted}");
+                eprintln!("PARITY_SEED={seed}, claim {index}: {} {}", wanted.devices, wanted.pod);
                 eprintln!("  kube-scheduler: {expected:?}\n  berth:          {actual:?}");
                 differences += 1;
             }
             *tally.entry(kind).or_default() += 1;
+            if let Outcome::Bound { allocation, .. } = &actual {
+                for field in ["consumedCapacity", "requestMappings"] {
+                    if allocation.contains(field) {
+                        *tally.entry(field).or_default() += 1;
+                    }
+                }
+            }
         }
     }
     println!("{tally:?}");
     assert_eq!(differences, 0);
-    assert_eq!(tally.len(), 2, "only one outcome was compared");
+    assert_eq!(tally.len(), if is_gated { 4 } else { 2 }, "some outcome was never compared");
 }
 
 /// Has a scheduler decide on a pod with a new claim, and undoes that unless the allocation `stays`.
@@ -71,29 +103,48 @@ fn offer(
     world: &World,
     name: &str,
     scheduler: &str,
-    wanted: &Value,
+    wanted: &Wanted,
     node: Option<&str>,
     stays: bool,
 ) -> Outcome {
     // A scheduler does not try the pod until it has seen this claim, and claims arrive in order. So it
     // has then also seen what became of the earlier claims.
-    let claim = world.add(claim(name, wanted.clone()).within(NAMESPACE));
+    let mut claims = vec![world.add(claim(name, wanted.devices.clone()).within(NAMESPACE))];
     let selector = json!({"nodeSelector": node.map(|node| json!({HOSTNAME: node}))});
-    let pod =
-        world.add(claiming(name, name).within(NAMESPACE).scheduled_by(scheduler).spec(selector));
+    let pod = claiming(name, name).within(NAMESPACE).scheduled_by(scheduler);
+    let pod = world.add(pod.spec(selector).spec(wanted.pod.clone()));
     let decided = world.first_state(&pod, "it has been tried", Object::was_attempted);
-    let allocation = world.read(&claim)["status"]["allocation"].to_string();
+    let mut written = Vec::new();
+    let extended = &decided["status"]["extendedResourceClaimStatus"];
+    if let Some(made) = extended["resourceClaimName"].as_str() {
+        claims.push(claim(made, Value::Null).within(NAMESPACE));
+        written.push(json!({"requestMappings": extended["requestMappings"]}));
+    }
+    written.extend(claims.iter().map(|claim| comparable(&world.read(claim))));
     world.delete(&pod);
-    if !stays {
-        world.patch(&claim, json!({"metadata": {"finalizers": null}}));
-        world.delete(&claim);
+    for claim in claims.iter().filter(|_| !stays) {
+        world.patch(claim, json!({"metadata": {"finalizers": null}}));
+        world.delete(claim);
     }
     match (decided.node_name(), decided.condition("PodScheduled")) {
-        (Some(node), _) => Outcome::Bound { node: node.into(), allocation },
+        (Some(node), _) => {
+            Outcome::Bound { node: node.into(), allocation: json!(written).to_string() }
+        }
         (None, condition) => {
             Outcome::Refused(condition.unwrap()["message"].to_string().replace(name, "*"))
         }
     }
+}
+
+/// A claim's requests and allocation, without what differs from one time to the next.
+fn comparable(claim: &Object) -> Value {
+    let mut allocation = claim["status"]["allocation"].clone();
+    allocation.as_object_mut().map(|fields| fields.remove("allocationTimestamp"));
+    let results = allocation.pointer_mut("/devices/results").and_then(Value::as_array_mut);
+    for result in results.into_iter().flatten() {
+        result["shareID"] = result["shareID"].is_string().into();
+    }
+    json!([claim["spec"], allocation])
 }
 
 /// Nodes, most with GPUs of their own, and a pool of links for one zone.

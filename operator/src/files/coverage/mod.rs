@@ -26,6 +26,8 @@ const IRRELEVANT: &str = include_str!("irrelevant.txt");
 const NOT_SAVED: &[&str] = &[
     // It matters to a pod's own volumes only, whose decoder this one shares.
     "CinderPersistentVolumeSource.readOnly",
+    // It only goes into the message of a failed binding.
+    "Condition.message",
     // These are passed on to drivers, and may hold secrets.
     "DeviceClaim.config",
     "DeviceClassSpec.config",
@@ -55,6 +57,7 @@ fn schema_of(kind: Kind) -> Option<Value> {
         of::<core::Service>,
         of::<policy::PodDisruptionBudget>,
         of::<resource::DeviceClass>,
+        of::<resource::DeviceTaintRule>,
         of::<resource::ResourceClaim>,
         of::<resource::ResourceSlice>,
         of::<storage::CSIDriver>,

@@ -18,7 +18,7 @@ use crate::{
 
 /// What messages call a claim that is only being tried.
 pub(in crate::plugins) const TRIAL_NAME: &str = "<extended-resources>";
-/// Kubernetes keeps a generated name within 63 characters, of which 5 are its suffix.
+/// What the API server keeps of a `generateName`, so kube-scheduler's claims begin as berth's do.
 const MAX_PREFIX: usize = 58;
 const STEPS_PER_CLAIM: usize = 1500;
 const STEPS_PER_REQUEST: usize = 500;
