@@ -400,6 +400,13 @@ spec:
                           minimum: 0.0
                           nullable: true
                           type: integer
+                        bindingTimeout:
+                          description: |-
+                            DynamicResources: how long allocated devices may take to meet their binding conditions.
+                            Defaults to 10m, and is at least 1s.
+                          maxLength: 32
+                          nullable: true
+                          type: string
                         custom:
                           description: "Any plugin that is not built in: its arguments, in a form of its own."
                           nullable: true
@@ -933,6 +940,9 @@ spec:
                   - fieldPath: .args.filterTimeout
                     message: is an argument of DynamicResources only
                     rule: "!has(self.args) || !has(self.args.filterTimeout) || self.name == 'DynamicResources' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Rules'])"
+                  - fieldPath: .args.bindingTimeout
+                    message: is an argument of DynamicResources only
+                    rule: "!has(self.args) || !has(self.args.bindingTimeout) || self.name == 'DynamicResources' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Rules'])"
                   - fieldPath: .args.permitWaitingTimeSeconds
                     message: is an argument of Coscheduling only
                     rule: "!has(self.args) || !has(self.args.permitWaitingTimeSeconds) || self.name == 'Coscheduling' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Rules'])"

@@ -42,7 +42,8 @@ pub(crate) fn commit(
     }
     let Plan { placements, failures, preemptions, calls, moves, writes, lap, .. } = plan;
 
-    let victims: usize = preemptions.iter().map(|(_, candidate)| candidate.victims().len()).sum();
+    let victims: usize =
+        preemptions.iter().map(|(_, candidate)| candidate.all_victims().len()).sum();
     let writes_and_moves = placements.len() + failures.len() + victims + calls.len() + moves.len();
     state.cluster.budget.record(STEPS_PER_POD * writes_and_moves);
 

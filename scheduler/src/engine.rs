@@ -3,8 +3,8 @@
 use std::{sync::Arc, time::Duration};
 
 use crate::{
-    Effect, Explanation, Input, Outcome, Pod, Profile, ProfileError, Registry, Report, Symbol,
-    Ticket, Time, View,
+    Effect, Explanation, Input, Kind, Outcome, Pod, Profile, ProfileError, Registry, Report,
+    Symbol, Ticket, Time, View,
     binding::Binding,
     budget::STEPS_PER_TURN,
     commit::commit,
@@ -173,6 +173,15 @@ impl Engine {
         self.state.schedulers.profiles().any(|profile| profile.gangs().is_some())
     }
 
+    /// Whether objects of this kind can matter yet. Until they do, they can be left out of the inputs.
+    pub fn needs(&self, kind: Kind) -> bool {
+        match kind {
+            Kind::PodGroup => self.schedules_gangs(),
+            Kind::NativePodGroup => self.state.cluster.gangs.has_native_members(),
+            _ => true,
+        }
+    }
+
     /// What the profile with this scheduler name, if there is one, makes of a pod.
     ///
     /// The pod need not be known or name that scheduler. One that is on a node is judged as if it
@@ -229,8 +238,8 @@ impl Engine {
             Some(Purpose::Evict { victim, preemptor }) => {
                 self.evictions.answered(&victim, &preemptor, &outcome, state);
             }
-            Some(Purpose::Status { object }) => {
-                self.planners.each(|planner| planner.status_written(&object, &outcome, now));
+            Some(Purpose::Status { kind, object }) => {
+                self.planners.each(|planner| planner.status_written(kind, &object, &outcome, now));
             }
             Some(Purpose::Extender { pod, session }) => {
                 let error = format!("the call to an extender ended as {outcome:?}");

@@ -26,12 +26,12 @@ impl Evictions {
         state: &mut State,
     ) {
         let node = state.cluster.node(candidate.node()).name.clone();
-        state.metrics.preemption_victims.observe(candidate.victims().len() as f64);
+        state.metrics.preemption_victims.observe(candidate.all_victims().len() as f64);
         clear_lower_nominations(pod, &node, state);
 
         let release = state.cluster.view().release();
         let (waiting, mut running): (Vec<_>, Vec<_>) = candidate
-            .victims()
+            .all_victims()
             .iter()
             .partition(|victim| binding.can_be_called_off(&victim.key, release));
         running.retain(|victim| !(victim.terminating && victim.preempted));

@@ -40,6 +40,18 @@ impl AttemptResult {
     const NAMES: [&str; 3] = ["scheduled", "unschedulable", "error"];
 }
 
+#[derive(Clone, Copy)]
+pub(crate) enum GroupResult {
+    Scheduled,
+    Unschedulable,
+    WaitingOnPreemption,
+    Error,
+}
+
+impl GroupResult {
+    const NAMES: [&str; 4] = ["scheduled", "unschedulable", "waiting_on_preemption", "error"];
+}
+
 /// A reading of the stopwatch, from which something is timed.
 #[derive(Clone, Copy)]
 pub(crate) struct Lap {
@@ -65,6 +77,8 @@ pub(crate) struct Metrics {
     registry: Registry,
     attempts: Family<Labels, Counter>,
     attempt_duration: Histograms,
+    group_attempts: Family<Labels, Counter>,
+    group_attempt_duration: Histograms,
     algorithm_duration: Histogram,
     point_duration: Histograms,
     /// The series of `point_duration`, to be removed with their profile.
@@ -121,6 +135,18 @@ impl Default for Metrics {
                 r,
                 "scheduling_attempt_duration_seconds",
                 "Time to decide and bind",
+                family(|| histogram(0.001, 2.0, 15)),
+            ),
+            group_attempts: registered(
+                r,
+                "podgroup_schedule_attempts",
+                "Attempts to place a gang, by result",
+                Family::default(),
+            ),
+            group_attempt_duration: registered(
+                r,
+                "podgroup_scheduling_attempt_duration_seconds",
+                "Time to decide for a gang",
                 family(|| histogram(0.001, 2.0, 15)),
             ),
             algorithm_duration: registered(
@@ -205,9 +231,12 @@ impl Metrics {
     }
 
     pub(crate) fn forget_profile(&mut self, profile: &Symbol) {
+        // A gang's results include those of a pod.
         for series in
-            AttemptResult::NAMES.map(|result| labels([("profile", profile), ("result", result)]))
+            GroupResult::NAMES.map(|result| labels([("profile", profile), ("result", result)]))
         {
+            self.group_attempts.remove(&series);
+            self.group_attempt_duration.remove(&series);
             self.attempts.remove(&series);
             self.attempt_duration.remove(&series);
         }
@@ -241,6 +270,13 @@ impl Metrics {
             let took = calls.iter().map(|call| call.took).sum();
             self.observe_point(&point, &framework.profile.scheduler_name, status, took);
         }
+    }
+
+    pub(crate) fn observe_group_attempt(&self, profile: &str, result: GroupResult, took: Duration) {
+        let series =
+            labels([("profile", profile), ("result", GroupResult::NAMES[result as usize])]);
+        self.group_attempts.get_or_create(&series).inc();
+        self.group_attempt_duration.get_or_create(&series).observe(took.as_secs_f64());
     }
 
     fn observe_point(&mut self, point: &str, profile: &str, status: &str, took: Duration) {

@@ -64,6 +64,10 @@ pub enum Behavior {
     OmitsDeallocationMessages,
     /// An allocation's configuration names no requests if it applies to all of them.
     OmitsRequestsOfSharedConfig,
+    /// The members of a native gang must have its priority and one preemption policy.
+    RequiresUniformGangs,
+    /// A native gang that is confined to a topology domain may preempt.
+    PreemptsWithinTopology,
 }
 
 impl Behavior {
@@ -89,7 +93,9 @@ impl Behavior {
             | Self::ScoresStorageCapacity
             | Self::ReportsPreemption
             | Self::OmitsDeallocationMessages
-            | Self::OmitsRequestsOfSharedConfig => Release::V1_37,
+            | Self::OmitsRequestsOfSharedConfig
+            | Self::RequiresUniformGangs
+            | Self::PreemptsWithinTopology => Release::V1_37,
         }
     }
 }

@@ -17,6 +17,7 @@ mod harness;
 mod install;
 mod isolation;
 mod leadership;
+mod native_gangs;
 mod newer_devices;
 mod observability;
 mod odd_objects;

@@ -4,6 +4,7 @@ use anyhow::Result;
 use berth_e2e::{
     World,
     objects::{SCHEDULER, node, object, pod, profile},
+    programs::run,
 };
 use serde_json::json;
 
@@ -53,5 +54,24 @@ fn only_pods_with_claims_wait_while_a_device_api_fails_or_hangs() -> Result<()> 
         proxy.release();
         world.placed(&claimant);
     }
+    Ok(())
+}
+
+#[test]
+fn a_role_need_not_allow_what_the_cluster_does_not_serve() -> Result<()> {
+    let world = World::reference();
+    let devices = [class("gpu", DRIVER), slice("a", vec![json!({"name": "g0"})]), one_gpu("c")];
+    world.add_all([node("a"), profile(SCHEDULER, json!({}))].into_iter().chain(devices));
+    let proxy = Proxy::start(&world)?;
+    // The harness enables no alpha version.
+    proxy.inject("GET /v1alpha3/", usize::MAX, Fault::Refuse(403));
+    let operator = berth().kubeconfig(&proxy.kubeconfig).start(&world)?;
+    world.placed(&world.add(claiming("claimant", "c")));
+    world.eventually("berth is in step", || {
+        operator.metrics().is_ok_and(|it| it.sum("berth_synced", &[]) == Some(1.0))
+    });
+    let mut snapshot = berth().command();
+    let saved = run(snapshot.arg("snapshot").env("KUBECONFIG", &proxy.kubeconfig))?;
+    assert!(saved.contains("claimant"), "{saved}");
     Ok(())
 }

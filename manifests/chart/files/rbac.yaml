@@ -47,11 +47,11 @@ rules:
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [list, watch]
-  # Gangs. The CRD need not be installed.
-  - apiGroups: [scheduling.x-k8s.io]
+  # Gangs. Neither API needs to be served.
+  - apiGroups: [scheduling.x-k8s.io, scheduling.k8s.io]
     resources: [podgroups]
     verbs: [list, watch]
-  - apiGroups: [scheduling.x-k8s.io]
+  - apiGroups: [scheduling.x-k8s.io, scheduling.k8s.io]
     resources: [podgroups/status]
     verbs: [patch]
   # Volumes: binding one to a claim, or choosing the node for which it is provisioned.

@@ -162,7 +162,21 @@ async fn fetch(
         }
         // Every cluster serves the core group, so a 404 there means that this is no cluster.
         Err(kube::Error::Api(status)) if status.code == 404 && root == "apis" => Ok(None),
-        Err(kube::Error::Api(status)) => Err(status.message.into()),
+        Err(kube::Error::Api(status)) => {
+            let may_be_absent = status.code == 403 && root == "apis";
+            if may_be_absent && is_absent(client, api_version, plural).await {
+                return Ok(None);
+            }
+            Err(status.message.into())
+        }
         Err(error) => Err(error.into()),
+    }
+}
+
+/// A role without the collection is refused even where there is none, which discovery tells.
+async fn is_absent(client: &Client, api_version: &str, plural: &str) -> bool {
+    match client.list_api_group_resources(api_version).await {
+        Ok(served) => served.resources.iter().all(|resource| resource.name != plural),
+        Err(error) => matches!(error, kube::Error::Api(status) if status.code == 404),
     }
 }

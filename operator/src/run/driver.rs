@@ -37,7 +37,7 @@ use super::{
     metrics::Metrics,
     routing::Table,
     server::Scrape,
-    watch::{RESERVING, Update, custom::WatchResult, served::ServedVersions},
+    watch::{RESERVING, Update, custom::WatchResult, resource, served::ServedVersions},
     writer::Writer,
 };
 
@@ -71,8 +71,8 @@ pub(super) struct Context {
     pub(super) status_counts_only: bool,
     pub(super) host: String,
     pub(super) table: watch::Sender<Arc<Table>>,
-    /// Becomes true once a profile schedules gangs, and stays true.
-    pub(super) wants_gangs: watch::Sender<bool>,
+    /// The kinds that the engine has come to need. None is ever taken out.
+    pub(super) needed: watch::Sender<BTreeSet<Kind>>,
     pub(super) batching: Batching,
     pub(super) health: Health,
     pub(super) metrics: Metrics,
@@ -114,8 +114,9 @@ impl Driver {
         inbox: Inbox,
         context: Context,
     ) -> Self {
-        let kinds = Kind::ALL.iter().filter(|kind| **kind != Kind::PodGroup);
-        let watched = kinds.map(|kind| kind.plural()).chain([PROFILES]);
+        let kinds: BTreeSet<_> = Kind::ALL.iter().copied().filter(|it| engine.needs(*it)).collect();
+        context.needed.send_replace(kinds.clone());
+        let watched = kinds.into_iter().map(resource).chain([PROFILES]);
         let version = (VERSION, "the API server has not told its version yet".to_owned());
         let unsynced = watched.map(|plural| (plural, unlisted(plural))).chain([version]).collect();
         let now = Instant::now();
@@ -182,7 +183,7 @@ impl Driver {
         while let Ok(update) = self.inbox.updates.try_recv() {
             self.update(update);
         }
-        self.follow_gangs();
+        self.start_needed_watches();
         let now = Instant::now();
         self.follow_election(now);
         self.collect_answers();
@@ -281,14 +282,14 @@ impl Driver {
                 if self.unavailable.remove(&kind) {
                     self.engine.handle(clock::now(), Input::Available(kind));
                 }
-                self.set_sync_problem(kind.plural(), None);
+                self.set_sync_problem(resource(kind), None);
             }
             Update::Unsynced(kind, problem) if kind.is_optional() => {
                 self.unavailable.insert(kind);
                 self.engine.handle(clock::now(), Input::Unavailable(kind, problem));
-                self.set_sync_problem(kind.plural(), None);
+                self.set_sync_problem(resource(kind), None);
             }
-            Update::Unsynced(kind, problem) => self.set_sync_problem(kind.plural(), Some(problem)),
+            Update::Unsynced(kind, problem) => self.set_sync_problem(resource(kind), Some(problem)),
             Update::CaughtUp(kind, term) => _ = self.caught_up_for.insert(kind, term),
             Update::Release(release) => {
                 if self.unsynced.contains_key(VERSION) || release != self.engine.view().release() {
@@ -351,7 +352,7 @@ impl Driver {
     /// failed attempt at every start.
     fn limit_wait_for_optional(&mut self, now: Instant) {
         let is_awaited =
-            |kind: &Kind| self.unsynced.contains_key(kind.plural()) || self.is_catching_up(*kind);
+            |kind: &Kind| self.unsynced.contains_key(resource(*kind)) || self.is_catching_up(*kind);
         let late: Vec<_> = Kind::ALL.iter().copied().filter(is_awaited).collect();
         let are_optional = late.iter().all(|kind| kind.is_optional());
         let awaits_more = [PROFILES, VERSION].iter().any(|it| self.unsynced.contains_key(it));
@@ -359,18 +360,18 @@ impl Driver {
             self.awaiting_optional_since = None;
         } else if now >= *self.awaiting_optional_since.get_or_insert(now) + OPTIONAL_GRACE {
             for kind in late {
-                self.update(Update::Unsynced(kind, unlisted(kind.plural())));
+                self.update(Update::Unsynced(kind, unlisted(resource(kind))));
             }
         }
     }
 
-    /// Starts the watch on PodGroups once a profile needs them, and pauses scheduling for their
-    /// list.
-    fn follow_gangs(&mut self) {
-        if !*self.context.wants_gangs.borrow() && self.engine.schedules_gangs() {
-            self.context.wants_gangs.send_replace(true);
-            let plural = Kind::PodGroup.plural();
-            self.set_sync_problem(plural, Some(unlisted(plural)));
+    /// Starts the watch on a kind once the engine needs it, and pauses scheduling for its list.
+    fn start_needed_watches(&mut self) {
+        for kind in [Kind::PodGroup, Kind::NativePodGroup] {
+            let add = |kinds: &mut BTreeSet<Kind>| kinds.insert(kind);
+            if self.engine.needs(kind) && self.context.needed.send_if_modified(add) {
+                self.set_sync_problem(resource(kind), Some(unlisted(resource(kind))));
+            }
         }
     }
 

@@ -143,7 +143,7 @@ async fn operate(args: Args, registry: Registry, side: Handle) -> Result<(), Box
     }
 
     let (update, updates) = mpsc::channel(64);
-    let (wants_gangs, gangs_are_wanted) = tokio::sync::watch::channel(false);
+    let needed = tokio::sync::watch::Sender::default();
     for &kind in Kind::ALL {
         services.spawn_local(
             Watcher::new(
@@ -151,7 +151,7 @@ async fn operate(args: Args, registry: Registry, side: Handle) -> Result<(), Box
                 reads.clone(),
                 update.clone(),
                 terms.clone(),
-                gangs_are_wanted.clone(),
+                needed.subscribe(),
                 metrics.clone(),
             )
             .run(),
@@ -174,7 +174,7 @@ async fn operate(args: Args, registry: Registry, side: Handle) -> Result<(), Box
         status_counts_only: args.status_counts_only,
         host,
         table,
-        wants_gangs,
+        needed,
         batching,
         health,
         metrics,

@@ -8,9 +8,10 @@ use std::collections::BTreeMap;
 use super::cycle::{BindingCycle, Stage};
 use crate::{
     Nomination, ObjectKey, Pod, Symbol, Time,
+    cluster::Cluster,
     intern::Map,
+    object::GangKey,
     planner::gang_timeout,
-    plugins::coscheduling,
     queue::{Cause, Failure, Retry},
     state::State,
 };
@@ -18,10 +19,10 @@ use crate::{
 #[derive(Default)]
 pub(super) struct GangBarrier {
     /// The gangs that have members in binding cycles, each with the deadline of the first to be held.
-    gangs: BTreeMap<ObjectKey, Option<Time>>,
+    gangs: BTreeMap<GangKey, Option<Time>>,
     /// The gangs of which a binding has failed since they were last whole, each with its PodGroup's
     /// UID and the time of the first failure.
-    failing: Map<ObjectKey, (Box<str>, Time)>,
+    failing: Map<GangKey, (Box<str>, Time)>,
 }
 
 /// What becomes of a gang's binding cycles.
@@ -52,11 +53,11 @@ impl GangBarrier {
     }
 
     /// The gangs that need an action, until they are [closed](Self::close).
-    pub(super) fn open(&self) -> Vec<ObjectKey> {
+    pub(super) fn open(&self) -> Vec<GangKey> {
         self.gangs.keys().cloned().collect()
     }
 
-    pub(super) fn close(&mut self, gang: &ObjectKey) {
+    pub(super) fn close(&mut self, gang: &GangKey) {
         self.gangs.remove(gang);
     }
 
@@ -66,7 +67,7 @@ impl GangBarrier {
 
     pub(super) fn action_for<'c>(
         &self,
-        gang: &ObjectKey,
+        gang: &GangKey,
         cycles: impl Iterator<Item = &'c BindingCycle>,
         state: &State,
     ) -> BarrierAction {
@@ -94,7 +95,7 @@ impl GangBarrier {
             _ => return BarrierAction::Release(keys(held)),
         };
         let message = format!("gang {gang} gave its room back: {reason}.").into();
-        let cause = Cause::without_nodes(&coscheduling::NAME.into(), &reason, message);
+        let cause = Cause::without_nodes(&gang.api.plugin().into(), &reason, message);
         let failure = Failure::new(cause, Retry::AfterBackoff);
         BarrierAction::Fail(keys(&cycles), failure)
     }
@@ -108,6 +109,7 @@ impl GangBarrier {
         state: &State,
     ) -> Nomination {
         let gang = gang_timeout(pod, &state.cluster, &state.schedulers);
+        let gang = gang.filter(|(gang, _)| !is_whole(gang, &state.cluster));
         let Some(((gang, timeout), group)) =
             gang.zip(gang.and_then(|it| state.cluster.pod_group(it.0)))
         else {
@@ -121,9 +123,12 @@ impl GangBarrier {
     pub(super) fn forget_whole_gangs(&mut self, state: &State) {
         let cluster = &state.cluster;
         self.failing.retain(|gang, (uid, _)| {
-            let is_whole = |min_member| cluster.gangs.members(gang).bound >= min_member;
             cluster.pod_group(gang).is_some_and(|group| group.uid == *uid)
-                && !cluster.gang(gang).is_some_and(|spec| is_whole(spec.min_member))
+                && !is_whole(gang, cluster)
         });
     }
+}
+
+fn is_whole(gang: &GangKey, cluster: &Cluster) -> bool {
+    cluster.gang(gang).is_some_and(|spec| cluster.gangs.members(gang).bound >= spec.min_member)
 }

@@ -29,6 +29,7 @@ use crate::{
     intern::Map,
     io::Purpose,
     metrics::{AttemptResult, Lap},
+    object::GangKey,
     queue::{Cause, Failure, Hints, Retry},
     state::State,
 };
@@ -262,7 +263,7 @@ impl Binding {
     }
 
     /// Returns whether any cycle failed, which may have freed room.
-    fn act_on_barrier(&mut self, group: &ObjectKey, state: &mut State) -> bool {
+    fn act_on_barrier(&mut self, group: &GangKey, state: &mut State) -> bool {
         match self.barrier.action_for(group, self.cycles.values(), state) {
             BarrierAction::Hold(held) => {
                 for pod in held {

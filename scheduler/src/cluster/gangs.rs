@@ -4,16 +4,18 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use super::{Cluster, Domains, NodeId, NodeSet};
 use crate::{
-    Kind, ObjectKey, Pod, Symbol,
+    ObjectKey, Pod, Symbol,
     intern::Map,
-    object::{Gang, Phase, Record, pod_group::PodGroup},
+    object::{Gang, GangKey, Phase, PodGroup, Record},
 };
 
 #[derive(Default)]
 pub(crate) struct Gangs {
-    by_gang: Map<ObjectKey, Members>,
+    by_gang: Map<GangKey, Members>,
     /// The gang of each member.
-    memberships: Map<ObjectKey, ObjectKey>,
+    memberships: Map<ObjectKey, GangKey>,
+    /// How many of the members are in native gangs.
+    native_members: usize,
 }
 
 /// The pods that name one gang.
@@ -37,6 +39,11 @@ impl Members {
     pub(crate) fn placed(&self) -> usize {
         self.placements.len() + self.succeeded
     }
+
+    /// Those that count on a node and are not being deleted, each with its node.
+    pub(crate) fn on_nodes(&self) -> impl Iterator<Item = (&Arc<Pod>, &Symbol)> {
+        self.placements.iter().filter_map(|(key, node)| Some((self.pods.get(key)?, node)))
+    }
 }
 
 fn is_bound(pod: &Pod) -> bool {
@@ -48,8 +55,12 @@ fn is_bound(pod: &Pod) -> bool {
 }
 
 impl Gangs {
-    pub(crate) fn members(&self, gang: &ObjectKey) -> &Members {
+    pub(crate) fn members(&self, gang: &GangKey) -> &Members {
         self.by_gang.get(gang).unwrap_or(&NO_MEMBERS)
+    }
+
+    pub(crate) fn has_native_members(&self) -> bool {
+        self.native_members > 0
     }
 
     pub(crate) fn all_members(&self) -> impl Iterator<Item = &ObjectKey> {
@@ -64,6 +75,7 @@ impl Gangs {
     pub(crate) fn join(&mut self, pod: &Arc<Pod>) {
         let Some(gang) = pod.gang.as_deref() else { return };
         self.memberships.insert(pod.key.clone(), gang.clone());
+        self.native_members += usize::from(gang.is_native());
         self.edit(gang, |members| {
             members.succeeded += usize::from(pod.phase == Phase::Succeeded);
             members.bound += usize::from(is_bound(pod));
@@ -74,6 +86,7 @@ impl Gangs {
     /// Takes a pod out of its gang, and returns it as it was there.
     pub(crate) fn leave(&mut self, key: &ObjectKey) -> Option<Arc<Pod>> {
         let gang = self.memberships.remove(key)?;
+        self.native_members -= usize::from(gang.is_native());
         self.edit(&gang, |members| {
             let pod = members.pods.remove(key)?;
             members.succeeded -= usize::from(pod.phase == Phase::Succeeded);
@@ -91,7 +104,7 @@ impl Gangs {
         });
     }
 
-    fn edit<T>(&mut self, gang: &ObjectKey, edit: impl FnOnce(&mut Members) -> T) -> T {
+    fn edit<T>(&mut self, gang: &GangKey, edit: impl FnOnce(&mut Members) -> T) -> T {
         let members = self.by_gang.entry(gang.clone()).or_default();
         let result = edit(members);
         if members.pods.is_empty() && members.placements.is_empty() {
@@ -102,20 +115,20 @@ impl Gangs {
 }
 
 impl Cluster {
-    pub(crate) fn pod_group(&self, key: &ObjectKey) -> Option<&Arc<PodGroup>> {
-        match self.objects.get(Kind::PodGroup, &key.namespace, &key.name)? {
-            Record::PodGroup(group) => Some(group),
+    pub(crate) fn pod_group(&self, GangKey { api, object }: &GangKey) -> Option<&Arc<PodGroup>> {
+        match self.objects.get(api.kind(), &object.namespace, &object.name)? {
+            Record::PodGroup(group) | Record::NativePodGroup(group) => Some(group),
             _ => None,
         }
     }
 
     /// A gang's spec, if it is declared and valid.
-    pub(crate) fn gang(&self, key: &ObjectKey) -> Option<&Gang> {
+    pub(crate) fn gang(&self, key: &GangKey) -> Option<&Gang> {
         self.pod_group(key)?.gang.as_ref().ok()
     }
 
     /// How many more members a gang needs on nodes, if its spec is known.
-    pub(crate) fn missing_members(&self, gang: &ObjectKey) -> Option<usize> {
+    pub(crate) fn missing_members(&self, gang: &GangKey) -> Option<usize> {
         Some(self.gang(gang)?.min_member.saturating_sub(self.gangs.members(gang).placed()))
     }
 
@@ -123,7 +136,7 @@ impl Cluster {
     /// Once it has members on nodes there is one part: the domains in which those are.
     pub(crate) fn domains_for(
         &self,
-        gang: &ObjectKey,
+        gang: &GangKey,
         key: &Symbol,
         nodes: &NodeSet,
     ) -> Vec<NodeSet> {
@@ -145,6 +158,20 @@ impl Cluster {
         parts.into_values().collect()
     }
 
+    /// A member's node, and the version of it that counts there.
+    pub(crate) fn find_member(&self, member: &Pod) -> Option<(NodeId, Arc<Pod>)> {
+        let node =
+            self.id(self.gangs.members(member.gang.as_ref()?).placements.get(&member.key)?)?;
+        self.budget.record(self.pods_on(node).len());
+        Some((node, self.pods_on(node).iter().find(|pod| pod.key == member.key)?.clone()))
+    }
+
+    /// The gang that must be evicted whole if `pod` is evicted.
+    pub(crate) fn whole_gang_of<'p>(&self, pod: &'p Pod) -> Option<&'p GangKey> {
+        let gang = pod.gang.as_deref().filter(|_| !pod.terminating)?;
+        self.pod_group(gang)?.preemption.is_evicted_whole.then_some(gang)
+    }
+
     /// Whether `pod`'s gang would fall below `minMember` if it lost its members on `node`.
     pub(crate) fn is_needed_by_gang(&self, pod: &Pod, node: NodeId) -> bool {
         pod.gang.as_deref().is_some_and(|gang| self.is_broken_by(gang, self.pods_on(node)))
@@ -158,12 +185,12 @@ impl Cluster {
         gangs.into_iter().filter(|gang| self.is_broken_by(gang, victims)).count()
     }
 
-    fn is_broken_by(&self, key: &ObjectKey, victims: &[Arc<Pod>]) -> bool {
+    fn is_broken_by(&self, key: &GangKey, victims: &[Arc<Pod>]) -> bool {
         self.budget.record(5 + victims.len());
         let lost =
             victims.iter().filter(|pod| !pod.terminating && pod.gang.as_deref() == Some(key));
         // A gang whose PodGroup cannot be read may need every member.
-        let presumed_spare = || self.objects.outage(Kind::PodGroup).map(|_| 0);
+        let presumed_spare = || self.objects.outage(key.api.kind()).map(|_| 0);
         let spare = |gang: &Gang| self.gangs.members(key).placed().checked_sub(gang.min_member);
         self.gang(key).map_or_else(presumed_spare, spare).is_some_and(|spare| lost.count() > spare)
     }

@@ -69,7 +69,7 @@ pub struct Eviction {
 
 impl Eviction {
     fn of(candidate: &Candidate, cluster: &Cluster) -> Self {
-        let victims = candidate.victims().iter().map(|victim| victim.key.to_string()).collect();
+        let victims = candidate.all_victims().iter().map(|victim| victim.key.to_string()).collect();
         Self { node: cluster.node(candidate.node()).name.to_string(), victims }
     }
 }

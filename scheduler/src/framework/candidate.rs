@@ -1,8 +1,11 @@
 //! A preemption on one node, and how two of them compare.
 
-use std::{cmp::Reverse, sync::Arc};
+use std::{cmp::Reverse, collections::BTreeSet, sync::Arc};
 
-use crate::{NodeId, Pod, Time};
+use crate::{NodeId, Pod, Time, cluster::Cluster};
+
+/// What it takes to find a member of a gang by its name, and to rank it.
+const STEPS_PER_VICTIM: usize = 20;
 
 /// A node that takes the pod once some of its pods are evicted.
 #[derive(Clone, Debug, PartialEq)]
@@ -23,7 +26,9 @@ pub struct Candidate {
 /// With what ranks them, so that comparing candidates reads no pod.
 #[derive(Debug, PartialEq)]
 struct Victims {
+    /// Those on the node come first. The rest are members of gangs that are evicted whole.
     pods: Vec<Arc<Pod>>,
+    on_node: usize,
     highest_priority: Option<i32>,
     /// Shifted to be positive, or evicting more pods of negative priority would seem to be better.
     sum_of_priorities: i64,
@@ -34,7 +39,7 @@ struct Victims {
 }
 
 impl Victims {
-    fn new(pods: Vec<Arc<Pod>>) -> Self {
+    fn new(pods: Vec<Arc<Pod>>, on_node: usize) -> Self {
         let priorities = || pods.iter().map(|pod| pod.priority());
         let highest_priority = priorities().max();
         let most_important = || pods.iter().filter(|pod| Some(pod.priority()) == highest_priority);
@@ -44,6 +49,7 @@ impl Victims {
             started: most_important().filter_map(|pod| pod.started).min(),
             has_unstarted: most_important().any(|pod| pod.started.is_none()),
             pods,
+            on_node,
         }
     }
 }
@@ -51,9 +57,10 @@ impl Victims {
 impl Candidate {
     /// A plan to evict `victims` from `node`. The engine tries it before it evicts anyone.
     pub fn new(node: NodeId, victims: Vec<Arc<Pod>>) -> Self {
+        let on_node = victims.len();
         Self {
             node,
-            victims: Arc::new(Victims::new(victims)),
+            victims: Arc::new(Victims::new(victims, on_node)),
             budget_violations: 0,
             penalty: 0,
             failed_evictions: 0,
@@ -65,13 +72,39 @@ impl Candidate {
         Self { budget_violations, ..self }
     }
 
+    /// Adds the other members of each victim's gang, if that is evicted whole.
+    pub(crate) fn with_whole_gangs(self, cluster: &Cluster) -> Self {
+        let gangs: BTreeSet<_> =
+            self.victims().iter().filter_map(|victim| cluster.whole_gang_of(victim)).collect();
+        if gangs.is_empty() {
+            return self;
+        }
+        let mut pods = self.victims().to_vec();
+        let is_missing = |pod: &&Arc<Pod>| {
+            cluster.whole_gang_of(pod).is_some_and(|gang| gangs.contains(gang))
+                && self.victims().iter().all(|victim| victim.key != pod.key)
+        };
+        pods.extend(cluster.pods_on(self.node).iter().filter(is_missing).cloned());
+        let (on_node, name) = (pods.len(), &cluster.node(self.node).name);
+        let members = gangs.iter().flat_map(|gang| cluster.gangs.members(gang).on_nodes());
+        pods.extend(members.filter(|(_, node)| *node != name).map(|(pod, _)| pod.clone()));
+        cluster.budget.record(STEPS_PER_VICTIM * pods.len());
+        Self { victims: Arc::new(Victims::new(pods, on_node)), ..self }
+    }
+
     /// The node.
     pub fn node(&self) -> NodeId {
         self.node
     }
 
-    /// The pods to evict, the most important first.
+    /// The pods to evict from the node, the most important first. If the PodGroup of one says that it
+    /// is disrupted as a whole, its members on other nodes are evicted too.
     pub fn victims(&self) -> &[Arc<Pod>] {
+        &self.victims.pods[..self.victims.on_node]
+    }
+
+    /// With those on other nodes, which come last.
+    pub(crate) fn all_victims(&self) -> &[Arc<Pod>] {
         &self.victims.pods
     }
 
@@ -87,7 +120,7 @@ impl Candidate {
 
     /// kube-scheduler's order of preference: the lower, the less harm.
     pub(crate) fn harm(&self, now: Time) -> impl Ord + use<> {
-        let Victims { pods, highest_priority, sum_of_priorities, started, has_unstarted } =
+        let Victims { pods, highest_priority, sum_of_priorities, started, has_unstarted, .. } =
             &*self.victims;
         let running_since = started.iter().copied().chain(has_unstarted.then_some(now)).min();
         (

@@ -3,7 +3,7 @@
 use berth_crds::resolved::{ExtensionPoint, Profile};
 
 use super::{CycleError, Plugin, PluginError, ProfileError, Registry};
-use crate::{Pod, Symbol, View};
+use crate::{Pod, Symbol, View, object::GangApi};
 
 /// The plugin that filters first in every profile. No spec can name it, so none can disable it.
 pub(crate) const MANDATORY_FILTER: &str = "UnreadablePods";
@@ -34,23 +34,27 @@ impl PluginSet {
     pub(super) fn new(registry: &Registry, profile: &Profile) -> Result<Self, ProfileError> {
         let mut built = Self { instances: Vec::new(), order: Vec::new(), pre_filters: Vec::new() };
         for (point, enabled) in &profile.plugins {
-            built.order.resize_with(*point as usize + 1, Vec::new);
             for entry in enabled {
                 let id = built
                     .find(&entry.name)
                     .map_or_else(|| built.add(registry, &entry.name, profile), Ok)?;
-                built.order[*point as usize].push((id, entry.weight));
+                built.order_at(*point).push((id, entry.weight));
             }
         }
-        let (mandatory, filters) =
-            (built.add(registry, MANDATORY_FILTER, profile)?, ExtensionPoint::Filter as usize);
-        built.order.resize_with(built.order.len().max(filters + 1), Vec::new);
-        built.order[filters].insert(0, (mandatory, 0));
+        let filter = built.add(registry, MANDATORY_FILTER, profile)?;
+        let native_gangs = built.add(registry, GangApi::Native.plugin(), profile)?;
+        built.order_at(ExtensionPoint::Filter).insert(0, (filter, 0));
+        built.order_at(ExtensionPoint::PreFilter).push((native_gangs, 0));
         let listed = || built.at(ExtensionPoint::PreFilter);
         let unlisted = built.at(ExtensionPoint::Filter).filter(|id| listed().all(|it| it != *id));
         built.pre_filters =
             listed().map(|id| (id, true)).chain(unlisted.map(|id| (id, false))).collect();
         Ok(built)
+    }
+
+    fn order_at(&mut self, point: ExtensionPoint) -> &mut Vec<(PluginId, i32)> {
+        self.order.resize_with(self.order.len().max(point as usize + 1), Vec::new);
+        &mut self.order[point as usize]
     }
 
     fn add(

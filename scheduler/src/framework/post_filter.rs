@@ -82,7 +82,7 @@ fn report_of_preemption(error: &FitError, cluster: &Cluster) -> Option<String> {
     let reports =
         error.tried_preemption && cluster.view().release().has(Behavior::ReportsPreemption);
     let candidate = error.preemption.as_ref().filter(|_| reports)?;
-    let (node, victims) = (&cluster.node(candidate.node()).name, candidate.victims().len());
+    let (node, victims) = (&cluster.node(candidate.node()).name, candidate.all_victims().len());
     Some(format!(
         "preemption: found a potential placement for pod on node {node}, preempting {victims} victims"
     ))
@@ -107,6 +107,7 @@ fn run_plugins(framework: &Framework, input: &CycleInput<'_>, attempt: &Attempt<
             }
             PostFilter::Stop(remark) => return FitError { remarks: vec![remark], ..error },
             PostFilter::Preempt(candidate) => {
+                let candidate = candidate.with_whole_gangs(attempt.cluster);
                 return FitError { remarks: Vec::new(), preemption: Some(candidate), ..error };
             }
         }
@@ -174,11 +175,11 @@ fn still_works(attempt: &Attempt<'_>, plan: &Plan) -> Option<Candidate> {
     if victims.is_empty() || attempt.fits_without(node, &victims) != Ok(true) {
         return None;
     }
+    let candidate = Candidate::new(node, victims).with_whole_gangs(attempt.cluster);
+    let mut candidate = candidate.violating(plan.budget_violations);
     let failures =
-        victims.iter().map(|it| attempt.cluster.failed_evictions.count(it, attempt.now()));
-    let failed_evictions = failures.sum();
-    let mut candidate = Candidate::new(node, victims).violating(plan.budget_violations);
-    candidate.failed_evictions = failed_evictions;
+        |victim: &Arc<Pod>| attempt.cluster.failed_evictions.count(victim, attempt.now());
+    candidate.failed_evictions = candidate.all_victims().iter().map(failures).sum();
     Some(candidate)
 }
 

@@ -155,4 +155,10 @@ impl ApiRequest {
     pub fn merge_patch(path: String, body: serde_json::Value) -> Self {
         Self { method: "PATCH", path, content_type: "application/merge-patch+json", body }
     }
+
+    /// A patch that merges the lists of a built-in kind item by item.
+    pub(crate) fn strategic_merge_patch(path: String, body: serde_json::Value) -> Self {
+        let content_type = "application/strategic-merge-patch+json";
+        Self { content_type, ..Self::merge_patch(path, body) }
+    }
 }

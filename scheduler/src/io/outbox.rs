@@ -3,7 +3,7 @@
 use std::{collections::VecDeque, sync::Arc};
 
 use super::{ApiRequest, Effect, Note, Ticket};
-use crate::{ObjectKey, Pod, Symbol, intern::Map};
+use crate::{Kind, ObjectKey, Pod, Symbol, intern::Map};
 
 /// Why a request was made, which tells the engine where to route its answer.
 pub(crate) enum Purpose {
@@ -27,6 +27,7 @@ pub(crate) enum Purpose {
     },
     /// The status of an object that a planner looks after.
     Status {
+        kind: Kind,
         object: ObjectKey,
     },
     /// Nothing waits for the answer.

@@ -8,16 +8,16 @@ use std::{fmt, sync::Arc};
 use serde::{Deserialize, Deserializer, de::DeserializeSeed};
 
 use super::{
-    Decode, Labels, ObjectKey, Selector, devices,
+    Decode, GangApi, GangKey, Labels, ObjectKey, PodGroup, Selector, devices, native_pod_group,
     node::{self, Node},
     pod::{self, Pod},
     pod_group, storage, workloads,
 };
 
 /// Declares each kind once: its record, its plural, and what each `apiVersion` is decoded from. The
-/// preferred version comes first.
+/// preferred version comes first. `as` gives the kind's name where another group has taken it.
 macro_rules! kinds {
-    ($($kind:ident($record:ty), $plural:literal, { $($api_version:literal => $raw:ty),+ $(,)? })*) => {
+    ($($kind:ident($record:ty) $(as $name:literal)?, $plural:literal, { $($api_version:literal => $raw:ty),+ $(,)? })*) => {
         /// A kind of object that the engine follows.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[non_exhaustive]
@@ -42,7 +42,7 @@ macro_rules! kinds {
 
             /// As in an object's `kind`.
             pub fn name(self) -> &'static str {
-                match self { $(Self::$kind => stringify!($kind),)* }
+                match self { $(Self::$kind => [$($name,)? stringify!($kind)][0],)* }
             }
 
             /// The name of its collection in a URL.
@@ -87,7 +87,7 @@ kinds! {
     VolumeAttachment(storage::Attachment), "volumeattachments", { "storage.k8s.io/v1" => storage::RawAttachment }
     PersistentVolume(storage::Volume), "persistentvolumes", { "v1" => storage::RawVolume }
     PersistentVolumeClaim(storage::Claim), "persistentvolumeclaims", { "v1" => storage::RawClaim }
-    PodGroup(pod_group::PodGroup), "podgroups", { "scheduling.x-k8s.io/v1alpha1" => pod_group::RawPodGroup }
+    PodGroup(PodGroup), "podgroups", { "scheduling.x-k8s.io/v1alpha1" => pod_group::RawPodGroup }
     DeviceClass(devices::DeviceClass), "deviceclasses", {
         "resource.k8s.io/v1" => devices::RawClass,
         "resource.k8s.io/v1beta2" => devices::RawClass,
@@ -107,6 +107,11 @@ kinds! {
         "resource.k8s.io/v1" => devices::RawTaintRule,
         "resource.k8s.io/v1beta2" => devices::RawTaintRule,
         "resource.k8s.io/v1alpha3" => devices::RawTaintRule,
+    }
+    NativePodGroup(PodGroup) as "PodGroup", "podgroups", {
+        "scheduling.k8s.io/v1beta1" => native_pod_group::RawGroup,
+        "scheduling.k8s.io/v1alpha3" => native_pod_group::RawGroup,
+        "scheduling.k8s.io/v1alpha2" => native_pod_group::RawGroupOfV1alpha2,
     }
 }
 
@@ -135,13 +140,33 @@ impl Kind {
 
     /// Whether a supported cluster may lack this kind, which then has no objects.
     pub fn is_optional(self) -> bool {
-        self == Self::PodGroup || self.group() == "resource.k8s.io"
+        GangApi::of(self).is_some() || self.group() == "resource.k8s.io"
     }
 
     /// Whether the engine rewrites the status of such objects after attempts. An update is then most
     /// likely the echo of that write, and retrying pods for it would never end.
     pub(crate) fn has_status_from_scheduler(self) -> bool {
-        self == Self::PodGroup
+        GangApi::of(self).is_some()
+    }
+}
+
+impl GangApi {
+    pub(crate) fn of(kind: Kind) -> Option<Self> {
+        [Self::Coscheduling, Self::Native].into_iter().find(|api| api.kind() == kind)
+    }
+
+    pub(crate) fn kind(self) -> Kind {
+        match self {
+            Self::Coscheduling => Kind::PodGroup,
+            Self::Native => Kind::NativePodGroup,
+        }
+    }
+}
+
+impl GangKey {
+    /// That of an object, if it is a PodGroup.
+    pub(crate) fn of(kind: Kind, object: &ObjectKey) -> Option<Self> {
+        Some(Self { api: GangApi::of(kind)?, object: object.clone() })
     }
 }
 

@@ -8,17 +8,19 @@ mod annotations;
 pub(crate) mod devices;
 mod features;
 mod gang;
+mod group_status;
 mod host_port;
 mod kind;
 mod labels;
 mod list;
 mod meta;
+mod native_pod_group;
 mod node;
 mod node_allocatable;
 mod node_selector;
 mod pod;
 mod pod_claims;
-pub(crate) mod pod_group;
+mod pod_group;
 mod requests;
 mod resources;
 mod shape;
@@ -31,7 +33,8 @@ use serde::Deserialize;
 pub(crate) use self::{
     affinity::{PodMatcher, PodRules, PodTerm, SpreadConstraint, TermKind},
     features::NodeFeature,
-    gang::Gang,
+    gang::{Flaw, Gang, GangApi, GangKey, GroupPreemption, PodGroup},
+    group_status::{ConditionStatus, GroupCondition, GroupPhase, GroupStatus, PhaseStatus},
     host_port::HostPort,
     kind::Record,
     labels::{Operator, Requirement, Selector},

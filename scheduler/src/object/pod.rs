@@ -5,10 +5,11 @@ use std::sync::Arc;
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
-    Decode, Labels, List, Meta, NodeAffinity, NodeFeature, ObjectKey, PodRules, Shape,
+    Decode, GangKey, Labels, List, Meta, NodeAffinity, NodeFeature, ObjectKey, PodRules, Shape,
     SpreadConstraint, Taint, TermKind, Toleration,
     list::or_default,
     meta::{Identity, Owner},
+    native_pod_group::SchedulingGroup,
     node_allocatable::{self, ClaimUsage},
     pod_claims::{ClaimReference, ClaimStatus, PodClaims},
     requests::{Container, ContainerStatus, Resources, Sources, Sum},
@@ -30,7 +31,7 @@ pub struct Pod {
     pub(crate) annotations: Labels,
     pub(crate) owner: Option<Owner>,
     /// The gang that it says it belongs to.
-    pub(crate) gang: Option<Box<ObjectKey>>,
+    pub(crate) gang: Option<Box<GangKey>>,
     pub(crate) shape: Interned<Shape>,
     pub(crate) node_name: Option<Symbol>,
     pub(crate) nominated_node: Option<Symbol>,
@@ -200,7 +201,7 @@ struct Spec {
     volumes: List<RawMount>,
     resource_claims: List<ClaimReference>,
     workload_ref: Option<IgnoredAny>,
-    scheduling_group: Option<IgnoredAny>,
+    scheduling_group: Option<SchedulingGroup>,
     #[serde(skip)]
     unreadable: Option<Symbol>,
 }
@@ -345,6 +346,7 @@ impl Spec {
         let mut host_ports: Vec<_> = ports.filter_map(|port| port.on_host()).collect();
         host_ports.sort_by_key(|port| port.number);
         let features = self.needed_features();
+        let unknown_group = self.scheduling_group.filter(|group| group.key(namespace).is_none());
         let affinity = self.affinity.unwrap_or_default();
         let affinity_terms = affinity
             .pod_affinity
@@ -377,7 +379,7 @@ impl Spec {
             volume_images: self.volumes.iter().filter_map(RawMount::image).map(tagged).collect(),
             features,
             unsupported: (self.workload_ref.map(|_| "spec.workloadRef"))
-                .or(self.scheduling_group.map(|_| "spec.schedulingGroup")),
+                .or(unknown_group.map(|_| "spec.schedulingGroup")),
             unreadable: self.unreadable,
         }
     }
@@ -400,10 +402,16 @@ impl Decode for RawPod {
             status.condition(ConditionType::PodScheduled).filter(|condition| condition.is("False"));
         let key = metadata.key();
         let node_name = non_empty(spec.node_name.take());
+        let finished = matches!(status.phase, Some(Phase::Succeeded | Phase::Failed));
+        let gang = match &spec.scheduling_group {
+            // kube-scheduler does not count a member that has finished.
+            Some(group) => group.key(&metadata.namespace).filter(|_| !finished),
+            None => super::pod_group::joined_by(&metadata),
+        };
         Pod {
             owner: metadata.controller(),
             vanishing: metadata.is_vanishing(),
-            gang: super::pod_group::joined_by(&metadata).map(Box::new),
+            gang: gang.map(Box::new),
             annotations: if node_name.is_none() {
                 metadata.annotations.keep()
             } else {
@@ -422,7 +430,7 @@ impl Decode for RawPod {
             terminating: metadata.deletion_timestamp.is_some(),
             started: status.start_time,
             phase: status.phase.unwrap_or_default(),
-            finished: matches!(status.phase, Some(Phase::Succeeded | Phase::Failed)),
+            finished,
             preempted: status.condition(ConditionType::DisruptionTarget).is_some_and(|condition| {
                 condition.is("True") && condition.is_because("PreemptionByScheduler")
             }),

@@ -1,11 +1,15 @@
-//! scheduler-plugins' PodGroup: one way to declare a [`Gang`], and to say how it stands.
+//! scheduler-plugins' PodGroup: one way to declare a [`Gang`].
 
 use std::{sync::LazyLock, time::Duration};
 
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::{Amounts, Decode, Gang, Meta, ObjectKey};
+use super::{
+    Amounts, Decode, Meta, ObjectKey,
+    gang::{Flaw, Gang, GangApi, GangKey, GroupPreemption, PodGroup},
+    group_status::{GroupStatus, PhaseStatus},
+};
 use crate::Symbol;
 
 static MEMBER_LABEL: LazyLock<Symbol> = LazyLock::new(|| "scheduling.x-k8s.io/pod-group".into());
@@ -13,41 +17,13 @@ const REQUIRED_TOPOLOGY: &str = "scheduling.berth.dev/required-topology";
 const PREFERRED_TOPOLOGY: &str = "scheduling.berth.dev/preferred-topology";
 
 /// The PodGroup that a pod's label names.
-pub(super) fn joined_by(pod: &Meta) -> Option<ObjectKey> {
+pub(super) fn joined_by(pod: &Meta) -> Option<GangKey> {
     let name = pod.labels.value(&MEMBER_LABEL).filter(|name| !name.is_empty())?;
-    Some(ObjectKey { namespace: pod.namespace.clone(), name: name.as_str().into() })
+    let object = ObjectKey { namespace: pod.namespace.clone(), name: name.as_str().into() };
+    Some(GangKey { api: GangApi::Coscheduling, object })
 }
 
-#[derive(Debug, PartialEq)]
-pub(crate) struct PodGroup {
-    pub(crate) uid: Box<str>,
-    /// The spec, or what is wrong with it. The CRD belongs to another project, and may accept
-    /// invalid values.
-    pub(crate) gang: Result<Gang, String>,
-    pub(crate) status: Status,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct Status {
-    pub(crate) phase: Option<GroupPhase>,
-    pub(crate) occupied_by: Option<String>,
-    pub(crate) running: usize,
-    pub(crate) succeeded: usize,
-    pub(crate) failed: usize,
-    /// Says what the gang lacks. scheduler-plugins' own CRD drops this field.
-    pub(crate) message: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum GroupPhase {
-    Pending,
-    Scheduling,
-    Running,
-    Failed,
-    Finished,
-}
-
+/// The CRD belongs to another project, and may accept invalid values.
 #[derive(Deserialize)]
 pub(super) struct RawPodGroup {
     metadata: Meta,
@@ -89,8 +65,10 @@ impl Decode for RawPodGroup {
 
     fn into_record(self) -> PodGroup {
         PodGroup {
-            gang: self.gang(),
-            status: Status::deserialize(&self.status).unwrap_or_default(),
+            gang: self.gang().map_err(Flaw::Invalid),
+            preemption: GroupPreemption::default(),
+            status: GroupStatus::Phase(PhaseStatus::deserialize(&self.status).unwrap_or_default()),
+            generation: self.metadata.generation.unwrap_or(0),
             uid: self.metadata.uid,
         }
     }

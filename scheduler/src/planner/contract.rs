@@ -1,7 +1,9 @@
 //! What the engine asks of a planner.
 
 use super::{Context, Plan, Turn};
-use crate::{Input, ObjectKey, Outcome, Pod, Symbol, Time, framework::Candidate, state::State};
+use crate::{
+    Input, Kind, ObjectKey, Outcome, Pod, Symbol, Time, framework::Candidate, state::State,
+};
 
 /// Decides for one pod or for several, on the one scheduling cycle. Only [`Self::plan`] is required.
 /// The other methods are for a planner that follows objects or keeps time.
@@ -22,7 +24,7 @@ pub(crate) trait Planner {
     fn profile_changed(&mut self, name: &Symbol, state: &State) {}
 
     /// The write of an object's status has been answered.
-    fn status_written(&mut self, object: &ObjectKey, outcome: &Outcome, now: Time) {}
+    fn status_written(&mut self, kind: Kind, object: &ObjectKey, outcome: &Outcome, now: Time) {}
 
     /// Does what is due before the next turn, such as waking pods and writing statuses.
     fn run_timers(&mut self, state: &mut State) {}

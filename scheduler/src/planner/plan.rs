@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use crate::{
     ApiRequest, NodeId, Pod, Symbol,
     framework::{Ask, Candidate, Replies},
-    metrics::Lap,
+    metrics::{GroupResult, Lap},
     queue::{Failure, PodState},
 };
 
@@ -30,6 +30,8 @@ pub(crate) struct Plan {
     pub(crate) moves: Vec<(Arc<Pod>, Move)>,
     /// The requests to send, with nobody waiting for their outcomes.
     pub(crate) writes: Vec<ApiRequest>,
+    /// How an attempt for a whole gang has ended.
+    pub(crate) group_result: Option<GroupResult>,
     /// Set in the sample of turns whose extension points are timed.
     pub(crate) lap: Option<Lap>,
 }

@@ -67,6 +67,9 @@ impl Planners {
             let timings = timer.map(PluginTimer::into_timings).unwrap_or_default();
             state.metrics.observe_decision(turn.took, &timings, &scheduler.framework);
         }
+        if let Some(result) = plan.group_result {
+            state.metrics.observe_group_attempt(turn.pod.scheduler_name(), result, turn.took);
+        }
         Plan { lap: sampling.map(Lap::begin), ..plan }
     }
 

@@ -11,8 +11,8 @@ use crate::{
     NodeId, Placement, Pod, Symbol, Time,
     cluster::{Cluster, Savepoint, Transaction},
     framework::{
-        AllowedNodes, Cycle, CycleError, CycleInput, Decision, FitError, Halted, PluginOutput,
-        Replies, SavedSurveys,
+        AllowedNodes, Candidate, Cycle, CycleError, CycleInput, Decision, FitError, Halted,
+        PluginOutput, Replies, SavedSurveys,
     },
     state::Schedulers,
 };
@@ -88,6 +88,16 @@ impl<'a> Trial<'a> {
     pub(super) fn evict(&mut self, victims: &[Arc<Pod>], node: NodeId) {
         let node = self.node(node).name.clone();
         victims.iter().for_each(|victim| self.transaction.remove(victim, &node));
+    }
+
+    /// Takes all of a preemption's victims off their nodes.
+    pub(super) fn preempt(&mut self, candidate: &Candidate) {
+        self.evict(candidate.victims(), candidate.node());
+        for member in &candidate.all_victims()[candidate.victims().len()..] {
+            if let Some((node, placed)) = self.find_member(member) {
+                self.evict(&[placed], node);
+            }
+        }
     }
 
     /// Runs the scheduling cycle, and assumes the pod on the node that it chooses.

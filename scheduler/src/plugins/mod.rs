@@ -1,12 +1,12 @@
 //! The built-in plugins. Each holds its filter, its score and the changes that cure its rejections.
 
 mod balanced_allocation;
-pub(crate) mod coscheduling;
 mod declared_features;
 mod default_preemption;
 mod domain_counts;
 mod dynamic_resources;
 mod fit;
+mod gangs;
 mod image_locality;
 mod inter_pod_affinity;
 mod node_affinity;
@@ -21,8 +21,8 @@ mod volumes;
 
 use serde::{Serialize, de::DeserializeOwned};
 
-pub(crate) use self::fit::written;
-use crate::{Plugin, PluginError, Registry, framework::MANDATORY_FILTER};
+pub(crate) use self::fit::{DomainScorer, written};
+use crate::{Plugin, PluginError, Registry, framework::MANDATORY_FILTER, object::GangApi};
 
 impl Default for Registry {
     fn default() -> Self {
@@ -57,7 +57,8 @@ fn register(registry: &mut Registry) {
         .provide("NodeResourcesBalancedAllocation", |profile| {
             Ok(balanced_allocation::Balanced::new(profile))
         })
-        .provide(coscheduling::NAME, |_| Ok(coscheduling::Coscheduling))
+        .provide(GangApi::Coscheduling.plugin(), |_| Ok(gangs::Gangs(GangApi::Coscheduling)))
+        .provide(GangApi::Native.plugin(), |_| Ok(gangs::Gangs(GangApi::Native)))
         .provide("ImageLocality", |_| Ok(image_locality::ImageLocality))
         .provide("NodeDeclaredFeatures", |_| Ok(declared_features::NodeDeclaredFeatures))
         .provide("Rules", rules::Rules::new)

@@ -1,9 +1,9 @@
-//! The victim policy of a profile that schedules gangs.
+//! The victim policies that gangs bring.
 
 use std::sync::Arc;
 
 use super::policy::{Eligibility, VictimPolicy};
-use crate::{Attempt, NodeId, Pod};
+use crate::{Attempt, Behavior, Kind, NodeId, Pod, object::GroupPreemption};
 
 /// Never evicts a member of the preemptor's own gang, and prefers victims whose loss leaves every
 /// running gang with its `minMember`.
@@ -17,8 +17,7 @@ impl SpareGangs {
 
 impl VictimPolicy for SpareGangs {
     fn eligibility(&self, attempt: &Attempt<'_>, pod: &Pod) -> Eligibility {
-        let is_fellow_member = pod.gang.is_some() && pod.gang == attempt.pod().gang;
-        if is_fellow_member { Eligibility::Exempt } else { Eligibility::Evictable }
+        if is_fellow_member(attempt, pod) { Eligibility::Exempt } else { Eligibility::Evictable }
     }
 
     fn spares_first(&self, attempt: &Attempt<'_>, node: NodeId, pod: &Pod) -> bool {
@@ -28,4 +27,50 @@ impl VictimPolicy for SpareGangs {
     fn review(&self, attempt: &Attempt<'_>, victims: &[Arc<Pod>]) -> Result<usize, &'static str> {
         Ok(attempt.view().cluster.gangs_broken_by(victims))
     }
+}
+
+/// Holds the members of native gangs to what their PodGroups say.
+///
+/// Before 1.37 a member's priority may differ from its group's. Room is held by the pod's own, so
+/// both must allow an eviction, or the victim could come back and take the room again.
+pub(super) struct NativeGangs;
+
+impl NativeGangs {
+    pub(super) fn applies_to(attempt: &Attempt<'_>) -> bool {
+        attempt.view().cluster.gangs.has_native_members()
+    }
+}
+
+impl VictimPolicy for NativeGangs {
+    fn priority_limit(&self, attempt: &Attempt<'_>) -> i32 {
+        let (view, pod) = (attempt.view(), attempt.pod());
+        let gang = pod.gang.as_deref().filter(|gang| gang.is_native());
+        let Some(group) = gang.and_then(|gang| view.cluster.pod_group(gang)) else {
+            return pod.priority();
+        };
+        let is_confined = group.gang.as_ref().is_ok_and(|spec| spec.has_topology());
+        match group.preemption {
+            _ if is_confined && !view.release().has(Behavior::PreemptsWithinTopology) => i32::MIN,
+            GroupPreemption { may_preempt: Some(false), .. } => i32::MIN,
+            GroupPreemption { priority, .. } => pod.priority().min(priority.unwrap_or(i32::MAX)),
+        }
+    }
+
+    fn eligibility(&self, attempt: &Attempt<'_>, pod: &Pod) -> Eligibility {
+        let Some(gang) = pod.gang.as_deref().filter(|gang| gang.is_native()) else {
+            return Eligibility::Evictable;
+        };
+        let cluster = attempt.view().cluster;
+        let is_exempt = is_fellow_member(attempt, pod)
+            || match cluster.pod_group(gang) {
+                Some(group) => group.preemption.priority >= Some(self.priority_limit(attempt)),
+                // A PodGroup that cannot be read may forbid the eviction of single members.
+                None => cluster.objects.outage(Kind::NativePodGroup).is_some(),
+            };
+        if is_exempt { Eligibility::Exempt } else { Eligibility::Evictable }
+    }
+}
+
+fn is_fellow_member(attempt: &Attempt<'_>, pod: &Pod) -> bool {
+    pod.gang.is_some() && pod.gang == attempt.pod().gang
 }

@@ -9,12 +9,13 @@ mod policy;
 mod protection;
 mod sweep;
 mod victims;
+mod whole_gangs;
 
 use std::collections::BTreeMap;
 
 pub(crate) use self::protection::Protection;
 use self::{
-    gangs::SpareGangs,
+    gangs::{NativeGangs, SpareGangs},
     policy::{LowerPriority, VictimPolicy},
     victims::DryRun,
 };
@@ -69,6 +70,9 @@ pub(crate) fn find_candidates_under(
     let mut policies: Vec<&dyn VictimPolicy> = vec![&LowerPriority, protection];
     if SpareGangs::applies_to(attempt) {
         policies.push(&SpareGangs);
+    }
+    if NativeGangs::applies_to(attempt) {
+        policies.push(&NativeGangs);
     }
     let cluster = attempt.view().cluster;
     let dry_run = DryRun::new(attempt, &policies);

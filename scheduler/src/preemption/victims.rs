@@ -1,11 +1,12 @@
 //! Choosing the victims on one node: remove all that may be evicted, then spare as many as possible.
 
-use std::{cmp::Reverse, sync::Arc};
+use std::{cmp::Reverse, collections::BTreeSet, sync::Arc};
 
 use super::{
     Candidate, NodeStatus,
     budgets::over_budget,
     policy::{Eligibility, VictimPolicy},
+    whole_gangs::{WholeGang, WholeGangs},
 };
 use crate::{Attempt, NodeId, PluginError, Pod};
 
@@ -17,23 +18,35 @@ pub(super) struct DryRun<'d, 'a> {
     policies: &'d [&'d dyn VictimPolicy],
     /// Only pods of a lower priority than this are looked at.
     pub(super) priority_limit: i32,
+    whole_gangs: WholeGangs,
 }
 
 impl<'d, 'a> DryRun<'d, 'a> {
     pub(super) fn new(attempt: &'d Attempt<'a>, policies: &'d [&'d dyn VictimPolicy]) -> Self {
         let limits = policies.iter().map(|policy| policy.priority_limit(attempt));
         let priority_limit = limits.fold(i32::MAX, i32::min);
-        Self { attempt, policies, priority_limit }
+        Self { attempt, policies, priority_limit, whole_gangs: WholeGangs::default() }
+    }
+
+    fn eligibility(&self, pod: &Pod) -> Eligibility {
+        let by_policy = self.policies.iter().map(|policy| policy.eligibility(self.attempt, pod));
+        let is_below_limit = pod.priority() < self.priority_limit;
+        by_policy.max().filter(|_| is_below_limit).unwrap_or(Eligibility::Exempt)
+    }
+
+    fn whole_gang_of(&self, pod: &Pod) -> Result<Option<WholeGang>, PluginError> {
+        self.whole_gangs.of(pod, self.attempt, |member| self.eligibility(member))
     }
 
     /// A candidate has no victims if only an extender rejects the node, and may name some.
     pub(super) fn examine(&self, node: NodeId) -> Result<NodeStatus, PluginError> {
         let (attempt, mut victims, mut protected) = (self.attempt, Vec::new(), Vec::new());
         for pod in attempt.view().cluster.pods_below(node, self.priority_limit) {
-            match self.policies.iter().map(|policy| policy.eligibility(attempt, pod)).max() {
-                None | Some(Eligibility::Evictable) => victims.push(pod.clone()),
-                Some(Eligibility::Protected) => protected.push(pod.clone()),
-                Some(Eligibility::Exempt) => {}
+            let of_gang = self.whole_gang_of(pod)?.map(|gang| gang.eligibility);
+            match of_gang.unwrap_or_else(|| self.eligibility(pod)) {
+                Eligibility::Evictable => victims.push(pod.clone()),
+                Eligibility::Protected => protected.push(pod.clone()),
+                Eligibility::Exempt => {}
             }
         }
         attempt.view().charge(20 + 20 * (victims.len() + protected.len()))?;
@@ -50,7 +63,7 @@ impl<'d, 'a> DryRun<'d, 'a> {
 
         let mut candidate = self.reprieve(node, victims)?;
         for policy in self.policies {
-            match policy.review(attempt, candidate.victims()) {
+            match policy.review(attempt, candidate.all_victims()) {
                 Ok(penalty) => candidate.penalty += penalty,
                 Err(reason) => return Ok(self.forbidden(reason)),
             }
@@ -66,37 +79,79 @@ impl<'d, 'a> DryRun<'d, 'a> {
 
     /// Puts the victims back one by one, and keeps as victims those beside which the pod does not fit.
     fn reprieve(&self, node: NodeId, mut victims: Vec<Arc<Pod>>) -> Result<Candidate, PluginError> {
-        let (attempt, now) = (self.attempt, self.attempt.now());
-        let importance = |pod: &Arc<Pod>| (Reverse(pod.priority()), pod.started.unwrap_or(now));
-        victims.sort_by_key(importance);
-        let violations = over_budget(attempt, &victims, |it| it.disruptions_allowed.into())?;
-        // The first chance to stay goes to pods that could not be evicted before, then to those that
-        // a budget covers, and then to those that a policy prefers.
-        let failures = |pod: &Pod| attempt.view().cluster.failed_evictions.count(pod, now);
-        let is_preferred =
-            |pod: &Pod| self.policies.iter().any(|it| it.spares_first(attempt, node, pod));
-        let mut in_turn: Vec<_> = violations.into_iter().zip(victims).collect();
-        in_turn.sort_by_cached_key(|(violates, pod)| {
-            (Reverse(failures(pod)), !violates, !is_preferred(pod))
-        });
-        let (violations, mut victims): (Vec<_>, Vec<_>) = in_turn.into_iter().unzip();
+        let (attempt, cluster) = (self.attempt, self.attempt.view().cluster);
+        victims.sort_by_key(|pod| self.importance(pod));
+        let (violations, mut victims) = self.in_turn(node, victims)?;
 
         let (mut confirmed, mut budget_violations, mut spared) = (0, 0, Vec::new());
         for violates in violations {
             let pod = victims.remove(confirmed);
+            let gang = cluster.whole_gang_of(&pod);
+            let fellows = gang.map_or_else(Vec::new, |gang| {
+                victims
+                    .extract_if(confirmed.., |it| cluster.whole_gang_of(it) == Some(gang))
+                    .collect()
+            });
             if !attempt.fits_without(node, &victims)? {
                 victims.insert(confirmed, pod);
+                victims.extend(fellows);
                 confirmed += 1;
                 budget_violations += usize::from(violates);
-            } else if attempt.has_preempting_extender {
+            } else if attempt.has_preempting_extender && gang.is_none() {
                 spared.push(pod);
             }
         }
-        victims.sort_by_key(importance);
-        let failed_evictions = victims.iter().map(|victim| failures(victim)).sum();
-        let mut candidate = Candidate::new(node, victims).violating(budget_violations);
-        (candidate.failed_evictions, candidate.addable) = (failed_evictions, spared);
-        Ok(candidate)
+        victims.sort_by_key(|pod| self.importance(pod));
+        let mut candidate = Candidate::new(node, victims).with_whole_gangs(cluster);
+        let victims = candidate.all_victims();
+        if victims.len() > confirmed {
+            let over = over_budget(attempt, victims, |it| it.disruptions_allowed.into())?;
+            budget_violations = over.into_iter().filter(|is_over| *is_over).count();
+        }
+        let failures = victims.iter().map(|it| cluster.failed_evictions.count(it, attempt.now()));
+        (candidate.failed_evictions, candidate.addable) = (failures.sum(), spared);
+        Ok(candidate.violating(budget_violations))
+    }
+
+    /// The lower, the more important. A gang that is evicted whole comes before single pods of its
+    /// priority, and before smaller gangs.
+    fn importance(&self, pod: &Pod) -> impl Ord + use<> {
+        let cluster = self.attempt.view().cluster;
+        let size = cluster.whole_gang_of(pod).map(|gang| cluster.gangs.members(gang).placed());
+        (Reverse((pod.priority(), size)), pod.started.unwrap_or(self.attempt.now()))
+    }
+
+    /// Orders victims by their chance to stay, and says for each whether it breaks a budget. The first
+    /// member of a gang that is evicted whole stands for the others, which come last and have no answer.
+    fn in_turn(
+        &self,
+        node: NodeId,
+        victims: Vec<Arc<Pod>>,
+    ) -> Result<(Vec<bool>, Vec<Arc<Pod>>), PluginError> {
+        let (attempt, cluster) = (self.attempt, self.attempt.view().cluster);
+        let violations = over_budget(attempt, &victims, |it| it.disruptions_allowed.into())?;
+        let mut in_turn = Vec::with_capacity(victims.len());
+        for (violates, pod) in violations.into_iter().zip(victims) {
+            let (failures, violates) = match self.whole_gang_of(&pod)? {
+                Some(gang) => (gang.failed_evictions, violates || gang.breaks_budget),
+                None => (cluster.failed_evictions.count(&pod, attempt.now()), violates),
+            };
+            let is_preferred = self.policies.iter().any(|it| it.spares_first(attempt, node, &pod));
+            in_turn.push((failures, violates, is_preferred, pod));
+        }
+        // The first chance to stay goes to pods that could not be evicted before, then to those that
+        // a budget covers, and then to those that a policy prefers.
+        in_turn.sort_by_key(|&(failures, violates, is_preferred, _)| {
+            Reverse((failures, violates, is_preferred))
+        });
+
+        let mut gangs = BTreeSet::new();
+        let is_fellow = |(.., pod): &mut (_, _, _, Arc<Pod>)| {
+            cluster.whole_gang_of(pod).is_some_and(|gang| !gangs.insert(gang.clone()))
+        };
+        let fellows: Vec<_> = in_turn.extract_if(.., is_fellow).collect();
+        let violations = in_turn.iter().map(|(_, violates, ..)| *violates).collect();
+        Ok((violations, in_turn.into_iter().chain(fellows).map(|(.., pod)| pod).collect()))
     }
 
     /// Leaves an extender only pods that the policies allow it to add, even if it adds them all.
@@ -104,7 +159,7 @@ impl<'d, 'a> DryRun<'d, 'a> {
         if candidate.addable.is_empty() {
             return;
         }
-        let mut all = candidate.victims().to_vec();
+        let mut all = candidate.all_victims().to_vec();
         // The least important come last, and are the ones that an extender should be able to take.
         candidate.addable.reverse();
         candidate.addable.retain(|pod| {

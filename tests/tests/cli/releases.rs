@@ -55,10 +55,9 @@ fn a_pod_with_an_unsupported_field_stays_pending_and_is_told() {
     for (document, field) in [
         (pod("p", 1, reference), "workloadRef"),
         (object("batch/v1/Job", "j", &job), "workloadRef"),
-        (pod("p", 1, "schedulingGroup: {podGroupName: g}"), "schedulingGroup"),
+        (pod("p", 1, "schedulingGroup: {}"), "schedulingGroup"),
     ] {
-        let group = object("scheduling.k8s.io/v1beta1/PodGroup", "g", "spec: {}");
-        let run = simulated("", &[node("a", 4), group, document]);
+        let run = simulated("", &[node("a", 4), document]);
         let message = run["pendingGroups"][0]["message"].as_str().unwrap_or_default();
         assert!(message.contains(&format!("spec.{field}, which berth does not support")), "{run}");
     }
@@ -104,5 +103,30 @@ fn devices_are_read_in_every_version_with_their_taint_rules() {
         let rule = "spec: {deviceSelector: {device: g1}, taint: {key: k, effect: NoSchedule}}";
         documents.push(object("resource.k8s.io/v1alpha3/DeviceTaintRule", "broken", rule));
         assert_eq!(simulated("", &documents)["placed"], 0, "{version}");
+    }
+}
+
+#[test]
+fn a_native_gang_starts_whole_with_the_priority_of_its_class_or_its_job() {
+    let class = object("scheduling.k8s.io/v1/PriorityClass", "high", "value: 7");
+    let policy = "spec: {priorityClassName: high, schedulingPolicy: {gang: {minCount: 3}}}";
+    let job = |scheduling: &str, fields: &str| {
+        let template = pod_spec(4, &format!("priorityClassName: high, {fields}"));
+        let spec = format!("spec: {{parallelism: 3, {scheduling} template: {{{template}}}}}");
+        object("batch/v1/Job", "j", &spec)
+    };
+    let by_hand = |version: &str| {
+        let group = object(&format!("scheduling.k8s.io/{version}/PodGroup"), "g", policy);
+        let namesake = object("scheduling.x-k8s.io/v1alpha1/PodGroup", "g", "spec: {minMember: 1}");
+        [group, namesake, job("", "schedulingGroup: {podGroupName: g}")].concat()
+    };
+    let by_job = job("scheduling: {schedulingPolicy: {gang: {}}},", "");
+    for documents in [by_hand("v1alpha2"), by_hand("v1alpha3"), by_hand("v1beta1"), by_job] {
+        for (nodes, placed) in [(2, 0), (3, 3)] {
+            let nodes = (0..nodes).map(|index| node(&format!("n{index}"), 4)).collect();
+            let run =
+                simulated("--kubernetes-version=1.37", &[nodes, class.clone(), documents.clone()]);
+            assert_eq!(run["placed"], placed, "{run}");
+        }
     }
 }

@@ -6,9 +6,9 @@
 use berth_e2e::{Object, World};
 use serde_json::{Value, json};
 
-use crate::random::Random;
 use crate::devices::{DRIVER, cel};
 use crate::newer_devices::{GPU, is_1_34, taint_rule};
+use crate::random::Random;
 
 const EFFECTS: [&str; 2] = ["NoSchedule", "NoExecute"];
 

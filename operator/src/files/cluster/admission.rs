@@ -10,6 +10,7 @@ use k8s_openapi::{
     },
     apimachinery::pkg::{api::resource::Quantity, apis::meta::v1::LabelSelectorRequirement},
 };
+use serde_json::Value;
 
 use super::{inventory::Inventory, warnings::Warnings};
 use crate::files::{Message, Place, field};
@@ -87,19 +88,40 @@ impl Admission {
         Ok(())
     }
 
+    /// Gives a native PodGroup the priority of its class.
+    pub(super) fn admit_pod_group(&self, group: &mut Value, place: &Place) -> Result<(), Message> {
+        let Some(spec) = group["spec"].as_object_mut() else { return Ok(()) };
+        if spec.get("priority").is_none_or(Value::is_null) {
+            let name = spec.get("priorityClassName").and_then(Value::as_str);
+            let priority = self.class_named(name, place)?.map(|class| class.value.unwrap_or(0));
+            spec.insert("priority".to_owned(), priority.into());
+        }
+        Ok(())
+    }
+
+    /// Without a name, the default class if there is one.
+    fn class_named(
+        &self,
+        name: Option<&str>,
+        place: &Place,
+    ) -> Result<Option<&PriorityClass>, Message> {
+        let Some(name) = name.filter(|name| !name.is_empty()) else {
+            let defaults = self.priorities.values().filter(|it| it.global_default == Some(true));
+            return Ok(defaults.min_by_key(|class| class.value));
+        };
+        self.priorities.get(name).map(Some).ok_or_else(|| {
+            let text = format!(
+                "no PriorityClass {name:?} is in the files; add it, from \
+                 `kubectl get priorityclass -o yaml` if need be"
+            );
+            place.message_at(&field("spec.priorityClassName"), text)
+        })
+    }
+
     fn set_priority(&self, spec: &mut PodSpec, place: &Place) -> Result<(), Message> {
-        let class = match spec.priority_class_name.as_deref().filter(|name| !name.is_empty()) {
-            Some(name) if spec.priority.is_none() && !self.priorities.contains_key(name) => {
-                let text = format!(
-                    "no PriorityClass {name:?} is in the files; add it, from \
-                     `kubectl get priorityclass -o yaml` if need be"
-                );
-                return Err(place.message_at(&field("spec.priorityClassName"), text));
-            }
-            Some(name) => self.priorities.get(name),
-            None => (self.priorities.values())
-                .filter(|class| class.global_default == Some(true))
-                .min_by_key(|class| class.value),
+        let class = match self.class_named(spec.priority_class_name.as_deref(), place) {
+            Err(_) if spec.priority.is_some() => None,
+            class => class?,
         };
         if let Some(class) = class {
             spec.priority.get_or_insert(class.value.unwrap_or(0));

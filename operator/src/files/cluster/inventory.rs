@@ -13,7 +13,7 @@ use super::{spelling, times, warnings::Warnings};
 use crate::files::{self, Manifest, Message, Place, VERSION_FIELD, field, keep::Keep};
 
 /// The kinds that are read for what they do to pods, whether or not the engine follows them.
-const OTHER_KINDS: [(&str, &str); 11] = [
+const OTHER_KINDS: [(&str, &str); 8] = [
     ("apps/v1", "Deployment"),
     ("batch/v1", "Job"),
     ("node.k8s.io/v1", "RuntimeClass"),
@@ -21,11 +21,11 @@ const OTHER_KINDS: [(&str, &str); 11] = [
     ("resource.k8s.io/v1beta2", "ResourceClaimTemplate"),
     ("resource.k8s.io/v1beta1", "ResourceClaimTemplate"),
     ("scheduling.k8s.io/v1", "PriorityClass"),
-    ("scheduling.k8s.io/v1alpha2", "PodGroup"),
-    ("scheduling.k8s.io/v1alpha3", "PodGroup"),
-    ("scheduling.k8s.io/v1beta1", "PodGroup"),
     ("v1", "LimitRange"),
 ];
+
+/// What an [`Entry`] has for the kind of a native PodGroup, whose name another kind has too.
+pub(super) const NATIVE_POD_GROUP: &str = "PodGroup.scheduling.k8s.io";
 
 /// The remaining kinds of the groups that hold nodes, pods and workloads.
 const IRRELEVANT: [&str; 9] = [
@@ -111,6 +111,8 @@ impl Inventory {
                 return Ok(());
             }
             let Some(kind) = kind_of(&manifest, warnings)? else { return Ok(()) };
+            let is_native = kind == "PodGroup" && manifest.group() == Kind::NativePodGroup.group();
+            let kind = if is_native { NATIVE_POD_GROUP } else { kind };
             spelling::check(&manifest, warnings);
             let (namespace, name) = inventory.identify(kind, target.namespace, &mut manifest)?;
             match kind {

@@ -30,7 +30,7 @@ use self::{
     admission::Admission,
     claims::Claims,
     contents::decode,
-    inventory::{Entry, Inventory},
+    inventory::{Entry, Inventory, NATIVE_POD_GROUP},
     workloads::Owners,
 };
 pub(crate) use self::{
@@ -131,10 +131,20 @@ impl Builder<'_, '_> {
                 "ResourceClaim" => {
                     self.cluster.add(&claims::with_defaults(entry.parse()?), &entry.place)?;
                 }
+                NATIVE_POD_GROUP => self.add_pod_group(entry.parse()?, &entry.place)?,
                 _ => self.cluster.add(&entry.parse::<serde_json::Value>()?, &entry.place)?,
             }
         }
         Ok(())
+    }
+
+    fn add_pod_group(
+        &mut self,
+        mut group: serde_json::Value,
+        place: &Place,
+    ) -> Result<(), Message> {
+        self.admission.admit_pod_group(&mut group, place)?;
+        self.cluster.add(&group, place)
     }
 
     fn add_pods(&mut self) -> Result<(), Message> {
@@ -159,6 +169,9 @@ impl Builder<'_, '_> {
             let place = workload.entry.place.field("spec").field("template");
             if let Some(replica_set) = &workload.replica_set {
                 self.cluster.add(replica_set, &workload.entry.place)?;
+            }
+            if let Some(group) = &workload.pod_group {
+                self.add_pod_group(group.clone(), &place)?;
             }
             let namespace = &workload.entry.namespace;
             for (ordinal, name) in

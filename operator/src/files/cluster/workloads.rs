@@ -2,15 +2,20 @@
 
 use std::collections::BTreeMap;
 
+use berth_scheduler::Kind;
 use k8s_openapi::{
     api::{
         apps::v1::{ReplicaSet, ReplicaSetSpec, StatefulSetOrdinals},
-        core::v1::{PersistentVolumeClaim, PersistentVolumeClaimVolumeSource, Pod, Volume},
+        batch::v1::JobSchedulingConfiguration,
+        core::v1::{
+            PersistentVolumeClaim, PersistentVolumeClaimVolumeSource, Pod, PodSchedulingGroup,
+            Volume,
+        },
     },
     apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta, OwnerReference},
 };
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::inventory::{Entry, Inventory, field_path};
 use crate::files::{Message, field, keep::Keep};
@@ -41,6 +46,7 @@ struct RawSpec {
     parallelism: Option<u64>,
     completions: Option<u64>,
     suspend: Option<bool>,
+    scheduling: Option<JobSchedulingConfiguration>,
     ordinals: Option<StatefulSetOrdinals>,
     volume_claim_templates: Option<Vec<PersistentVolumeClaim>>,
 }
@@ -60,6 +66,8 @@ struct Owned {
     pods: u64,
     /// For a Deployment, the template hash of one of its pods.
     hash: Option<String>,
+    /// For a Job, the group of one of its pods.
+    group: Option<PodSchedulingGroup>,
 }
 
 impl Owners {
@@ -67,7 +75,9 @@ impl Owners {
         let Some(owner) = controller(&pod.metadata) else { return };
         let namespace = pod.metadata.namespace.clone().unwrap_or_default();
         let key = |kind: &str, name: &str| (namespace.clone(), kind.to_owned(), name.to_owned());
-        self.0.entry(key(&owner.kind, &owner.name)).or_default().pods += 1;
+        let owned = self.0.entry(key(&owner.kind, &owner.name)).or_default();
+        owned.pods += 1;
+        owned.group = pod.spec.as_ref().and_then(|spec| spec.scheduling_group.clone());
 
         // A Deployment's ReplicaSet is named after it, and need not be in the files.
         let Some(hash) = pod.metadata.labels.as_ref().and_then(|it| it.get(HASH_LABEL)) else {
@@ -95,6 +105,8 @@ pub(super) struct Workload<'a> {
     /// For a Deployment, the ReplicaSet that owns its pods. Default topology spreading uses its
     /// selector.
     pub(super) replica_set: Option<ReplicaSet>,
+    /// For a Job with `spec.scheduling`, the PodGroup that its controller would create.
+    pub(super) pod_group: Option<Value>,
     template: Pod,
     /// The name of its pods' controller.
     owner: String,
@@ -135,8 +147,7 @@ pub(super) fn plan<'a>(
         keep.apply_for_rules(&mut template);
 
         let claim_templates = spec.volume_claim_templates.take().unwrap_or_default();
-        let size =
-            template.to_string().len() + serde_json::json!(claim_templates).to_string().len();
+        let size = template.to_string().len() + json!(claim_templates).to_string().len();
         pods = pods.saturating_add(missing);
         bytes = bytes.saturating_add(missing.saturating_mul(size));
         if pods > MAX_PODS || bytes > MAX_MIB << 20 {
@@ -156,6 +167,7 @@ pub(super) fn plan<'a>(
         let mut workload = Workload {
             entry,
             replica_set: None,
+            pod_group: None,
             template,
             owner: entry.name.clone(),
             first_ordinal: start.and_then(|start| start.try_into().ok()).unwrap_or(0),
@@ -173,6 +185,9 @@ pub(super) fn plan<'a>(
             workload.add_replica_set(hash, spec.selector.unwrap_or_default());
         } else {
             workload.set_owner(&api_version, entry.kind);
+        }
+        if let Some(scheduling) = spec.scheduling.filter(|_| entry.kind == "Job") {
+            workload.join_pod_group(&scheduling, owned.and_then(|owned| owned.group.clone()));
         }
         workloads.push(workload);
     }
@@ -231,6 +246,35 @@ impl Workload<'_> {
             spec: ReplicaSetSpec { selector, ..ReplicaSetSpec::default() },
             status: None,
         });
+    }
+
+    /// Puts a Job's new pods in the `existing` group of its other pods, or else in a new one.
+    fn join_pod_group(
+        &mut self,
+        scheduling: &JobSchedulingConfiguration,
+        existing: Option<PodSchedulingGroup>,
+    ) {
+        let pod = self.template.spec.get_or_insert_default();
+        pod.scheduling_group = pod.scheduling_group.take().or(existing);
+        if pod.scheduling_group.is_some() {
+            return;
+        }
+        let mut spec = json!(scheduling);
+        spec["priority"] = json!(pod.priority);
+        spec["priorityClassName"] = json!(pod.priority_class_name);
+        match spec.pointer_mut("/schedulingPolicy/gang") {
+            Some(gang) if gang["minCount"].is_null() => gang["minCount"] = self.missing.into(),
+            Some(_) => {}
+            None => spec["schedulingPolicy"] = json!({"basic": {}}),
+        }
+        // No name of an object has a colon, so this one is free.
+        let name = format!("job:{}", self.entry.name);
+        let metadata = json!({"namespace": self.entry.namespace, "name": name});
+        let (api_version, kind) = (Kind::NativePodGroup.api_version(), Kind::NativePodGroup.name());
+        self.pod_group = Some(
+            json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec}),
+        );
+        pod.scheduling_group = Some(PodSchedulingGroup { pod_group_name: Some(name) });
     }
 
     /// The ordinals and names of the missing pods. `claim` reserves a name, and returns false if it

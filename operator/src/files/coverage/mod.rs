@@ -11,7 +11,7 @@ use k8s_openapi::{
     Resource,
     api::{
         apps::v1 as apps, core::v1 as core, policy::v1 as policy, resource::v1 as resource,
-        storage::v1 as storage,
+        scheduling::v1beta1 as scheduling, storage::v1 as storage,
     },
     schemars::{JsonSchema, schema_for},
 };
@@ -37,6 +37,7 @@ const NOT_SAVED: &[&str] = &[
     "ObjectMeta.generation",
     "ObjectMeta.resourceVersion",
     "PodCondition.message",
+    "PodGroup.status",
 ];
 
 /// `None` for a custom resource.
@@ -60,6 +61,7 @@ fn schema_of(kind: Kind) -> Option<Value> {
         of::<resource::DeviceTaintRule>,
         of::<resource::ResourceClaim>,
         of::<resource::ResourceSlice>,
+        of::<scheduling::PodGroup>,
         of::<storage::CSIDriver>,
         of::<storage::CSINode>,
         of::<storage::CSIStorageCapacity>,

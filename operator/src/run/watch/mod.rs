@@ -15,11 +15,15 @@ pub(super) mod custom;
 mod decode;
 pub(super) mod served;
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::BTreeSet,
+    time::{Duration, Instant},
+};
 
 use berth_scheduler::{Input, Kind, KindVersion, Object, Release};
 use http::StatusCode;
 use http_body_util::BodyExt;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResourceList;
 use tokio::{
     sync::{mpsc, watch},
     time::{sleep, timeout},
@@ -58,6 +62,11 @@ const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 /// API server refuses a write to one that has changed since it was read.
 pub(super) const RESERVING: [Kind; 2] = [Kind::Pod, Kind::ResourceClaim];
 
+/// What messages and metrics call a kind's collection. Two kinds have the plural `podgroups`.
+pub(super) fn resource(kind: Kind) -> &'static str {
+    if kind == Kind::NativePodGroup { "podgroups.scheduling.k8s.io" } else { kind.plural() }
+}
+
 /// What a watch tells the scheduling loop, in order.
 pub(super) enum Update {
     Inputs(Vec<Input>),
@@ -78,8 +87,8 @@ pub(super) struct Watcher {
     connection: Connection,
     updates: mpsc::Sender<Update>,
     terms: watch::Receiver<Term>,
-    /// Whether a profile schedules gangs, which needs PodGroups and finished pods to be watched.
-    wants_gangs: watch::Receiver<bool>,
+    /// No kind is listed before it is among these.
+    needed: watch::Receiver<BTreeSet<Kind>>,
     /// Whether the latest list had finished pods.
     has_finished: bool,
     metrics: Metrics,
@@ -96,7 +105,7 @@ impl Watcher {
         connection: Connection,
         updates: mpsc::Sender<Update>,
         terms: watch::Receiver<Term>,
-        wants_gangs: watch::Receiver<bool>,
+        needed: watch::Receiver<BTreeSet<Kind>>,
         metrics: Metrics,
     ) -> Self {
         Self {
@@ -105,7 +114,7 @@ impl Watcher {
             connection,
             updates,
             terms,
-            wants_gangs,
+            needed,
             has_finished: false,
             metrics,
             version: None,
@@ -116,10 +125,8 @@ impl Watcher {
     }
 
     pub(super) async fn run(mut self) {
-        if self.kind == Kind::PodGroup {
-            // The scheduling loop only goes away with the process.
-            let _ = self.wants_gangs.wait_for(|wanted| *wanted).await;
-        }
+        // The scheduling loop only goes away with the process.
+        let _ = self.needed.wait_for(|kinds| kinds.contains(&self.kind)).await;
         loop {
             let (began, term) = (Instant::now(), self.terms.borrow().number);
             let result = self.advance(term).await;
@@ -144,7 +151,7 @@ impl Watcher {
                 }
                 continue;
             }
-            let task = format!("list and watch {}", self.kind.plural());
+            let task = format!("list and watch {}", resource(self.kind));
             if has_expired(&error) {
                 self.version = None;
             } else if !is_absent {
@@ -159,8 +166,9 @@ impl Watcher {
     async fn advance(&mut self, term: u64) -> Result<(), ApiError> {
         let mut terms = self.terms.clone();
         let (is_pods, is_reserving) = (self.kind == Kind::Pod, RESERVING.contains(&self.kind));
-        let mut wants_gangs = self.wants_gangs.clone();
-        if is_pods && !self.has_finished && *wants_gangs.borrow() {
+        let mut needed = self.needed.clone();
+        let needs_finished = |kinds: &BTreeSet<Kind>| kinds.contains(&Kind::PodGroup);
+        if is_pods && !self.has_finished && needs_finished(&needed.borrow()) {
             (self.has_finished, self.version) = (true, None);
         }
         let may_widen = is_pods && !self.has_finished;
@@ -178,7 +186,7 @@ impl Watcher {
                 // Cancelling the watch loses nothing, since the version advances only after its
                 // events have been passed on.
                 Some(()) = async { terms.wait_for(|now| now.number != term).await.ok().map(drop) }, if is_reserving => return Ok(()),
-                true = async { wants_gangs.wait_for(|wanted| *wanted).await.is_ok() }, if may_widen => return Ok(()),
+                true = async { needed.wait_for(needs_finished).await.is_ok() }, if may_widen => return Ok(()),
             }
             // A server that hangs up at once must not be called in a tight loop.
             sleep(WATCH_INTERVAL.saturating_sub(began.elapsed())).await;
@@ -202,11 +210,24 @@ impl Watcher {
         for version in self.kind.versions() {
             self.served = version;
             listed = self.list_pages().await;
+            let is_forbidden = listed.as_ref().is_err_and(|error| error.is(StatusCode::FORBIDDEN));
+            if is_forbidden && self.kind.is_optional() && self.is_absent().await {
+                listed = Err(refusal(404, "the API server does not serve this version".into()));
+            }
             if !listed.as_ref().is_err_and(|error| error.is(StatusCode::NOT_FOUND)) {
                 break;
             }
         }
         listed
+    }
+
+    /// A role without the kind is refused even where there is no such kind, which discovery tells.
+    async fn is_absent(&self) -> bool {
+        let call = Call::get(format!("/apis/{}", self.served.api_version()));
+        match self.connection.fetch::<APIResourceList>(&call).await {
+            Ok(served) => served.resources.iter().all(|it| it.name != self.kind.plural()),
+            Err(error) => error.is(StatusCode::NOT_FOUND),
+        }
     }
 
     async fn list_pages(&mut self) -> Result<(), ApiError> {
@@ -234,7 +255,7 @@ impl Watcher {
             self.send(Update::Inputs(inputs.collect())).await;
             if next_page.is_empty() {
                 self.version = Some(page.metadata.resource_version);
-                self.metrics.lists.get_or_create(&[("resource", self.kind.plural())]).inc();
+                self.metrics.lists.get_or_create(&[("resource", resource(self.kind))]).inc();
                 return Ok(());
             }
         }
@@ -355,7 +376,7 @@ impl Watcher {
     }
 
     fn report(&self, Undecodable { metadata, cause, .. }: &Undecodable) {
-        self.metrics.undecodable.get_or_create(&[("resource", self.kind.plural())]).inc();
+        self.metrics.undecodable.get_or_create(&[("resource", resource(self.kind))]).inc();
         let (kind, namespace, name) = (self.kind.name(), &metadata.namespace, &metadata.name);
         if logging::should_log_about(&format!("undecodable {kind} {namespace}"), name) {
             tracing::warn!(kind, namespace, name, cause, "an object cannot be decoded");

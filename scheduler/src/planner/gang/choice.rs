@@ -9,7 +9,10 @@ use super::{
     layout::{Draft, Goal, Layout, Placer},
     members::{Member, Request, are_alike},
 };
-use crate::{NodeSet, budget::OutOfBudget, cluster::Cluster, preemption::Candidate};
+use crate::{
+    NodeSet, Symbol, budget::OutOfBudget, cluster::Cluster, planner::trial::Trial,
+    plugins::DomainScorer, preemption::Candidate,
+};
 
 /// The choice among the layouts in all domains.
 #[derive(Default)]
@@ -149,6 +152,9 @@ impl Choice {
         if !spec.has_topology() {
             return Ok(vec![Domain { nodes: None, is_preferred: false }]);
         }
+        if let Some(key) = spec.required_topology.as_ref().filter(|_| gang.is_native()) {
+            return Ok(fullest_last(request, key, &placer.trial));
+        }
         // The domain of the node that scores best for one member is tried first.
         let one = Goal { needed: 1, wanted: 1, may_evict: false };
         let one =
@@ -177,4 +183,16 @@ impl Choice {
             .map(|(nodes, is_preferred)| Domain { nodes: Some(nodes), is_preferred })
             .collect())
     }
+}
+
+/// The domains for a native gang, of which kube-scheduler takes the one that it would leave fullest.
+fn fullest_last(request: Request<'_>, key: &Symbol, trial: &Trial<'_>) -> Vec<Domain> {
+    let mut parts = trial.domains_for(request.gang, key, &trial.nodes);
+    let pods: Vec<_> = request.members.iter().map(|member| &*member.pod).collect();
+    if let Some(scheduler) = pods.first().and_then(|pod| trial.schedulers.of(pod)) {
+        let scorer = DomainScorer::new(&scheduler.framework.profile, &pods, trial.view());
+        parts.sort_by_cached_key(|nodes| scorer.score(nodes));
+    }
+    parts.resize_with(parts.len().max(1), NodeSet::new);
+    parts.into_iter().map(|nodes| Domain { nodes: Some(nodes), is_preferred: false }).collect()
 }

@@ -1,41 +1,47 @@
 //! Says what a gang's turn would come to.
 
 use super::{
+    agreement,
     members::{Request, check_ready, in_placement_order, pending},
     screening::Screenings,
     search::{GangFit, Search},
     shortfall,
 };
 use crate::{
-    ObjectKey, Pod,
+    Pod,
+    object::GangKey,
     planner::{contract::UnitForecast, turn::Context},
     text::counted,
 };
 
 pub(super) fn forecast(
-    gang: &ObjectKey,
+    gang: &GangKey,
     pod: &Pod,
     screenings: &Screenings,
     context: &mut Context<'_>,
-) -> UnitForecast {
+) -> Option<UnitForecast> {
     let (cluster, schedulers) = (&*context.cluster, &*context.schedulers);
     let placed = cluster.gangs.members(gang).placed();
-    if cluster.missing_members(gang) == Some(0) {
-        let members = counted(placed, "member");
-        return UnitForecast::Alone(format!("gang {gang}: it has started, with {members}."));
+    let waits =
+        |why: String, preemption| UnitForecast::Waits(format!("gang {gang}: {why}"), preemption);
+    let has_started = cluster.missing_members(gang) == Some(0);
+    let others = pending(gang, cluster, schedulers).filter(|_| !has_started).map(|it| &*it.pod);
+    if let Err(error) = agreement::check(gang, others.chain([pod]), cluster) {
+        return Some(waits(error, None));
+    } else if has_started {
+        let text = format!("gang {gang}: it has started, with {}.", counted(placed, "member"));
+        return (cluster.gang(gang)?.min_member > 0).then_some(UnitForecast::Alone(text));
     }
     let entries = in_placement_order(pending(gang, cluster, schedulers));
     let members: Vec<_> = entries.into_iter().map(|entry| screenings.member(entry)).collect();
-    let waits =
-        |why: String, preemption| UnitForecast::Waits(format!("gang {gang}: {why}"), preemption);
     let (spec, needed) = match check_ready(gang, cluster, schedulers) {
         Ok(ready) => ready,
-        Err(why) => return waits(format!("{why} It has {}.", placed + members.len()), None),
+        Err(why) => return Some(waits(format!("{why} It has {}.", placed + members.len()), None)),
     };
 
     let request = Request { gang, spec: &spec, members: &members, needed };
     let fit = Search::new(request, 0, context.cluster).run(request, context);
-    match fit.unwrap_or_else(|error| GangFit::Error(error.to_string())) {
+    Some(match fit.unwrap_or_else(|error| GangFit::Error(error.to_string())) {
         GangFit::Now(_) => {
             UnitForecast::Starts(format!("gang {gang}: {0} of {0} fit.", spec.min_member))
         }
@@ -47,5 +53,5 @@ pub(super) fn forecast(
             waits(shortfall::in_nodes(context.cluster, request, &layout), None)
         }
         GangFit::LacksMinResources(why) | GangFit::Error(why) => waits(why, None),
-    }
+    })
 }

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     Input, Kind, ObjectKey, Pod, Time,
     intern::Map,
-    object::{Record, pod_group::PodGroup},
+    object::{GangKey, PodGroup, Record},
     planner::unfinished::Unfinished,
     state::State,
 };
@@ -26,11 +26,11 @@ pub(super) struct Groups {
     pub(super) screenings: Screenings,
     pub(super) searches: Unfinished<Search>,
     /// For the gangs that did not fit, the time before which they are not tried again.
-    pub(super) backoffs: Map<ObjectKey, Time>,
+    pub(super) backoffs: Map<GangKey, Time>,
     /// The gangs that any freed room may help, each with the revision of room that it was tried on.
-    pub(super) short_of_room: Map<ObjectKey, u64>,
+    pub(super) short_of_room: Map<GangKey, u64>,
     /// The gangs to wake, because their spec or their members have changed.
-    changed: BTreeSet<ObjectKey>,
+    changed: BTreeSet<GangKey>,
     /// For each kind that is being listed, the members or groups that have not been seen.
     unlisted: Map<Kind, BTreeSet<ObjectKey>>,
 }
@@ -54,7 +54,7 @@ impl Groups {
             Input::ListStarted(kind @ Kind::Pod) => {
                 self.unlisted.insert(*kind, cluster.gangs.all_members().cloned().collect());
             }
-            Input::ListStarted(kind @ Kind::PodGroup) => {
+            Input::ListStarted(kind @ (Kind::PodGroup | Kind::NativePodGroup)) => {
                 self.unlisted.insert(*kind, cluster.objects.keys(*kind).collect());
             }
             Input::ListFinished(kind) => {
@@ -62,7 +62,9 @@ impl Groups {
                     self.set(*kind, &key, None, state);
                 }
             }
-            Input::Available(kind @ Kind::PodGroup) if cluster.objects.outage(*kind).is_some() => {
+            Input::Available(kind @ (Kind::PodGroup | Kind::NativePodGroup))
+                if cluster.objects.outage(*kind).is_some() =>
+            {
                 let members = cluster.gangs.all_members().filter_map(|it| cluster.gangs.member(it));
                 self.changed.extend(members.filter_map(|pod| pod.gang.as_deref().cloned()));
             }
@@ -77,8 +79,10 @@ impl Groups {
         match (kind, record) {
             (_, Some(Record::Pod(pod))) => self.set_member(key, Some(pod), state),
             (Kind::Pod, None) => self.set_member(key, None, state),
-            (_, Some(Record::PodGroup(group))) => self.set_group(key, Some(group), state),
-            (Kind::PodGroup, None) => self.set_group(key, None, state),
+            (_, Some(Record::PodGroup(group) | Record::NativePodGroup(group))) => {
+                self.set_group(kind, key, Some(group), state);
+            }
+            (_, None) => self.set_group(kind, key, None, state),
             _ => {}
         }
     }
@@ -106,7 +110,14 @@ impl Groups {
         }
     }
 
-    fn set_group(&mut self, key: &ObjectKey, new: Option<&Arc<PodGroup>>, state: &State) {
+    fn set_group(
+        &mut self,
+        kind: Kind,
+        key: &ObjectKey,
+        new: Option<&Arc<PodGroup>>,
+        state: &State,
+    ) {
+        let Some(key) = &GangKey::of(kind, key) else { return };
         let (old, new) = (state.cluster.pod_group(key).map(|it| &**it), new.map(|it| &**it));
         if old.map(|group| &group.uid) != new.map(|group| &group.uid) {
             self.backoffs.remove(key);
@@ -118,14 +129,15 @@ impl Groups {
     }
 
     /// Has a gang's status looked at and, if the change may be a cure, the gang tried again.
-    pub(super) fn note_change(&mut self, gang: &ObjectKey, may_cure: bool, state: &State) {
-        if state.schedulers.profiles().any(|profile| profile.gangs().is_some()) {
+    pub(super) fn note_change(&mut self, gang: &GangKey, may_cure: bool, state: &State) {
+        if gang.is_native() || state.schedulers.profiles().any(|profile| profile.gangs().is_some())
+        {
             self.changed.extend(may_cure.then(|| gang.clone()));
             self.statuses.mark_stale(gang);
         }
     }
 
-    pub(super) fn wake_later(&mut self, gang: &ObjectKey) {
+    pub(super) fn wake_later(&mut self, gang: &GangKey) {
         self.changed.insert(gang.clone());
     }
 
@@ -142,7 +154,7 @@ impl Groups {
     }
 }
 
-fn members_to_wake(gang: &ObjectKey, State { cluster, schedulers, .. }: &State) -> Vec<Arc<Pod>> {
+fn members_to_wake(gang: &GangKey, State { cluster, schedulers, .. }: &State) -> Vec<Arc<Pod>> {
     let members = pending(gang, cluster, schedulers).filter(|entry| entry.state().wait().is_some());
     if cluster.missing_members(gang) == Some(0) {
         let waiting = members.filter(|entry| waits_for_gang(entry, schedulers));

@@ -10,8 +10,8 @@ use crate::{
     NodeId, NodeSet, Pod, Symbol,
     budget::{OutOfBudget, steps_to_confirm},
     framework::{AllowedNodes, Candidate, FitError, SavedSurveys},
+    object::GangApi,
     planner::trial::{Constraints, Obstacle, Trial},
-    plugins::coscheduling,
 };
 
 /// How often members that found no node are tried, as they may need another member to go first.
@@ -38,7 +38,7 @@ impl Layout {
     }
 
     pub(super) fn victims(&self) -> impl Iterator<Item = &Arc<Pod>> {
-        self.preemptions().flat_map(Candidate::victims)
+        self.preemptions().flat_map(Candidate::all_victims)
     }
 
     pub(super) fn evicts(&self) -> bool {
@@ -158,8 +158,13 @@ pub(super) struct Placer<'a> {
 }
 
 impl<'a> Placer<'a> {
-    pub(super) fn new(trial: Trial<'a>, random: &'a mut Pcg64Mcg, steps_per_turn: u64) -> Self {
-        Self { trial, random, steps_per_turn, plugin: coscheduling::NAME.into() }
+    pub(super) fn new(
+        trial: Trial<'a>,
+        api: GangApi,
+        random: &'a mut Pcg64Mcg,
+        steps_per_turn: u64,
+    ) -> Self {
+        Self { trial, random, steps_per_turn, plugin: api.plugin().into() }
     }
 
     /// Places members in their order, and rolls that back. After an error the draft can be taken up
@@ -257,7 +262,7 @@ impl<'a> Placer<'a> {
         };
         let savepoint = self.trial.savepoint();
         let freed = self.trial.node(candidate.node()).name.clone();
-        self.trial.evict(candidate.victims(), candidate.node());
+        self.trial.preempt(&candidate);
         let input = MemberInput { nominated: Some(&freed), surveys: None, ..input };
         let node =
             self.schedule(&member, input).inspect_err(|_| self.trial.roll_back_to(savepoint))?;

@@ -2,20 +2,27 @@
 
 use std::{cmp::Reverse, rc::Rc, sync::Arc, time::Duration};
 
-use berth_crds::resolved::GangArgs;
-
 use crate::{
-    Kind, ObjectKey, Pod, Symbol,
+    Pod, Symbol,
     cluster::Cluster,
     framework::Replies,
-    object::{CPU, Gang, MEMORY, is_extended},
-    plugins::coscheduling,
+    object::{CPU, Flaw, Gang, GangApi, GangKey, MEMORY, is_extended},
     queue::{Entry, PodState},
     state::Schedulers,
     text::counted,
 };
 
 const MAX_TIMEOUT: Duration = Duration::from_secs(15 * 60);
+/// kube-scheduler has no arguments for native gangs, and lets their members wait this long at Permit.
+const NATIVE: Timing = Timing { timeout: Duration::from_secs(5 * 60), backoff: Duration::ZERO };
+
+#[derive(Clone, Copy)]
+pub(super) struct Timing {
+    /// How long room is held for members that are slow to be bound, unless the PodGroup says.
+    timeout: Duration,
+    /// How long a gang that did not fit is left alone.
+    pub(super) backoff: Duration,
+}
 
 /// A pod to place.
 #[derive(Clone)]
@@ -30,16 +37,22 @@ pub(super) struct Member {
 /// What is asked of a search.
 #[derive(Clone, Copy)]
 pub(super) struct Request<'a> {
-    pub(super) gang: &'a ObjectKey,
+    pub(super) gang: &'a GangKey,
     pub(super) spec: &'a Gang,
     pub(super) members: &'a [Member],
     /// How many of them must be placed.
     pub(super) needed: usize,
 }
 
-/// Coscheduling's arguments, if the pod's profile runs here and schedules gangs.
-pub(super) fn gang_args(pod: &Pod, schedulers: &Schedulers) -> Option<GangArgs> {
-    schedulers.of(pod)?.framework.profile.gangs()
+/// `None` unless the pod is in a gang, and its profile runs here and schedules such gangs.
+pub(super) fn timing(pod: &Pod, schedulers: &Schedulers) -> Option<Timing> {
+    let (api, profile) = (pod.gang.as_ref()?.api, &schedulers.of(pod)?.framework.profile);
+    match api {
+        GangApi::Native => Some(NATIVE),
+        GangApi::Coscheduling => {
+            profile.gangs().map(|args| Timing { timeout: args.timeout, backoff: args.backoff })
+        }
+    }
 }
 
 /// The gang as a member of which a pod is scheduled, and how long that may hold room unbound.
@@ -47,41 +60,44 @@ pub(crate) fn gang_timeout<'p>(
     pod: &'p Pod,
     cluster: &Cluster,
     schedulers: &Schedulers,
-) -> Option<(&'p ObjectKey, Duration)> {
-    let (gang, args) = (pod.gang.as_deref()?, gang_args(pod, schedulers)?);
+) -> Option<(&'p GangKey, Duration)> {
+    let (gang, timing) = (pod.gang.as_deref()?, timing(pod, schedulers)?);
     let own = cluster.gang(gang).and_then(|spec| spec.timeout);
-    Some((gang, own.unwrap_or(args.timeout).min(MAX_TIMEOUT)))
+    Some((gang, own.unwrap_or(timing.timeout).min(MAX_TIMEOUT)))
 }
 
-/// The members that wait in the queue of a profile that schedules gangs, and are not gated.
+/// The members that wait in the queue of a profile that schedules the gang, and are not gated.
 pub(super) fn pending<'a>(
-    gang: &ObjectKey,
+    gang: &GangKey,
     cluster: &'a Cluster,
     schedulers: &'a Schedulers,
 ) -> impl Iterator<Item = &'a Entry> + use<'a> {
     let pods = cluster.gangs.members(gang).pods.values();
-    let entries = pods.filter_map(|pod| gang_args(pod, schedulers).and(schedulers.entry(pod)));
+    let entries = pods.filter_map(|pod| timing(pod, schedulers).and(schedulers.entry(pod)));
     entries.filter(|entry| !matches!(entry.state(), PodState::InFlight | PodState::Gated(_)))
 }
 
 /// Whether a member is unschedulable for its gang's sake, and not only for its own.
 pub(super) fn waits_for_gang(entry: &Entry, schedulers: &Schedulers) -> bool {
     let plugins = schedulers.of(&entry.pod).map(|scheduler| &scheduler.framework.plugins);
-    let plugin = plugins.and_then(|plugins| plugins.find(coscheduling::NAME));
+    let plugin = plugins.and_then(|plugins| plugins.find(entry.pod.gang.as_ref()?.api.plugin()));
     entry.state().wait().zip(plugin).is_some_and(|(wait, id)| wait.plugins.contains(&id))
 }
 
 /// A gang's spec and how many members it needs placed, or why there is nothing to try yet.
 pub(super) fn check_ready(
-    gang: &ObjectKey,
+    gang: &GangKey,
     cluster: &Cluster,
     schedulers: &Schedulers,
 ) -> Result<(Gang, usize), String> {
-    if let Some(reason) = cluster.objects.outage(Kind::PodGroup) {
+    if let Some(reason) = cluster.objects.outage(gang.api.kind()) {
         return Err(format!("{reason}."));
     }
     let group = cluster.pod_group(gang).ok_or("PodGroup not found.")?;
-    let spec = group.gang.as_ref().map_err(|flaw| format!("its PodGroup is invalid: {flaw}."))?;
+    let spec = group.gang.as_ref().map_err(|flaw| match flaw {
+        Flaw::Invalid(_) => format!("its PodGroup is invalid: {flaw}."),
+        Flaw::Unsupported(_) => format!("{flaw}, which its PodGroup has."),
+    })?;
     let needed = cluster.missing_members(gang).unwrap_or_default();
     if pending(gang, cluster, schedulers).take(needed).count() < needed {
         // The message leaves out how many members there are. Otherwise each new member would change

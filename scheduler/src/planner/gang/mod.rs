@@ -14,6 +14,7 @@
 //! | File | Its part |
 //! |---|---|
 //! | `members` | Which pods are planned together, and in which order. |
+//! | `agreement` | What the members of a native gang must have in common. |
 //! | `layout`, `choice` | Place them in one way, and choose among the ways. |
 //! | `search` | Finds whether they fit now or after evictions, over as many turns as that takes. |
 //! | `screening` | Asks extenders about them. |
@@ -21,6 +22,7 @@
 //! | `shortfall` | Says what a gang lacks. |
 //! | `groups`, `status` | Follow PodGroups and members, and keep the PodGroup's status. |
 
+mod agreement;
 mod choice;
 mod explain;
 mod groups;
@@ -39,7 +41,10 @@ use super::{
     plan::Plan,
     turn::{Context, Turn},
 };
-use crate::{Input, ObjectKey, Outcome, Pod, Symbol, Time, queue::PodState, state::State};
+use crate::{
+    Input, Kind, ObjectKey, Outcome, Pod, Symbol, Time, object::GangKey, queue::PodState,
+    state::State,
+};
 
 #[derive(Default)]
 pub(super) struct GangPlanner {
@@ -71,7 +76,7 @@ impl Planner for GangPlanner {
 
     fn explain(&self, pod: &Pod, context: &mut Context<'_>) -> Option<UnitForecast> {
         let (gang, _) = gang_timeout(pod, context.cluster, context.schedulers)?;
-        Some(explain::forecast(gang, pod, &self.groups.screenings, context))
+        explain::forecast(gang, pod, &self.groups.screenings, context)
     }
 
     fn observe(&mut self, input: &Input, state: &mut State) {
@@ -86,8 +91,10 @@ impl Planner for GangPlanner {
         }
     }
 
-    fn status_written(&mut self, gang: &ObjectKey, outcome: &Outcome, now: Time) {
-        self.groups.statuses.answered(gang, outcome, now);
+    fn status_written(&mut self, kind: Kind, object: &ObjectKey, outcome: &Outcome, now: Time) {
+        if let Some(gang) = GangKey::of(kind, object) {
+            self.groups.statuses.answered(&gang, outcome, now);
+        }
     }
 
     fn run_timers(&mut self, state: &mut State) {
@@ -116,7 +123,7 @@ impl Planner for GangPlanner {
 }
 
 /// Lets the rest of a gang that a restart left partly bound go before other pods of their rank.
-fn promote_if_partly_placed(gang: &ObjectKey, state: &mut State) {
+fn promote_if_partly_placed(gang: &GangKey, state: &mut State) {
     let State { cluster, schedulers, .. } = state;
     if cluster.gangs.members(gang).placements.is_empty() || cluster.missing_members(gang) == Some(0)
     {

@@ -109,7 +109,8 @@ impl Search {
     ) -> Result<GangFit, OutOfBudget> {
         let mut trial = Trial::begin(context.cluster, context.schedulers, context.now);
         trial.withdraw_nominations(request.members.iter().map(|member| &member.pod));
-        let placer = &mut Placer::new(trial, &mut self.random, context.steps_per_turn);
+        let placer =
+            &mut Placer::new(trial, request.gang.api, &mut self.random, context.steps_per_turn);
         let has_enough = |layout: &Layout| layout.placements.len() >= request.needed;
         let after_evictions = |layout| match has_enough(&layout) {
             true => GangFit::AfterEvictions(layout),

@@ -6,10 +6,11 @@ use berth_crds::resolved::ExtensionPoint;
 use rand::Rng;
 
 use super::{
+    agreement,
     groups::{Groups, WAKE_EVENT},
     layout::Layout,
     members::{
-        Member, Request, are_alike, check_ready, gang_args, in_placement_order, pending,
+        Member, Request, are_alike, check_ready, in_placement_order, pending, timing,
         waits_for_gang,
     },
     search::{GangFit, Search},
@@ -18,12 +19,13 @@ use super::{
 use crate::{
     Nomination, ObjectKey, Pod, Severity, Symbol, Time,
     framework::Diagnosis,
+    metrics::GroupResult,
+    object::GangKey,
     planner::{
         plan::{Move, Plan, Unit},
         turn::{Context, Turn},
         unfinished::Effort,
     },
-    plugins::coscheduling,
     queue::{Cause, Entry, ExtenderHint, Failure, Hints, PodState, Retry, Wait},
 };
 
@@ -32,7 +34,7 @@ const STEPS_PER_MEMBER: usize = 20;
 
 /// One turn of a gang, which one of its members has brought.
 pub(super) struct GangTurn<'a, 'c> {
-    pub(super) gang: &'a ObjectKey,
+    pub(super) gang: &'a GangKey,
     pub(super) turn: &'a mut Turn,
     pub(super) groups: &'a mut Groups,
     pub(super) context: &'a mut Context<'c>,
@@ -42,7 +44,7 @@ pub(super) struct GangTurn<'a, 'c> {
 struct GangFailure {
     message: String,
     diagnosis: Diagnosis,
-    /// The plugins, besides Coscheduling, whose hints can change that.
+    /// The plugins, besides the gang's own, whose hints can change that.
     rejectors: Vec<Symbol>,
     deadline: Option<Time>,
 }
@@ -52,7 +54,10 @@ impl GangTurn<'_, '_> {
     pub(super) fn plan(mut self) -> Option<Plan> {
         let (gang, cluster) = (self.gang, &*self.context.cluster);
         if cluster.missing_members(gang) == Some(0) {
-            return self.join_started_gang();
+            return match agreement::check(gang, [&*self.turn.pod], cluster) {
+                Ok(()) => self.join_started_gang(),
+                Err(error) => Some(Plan::fail(&self.turn.pod, self.error(&error))),
+            };
         }
         if self.groups.screenings.is_asking_about_any(cluster.gangs.members(gang)) {
             // The last member to be asked about brings the gang's next turn.
@@ -66,7 +71,11 @@ impl GangTurn<'_, '_> {
         };
         Some(self.postpone(needed).unwrap_or_else(|| {
             let members = self.members(|entry| entry.not_before(self.context.now).is_none());
-            self.decide(Request { gang, spec: &spec, members: &members, needed })
+            let pods = self.pending().map(|entry| &*entry.pod);
+            match agreement::check(gang, pods, self.context.cluster) {
+                Ok(()) => self.decide(Request { gang, spec: &spec, members: &members, needed }),
+                Err(error) => self.fail(&members, &error),
+            }
         }))
     }
 
@@ -134,7 +143,7 @@ impl GangTurn<'_, '_> {
 
     fn to_waiting(&self, pod: &Pod) -> Move {
         let scheduler = self.context.schedulers.of(pod);
-        let plugin = scheduler.and_then(|it| it.framework.plugins.find(coscheduling::NAME));
+        let plugin = scheduler.and_then(|it| it.framework.plugins.find(self.gang.api.plugin()));
         Move::To(PodState::Unschedulable(Wait::for_hints(plugin, self.context.now)))
     }
 
@@ -168,7 +177,7 @@ impl GangTurn<'_, '_> {
     }
 
     fn decide(&mut self, request: Request<'_>) -> Plan {
-        let (effort, fit) = self.search(self.gang, request);
+        let (effort, fit) = self.search(&self.gang.object, request);
         let plan = match fit {
             Some(fit) => self.act_on(fit, request),
             None => self.resume_later(),
@@ -194,10 +203,14 @@ impl GangTurn<'_, '_> {
         if failure.rejectors.is_empty() {
             self.groups.short_of_room.insert(gang.clone(), self.context.revisions.room);
         }
-        let args = members.iter().filter_map(|it| gang_args(&it.pod, self.context.schedulers));
-        let backoff = args.map(|args| args.backoff).max().unwrap_or_default();
+        let timings = members.iter().filter_map(|it| timing(&it.pod, self.context.schedulers));
+        let backoff = timings.map(|timing| timing.backoff).max().unwrap_or_default();
         self.groups.backoffs.insert(gang.clone(), self.context.now + backoff);
-        Plan { writes, ..self.reject(members, failure, None) }
+        Plan {
+            writes,
+            group_result: Some(GroupResult::Unschedulable),
+            ..self.reject(members, failure, None)
+        }
     }
 
     fn start(&mut self, members: &[Member], layout: &Layout) -> Plan {
@@ -215,10 +228,11 @@ impl GangTurn<'_, '_> {
                 .collect(),
             unit: Some(Unit {
                 name: format!("gang {}", self.gang),
-                plugin: coscheduling::NAME.into(),
+                plugin: self.gang.api.plugin().into(),
                 pods: members.iter().map(|member| member.pod.clone()).collect(),
             }),
             moves: waiting.map(|entry| (entry.pod.clone(), Move::Wake(WAKE_EVENT))).collect(),
+            group_result: Some(GroupResult::Scheduled),
             ..Plan::default()
         }
     }
@@ -243,12 +257,13 @@ impl GangTurn<'_, '_> {
         let placements = layout.placements.into_iter().filter(|_| !is_paused);
         let preemptions: Vec<_> =
             placements.filter_map(|it| Some((it.member.pod, it.preemption?))).collect();
-        Plan { preemption_attempts: preemptions.len() as u64, preemptions, ..plan }
+        let group_result = Some(GroupResult::WaitingOnPreemption);
+        Plan { preemption_attempts: preemptions.len() as u64, preemptions, group_result, ..plan }
     }
 
     fn failure(&self, why: &str, in_short: &str) -> GangFailure {
         let (gang, mut diagnosis) = (self.gang, Diagnosis::default());
-        let (plugin, reason) = (coscheduling::NAME.into(), format!("gang {gang} {in_short}"));
+        let (plugin, reason) = (self.gang.api.plugin().into(), format!("gang {gang} {in_short}"));
         diagnosis.reject(&plugin, Severity::Unresolvable, reason, &self.context.cluster.nodes);
         let message = format!("gang {gang}: {why}");
         GangFailure { message, diagnosis, rejectors: Vec::new(), deadline: None }
@@ -288,7 +303,7 @@ impl GangTurn<'_, '_> {
         let cause = Cause::of(&why.diagnosis, why.message.into());
         let mut hints =
             Hints { plugins: why.rejectors, deadline: why.deadline, ..Hints::default() };
-        hints.plugins.push(coscheduling::NAME.into());
+        hints.plugins.push(self.gang.api.plugin().into());
 
         let failure = |Member { pod, .. }: &Member| {
             let placement = placements.get(&pod.key);
@@ -309,8 +324,12 @@ impl GangTurn<'_, '_> {
 
     fn fail(&mut self, members: &[Member], error: &str) -> Plan {
         members.iter().for_each(|member| self.groups.screenings.forget(&member.pod.key));
-        let failure = Failure::error(format_args!("gang {}: {error}", self.gang));
+        let failure = self.error(error);
         let failures = members.iter().map(|it| (it.pod.clone(), failure.clone())).collect();
-        Plan { failures, ..Plan::default() }
+        Plan { failures, group_result: Some(GroupResult::Error), ..Plan::default() }
+    }
+
+    fn error(&self, error: &str) -> Failure {
+        Failure::error(format_args!("gang {}: {error}", self.gang))
     }
 }

@@ -2,13 +2,14 @@
 
 mod advice;
 mod backed;
+mod domains;
 mod score;
 
 use berth_crds::resolved::ExtensionPoint;
 use multiversion::multiversion;
 
-pub(crate) use self::advice::written;
 pub(super) use self::score::{interpolate, scored_column};
+pub(crate) use self::{advice::written, domains::DomainScorer};
 use self::{
     backed::BackedColumn,
     score::{Curve, Term},

@@ -3,6 +3,8 @@
 mod explain;
 mod faults;
 mod histories;
+mod native;
+mod native_preemption;
 mod placement;
 mod preemption;
 mod status;
@@ -36,6 +38,21 @@ fn gang(name: &str, size: usize) -> Vec<Manifest> {
     gang_with(name, size, |member| member)
 }
 
+fn native_group(name: &str, min_count: usize) -> Manifest {
+    let group = object(Kind::NativePodGroup, &format!("default/{name}"));
+    group.spec(json!({"schedulingPolicy": {"gang": {"minCount": min_count}}}))
+}
+
+/// The member `{gang}{index}` of a native gang, which fills a node.
+fn native_member(gang: &str, index: usize) -> Manifest {
+    let member = pod(&format!("{gang}{index}")).requesting("cpu=4");
+    member.spec(json!({"schedulingGroup": {"podGroupName": gang}}))
+}
+
+fn native_members(gang: &str, count: usize) -> impl Iterator<Item = Manifest> {
+    (0..count).map(move |index| native_member(gang, index))
+}
+
 fn nodes(count: usize) -> impl Iterator<Item = Manifest> {
     (0..count).map(|index| node(&format!("n{index}")))
 }
@@ -44,7 +61,10 @@ impl Cluster {
     /// The nodes of a gang's bound members, sorted.
     fn member_nodes(&self, gang: &str) -> Vec<&str> {
         let pods = self.server.list(Kind::Pod);
-        let members = pods.filter(|pod| pod.0["metadata"]["labels"][MEMBER_LABEL] == gang);
+        let members = pods.filter(|pod| {
+            pod.0["metadata"]["labels"][MEMBER_LABEL] == gang
+                || pod.0["spec"]["schedulingGroup"]["podGroupName"] == gang
+        });
         let mut nodes: Vec<_> = members.filter_map(Manifest::node_name).collect();
         nodes.sort_unstable();
         nodes

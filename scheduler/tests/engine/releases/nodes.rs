@@ -76,7 +76,7 @@ fn no_feature_is_needed_before_1_36_or_by_a_pod_that_only_comes_close() {
 fn a_pod_with_an_unsupported_field_waits_under_any_profile_and_evicts_nobody() {
     for (field, value) in [
         ("workloadRef", json!({"name": "train", "podGroup": "workers"})),
-        ("schedulingGroup", json!({"podGroupName": "workers"})),
+        ("schedulingGroup", json!({"someLaterField": "workers"})),
     ] {
         let member = |name| pod(name).spec(json!({field: value}));
         let running = member("running").requesting("cpu=3").on("n");

@@ -1,38 +1,40 @@
-//! Coscheduling: turns gangs on for a profile, and keeps each member in its gang's topology domain.
+//! Coscheduling and GangScheduling: each keeps the members of one API's gangs in their topology
+//! domain. Every profile runs the second, and the first turns its gangs on where it is enabled.
 //!
 //! A plugin sees one pod at a time, so deciding for all members at once is the gang planner's work.
 
 use std::collections::BTreeSet;
 
 use crate::{
-    Advice, Change, NodeSet, ObjectKey, Plugin, PluginError, Pod, PreFilter, Symbol, View,
+    Advice, Change, NodeSet, Plugin, PluginError, Pod, PreFilter, Symbol, View,
+    object::{GangApi, GangKey},
     text::listed,
 };
 
-pub(crate) const NAME: &str = "Coscheduling";
+pub(super) struct Gangs(pub(super) GangApi);
 
-pub(super) struct Coscheduling;
-
-/// The pod's gang, and the node label whose value all its members must share, if there is one.
-fn required_topology<'a>(pod: &'a Pod, view: View<'a>) -> Option<(&'a ObjectKey, &'a Symbol)> {
-    let gang = pod.gang.as_deref()?;
-    Some((gang, view.cluster.gang(gang)?.required_topology.as_ref()?))
+impl Gangs {
+    /// The pod's gang, and the node label whose value all its members must share, if there is one.
+    fn topology<'a>(&self, pod: &'a Pod, view: View<'a>) -> Option<(&'a GangKey, &'a Symbol)> {
+        let gang = pod.gang.as_deref().filter(|gang| gang.api == self.0)?;
+        Some((gang, view.cluster.gang(gang)?.required_topology.as_ref()?))
+    }
 }
 
-impl Plugin for Coscheduling {
+impl Plugin for Gangs {
     fn rank(&self, pod: &Pod) -> i64 {
         pod.priority().into()
     }
 
     fn pre_filter(&mut self, pod: &Pod, view: View<'_>) -> Result<PreFilter, PluginError> {
-        let Some((gang, key)) = required_topology(pod, view) else { return Ok(PreFilter::Skip) };
+        let Some((gang, key)) = self.topology(pod, view) else { return Ok(PreFilter::Skip) };
         let mut nodes = NodeSet::new();
         view.cluster.domains_for(gang, key, view.nodes()).iter().for_each(|it| nodes.unite(it));
         Ok(PreFilter::Only(nodes))
     }
 
     fn advise(&self, pod: &Pod, view: View<'_>, advice: &mut Advice<'_>) {
-        let Some((gang, key)) = required_topology(pod, view) else { return };
+        let Some((gang, key)) = self.topology(pod, view) else { return };
         let nodes = view.cluster.gangs.members(gang).placements.values();
         let domains = nodes.filter_map(|name| view.node(view.cluster.id(name)?).labels.value(key));
         let domains: BTreeSet<_> = domains.map(|value| format!("{key}={value}")).collect();
@@ -55,7 +57,7 @@ impl Plugin for Coscheduling {
     }
 
     fn may_be_cured_by(&self, pod: &Pod, view: View<'_>, change: &Change<'_>) -> bool {
-        let is_confined = required_topology(pod, view).is_some();
+        let is_confined = self.topology(pod, view).is_some();
         match change {
             Change::OwnUpdate { old } => old.gang != pod.gang,
             Change::PodRemoved { pod: other, .. } => is_confined && other.gang == pod.gang,
