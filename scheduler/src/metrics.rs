@@ -14,7 +14,7 @@ use prometheus_client::{
 
 use crate::{
     Pod, Symbol,
-    framework::{Framework, Timing},
+    framework::{DeviceWait, Framework, Timing},
     intern::Map,
 };
 
@@ -87,6 +87,10 @@ pub(crate) struct Metrics {
     pod_attempts: Histogram,
     pod_duration: Histograms,
     incoming: Incoming,
+    device_waits: Family<Labels, Counter>,
+    device_wait_duration: Histograms,
+    /// The series of those two, to be removed with their profile.
+    device_series: Map<Labels, ()>,
     pub(crate) scheduled_after_flush: Counter,
     pub(crate) preemption_attempts: Counter,
     pub(crate) preemption_victims: Histogram,
@@ -185,6 +189,18 @@ impl Default for Metrics {
                 "Pods that entered a queue, by cause",
                 Family::default(),
             ),
+            device_waits: registered(
+                r,
+                "dra_bindingconditions_allocations",
+                "Allocated devices with binding conditions, by how the wait for them ended",
+                Family::default(),
+            ),
+            device_wait_duration: registered(
+                r,
+                "dra_bindingconditions_wait_duration_seconds",
+                "Time that a pod waited for a device's binding conditions",
+                family(|| histogram(0.1, 2.0, 14)),
+            ),
             scheduled_after_flush: registered(
                 r,
                 "pod_scheduled_after_flush",
@@ -205,6 +221,7 @@ impl Default for Metrics {
             ),
             overfilled_nodes,
             point_series: Map::default(),
+            device_series: Map::default(),
             registry,
         }
     }
@@ -243,6 +260,18 @@ impl Metrics {
         let label = ("profile", profile.to_string());
         self.point_series
             .retain(|series, ()| !(series.contains(&label) && self.point_duration.remove(series)));
+        for (series, ()) in self.device_series.extract_if(|series, ()| series.contains(&label)) {
+            self.device_waits.remove(&series);
+            self.device_wait_duration.remove(&series);
+        }
+    }
+
+    pub(crate) fn observe_device_wait(&mut self, wait: &DeviceWait) {
+        let DeviceWait { profile, driver, status, took } = wait;
+        let series = labels([("driver", driver), ("profile", profile), ("status", status)]);
+        self.device_waits.get_or_create(&series).inc();
+        self.device_wait_duration.get_or_create(&series).observe(took.as_secs_f64());
+        self.device_series.insert(series, ());
     }
 
     pub(crate) fn observe_decision(

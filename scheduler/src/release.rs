@@ -36,7 +36,7 @@ pub enum Behavior {
     CopiesDeviceTolerations,
     /// A plain init container uses the devices behind later containers' extended resources.
     ReusesDevicesForInitContainers,
-    /// NodeResourcesFit scores the extended resources that devices back.
+    /// NodeResourcesFit and BalancedAllocation score the extended resources that devices back.
     ScoresDeviceBackedResources,
     /// BalancedAllocation scores how a pod changes a node's balance, and not the balance after it.
     ScoresChangeOfBalance,
@@ -49,8 +49,6 @@ pub enum Behavior {
     RequeuesVictimsAtPreBind,
     /// Every device class backs the resource `deviceclass.resource.kubernetes.io/<class>`.
     BacksImplicitResources,
-    /// Pools are searched by driver and name, those with binding conditions last, and slices by name.
-    OrdersPoolsByName,
     /// A search for devices that runs out of time is an error, and not a rejection of the node.
     FailsOnDeviceTimeout,
     /// A pod that is being resized holds the largest of its totals, and not the sum of each
@@ -86,7 +84,6 @@ impl Behavior {
             | Self::RequiresDeclaredFeatures
             | Self::RequeuesVictimsAtPreBind
             | Self::BacksImplicitResources
-            | Self::OrdersPoolsByName
             | Self::FailsOnDeviceTimeout => Release::V1_36,
 
             Self::ComparesResizeTotals

@@ -61,7 +61,7 @@ pub(crate) use self::{
     error::CycleError,
     input::{AllowedNodes, CycleInput},
     observer::Observer,
-    plugin::PluginOutput,
+    plugin::{DeviceWait, PluginOutput},
     plugin_set::{MANDATORY_FILTER, PluginId, PluginSet},
     replies::{Ask, ExtenderError, Replies},
     reserve::Halted,

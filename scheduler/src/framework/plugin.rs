@@ -203,6 +203,15 @@ pub(crate) struct PluginOutput {
     pub(crate) changes: Vec<ObjectChange>,
     /// The Events to record.
     pub(crate) notes: Vec<Note>,
+    pub(crate) device_waits: Vec<DeviceWait>,
+}
+
+/// A wait for one device's binding conditions that has ended, for the metrics.
+pub(crate) struct DeviceWait {
+    pub(crate) profile: Symbol,
+    pub(crate) driver: Symbol,
+    pub(crate) status: &'static str,
+    pub(crate) took: Duration,
 }
 
 impl Placement<'_> {

@@ -103,7 +103,8 @@ pub(crate) struct Requests {
     pub(crate) scored_as_incoming: Amounts,
     /// The extended resources that a container names in its requests or limits, even with 0.
     pub(crate) extended: List<Symbol>,
-    /// What each container requests of the resources that devices can back, in the pod's order.
+    /// What each container requests of the resources that devices can back, by resource and then in
+    /// the pod's order.
     pub(crate) backable: List<ContainerRequest>,
 }
 
@@ -241,6 +242,7 @@ impl Sources<'_> {
                 }
             }
         }
+        found.sort_by(|one, other| one.resource.cmp(&other.resource));
         found.into_iter().collect()
     }
 

@@ -4,15 +4,24 @@
 use multiversion::multiversion;
 use smallvec::SmallVec;
 
-use super::fit::scored_column;
+use super::fit::{BackedColumn, BackedColumns, scored_column};
 use crate::{
     Behavior, NodeSet, Plugin, PluginError, Pod, PreScore, Profile, Reads, Scores, Symbol, View,
-    cluster::{Block, Column, LANES, PerNode},
+    cluster::{Block, LANES, PerNode},
     framework::whole,
 };
 
 pub(super) struct Balanced {
     resources: Vec<Symbol>,
+    backed: BackedColumns,
+}
+
+/// One resource on all nodes, and the pod's request of it.
+#[derive(Clone, Copy)]
+struct Term<'a> {
+    capacity: &'a PerNode<f64>,
+    used: &'a PerNode<f64>,
+    request: f64,
 }
 
 impl Balanced {
@@ -24,29 +33,40 @@ impl Balanced {
                 .iter()
                 .map(|name| name.as_str().into())
                 .collect(),
+            backed: BackedColumns::new(profile),
         }
     }
 }
 
 impl Plugin for Balanced {
     fn reads(&self) -> Reads {
-        Reads::OneNode
+        self.backed.reads()
     }
 
     /// Skips pods that request nothing. They change no node's balance, so they would all go to the
     /// one node that happens to be best balanced.
-    fn pre_score(&mut self, pod: &Pod, _: View<'_>, _: &NodeSet) -> Result<PreScore, PluginError> {
+    fn pre_score(
+        &mut self,
+        pod: &Pod,
+        view: View<'_>,
+        nodes: &NodeSet,
+    ) -> Result<PreScore, PluginError> {
+        self.backed.prepare(&self.resources, pod, nodes, view)?;
         let asks =
             self.resources.iter().any(|resource| pod.shape.requests.actual.get(resource) > 0);
         Ok(if asks { PreScore::Run } else { PreScore::Skip })
     }
 
     fn score(&self, pod: &Pod, view: View<'_>, scores: &mut Scores<'_>) -> Result<(), PluginError> {
-        let terms: SmallVec<[_; 4]> = self
-            .resources
-            .iter()
-            .filter_map(|resource| scored_column(view, resource, &pod.shape.requests.actual))
-            .collect();
+        let requests = &pod.shape.requests.actual;
+        let term = |resource| {
+            if let Some(BackedColumn { capacity, used, .. }) = self.backed.get(resource) {
+                return Some(Term { capacity, used, request: requests.get(resource) as f64 });
+            }
+            let (column, request) = scored_column(view, resource, requests)?;
+            Some(Term { capacity: &column.capacity, used: &column.used, request })
+        };
+        let terms: SmallVec<[_; 4]> = self.resources.iter().filter_map(term).collect();
         let (nodes, values) = scores.blocks();
         if view.release().has(Behavior::ScoresChangeOfBalance) {
             by_change(&terms, nodes, values);
@@ -58,7 +78,7 @@ impl Plugin for Balanced {
 }
 
 #[multiversion(targets("x86_64+avx+avx2"))]
-fn by_balance(terms: &[(&Column, f64)], nodes: &NodeSet, scores: &mut PerNode<i32>) {
+fn by_balance(terms: &[Term<'_>], nodes: &NodeSet, scores: &mut PerNode<i32>) {
     for block in nodes.blocks() {
         whole(&balance(terms, block), scores.block_mut(block.index));
     }
@@ -66,8 +86,8 @@ fn by_balance(terms: &[(&Column, f64)], nodes: &NodeSet, scores: &mut PerNode<i3
 
 /// A balance is from 50 to 100, and so is this score. A pod that changes nothing gets 75.
 #[multiversion(targets("x86_64+avx+avx2"))]
-fn by_change(terms: &[(&Column, f64)], nodes: &NodeSet, scores: &mut PerNode<i32>) {
-    let idle: SmallVec<[_; 4]> = terms.iter().map(|(column, _)| (*column, 0.0)).collect();
+fn by_change(terms: &[Term<'_>], nodes: &NodeSet, scores: &mut PerNode<i32>) {
+    let idle: SmallVec<[_; 4]> = terms.iter().map(|term| Term { request: 0.0, ..*term }).collect();
     for block in nodes.blocks() {
         let (mut after, before) = (balance(terms, block), balance(&idle, block));
         for (after, before) in after.iter_mut().zip(before) {
@@ -79,7 +99,7 @@ fn by_change(terms: &[(&Column, f64)], nodes: &NodeSet, scores: &mut PerNode<i32
 
 /// How level each node's resources are once these requests are added, in whole percent.
 #[inline(always)]
-fn balance(terms: &[(&Column, f64)], block: &Block) -> [f64; LANES] {
+fn balance(terms: &[Term<'_>], block: &Block) -> [f64; LANES] {
     let mut deviations = [0.0; LANES];
     if let [first, second] = terms {
         let (first, second) = (Shares::of(*first, block.index), Shares::of(*second, block.index));
@@ -110,8 +130,8 @@ struct Shares<'a> {
 
 impl<'a> Shares<'a> {
     #[inline(always)]
-    fn of((column, request): (&'a Column, f64), block: usize) -> Self {
-        Self { capacity: column.capacity.block(block), used: column.used.block(block), request }
+    fn of(Term { capacity, used, request }: Term<'a>, block: usize) -> Self {
+        Self { capacity: capacity.block(block), used: used.block(block), request }
     }
 
     #[inline(always)]

@@ -104,7 +104,9 @@ impl State {
     }
 
     /// Sends what plugins asked to have sent, and announces what they gave back.
-    pub(crate) fn publish(&mut self, PluginOutput { writes, changes, notes }: PluginOutput) {
+    pub(crate) fn publish(&mut self, output: PluginOutput) {
+        let PluginOutput { writes, changes, notes, device_waits } = output;
+        device_waits.iter().for_each(|wait| self.metrics.observe_device_wait(wait));
         notes.into_iter().for_each(|note| self.outbox.record(note));
         writes.into_iter().for_each(|request| _ = self.outbox.write(Purpose::Unawaited, request));
         self.announce_objects(changes);

@@ -46,10 +46,6 @@ impl Allocations {
         self.assumed_claims.contains_key(claim)
     }
 
-    pub(crate) fn is_assumed_for(&self, claim: &ObjectKey, pod: &ObjectKey) -> bool {
-        self.assumed_claims.get(claim).is_some_and(|assumed| assumed.pods.contains(pod))
-    }
-
     pub(crate) fn is_overdue(&self, claim: &ObjectKey) -> bool {
         self.overdue.contains(claim)
     }

@@ -82,6 +82,17 @@ impl<'a> View<'a> {
         })
     }
 
+    /// The backing class, if a container of the pod requests the resource. Devices go to containers,
+    /// so they cannot stand in for a pod's overhead.
+    pub(crate) fn backing_class_for(
+        self,
+        pod: &Pod,
+        resource: &Symbol,
+    ) -> Option<&'a Arc<DeviceClass>> {
+        pod.shape.requests.backable.binary_search_by(|it| it.resource.cmp(resource)).ok()?;
+        self.backing_class(resource)
+    }
+
     /// Those of `nodes` that do not offer a resource themselves.
     pub(crate) fn not_offering(self, resource: &Symbol, nodes: &NodeSet) -> NodeSet {
         let mut nodes = nodes.clone();

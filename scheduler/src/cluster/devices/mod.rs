@@ -21,7 +21,7 @@ pub(crate) use self::{
 };
 use super::{ObjectChange, Objects, View};
 use crate::{
-    Kind, Node, ObjectKey, Symbol,
+    Kind, Node, ObjectKey, Pod, Symbol,
     object::{
         Record,
         devices::{DeviceClass, DeviceTaintRule, PoolId, ResourceClaim, ResourceSlice},
@@ -161,5 +161,14 @@ impl Objects {
 impl<'a> View<'a> {
     pub(crate) fn devices(self) -> &'a Devices {
         &self.cluster.devices
+    }
+
+    /// Whether a claim was made for the pod, or one of its own is allocated.
+    pub(crate) fn holds_devices(self, pod: &Pod) -> bool {
+        let names = pod.claims.iter().filter_map(|claim| claim.name());
+        let mut own =
+            names.filter_map(|it| self.cluster.objects.resource_claim(&pod.key.namespace, it));
+        own.any(|claim| claim.allocation.is_some())
+            || self.devices().extended.claims_made_for(pod).next().is_some()
     }
 }

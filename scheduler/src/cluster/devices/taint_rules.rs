@@ -17,16 +17,14 @@ pub(crate) struct TaintRules {
 }
 
 impl TaintRules {
-    /// The rules that may select devices of a pool.
+    /// The rules that name this pool or none, of whichever driver.
     pub(crate) fn for_pool<'a>(
         &'a self,
         pool: &'a PoolId,
     ) -> impl Iterator<Item = (&'a RuleSelector, &'a Taint)> {
         let keys = (!self.by_pool.is_empty()).then(|| [None, Some(pool.name.clone())]);
         let rules = keys.into_iter().flatten().filter_map(|key| self.by_pool.get(&key)).flatten();
-        rules
-            .filter_map(|rule| Some((rule.selector.as_ref()?, &rule.taint)))
-            .filter(|(it, _)| it.driver.as_ref().is_none_or(|driver| *driver == pool.driver))
+        rules.filter_map(|rule| Some((rule.selector.as_ref()?, &rule.taint)))
     }
 
     pub(crate) fn with_selectors(&self) -> impl Iterator<Item = &RuleSelector> {

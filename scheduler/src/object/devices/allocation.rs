@@ -1,6 +1,6 @@
 //! The devices that a claim has been given.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 
@@ -18,6 +18,8 @@ use crate::{
 pub(crate) struct Allocation {
     /// What no other claim can have. Admin access holds nothing.
     pub(crate) held: List<Held>,
+    /// The entries of `firstAvailable` that were chosen, each as `request/entry`.
+    pub(crate) alternatives: List<Symbol>,
     /// The nodes that can use the claim, if not all.
     pub(crate) node_selector: Option<NodeSelector>,
     /// The devices that must report that they are ready before a pod is bound.
@@ -51,6 +53,7 @@ struct Results {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Given {
+    request: Symbol,
     #[serde(flatten)]
     instance: Instance,
     consumed_capacity: Option<BTreeMap<Symbol, Amount>>,
@@ -78,7 +81,10 @@ impl Given {
 impl From<RawAllocation> for Allocation {
     fn from(raw: RawAllocation) -> Self {
         let results = raw.devices.unwrap_or_default().results;
+        let alternatives: BTreeSet<_> =
+            results.iter().map(|it| &it.request).filter(|name| name.contains('/')).collect();
         Self {
+            alternatives: alternatives.into_iter().cloned().collect(),
             awaited: results.iter().filter_map(Given::awaited).collect(),
             timestamp: raw.allocation_timestamp,
             held: (results.into_iter().filter(|it| it.admin_access != Some(true)))

@@ -72,6 +72,10 @@ impl Instance {
 }
 
 impl Awaited {
+    pub(crate) fn driver(&self) -> &Symbol {
+        &self.instance.driver
+    }
+
     pub(super) fn readiness<'a>(&self, statuses: &'a [DeviceStatus]) -> Readiness<'a> {
         let own = statuses.iter().filter(|it| it.instance == self.instance);
         let holding = own.flat_map(|it| &it.conditions).filter(|it| it.status == *"True");

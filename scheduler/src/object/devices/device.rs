@@ -49,6 +49,8 @@ pub(crate) struct Device {
     pub(crate) binds_to_node: bool,
     /// A field of it or of its slice that berth does not know.
     pub(crate) unsupported: Option<Symbol>,
+    /// The field by which it takes CPU or memory from its node. Releases name it differently.
+    pub(crate) node_resources: Option<Symbol>,
 }
 
 /// A counter set of a pool, or what a device consumes of one.
@@ -217,6 +219,9 @@ impl RawDevice {
             conditions: Some(self.conditions).filter(|it| !it.required.is_empty()).map(Box::new),
             binds_to_node: self.binds_to_node == Some(true),
             unsupported,
+            node_resources: (self.unknown.all_in_use())
+                .find(|field| field.starts_with("nodeAllocatable"))
+                .cloned(),
         }
     }
 }

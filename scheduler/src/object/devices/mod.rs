@@ -38,15 +38,19 @@ use crate::Symbol;
 struct Unknown(BTreeMap<Symbol, Value>);
 
 impl Unknown {
-    /// The name of the first field that is set to something other than null, false or empty.
     fn in_use(&self) -> Option<Symbol> {
+        self.all_in_use().next().cloned()
+    }
+
+    /// The names of the fields that are set to something other than null, false or empty.
+    fn all_in_use(&self) -> impl Iterator<Item = &Symbol> {
         let is_blank = |value: &Value| match value {
             Value::Null | Value::Bool(false) => true,
             Value::Array(items) => items.is_empty(),
             Value::Object(fields) => fields.is_empty(),
             _ => false,
         };
-        self.0.iter().find(|(_, value)| !is_blank(value)).map(|(name, _)| name.clone())
+        self.0.iter().filter(move |(_, value)| !is_blank(value)).map(|(name, _)| name)
     }
 }
 

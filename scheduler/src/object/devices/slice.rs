@@ -20,8 +20,8 @@ pub(crate) struct ResourceSlice {
     pub(crate) reach: Reach,
     pub(crate) devices: List<Device>,
     pub(crate) counter_sets: List<Counters>,
-    /// Whether any of its devices has a field that berth does not know.
-    pub(crate) has_unsupported: bool,
+    /// Whether any of its devices takes resources from its node.
+    pub(crate) uses_node_resources: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -55,6 +55,14 @@ impl Reach {
             Self::Everywhere => true,
             Self::PerDevice => false,
         }
+    }
+
+    /// The most steps that [`Self::includes`] takes.
+    pub(crate) fn steps(&self) -> usize {
+        let Self::Selected(selector, _) = self else { return 1 };
+        let requirements =
+            selector.terms.iter().flat_map(|it| it.on_labels.iter().chain(&it.on_name));
+        requirements.map(|it| 3 + it.values.len() / 16).sum()
     }
 }
 
@@ -143,7 +151,7 @@ impl Decode for RawSlice {
             generation: spec.pool.generation,
             slice_count: spec.pool.resource_slice_count,
             reach: spec.reach.into_reach().unwrap_or(otherwise),
-            has_unsupported: devices.iter().any(|device| device.unsupported.is_some()),
+            uses_node_resources: devices.iter().any(|device| device.node_resources.is_some()),
             devices,
             counter_sets: spec.shared_counters,
             pool,

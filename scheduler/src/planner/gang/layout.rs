@@ -219,8 +219,9 @@ impl<'a> Placer<'a> {
             // An interrupted member draws the same numbers again, so turns change no decision.
             let mut random = self.random.clone();
             let outcome = match draft.foregone(&member) {
-                Some(obstacle) => Err(obstacle),
-                None => {
+                // Only a member's own PostFilter gives back the devices of its earlier attempt.
+                Some(obstacle) if !self.trial.view().holds_devices(&member.pod) => Err(obstacle),
+                _ => {
                     let Goal { may_evict, needed, .. } = draft.goal;
                     let input = MemberInput {
                         nominated: member.nominated.as_ref(),

@@ -1,4 +1,4 @@
-//! Says how many devices a request could get at most.
+//! Says how many devices a request could get at most, and why a pod is not given new ones.
 
 use std::collections::BTreeMap;
 
@@ -26,6 +26,15 @@ struct Supply<'a> {
     /// The most matching devices that any node has free.
     most: usize,
     barred_by: Option<&'a Taint>,
+}
+
+/// `berth explain` cannot tell whether the attempt that made the claim is still under way.
+pub(super) fn on_leftover(claim: &ResourceClaim, advice: &mut Advice<'_>) {
+    advice.note(format!(
+        "Claim {} was made for the pod's extended resources. Either the pod is about to be bound \
+         with its devices, or its scheduler deletes the claim and tries again.",
+        claim.key
+    ));
 }
 
 pub(super) fn on_shortage(

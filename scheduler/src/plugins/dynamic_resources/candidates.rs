@@ -10,7 +10,7 @@ use super::{
     supply::{Draws, Supply, covers},
 };
 use crate::{
-    Behavior, Node, NodeId, Symbol, Taint, View,
+    Behavior, NodeId, Symbol, Taint, View,
     object::devices::{
         AllocationMode, Amount, Device, DeviceClass, Request, ResourceClaim, ResourceSlice,
         Subrequest,
@@ -65,7 +65,6 @@ pub(super) struct Candidate<'a> {
 /// The work on one node.
 struct Gathering<'a, 'b> {
     view: View<'a>,
-    node: &'a Node,
     pools: &'b [Pool<'a>],
     steps: &'b mut SearchSteps,
     supply: Supply<'a>,
@@ -81,7 +80,7 @@ impl<'a> NodeCandidates<'a> {
     ) -> Result<Self, SearchError> {
         let (view, pools) = (slices.view, &slices.pools(node, steps)?);
         let (supply, found) = Default::default();
-        let mut gathering = Gathering { view, node: view.node(node), pools, steps, supply, found };
+        let mut gathering = Gathering { view, pools, steps, supply, found };
         let outcome = claims.iter().try_for_each(|claim| gathering.add(claim));
         // After an interruption the same search comes again, and needs all that it has learnt.
         if !gathering.steps.is_interrupted_by(&outcome) {
@@ -138,7 +137,7 @@ impl<'a> Gathering<'a, '_> {
                     continue;
                 }
             }
-            for (entry, at) in pool.devices_on(self.node) {
+            for &(entry, at) in &pool.devices {
                 self.consider(Subject { entry, at, view: self.view }, pool, alternative)?;
             }
         }

@@ -6,7 +6,7 @@ use crate::{
     Kind, PluginError, Pod, Symbol, View,
     object::{
         PodClaim,
-        devices::{Allocation, DeviceClass, DeviceSelector, Request, ResourceClaim, Subrequest},
+        devices::{DeviceClass, DeviceSelector, Request, ResourceClaim, Subrequest},
     },
 };
 
@@ -75,6 +75,11 @@ impl ResolvedClaims {
             Ok(claims) => claims,
             Err(reason) => return Ok(Err(reason)),
         };
+        for claim in &claims.allocated {
+            if let Some(field) = uses_node_resources(claim, view)? {
+                return Ok(Err(unsupported(claim, &format!("a device with {field}"))));
+            }
+        }
         compile_taint_rules(view)?;
         for unallocated in &claims.unallocated {
             if let Some(reason) = unallocated.compile(view)? {
@@ -91,12 +96,7 @@ impl ResolvedClaims {
         let mut claims = Self { allocated: Vec::new(), unallocated: Vec::new() };
         for claim in claims_of(pod, view)? {
             match view.devices().allocations.allocation(claim) {
-                Some(allocation) => match uses_node_resources(allocation, view) {
-                    Some(field) => {
-                        return Err(unsupported(claim, &format!("a device with {field}")));
-                    }
-                    None => claims.allocated.push(claim.clone()),
-                },
+                Some(_) => claims.allocated.push(claim.clone()),
                 None if claims.unallocated.len() == MAX_UNALLOCATED_CLAIMS => {
                     let limit = MAX_UNALLOCATED_CLAIMS;
                     return Err(format!("berth allocates at most {limit} claims for one pod"));
@@ -199,13 +199,22 @@ pub(super) fn compile(
 
 /// The field by which an allocated device takes CPU or memory from its node. The pod's requests
 /// would not count that.
-fn uses_node_resources<'a>(allocation: &Allocation, view: View<'a>) -> Option<&'a Symbol> {
-    allocation.held.iter().find_map(|held| {
-        let slices = view.devices().slices.of_pool(&held.device.pool).iter();
-        let mut devices = slices.filter(|slice| slice.has_unsupported).flat_map(|it| &it.devices);
-        let field = devices.find(|device| device.id == held.device)?.unsupported.as_ref();
-        field.filter(|field| field.starts_with("nodeAllocatable"))
-    })
+fn uses_node_resources<'a>(
+    claim: &ResourceClaim,
+    view: View<'a>,
+) -> Result<Option<&'a Symbol>, PluginError> {
+    for held in claim.allocation.iter().flat_map(|it| &it.held) {
+        let slices = view.devices().slices.of_pool(&held.device.pool);
+        view.charge(4 + slices.len())?;
+        for slice in slices.iter().filter(|slice| slice.uses_node_resources) {
+            view.charge(slice.devices.len())?;
+            let device = slice.devices.iter().find(|device| device.id == held.device);
+            if let Some(field) = device.and_then(|it| it.node_resources.as_ref()) {
+                return Ok(Some(field));
+            }
+        }
+    }
+    Ok(None)
 }
 
 fn unsupported(claim: &ResourceClaim, field: &str) -> String {

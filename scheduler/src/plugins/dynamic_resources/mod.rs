@@ -6,12 +6,13 @@
 //! | `claims` | What a pod's claims ask for. |
 //! | `extended` | The claim that is made for its extended resources. |
 //! | `demand` | Both together, on each group of nodes. |
-//! | `pools` | The pools that reach a node. |
+//! | `pools`, `generation` | The pools that reach a node, and what holds for them on all nodes. |
 //! | `selection` | Runs selectors on a device, and finds its taints. |
 //! | `supply` | What is left of counters and shared capacities. |
 //! | `candidates` | The devices that could meet each request on one node. |
 //! | `search` | Picks among them. |
 //! | `steps` | Bounds the work on one node. |
+//! | `score` | Prefers the earlier entries of `firstAvailable`. |
 //! | `results`, `searched` | Keep what was found on each node. |
 //! | `allocation` | Turns the picks into an allocation. |
 //! | `writes`, `api` | Put allocations and reservations into claims, and take them out. |
@@ -28,8 +29,10 @@ mod claims;
 mod conditions;
 mod demand;
 mod extended;
+mod generation;
 mod pools;
 mod results;
+mod score;
 mod search;
 mod searched;
 mod selection;
@@ -37,11 +40,14 @@ mod steps;
 mod supply;
 mod writes;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
+
+use berth_crds::resolved::ExtensionPoint;
 
 pub(super) use self::extended::DeviceCounts;
 use self::{
     claims::{ResolvedClaims, claims_of, outage},
+    conditions::{Ending, Waits},
     demand::Demand,
     extended::{ExtendedClaim, Publication},
     results::{NO_DEVICES, ResultCache, TIMED_OUT},
@@ -53,14 +59,14 @@ use crate::{
     Severity, Sieve, View, intern::Map, object::devices::ResourceClaim,
 };
 
-pub(super) const NAME: &str = "DynamicResources";
+const NAME: &str = "DynamicResources";
 const ELSEWHERE: &str = "resourceclaim not available on the node";
 const LEFTOVER: &str = "cannot schedule extended resource claim";
 
 pub(super) struct DynamicResources {
     /// The steps with which the search on each node starts.
     initial_steps: SearchSteps,
-    binding_timeout: Duration,
+    waits: Waits,
     results: ResultCache,
     /// Set for the pod being tried, if it needs devices and PreFilter let it through.
     state: Option<PreFilterState>,
@@ -79,7 +85,7 @@ impl DynamicResources {
     pub(super) fn new(profile: &Profile) -> Self {
         Self {
             initial_steps: SearchSteps::new(profile.args.device_filter_timeout),
-            binding_timeout: profile.args.device_binding_timeout,
+            waits: Waits::new(profile.args.device_binding_timeout),
             results: ResultCache::default(),
             state: None,
             publications: Map::default(),
@@ -103,9 +109,20 @@ impl PreFilterState {
     }
 }
 
+/// Whether a profile runs this plugin at every point that a pod needs to get its devices.
+pub(super) fn allocates_in(profile: &Profile) -> bool {
+    let points = [ExtensionPoint::Filter, ExtensionPoint::Reserve, ExtensionPoint::PreBind];
+    points.into_iter().all(|point| profile.plugins_at(point).iter().any(|it| it.name == NAME))
+}
+
 /// It is false for most pods, which then cost this plugin nothing more.
 fn may_need_devices(pod: &Pod) -> bool {
     !pod.claims.is_empty() || !pod.shape.requests.backable.is_empty()
+}
+
+/// Whether a pod has claims, or gets devices on some nodes for its extended resources.
+fn uses_devices(pod: &Pod, view: View<'_>) -> bool {
+    !pod.claims.is_empty() || extended::backed(pod, view).next().is_some()
 }
 
 impl Plugin for DynamicResources {
@@ -123,10 +140,7 @@ impl Plugin for DynamicResources {
             return Ok(PreFilter::Skip);
         }
         let leftover = extended::leftover(pod, view).cloned();
-        if pod.claims.is_empty()
-            && leftover.is_none()
-            && extended::backed(pod, view).next().is_none()
-        {
+        if leftover.is_none() && !uses_devices(pod, view) {
             return Ok(PreFilter::Skip);
         }
         Ok(match ResolvedClaims::of(pod, view)? {
@@ -205,8 +219,10 @@ impl Plugin for DynamicResources {
         Ok(if runs { PreScore::Run } else { PreScore::Skip })
     }
 
-    fn score(&self, _: &Pod, _: View<'_>, scores: &mut Scores<'_>) -> Result<(), PluginError> {
-        for demand in self.state.iter().flat_map(|state| &state.demands) {
+    fn score(&self, _: &Pod, view: View<'_>, scores: &mut Scores<'_>) -> Result<(), PluginError> {
+        let Some(state) = &self.state else { return Ok(()) };
+        scores.add(view.nodes(), score::of_allocated(&state.allocated, view)? as i32);
+        for demand in &state.demands {
             for (score, nodes) in &demand.results.borrow().scores {
                 scores.add(&demand.nodes.clone().take(nodes), *score as i32);
             }
@@ -217,14 +233,13 @@ impl Plugin for DynamicResources {
 
     fn reserve(&mut self, placement: &mut Placement<'_>) -> Result<(), Halt> {
         let (pod, now, view) = (placement.pod, placement.now, placement.view());
-        if !may_need_devices(pod) {
+        if !may_need_devices(pod) || !(uses_devices(pod, view) || pod.names_extended_claim) {
             return Ok(());
         }
         let ResolvedClaims { allocated, mut unallocated } =
             ResolvedClaims::of(pod, view)?.map_err(Halt::Rejected)?;
         let node = view.cluster.id(placement.node).ok_or(Halt::Rejected(NO_DEVICES.into()))?;
-        let is_lacking = |resource: &&_| view.node(node).allocatable.get(resource) == 0;
-        let resources: Vec<_> = extended::backed(pod, view).filter(is_lacking).collect();
+        let resources: Vec<_> = extended::needed_on(pod, node, view).collect();
         let mut made = None;
         if !resources.is_empty() {
             let name = extended::unique_name(pod, (placement.node, now));
@@ -247,6 +262,7 @@ impl Plugin for DynamicResources {
 
     fn unreserve(&mut self, placement: &mut Placement<'_>) {
         if may_need_devices(placement.pod) {
+            self.waits.end(Ending::Error, placement);
             writes::unreserve(placement, self.publications.remove(&placement.pod.key).as_ref());
         }
     }
@@ -261,7 +277,7 @@ impl Plugin for DynamicResources {
             return Ok(Progress::Done);
         }
         let publication = self.publications.get_mut(&pod.key);
-        let progress = writes::pre_bind(placement, publication, resumed, self.binding_timeout)?;
+        let progress = writes::pre_bind(placement, publication, resumed, &mut self.waits)?;
         if matches!(progress, Progress::Done) {
             self.publications.remove(&pod.key);
         }
@@ -270,7 +286,11 @@ impl Plugin for DynamicResources {
 
     fn advise(&self, _: &Pod, view: View<'_>, advice: &mut Advice<'_>) {
         // A pod that is gated has had no PreFilter, but then there are no nodes to speak of either.
-        for demand in self.state.iter().flat_map(|state| &state.demands) {
+        let Some(state) = &self.state else { return };
+        if let Some(claim) = &state.leftover {
+            return advice::on_leftover(claim, advice);
+        }
+        for demand in &state.demands {
             if let Ok(claims) = &demand.claims {
                 let nodes = demand.nodes.clone().take(advice.nodes());
                 advice::on_shortage(claims, &nodes, self.initial_steps, view, advice);

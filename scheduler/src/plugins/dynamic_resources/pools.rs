@@ -1,14 +1,18 @@
 //! The pools that reach a node, and whether each is complete and valid.
 
-use std::{cmp::Reverse, collections::HashSet};
+use std::{cell::RefCell, cmp::Reverse, collections::HashSet, rc::Rc};
 
 use smallvec::SmallVec;
 
-use super::steps::{SearchError, SearchSteps};
+use super::{
+    generation::Generation,
+    steps::{SearchError, SearchSteps},
+};
 use crate::{
-    Behavior, Node, NodeId, NodeSet, PluginError, Symbol, View,
+    Behavior, NodeId, NodeSet, PluginError, Symbol, View,
     cluster::SliceEntry,
-    object::devices::{Counters, Device, PoolId, Reach, ResourceSlice},
+    intern::Map,
+    object::devices::{PoolId, Reach, ResourceSlice},
 };
 
 const STEPS_PER_NODE: usize = 10;
@@ -20,6 +24,9 @@ pub(super) struct ReachableSlices<'a> {
     pub(super) view: View<'a>,
     /// For each shared slice, the nodes that it reaches.
     reached: Vec<NodeSet>,
+    /// The generations of pools that span nodes. Examining one for each of its nodes would take
+    /// quadratic time.
+    spanning: RefCell<Map<(&'a PoolId, i64), Rc<Generation<'a>>>>,
 }
 
 /// The newest generation of a pool that reaches a node.
@@ -27,8 +34,9 @@ pub(super) struct Pool<'a> {
     pub(super) id: &'a PoolId,
     /// Its slices that reach the node.
     pub(super) entries: SmallVec<[&'a SliceEntry; 2]>,
-    /// All of them, on any node.
-    pub(super) slices: SmallVec<[&'a ResourceSlice; 2]>,
+    /// Its devices that do, each as its slice and its index there.
+    pub(super) devices: Vec<(&'a SliceEntry, usize)>,
+    pub(super) generation: Rc<Generation<'a>>,
     pub(super) is_complete: bool,
     pub(super) flaw: Option<Flaw<'a>>,
 }
@@ -36,8 +44,8 @@ pub(super) struct Pool<'a> {
 /// What makes a pool invalid.
 #[derive(Clone, Copy)]
 pub(super) enum Flaw<'a> {
+    /// Two of the slices that reach the node have a device of this name.
     DuplicateDevice(&'a Symbol),
-    /// Two counter sets have one name, or a device consumes a counter that does not exist.
     Counters,
 }
 
@@ -62,7 +70,8 @@ impl<'a> ReachableSlices<'a> {
             Ok(reached)
         };
         let reached = view.devices().slices.shared().iter().map(reach);
-        Ok(Self { view, reached: reached.collect::<Result<_, PluginError>>()? })
+        let reached = reached.collect::<Result<_, PluginError>>()?;
+        Ok(Self { view, reached, spanning: RefCell::default() })
     }
 
     /// What finding the slices of one node takes.
@@ -101,99 +110,76 @@ impl<'a> ReachableSlices<'a> {
         });
         let mut pools = SmallVec::<[_; 2]>::new();
         for entries in entries.chunk_by(|one, other| one.slice.pool == other.slice.pool) {
-            pools.push(Pool::newest(entries, self.view, steps)?);
+            pools.extend(self.newest(entries, node, steps)?);
         }
         pools.sort_by_cached_key(|pool| (pool.flaw.is_some(), pool.has_binding_conditions()));
         Ok(pools)
     }
+
+    /// The pool of these slices, unless it no longer reaches the node. `entries` are not empty, and
+    /// the newest come first.
+    fn newest(
+        &self,
+        entries: &[&'a SliceEntry],
+        node: NodeId,
+        steps: &mut SearchSteps,
+    ) -> Result<Option<Pool<'a>>, SearchError> {
+        let ResourceSlice { pool: id, generation: number, slice_count, .. } = &*entries[0].slice;
+        let entries: SmallVec<[_; 2]> =
+            entries.iter().copied().take_while(|it| it.slice.generation == *number).collect();
+        let generation = if entries.len() as i64 == *slice_count {
+            let (found, spent) = Generation::among(entries.iter().map(|&it| &*it.slice), *number);
+            steps.spend(spent)?;
+            Rc::new(found)
+        } else {
+            self.on_all_nodes(id, *number).map_err(SearchError::Interrupted)?
+        };
+        let is_strict = self.view.release().has(Behavior::SkipsUnusablePools);
+        if is_strict && generation.is_obsolete {
+            return Ok(None);
+        }
+
+        let mut devices = Vec::new();
+        for &entry in &entries {
+            let slice = &*entry.slice;
+            for (at, device) in slice.devices.iter().enumerate() {
+                let reach =
+                    Some(slice.reach_of(device)).filter(|_| slice.reach == Reach::PerDevice);
+                steps.spend(STEPS_PER_DEVICE + reach.map_or(0, Reach::steps))?;
+                if reach.is_none_or(|reach| reach.includes(self.view.node(node))) {
+                    devices.push((entry, at));
+                }
+            }
+        }
+        let is_complete = generation.slices.len() as i64 == *slice_count && !generation.is_obsolete;
+        let of_counters = (is_strict && generation.has_flawed_counters).then_some(Flaw::Counters);
+        let flaw = duplicate_device(&entries).map(Flaw::DuplicateDevice).or(of_counters);
+        let flaw = flaw.filter(|_| is_complete || !is_strict);
+        Ok(Some(Pool { id, entries, devices, generation, is_complete, flaw }))
+    }
+
+    /// The work is charged to the turn, so that a node's result does not depend on which came first.
+    fn on_all_nodes(&self, id: &'a PoolId, number: i64) -> Result<Rc<Generation<'a>>, PluginError> {
+        let mut spanning = self.spanning.borrow_mut();
+        if let Some(known) = spanning.get(&(id, number)) {
+            return Ok(known.clone());
+        }
+        let slices = self.view.devices().slices.of_pool(id);
+        let (found, spent) = Generation::among(slices.iter().map(|it| &**it), number);
+        self.view.charge(spent)?;
+        Ok(spanning.entry((id, number)).or_insert(Rc::new(found)).clone())
+    }
 }
 
-impl<'a> Pool<'a> {
-    /// `entries` are not empty, and the newest come first.
-    fn newest(
-        entries: &[&'a SliceEntry],
-        view: View<'a>,
-        steps: &mut SearchSteps,
-    ) -> Result<Self, SearchError> {
-        let ResourceSlice { pool: id, generation, slice_count, .. } = &*entries[0].slice;
-        let is_newest = |it: &ResourceSlice| it.generation == *generation;
-        let entries: SmallVec<[_; 2]> =
-            entries.iter().copied().take_while(|it| is_newest(&it.slice)).collect();
-        let mut slices: SmallVec<[_; 2]> = entries.iter().map(|it| &*it.slice).collect();
-        let mut is_complete = slices.len() as i64 == *slice_count;
-        if !is_complete {
-            let everywhere = view.devices().slices.of_pool(id);
-            steps.spend(everywhere.len())?;
-            slices = everywhere.iter().map(|it| &**it).filter(|it| is_newest(it)).collect();
-            is_complete = slices.len() as i64 == *slice_count
-                && everywhere.iter().all(|it| it.generation <= *generation);
-        }
-        steps.spend(slices.iter().map(|it| STEPS_PER_DEVICE * it.devices.len()).sum())?;
-        let mut pool = Self { id, entries, slices, is_complete, flaw: None };
-        if !view.release().has(Behavior::SkipsUnusablePools) {
-            pool.flaw = pool.duplicate_device().map(Flaw::DuplicateDevice);
-        } else if is_complete {
-            let of_counters = pool.has_flawed_counters(steps)?.then_some(Flaw::Counters);
-            pool.flaw = pool.duplicate_device().map(Flaw::DuplicateDevice).or(of_counters);
-        }
-        Ok(pool)
-    }
-
-    /// Its devices that reach the node, each as its slice and its index there.
-    pub(super) fn devices_on(&self, node: &Node) -> impl Iterator<Item = (&'a SliceEntry, usize)> {
-        self.entries.iter().flat_map(move |&entry @ SliceEntry { slice, .. }| {
-            let devices = slice.devices.iter().enumerate().filter(move |(_, device)| {
-                slice.reach != Reach::PerDevice || slice.reach_of(device).includes(node)
-            });
-            devices.map(move |(at, _)| (entry, at))
-        })
-    }
-
-    /// The counter set that a device of `slice` means by a name. In Kubernetes 1.34 it is in the
-    /// device's own slice, and later in another of the pool.
-    pub(super) fn counter_set(
-        &self,
-        slice: &'a ResourceSlice,
-        name: &Symbol,
-    ) -> Option<&'a Counters> {
-        let slices = [slice].into_iter().chain(self.slices.iter().copied());
-        slices.flat_map(|it| &it.counter_sets).find(|it| it.set == *name)
-    }
-
-    /// What looking up everything that a device consumes takes.
-    pub(super) fn steps_for_counters(&self, device: &Device) -> usize {
-        device.consumes.iter().map(|it| self.slices.len() + 4 * it.amounts.len()).sum()
-    }
-
+impl Pool<'_> {
     fn has_binding_conditions(&self) -> bool {
         self.entries.iter().flat_map(|it| &it.slice.devices).any(|it| it.conditions.is_some())
     }
+}
 
-    /// The API server refuses duplicate names within one slice, so only several need the check.
-    fn duplicate_device(&self) -> Option<&'a Symbol> {
-        let mut seen = HashSet::new();
-        let devices =
-            self.slices.iter().filter(|_| self.slices.len() > 1).flat_map(|it| &it.devices);
-        devices.map(|device| &device.id.name).find(|name| !seen.insert(*name))
-    }
-
-    fn has_flawed_counters(&self, steps: &mut SearchSteps) -> Result<bool, SearchError> {
-        let mut seen = HashSet::new();
-        if !self.slices.iter().flat_map(|it| &it.counter_sets).all(|it| seen.insert(&it.set)) {
-            return Ok(true);
-        }
-        for (slice, device) in
-            self.slices.iter().flat_map(|it| it.devices.iter().map(move |d| (it, d)))
-        {
-            steps.spend(self.steps_for_counters(device))?;
-            let exists = |used: &Counters| {
-                let set = self.counter_set(slice, &used.set);
-                set.is_some_and(|set| used.amounts.iter().all(|(name, _)| set.get(name).is_some()))
-            };
-            if !device.consumes.iter().all(exists) {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
+/// The API server refuses duplicate names within one slice, so only several need the check.
+fn duplicate_device<'a>(entries: &[&'a SliceEntry]) -> Option<&'a Symbol> {
+    let mut seen = HashSet::new();
+    let devices = entries.iter().filter(|_| entries.len() > 1).flat_map(|&it| &it.slice.devices);
+    devices.map(|device| &device.id.name).find(|name| !seen.insert(*name))
 }

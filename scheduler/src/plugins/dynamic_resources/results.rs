@@ -9,7 +9,7 @@ use super::{
     candidates::NodeCandidates,
     claims::UnallocatedClaim,
     pools::ReachableSlices,
-    search::{self, Pick},
+    score, search,
     searched::Searched,
     steps::{SearchError, SearchSteps},
 };
@@ -22,8 +22,6 @@ pub(super) const TIMED_OUT: &str = "timed out trying to allocate devices";
 const CAPACITY: usize = 32;
 /// How many distinct failures may name a pool. Every node may have one, and a message must be short.
 const NAMED_FAILURES: usize = 4;
-/// The API's limit on the entries of `firstAvailable`, and the score of the first.
-const MAX_ALTERNATIVES: usize = 8;
 
 /// The most recently used comes first.
 #[derive(Default)]
@@ -160,9 +158,9 @@ impl NodeResults {
 }
 
 /// A node's score or why it has no devices, and the steps that finding out took.
-fn search_node(
-    claims: &[UnallocatedClaim],
-    slices: &ReachableSlices<'_>,
+fn search_node<'a>(
+    claims: &'a [UnallocatedClaim],
+    slices: &ReachableSlices<'a>,
     node: NodeId,
     mut steps: SearchSteps,
 ) -> Result<(Result<usize, Failure>, usize), PluginError> {
@@ -171,19 +169,8 @@ fn search_node(
             _ if on_node.skipped_invalid => Failure::InvalidPools,
             field => field.map_or(Failure::TooFew, Failure::Unsupported),
         };
-        Ok(search::run(&on_node, &mut steps)?.map(score).ok_or_else(failure))
+        Ok(search::run(&on_node, &mut steps)?.map(score::of_picks).ok_or_else(failure))
     });
     let result = searched.or_else(|error| Failure::of(error).map(Err))?;
     Ok((result, steps.spent()))
-}
-
-/// The earlier the entry of `firstAvailable` that a request gets, the more it adds.
-fn score(mut picks: Vec<Pick<'_>>) -> usize {
-    picks.dedup_by_key(|pick| std::ptr::from_ref(pick.alternative));
-    let chosen = picks.iter().map(|pick| (pick.alternative.request, pick.alternative.subrequest));
-    let places =
-        chosen.filter(|(request, it)| request.name != it.name).filter_map(|(request, it)| {
-            request.subrequests.iter().position(|other| other.name == it.name)
-        });
-    places.map(|place| MAX_ALTERNATIVES.saturating_sub(place)).sum()
 }

@@ -78,11 +78,14 @@ impl<'a> Subject<'a> {
         rule: &RuleSelector,
         steps: &mut SearchSteps,
     ) -> Result<bool, SearchError> {
+        let differs = |wanted: &Option<Symbol>, own| wanted.as_ref().is_some_and(|it| it != own);
+        let id = &self.device().id;
+        if differs(&rule.driver, &id.pool.driver) || differs(&rule.device, &id.name) {
+            return Ok(false);
+        }
         let class = rule.device_class_name.as_ref();
         let class = class.map(|name| self.view.cluster.objects.device_class(name));
-        if rule.device.as_ref().is_some_and(|name| *name != self.device().id.name)
-            || matches!(class, Some(None))
-        {
+        if matches!(class, Some(None)) {
             return Ok(false);
         }
         let selectors = class.flatten().into_iter().flat_map(|it| &it.selectors);

@@ -5,6 +5,7 @@
 use std::ptr;
 
 use super::{
+    generation::steps_for_counters,
     pools::{Pool, STEPS_PER_DEVICE},
     steps::{SearchError, SearchSteps},
 };
@@ -46,7 +47,7 @@ impl<'a> Supply<'a> {
             let is_overdrawn = self.subtract_allocated(pool, view, steps)?;
             self.is_overdrawn.insert(pool.id, is_overdrawn);
         }
-        steps.spend(STEPS_PER_DEVICE + pool.steps_for_counters(device))?;
+        steps.spend(STEPS_PER_DEVICE + steps_for_counters(device))?;
         Ok(self
             .locate(pool, slice, device)
             .collect::<Option<_>>()
@@ -100,15 +101,16 @@ impl<'a> Supply<'a> {
         steps: &mut SearchSteps,
     ) -> Result<bool, SearchError> {
         let start = self.remaining.len();
-        for set in pool.slices.iter().flat_map(|slice| &slice.counter_sets) {
+        for set in pool.generation.slices.iter().flat_map(|slice| &slice.counter_sets) {
             steps.spend(STEPS_PER_DEVICE + set.amounts.len())?;
             self.counter_sets.insert(ptr::from_ref(set), self.remaining.len());
             self.remaining.extend(set.amounts.iter().map(|(_, amount)| *amount));
         }
         let usage = &view.devices().allocations.usage;
-        for slice in &pool.slices {
+        for slice in &pool.generation.slices {
+            steps.spend(1 + STEPS_PER_DEVICE * slice.devices.len())?;
             for device in slice.devices.iter().filter(|device| usage.of(&device.id).is_some()) {
-                steps.spend(pool.steps_for_counters(device))?;
+                steps.spend(steps_for_counters(device))?;
                 let draws: Draws = self.locate(pool, slice, device).flatten().collect();
                 draws.into_iter().for_each(|(index, amount)| self.remaining[index] -= amount);
             }
@@ -124,7 +126,7 @@ impl<'a> Supply<'a> {
         device: &Device,
     ) -> impl Iterator<Item = Option<(usize, Amount)>> {
         device.consumes.iter().flat_map(move |used| {
-            let set = pool.counter_set(slice, &used.set);
+            let set = pool.generation.counter_set(slice, &used.set);
             let start = set.and_then(|set| self.counter_sets.get(&ptr::from_ref(set)));
             used.amounts.iter().map(move |(name, amount)| {
                 Some((start? + set?.amounts.iter().position(|(own, _)| own == name)?, *amount))

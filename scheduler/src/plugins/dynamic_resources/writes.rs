@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::{
     api::{FINALIZER, NOT_SHOWN, claim_path},
     claims::claims_of,
-    conditions,
+    conditions::{self, Ending, Waits},
     extended::{self, Publication, Step},
 };
 use crate::{
@@ -38,14 +38,17 @@ pub(super) fn pre_bind(
     placement: &mut Placement<'_>,
     mut publication: Option<&mut Publication>,
     resumed: Resumed,
-    binding_timeout: Duration,
+    waits: &mut Waits,
 ) -> Result<Progress, PluginError> {
+    extended::check_need(placement, publication.as_deref())?;
     let (pod, view) = (placement.pod, placement.view());
+    if pod.claims.is_empty() && publication.is_none() {
+        return Ok(Progress::Done);
+    }
     let made = publication.as_ref().and_then(|it| it.claim()).cloned();
     let keys: Vec<_> = keys_of(pod).chain(made.clone()).collect();
     // The first wait sets the deadline for all, so it must allow for devices that take longer.
-    let time_left = conditions::time_left(&keys, binding_timeout, placement.now, view);
-    let wait = Progress::Wait(time_left.unwrap_or(WATCH_TIMEOUT));
+    let wait = Progress::Wait(waits.time_left(&keys, placement.now, view).unwrap_or(WATCH_TIMEOUT));
     match publication.as_mut().map_or(Ok(Step::Reserve), |it| it.next(&resumed, view))? {
         Step::Write(request) => return Ok(Progress::Write(request)),
         Step::Wait => return Ok(wait),
@@ -59,22 +62,19 @@ pub(super) fn pre_bind(
     };
     let claims = keys.iter().map(find).collect::<Result<Vec<_>, _>>()?;
     claims_of(pod, view).map_err(PluginError::new)?;
-    let is_time_up = resumed == Resumed::TimedOut || time_left == Some(Duration::ZERO);
-    let are_ready = conditions::are_met(&claims, is_time_up, placement)?;
+    let are_ready = waits.are_met(&claims, resumed == Resumed::TimedOut, placement)?;
     check_reach(&claims, placement)?;
     if let Some(claim) = claims.iter().find(|claim| !claim.is_reserved_for(pod)) {
         return Ok(reserve(claim, resumed, placement)?.map_or(wait, Progress::Write));
     }
 
     let devices = &mut placement.cluster.devices;
-    let is_news = keys.iter().any(|key| devices.allocations.is_assumed_for(key, &pod.key));
     keys.iter().for_each(|key| devices.forget(key, &pod.key, &mut placement.output.changes));
     if are_ready {
+        waits.end(Ending::Success, placement);
         return Ok(publication.map_or(Progress::Done, |it| Progress::Write(it.name_in_status(pod))));
     }
-    if is_news {
-        conditions::record_wait(placement);
-    }
+    waits.announce(placement);
     Ok(wait)
 }
 

@@ -5,21 +5,19 @@ mod backed;
 mod domains;
 mod score;
 
-use berth_crds::resolved::ExtensionPoint;
 use multiversion::multiversion;
 
-pub(super) use self::score::{interpolate, scored_column};
+use self::score::{Curve, Term};
 pub(crate) use self::{advice::written, domains::DomainScorer};
-use self::{
-    backed::BackedColumn,
-    score::{Curve, Term},
+pub(super) use self::{
+    backed::{BackedColumn, BackedColumns},
+    score::{interpolate, scored_column},
 };
 use super::dynamic_resources;
 use crate::{
-    Advice, Behavior, Change, Kind, NodeId, NodeSet, Plugin, PluginError, Pod, PreScore, Profile,
-    Reads, Scores, Severity, Sieve, Symbol, View,
+    Advice, Change, Kind, NodeId, NodeSet, Plugin, PluginError, Pod, PreScore, Profile, Reads,
+    Scores, Severity, Sieve, Symbol, View,
     cluster::{PerNode, lanes_where},
-    intern::Map,
     object::is_extended,
 };
 
@@ -31,21 +29,15 @@ pub(super) struct Fit {
     /// Whether the profile finds devices for the resources that a class backs. Otherwise a pod would
     /// be placed without them.
     defers_to_devices: bool,
-    backed_columns: Map<Symbol, BackedColumn>,
-    /// The scored resources that devices back, among those of the pod being scored.
-    scored_as_backed: Vec<Symbol>,
+    backed: BackedColumns,
 }
 
 impl Fit {
     pub(super) fn new(profile: &Profile) -> Self {
         let args = &profile.args.fit;
-        let finds_devices =
-            |point| profile.plugins_at(point).iter().any(|it| it.name == dynamic_resources::NAME);
-        let points = [ExtensionPoint::Filter, ExtensionPoint::Reserve, ExtensionPoint::PreBind];
         Self {
-            defers_to_devices: points.into_iter().all(finds_devices),
-            backed_columns: Map::default(),
-            scored_as_backed: Vec::new(),
+            defers_to_devices: dynamic_resources::allocates_in(profile),
+            backed: BackedColumns::new(profile),
             ignored_resources: args
                 .ignored_resources
                 .iter()
@@ -75,9 +67,7 @@ impl Fit {
 
     /// Whether a pod gets a resource as devices on the nodes that do not offer it.
     fn is_backed(&self, pod: &Pod, resource: &Symbol, view: View<'_>) -> bool {
-        !pod.shape.requests.backable.is_empty()
-            && self.defers_to_devices
-            && view.backing_class(resource).is_some()
+        self.defers_to_devices && view.backing_class_for(pod, resource).is_some()
     }
 
     fn gets_as_devices(&self, pod: &Pod, resource: &Symbol, view: View<'_>, node: NodeId) -> bool {
@@ -107,8 +97,7 @@ fn keep_at_least(amounts: &PerNode<i64>, least: i64, nodes: &mut NodeSet) {
 
 impl Plugin for Fit {
     fn reads(&self) -> Reads {
-        // A change to a node's devices is not among those after which a cached score is redone.
-        if self.scored_as_backed.is_empty() { Reads::OneNode } else { Reads::OneNodeToFilter }
+        self.backed.reads()
     }
 
     fn filter(&self, pod: &Pod, view: View<'_>, sieve: &mut Sieve<'_>) -> Result<(), PluginError> {
@@ -151,29 +140,14 @@ impl Plugin for Fit {
         view: View<'_>,
         nodes: &NodeSet,
     ) -> Result<PreScore, PluginError> {
-        self.scored_as_backed.clear();
-        if pod.shape.requests.backable.is_empty()
-            || !view.release().has(Behavior::ScoresDeviceBackedResources)
-        {
-            return Ok(PreScore::Run);
-        }
-        for (resource, _) in &self.scored {
-            if let Some(class) = view.backing_class(resource).filter(|_| self.defers_to_devices)
-                && pod.shape.requests.scored_as_incoming.get(resource) > 0
-            {
-                let column = self.backed_columns.entry(resource.clone()).or_default();
-                column.update(resource, class, nodes, view)?;
-                self.scored_as_backed.push(resource.clone());
-            }
-        }
+        self.backed.prepare(self.scored.iter().map(|(resource, _)| resource), pod, nodes, view)?;
         Ok(PreScore::Run)
     }
 
     fn score(&self, pod: &Pod, view: View<'_>, scores: &mut Scores<'_>) -> Result<(), PluginError> {
         let terms = self.scored.iter().filter_map(|(resource, weight)| {
             let (requests, weight) = (&pod.shape.requests.scored_as_incoming, *weight);
-            if self.scored_as_backed.contains(resource) {
-                let BackedColumn { capacity, used, .. } = self.backed_columns.get(resource)?;
+            if let Some(BackedColumn { capacity, used, .. }) = self.backed.get(resource) {
                 return Some(Term {
                     capacity,
                     used,

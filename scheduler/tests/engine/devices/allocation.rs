@@ -172,10 +172,11 @@ fn what_uses_a_feature_that_berth_lacks_is_not_allocated() {
     check(vec![one_gpu("c"), offering([json!({"novel": false, "others": []})])], Ok("g0"));
 
     let costly = offering([json!({"nodeAllocatableResources": {"cpu": {}}})]);
-    check(
-        vec![costly, one_gpu("c").allocated("n", "g0")],
-        Err("uses a device with nodeAllocatable"),
-    );
+    let as_in_1_36 = offering([json!({"nodeAllocatableResourceMappings": {"cpu": {}}})]);
+    for slice in [costly.clone(), costly.spec(json!({"novel": 1})), as_in_1_36] {
+        let objects = vec![slice, one_gpu("c").allocated("n", "g0")];
+        check(objects, Err("uses a device with nodeAllocatable"));
+    }
     let novel = class().spec(json!({"novel": 1}));
     check(vec![slice("n", &[0]), novel, one_gpu("c")], Err("class gpu uses novel, which berth"));
 
@@ -304,6 +305,13 @@ fn earlier_alternatives_score_higher_from_1_35() {
     let expected = [("three", 200), ("two", 174), ("one", 150)];
     assert_eq!(scores(Release::V1_35), expected.map(|(node, score)| (node.to_owned(), score)));
     cluster.when(pod("p").claiming("c")).then(BoundTo("three"));
+
+    // The second entry of an allocated claim adds 7 to the 6 and the 7 of the two nodes left.
+    let results = ["x", "y"].map(|it| json!({"request": "r0/b", "pool": "far", "device": it}));
+    let status = json!({"allocation": {"devices": {"results": results}}});
+    cluster.apply([claim("earlier", json!([ways])).status(status), claim("d", json!([ways]))]);
+    let probe = pod("probe").claiming("earlier").claiming("d");
+    assert_eq!(cluster.scores("DynamicResources", &probe), [184, 200]);
 }
 
 #[test]

@@ -1,19 +1,10 @@
 //! A pod is bound only once its devices have met their binding conditions.
 
-use berth_scheduler::{Registry, Simulation};
+use berth_scheduler::Simulation;
 
 use super::*;
-use crate::support::cluster::resolve;
 
 const PENDING: &str = "BindingConditionsPending";
-
-fn slow() -> Value {
-    json!({
-        "bindsToNode": true,
-        "bindingConditions": ["Attached", "Warm"],
-        "bindingFailureConditions": ["Lost"],
-    })
-}
 
 fn supply() -> [Manifest; 4] {
     let everywhere = json!({"nodeName": null, "allNodes": true});
@@ -87,6 +78,49 @@ fn the_timeout_runs_from_the_allocation_even_across_a_restart() {
         .expect("p", Untouched)
         .wait_secs(1)
         .expect("p", Pending("binding timeout"));
+}
+
+#[test]
+fn each_claim_has_its_own_time() {
+    let profile = profile().configuring("DynamicResources", json!({"bindingTimeout": "100s"}));
+    for is_first_ready in [true, false] {
+        let objects = [node("n"), class(), offering([slow(), slow()]), one_gpu("c"), one_gpu("d")];
+        let mut cluster = given(profile.clone(), objects);
+        cluster.when(pod("early").claiming("c")).wait_secs(70).delete(pod("early"));
+        cluster.when(pod("p").claiming("c").claiming("d"));
+        let allocation = |it: &Cluster| it.resource_claim("d").0["status"]["allocation"].clone();
+        let second = allocation(&cluster);
+        if is_first_ready {
+            cluster.edit(one_gpu("c"), |it| it.reporting(&["Attached", "Warm"]));
+        }
+        cluster.wait_secs(60);
+        assert!(second.is_object() && allocation(&cluster) == second, "{is_first_ready}");
+        assert!(is_first_ready || cluster.events("p", "FailedScheduling")[0].ends_with("claim=c"));
+        cluster.report_on_all_claims(&["Attached", "Warm"]).wait_secs(10).then(Bound);
+    }
+}
+
+#[test]
+fn waits_are_counted_by_how_they_end_until_their_profile_is_removed() {
+    type Ending = fn(&mut Cluster) -> &mut Cluster;
+    let endings: [(Ending, _, _); 4] = [
+        (|it| it.report_on_all_claims(&["Attached", "Warm"]), "success", 7.0),
+        (|it| it.report_on_all_claims(&["Lost"]), "failure", 7.0),
+        (|it| it.wait_secs(93), "timeout", 100.0),
+        (|it| it.delete(pod("p")), "error", 7.0),
+    ];
+    for (end, status, seconds) in endings {
+        let labels = format!(r#"{{driver="{DRIVER}",profile="berth",status="{status}"}}"#);
+        let read = |cluster: &Cluster| {
+            ["allocations_total", "wait_duration_seconds_sum"].map(|name| {
+                cluster.metric(&format!("scheduler_dra_bindingconditions_{name}{labels}"))
+            })
+        };
+        let mut cluster = waiting();
+        assert_eq!(read(end(cluster.wait_secs(7))), [1.0, seconds], "{status}");
+        cluster.engine.remove_profile(cluster.now, "berth");
+        assert_eq!(read(&cluster), [0.0, 0.0], "{status}");
+    }
 }
 
 #[test]

@@ -1,34 +1,13 @@
 //! Extended resources that a device class backs.
 
-use berth_scheduler::{Outcome, Registry, Simulation};
+use berth_scheduler::{Outcome, Simulation};
 
 use super::*;
-use crate::support::{cluster::resolve, manifest::SCHEDULER};
-
-const GPU: &str = "vendor.io/gpu";
-const BINDS: Lane = Lane::Requests(Verb::Bind);
-
-fn backing() -> Manifest {
-    class().spec(json!({"extendedResourceName": GPU}))
-}
-
-fn gpus(name: &str, count: u32) -> Manifest {
-    pod(name).requesting(&format!("{GPU}={count}"))
-}
+use crate::support::manifest::SCHEDULER;
 
 /// The node `driver` has two devices, and `plugin` offers one GPU itself.
 fn supply() -> [Manifest; 4] {
     [node("driver"), slice("driver", &[0, 0]), node("plugin").with(&format!("{GPU}=1")), backing()]
-}
-
-impl Cluster {
-    fn claims(&self) -> Vec<&Manifest> {
-        self.server.list(Kind::ResourceClaim).collect()
-    }
-
-    fn claim_status(&self, pod: &str) -> &Value {
-        &self.pod(pod).0["status"]["extendedResourceClaimStatus"]
-    }
 }
 
 #[test]
@@ -220,6 +199,27 @@ fn from_1_35_devices_count_in_the_score_as_they_come_and_go() {
     assert_eq!(scores(cluster.when(one_gpu("other").allocated("driver", "g0"))), [50, 20]);
     cluster.when(gpus("first", 1)).then(BoundTo("driver"));
     cluster.when(slice("driver", &[0; 30])).when(gpus("second", 1)).then(BoundTo("plugin"));
+}
+
+#[test]
+fn from_1_35_devices_count_in_the_balance() {
+    let resources = json!({"resources": [{"name": "cpu"}, {"name": GPU}]});
+    let plugin = "NodeResourcesBalancedAllocation";
+    let mut cluster = given(profile().configuring(plugin, resources), supply());
+    // It takes a quarter of either node's CPUs, half of the devices and all of the offered GPUs.
+    let probe = gpus("probe", 1).requesting("cpu=1");
+    assert_eq!(cluster.scores(plugin, &probe), [100, 62]);
+    assert_eq!(cluster.upgrade_to(Release::V1_35).scores(plugin, &probe), [87, 62]);
+    cluster.when(one_gpu("other").allocated("driver", "g0"));
+    assert_eq!(cluster.scores(plugin, &probe), [62, 62]);
+}
+
+#[test]
+fn devices_do_not_stand_in_for_overhead() {
+    let objects = [node("n").with("vendor.io/nic=1"), slice("n", &[0]), backing()];
+    given(profile(), objects)
+        .when(pod("p").requesting("vendor.io/nic=1").spec(json!({"overhead": {GPU: 1}})))
+        .then(Pending("Insufficient vendor.io/gpu"));
 }
 
 #[test]

@@ -32,6 +32,7 @@ enum Event {
     Step,
     Pass(Lane),
     Tick,
+    Crash,
 }
 
 fn event() -> impl Strategy<Value = Event> {
@@ -45,6 +46,7 @@ fn event() -> impl Strategy<Value = Event> {
         8 => Just(Event::Step),
         30 => select(&LANES).prop_map(Event::Pass),
         1 => Just(Event::Tick),
+        1 => Just(Event::Crash),
     ]
 }
 
@@ -87,6 +89,48 @@ fn act(cluster: &mut Cluster, event: Event) {
         Event::Step => _ = cluster.step(),
         Event::Pass(lane) => _ = cluster.pass_one(|other| other == lane),
         Event::Tick => cluster.now = cluster.now + std::time::Duration::from_secs(20),
+        Event::Crash => {
+            let second = resolve(&second_profile(), &Registry::default());
+            cluster.crash(&profile());
+            cluster.engine.set_profile(cluster.now, &second).unwrap();
+        }
+    }
+}
+
+fn second_profile() -> Manifest {
+    profile().merged(json!({"schedulerName": "second"}))
+}
+
+/// As [`act`], for pods that request an extended resource and have no claim of their own.
+fn act_without_claims(cluster: &mut Cluster, event: Event) {
+    match event {
+        Event::Create(number, _) => {
+            let pod = gpus(&format!("p{number}"), 1);
+            if cluster.server.get(Kind::Pod, &pod.key()).is_none() {
+                cluster.server.apply(if number % 2 == 1 {
+                    pod.scheduled_by("second")
+                } else {
+                    pod
+                });
+            }
+        }
+        Event::Collect(_) => collect_garbage(cluster),
+        Event::Touch(at) => {
+            let claim = cluster.claims().get(at).copied().cloned();
+            claim.into_iter().for_each(|claim| cluster.server.apply(claim));
+        }
+        other => act(cluster, other),
+    }
+}
+
+/// Deletes the claims whose pods are gone.
+fn collect_garbage(cluster: &mut Cluster) {
+    let is_orphan = |claim: &&Manifest| {
+        let owner = claim.text("/metadata/ownerReferences/0/uid");
+        cluster.server.list(Kind::Pod).all(|pod| pod.text("/metadata/uid") != owner)
+    };
+    for key in Vec::from_iter(cluster.claims().into_iter().filter(is_orphan).map(Manifest::key)) {
+        cluster.server.delete(Kind::ResourceClaim, &key);
     }
 }
 
@@ -102,7 +146,7 @@ proptest! {
         let claims = (0..CLAIMS).map(|number| one_gpu(&format!("c{number}")));
         let supply = [node("a"), node("b"), class(), slice("a", &[0, 0]), slice("b", &[0, 0])];
         let mut cluster = given(profile(), claims.chain(supply));
-        cluster.set_profile(&profile().merged(json!({"schedulerName": "second"})));
+        cluster.set_profile(&second_profile());
         for event in history {
             act(&mut cluster, event);
             let devices = allocated(&cluster);
@@ -120,6 +164,33 @@ proptest! {
                 (None, []) => prop_assert_eq!(devices.len(), DEVICES, "{} waits", pod.0),
                 _ => prop_assert!(false, "{} has {}", pod.0, claim.0),
             }
+        }
+    }
+
+    #[test]
+    fn a_bound_pod_has_the_claim_that_it_names_and_no_other_holds_a_device(
+        history in vec(event(), 200..400),
+    ) {
+        let supply = [node("a"), node("b"), backing(), slice("a", &[0, 0]), slice("b", &[0, 0])];
+        let mut cluster = given(profile(), supply);
+        cluster.set_profile(&second_profile());
+        for event in history {
+            act_without_claims(&mut cluster, event);
+            let devices = allocated(&cluster);
+            prop_assert_eq!(BTreeSet::from_iter(&devices).len(), devices.len(), "{:?}", devices);
+        }
+
+        collect_garbage(cluster.settle());
+        cluster.wait_secs(100);
+        let pods: Vec<_> = cluster.server.list(Kind::Pod).collect();
+        let bound: Vec<_> = pods.iter().filter_map(|it| Some((it.name(), it.node_name()?))).collect();
+        prop_assert_eq!(bound.len(), pods.len().min(DEVICES));
+        prop_assert_eq!(allocated(&cluster).len(), bound.len());
+        for (pod, node) in bound {
+            let name = cluster.claim_status(pod)["resourceClaimName"].as_str();
+            let claim = cluster.resource_claim(name.unwrap());
+            prop_assert!(claim.devices()[0].starts_with(node), "{}", claim.0);
+            prop_assert_eq!(claim.consumers(), [pod]);
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod allocation;
 mod capacity;
+mod combined;
 mod conditions;
 mod extended;
 mod histories;
@@ -11,12 +12,15 @@ mod pools;
 mod taints;
 mod turns;
 
-use berth_scheduler::{Kind, Release};
+use berth_scheduler::{Engine, Input, Kind, Options, Registry, Release};
 use serde_json::Value;
 
-use crate::support::{manifest::object, *};
+use crate::support::{cluster::resolve, manifest::object, *};
 
 const DRIVER: &str = "gpu.example.com";
+/// The resource that [`backing`] backs.
+const GPU: &str = "vendor.io/gpu";
+const BINDS: Lane = Lane::Requests(Verb::Bind);
 const NO_DEVICES: &str = "cannot allocate all claims";
 
 fn cel(expression: &str) -> Value {
@@ -31,6 +35,23 @@ fn such_that(condition: &str) -> Value {
 fn class() -> Manifest {
     let selectors = cel(&format!("device.driver == '{DRIVER}'"));
     object(Kind::DeviceClass, "gpu").spec(json!({"selectors": selectors}))
+}
+
+fn backing() -> Manifest {
+    class().spec(json!({"extendedResourceName": GPU}))
+}
+
+fn gpus(name: &str, count: u32) -> Manifest {
+    pod(name).requesting(&format!("{GPU}={count}"))
+}
+
+/// The fields of a device that its pod must wait for.
+fn slow() -> Value {
+    json!({
+        "bindsToNode": true,
+        "bindingConditions": ["Attached", "Warm"],
+        "bindingFailureConditions": ["Lost"],
+    })
 }
 
 /// The whole pool of the node of the same name. Devices are called `g0`, `g1` and so on, and each is
@@ -116,6 +137,16 @@ impl Manifest {
         results.into_iter().flatten().map(name).collect()
     }
 
+    /// A claim of whose devices the driver reports that these conditions hold.
+    fn reporting(self, conditions: &[&str]) -> Self {
+        let holding = conditions.iter().map(|name| json!({"type": name, "status": "True"}));
+        let holding: Vec<_> = holding.collect();
+        let status = |it: &Value| json!({"driver": DRIVER, "pool": it["pool"], "device": it["device"], "conditions": holding});
+        let statuses: Vec<_> =
+            self.results().as_array().into_iter().flatten().map(status).collect();
+        self.status(json!({"devices": statuses}))
+    }
+
     /// The names of the pods for which a claim is reserved.
     fn consumers(&self) -> Vec<&str> {
         let consumers = self.0["status"]["reservedFor"].as_array().into_iter().flatten();
@@ -152,6 +183,35 @@ fn only(node: &str) -> Value {
 }
 
 impl Cluster {
+    fn claims(&self) -> Vec<&Manifest> {
+        self.server.list(Kind::ResourceClaim).collect()
+    }
+
+    fn claim_status(&self, pod: &str) -> &Value {
+        &self.pod(pod).0["status"]["extendedResourceClaimStatus"]
+    }
+
+    fn report_on_all_claims(&mut self, conditions: &[&str]) -> &mut Self {
+        let claims = self.claims().into_iter().map(|it| it.clone().reporting(conditions));
+        self.apply(Vec::from_iter(claims))
+    }
+
+    /// Loses all that is under way. A second later a new engine has listed every object, and has
+    /// tried no pod yet.
+    fn crash(&mut self, profile: &Manifest) -> &mut Self {
+        self.collect();
+        self.outbox.clear();
+        self.inbox.clear();
+        self.now = self.now + std::time::Duration::from_secs(1);
+        let registry = Registry::default();
+        self.engine = Engine::new(registry.clone(), Options::default());
+        self.engine.set_profile(self.now, &resolve(profile, &registry)).unwrap();
+        for object in Kind::ALL.iter().flat_map(|kind| self.server.list(*kind)) {
+            self.engine.handle(self.now, Input::Applied(object.decode()));
+        }
+        self
+    }
+
     #[track_caller]
     fn resource_claim(&self, name: &str) -> &Manifest {
         self.find(Kind::ResourceClaim, &format!("default/{name}")).expect("the claim exists")

@@ -12,6 +12,11 @@ fn half(node: &str, device: &str) -> Manifest {
     slice(node, &[]).named(&name).in_pool("n", 2).spec(json!({"devices": [{"name": device}]}))
 }
 
+/// Both slices of the pool `n` have a device of one name on the node `n`.
+fn twins() -> Vec<Manifest> {
+    vec![half("n", "x"), half("n", "x").named("twin")]
+}
+
 #[test]
 fn from_1_35_only_complete_and_valid_pools_serve() {
     const INVALID: &str = "1 invalid resource pools were encountered";
@@ -23,8 +28,9 @@ fn from_1_35_only_complete_and_valid_pools_serve() {
         (vec![half("n", "x"), spare.clone()], Ok("x"), Ok("z/g0")),
         (vec![half("n", "x"), half("m", "y")], Ok("x"), Ok("x")),
         (vec![half("n", "x"), half("m", "y").spec(newer)], Ok("x"), Err(NO_DEVICES)),
-        (vec![half("n", "x"), half("m", "x")], Err(DUPLICATE), Err(INVALID)),
-        (vec![half("n", "x"), half("m", "x"), spare], Ok("z/g0"), Ok("z/g0")),
+        (vec![half("n", "x"), half("m", "x")], Ok("x"), Ok("x")),
+        (twins(), Err(DUPLICATE), Err(INVALID)),
+        ([twins(), vec![spare]].concat(), Ok("z/g0"), Ok("z/g0")),
     ] {
         let objects = [slices, vec![one_gpu("c")]].concat();
         check_on(Release::V1_34, objects.clone(), on_1_34);
@@ -40,11 +46,30 @@ fn all_devices_need_whole_pools_but_only_on_their_own_node() {
             (vec![half("n", "x"), half("m", "y")], Ok("x")),
             (vec![node("m"), unfinished, slice("n", &[0])], Ok("g0")),
             (vec![half("n", "x")], Err("pool gpu.example.com/n is currently being updated")),
-            (vec![half("n", "x"), half("m", "x")], Err("gpu.example.com/n is currently invalid")),
+            (twins(), Err("gpu.example.com/n is currently invalid")),
         ] {
             check_on(release, [objects, vec![all()]].concat(), expected);
         }
     }
+}
+
+#[test]
+fn from_1_35_a_pool_that_has_moved_to_other_nodes_is_not_waited_for() {
+    let moved = half("m", "y").spec(json!({"pool": {"generation": 2}}));
+    let objects = vec![half("n", "x"), moved, slice("n", &[0]).in_pool("z", 1), all()];
+    check_on(Release::V1_34, objects.clone(), Err("being updated"));
+    check_on(Release::V1_35, objects, Ok("z/g0"));
+}
+
+#[test]
+fn a_pool_that_spans_many_nodes_is_examined_once_for_all() {
+    let names = (0..600).map(|at| format!("n{at}"));
+    let supply = names.flat_map(|name| [node(&name), slice(&name, &[0; 8]).in_pool("all", 600)]);
+    let mut cluster = given(profile(), supply.chain([class(), one_gpu("c"), one_gpu("d")]));
+    cluster.upgrade_to(Release::V1_36).when(pod("first").claiming("c")).wait_secs(60).then(Bound);
+    let before = cluster.attempts;
+    cluster.when(pod("second").claiming("d")).then(Bound);
+    assert_eq!(cluster.attempts - before, 1);
 }
 
 #[test]

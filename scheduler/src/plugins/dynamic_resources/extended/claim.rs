@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::requests::Requests;
 use crate::{
-    Kind, NodeSet, ObjectKey, PluginError, Pod, Symbol, View,
+    Kind, NodeId, NodeSet, ObjectKey, PluginError, Pod, Symbol, View,
     intern::hash_of,
     object::{
         Record,
@@ -26,6 +26,7 @@ const STEPS_PER_REQUEST: usize = 500;
 /// A claim for some of a pod's extended resources.
 pub(in crate::plugins) struct ExtendedClaim {
     pub(in crate::plugins) record: Arc<ResourceClaim>,
+    pub(super) resources: Vec<Symbol>,
     /// As it is created.
     pub(super) json: Value,
     /// As the pod's `status.extendedResourceClaimStatus`.
@@ -40,7 +41,16 @@ pub(in crate::plugins) fn backed<'a>(
     let requests = &pod.shape.requests;
     let names =
         (!requests.backable.is_empty()).then(|| requests.actual.iter().map(|(name, _)| name));
-    names.into_iter().flatten().filter(move |name| view.backing_class(name).is_some())
+    names.into_iter().flatten().filter(move |name| view.backing_class_for(pod, name).is_some())
+}
+
+/// The resources for which a pod needs devices on one node.
+pub(in crate::plugins) fn needed_on<'a>(
+    pod: &'a Pod,
+    node: NodeId,
+    view: View<'_>,
+) -> impl Iterator<Item = &'a Symbol> {
+    backed(pod, view).filter(move |resource| view.node(node).allocatable.get(resource) == 0)
 }
 
 /// Splits nodes by the resources for which a pod needs devices on them.
@@ -106,6 +116,6 @@ impl ExtendedClaim {
             return Err(PluginError::new("the pod's extended resources make no valid claim"));
         };
         let status = json!({"resourceClaimName": name, "requestMappings": mappings});
-        Ok(Self { record, json, status })
+        Ok(Self { record, resources: resources.iter().copied().cloned().collect(), json, status })
     }
 }

@@ -60,7 +60,7 @@ fn count(
 ) -> Result<[u32; 2], SearchError> {
     let (view, [mut total, mut allocated]) = (slices.view, [0; 2]);
     for pool in slices.pools(node, steps)? {
-        for (entry, at) in pool.devices_on(view.node(node)) {
+        for (entry, at) in pool.devices {
             let subject = Subject { entry, at, view };
             if matches!(subject.passes(&class.selectors, steps)?, Ok(true)) {
                 total += 1;

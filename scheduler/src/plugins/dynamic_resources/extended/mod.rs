@@ -9,7 +9,7 @@
 //! | `claim` | The claim, its name, and the nodes on which it is needed. |
 //! | `requests` | The claim's requests, and which container uses which. |
 //! | `publication` | Creates the claim, names it in the pod's status, and deletes it. |
-//! | `counts` | How many of a class's devices each node has, for NodeResourcesFit's score. |
+//! | `counts` | How many of a class's devices each node has, for the scores of resources. |
 
 mod claim;
 mod counts;
@@ -18,6 +18,6 @@ mod requests;
 
 pub(in crate::plugins) use self::counts::DeviceCounts;
 pub(super) use self::{
-    claim::{ExtendedClaim, TRIAL_NAME, backed, by_need, may_be_made_for, unique_name},
-    publication::{Publication, Step, deletion, leftover},
+    claim::{ExtendedClaim, TRIAL_NAME, backed, by_need, may_be_made_for, needed_on, unique_name},
+    publication::{Publication, Step, check_need, deletion, leftover},
 };

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::claim::ExtendedClaim;
+use super::claim::{ExtendedClaim, needed_on};
 use crate::{
-    ApiRequest, ObjectKey, Outcome, PluginError, Pod, Resumed, View,
+    ApiRequest, ObjectKey, Outcome, Placement, PluginError, Pod, Resumed, Symbol, View,
     object::devices::ResourceClaim,
     plugins::dynamic_resources::api::{FINALIZER, NOT_SHOWN, claim_path, claims_path},
 };
@@ -90,6 +90,21 @@ impl Publication {
         let body = json!({"metadata": {"uid": pod.uid}, "status": {"extendedResourceClaimStatus": status}});
         let path = format!("/api/v1/namespaces/{}/pods/{}/status", pod.namespace(), pod.name());
         ApiRequest::merge_patch(path, body)
+    }
+}
+
+/// Fails if the node has withdrawn a resource since Reserve, as it does while its device plugin is
+/// down. NodeResourcesFit would then let the pod pass, for devices that it has not been given.
+pub(in crate::plugins) fn check_need(
+    placement: &Placement<'_>,
+    publication: Option<&Publication>,
+) -> Result<(), PluginError> {
+    let (name, view) = (placement.node, placement.view());
+    let claim = publication.and_then(|it| it.claim.as_ref());
+    let is_missing = |resource: &&Symbol| claim.is_none_or(|it| !it.resources.contains(resource));
+    match view.cluster.id(name).and_then(|it| needed_on(placement.pod, it, view).find(is_missing)) {
+        Some(resource) => Err(PluginError::new(format!("node {name} no longer offers {resource}"))),
+        None => Ok(()),
     }
 }
 
