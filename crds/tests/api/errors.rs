@@ -46,7 +46,7 @@ fn bad_plugin_lists_are_refused() {
             ".preFilter: VolumeBinding runs at reserve and fails",
         ),
         (
-            "score: {enabled: [{name: Rack, weight: 19999988}]}",
+            "score: {enabled: [{name: Rack, weight: 19999986}]}",
             ": the score weights add up to 20000001",
         ),
         (
@@ -78,7 +78,7 @@ fn what_kube_scheduler_can_run_is_not_refused() {
         "preScore: {disabled: [{name: '*'}]}, score: {disabled: [{name: '*'}]}",
         "filter: {disabled: [{name: '*'}]}",
         "queueSort: {disabled: [{name: '*'}], enabled: [{name: Fifo}]}",
-        "score: {enabled: [{name: Rack, weight: 19999987}]}",
+        "score: {enabled: [{name: Rack, weight: 19999985}]}",
     ] {
         assert_eq!(errors(&format!("plugins: {{{plugins}}}")), [""; 0], "{plugins}");
     }

@@ -44,7 +44,7 @@ pub(crate) use self::{
     pod::Phase,
     pod_claims::PodClaim,
     requests::ContainerRequest,
-    resources::{Amounts, CPU, EPHEMERAL_STORAGE, MEMORY},
+    resources::{Amounts, CPU, EPHEMERAL_STORAGE, IMPLICIT_PREFIX, MEMORY},
     shape::Shape,
     workloads::{Controller, DisruptionBudget, Service},
 };

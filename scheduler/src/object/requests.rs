@@ -8,8 +8,7 @@ use serde::{
 };
 
 use super::{
-    Amounts, CPU, List, MEMORY, Quantity,
-    devices::IMPLICIT_PREFIX,
+    Amounts, CPU, IMPLICIT_PREFIX, List, MEMORY, Quantity,
     features::{RestartRule, VolumeMount},
     host_port::Port,
     is_extended,

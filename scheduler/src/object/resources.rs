@@ -10,6 +10,9 @@ pub(crate) static MEMORY: LazyLock<Symbol> = LazyLock::new(|| "memory".into());
 pub(crate) static EPHEMERAL_STORAGE: LazyLock<Symbol> =
     LazyLock::new(|| "ephemeral-storage".into());
 
+/// Followed by a device class's name, it is a resource that the class backs without saying so.
+pub(crate) const IMPLICIT_PREFIX: &str = "deviceclass.resource.kubernetes.io/";
+
 /// Exact quantities by resource, as an object states them.
 pub(super) type Quantities = BTreeMap<Symbol, Quantity>;
 

@@ -6,7 +6,10 @@ use crate::{
     Behavior, NodeSet, ObjectKey, Pod, Symbol, View,
     cluster::lanes_where,
     intern::Map,
-    object::devices::{DeviceClass, IMPLICIT_PREFIX, ResourceClaim},
+    object::{
+        IMPLICIT_PREFIX,
+        devices::{DeviceClass, ResourceClaim},
+    },
 };
 
 #[derive(Default)]

@@ -16,9 +16,6 @@ use crate::{
     object::{Decode, List, Meta, is_extended, list::or_default},
 };
 
-/// Followed by a class's name, it is a resource that the class backs without saying so.
-pub(crate) const IMPLICIT_PREFIX: &str = "deviceclass.resource.kubernetes.io/";
-
 #[derive(Debug, PartialEq)]
 pub(crate) struct DeviceClass {
     pub(crate) name: Symbol,

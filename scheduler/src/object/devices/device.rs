@@ -1,12 +1,12 @@
 //! One device of a slice, and what a selector sees of it.
 
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
 use super::{
-    Amount, PoolId, QualifiedName, Reach, Unknown, capacity::Capacity,
-    conditions::BindingConditions, slice::RawReach,
+    Amount, DeviceId, PoolId, QualifiedName, Reach, Unknown, capacity::Capacity,
+    conditions::BindingConditions, reach::RawReach,
 };
 use crate::{
     Symbol, Taint,
@@ -24,12 +24,6 @@ pub(super) const DEVICE: Variable = Variable {
         Field { name: "allowMultipleAllocations", lengths: &[], text: 0 },
     ],
 };
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct DeviceId {
-    pub(crate) pool: PoolId,
-    pub(crate) name: Symbol,
-}
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct Device {
@@ -73,12 +67,6 @@ pub(crate) enum Attribute {
 impl Counters {
     pub(crate) fn get(&self, counter: &Symbol) -> Option<Amount> {
         self.amounts.iter().find(|(name, _)| name == counter).map(|(_, amount)| *amount)
-    }
-}
-
-impl fmt::Display for DeviceId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.pool, self.name)
     }
 }
 

@@ -9,6 +9,8 @@ mod claim;
 mod class;
 mod conditions;
 mod device;
+mod id;
+mod reach;
 mod slice;
 mod taints;
 
@@ -24,10 +26,12 @@ pub(crate) use self::{
         AllocationMode, Constraint, Consumer, EXTENDED_ANNOTATION, Request, ResourceClaim,
         Subrequest,
     },
-    class::{Config, DeviceClass, DeviceSelector, IMPLICIT_PREFIX},
+    class::{Config, DeviceClass, DeviceSelector},
     conditions::Readiness,
-    device::{Counters, Device, DeviceId},
-    slice::{PoolId, Reach, ResourceSlice},
+    device::{Counters, Device},
+    id::{DeviceId, PoolId},
+    reach::Reach,
+    slice::ResourceSlice,
     taints::{DeviceTaintRule, RuleSelector},
 };
 pub(super) use self::{claim::RawClaim, class::RawClass, slice::RawSlice, taints::RawTaintRule};

@@ -1,13 +1,13 @@
 //! Resource slices: the devices that a driver offers, and the nodes that can use them.
 
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
 
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::{Counters, Device, Unknown, device::RawDevice};
+use super::{Counters, Device, PoolId, Reach, Unknown, device::RawDevice, reach::RawReach};
 use crate::{
-    Node, Symbol,
-    object::{Decode, List, Meta, NodeSelector, list::or_default},
+    Symbol,
+    object::{Decode, List, Meta, list::or_default},
 };
 
 #[derive(Debug, PartialEq)]
@@ -24,51 +24,9 @@ pub(crate) struct ResourceSlice {
     pub(crate) uses_node_resources: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct PoolId {
-    pub(crate) driver: Symbol,
-    pub(crate) name: Symbol,
-}
-
-/// The nodes that can use a device, or a slice's devices.
-#[derive(Debug, PartialEq)]
-pub(crate) enum Reach {
-    Node(Symbol),
-    /// With the selector as it was written, for allocations to repeat.
-    Selected(NodeSelector, serde_json::Value),
-    Everywhere,
-    /// Each of the slice's devices says. One that does not reaches no node.
-    PerDevice,
-}
-
 impl ResourceSlice {
     pub(crate) fn reach_of<'a>(&'a self, device: &'a Device) -> &'a Reach {
         device.reach.as_deref().filter(|_| self.reach == Reach::PerDevice).unwrap_or(&self.reach)
-    }
-}
-
-impl Reach {
-    pub(crate) fn includes(&self, node: &Node) -> bool {
-        match self {
-            Self::Node(name) => *name == node.name,
-            Self::Selected(selector, _) => selector.matches(node),
-            Self::Everywhere => true,
-            Self::PerDevice => false,
-        }
-    }
-
-    /// The most steps that [`Self::includes`] takes.
-    pub(crate) fn steps(&self) -> usize {
-        let Self::Selected(selector, _) = self else { return 1 };
-        let requirements =
-            selector.terms.iter().flat_map(|it| it.on_labels.iter().chain(&it.on_name));
-        requirements.map(|it| 3 + it.values.len() / 16).sum()
-    }
-}
-
-impl fmt::Display for PoolId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.driver, self.name)
     }
 }
 
@@ -103,27 +61,6 @@ struct RawPool {
     name: Symbol,
     generation: i64,
     resource_slice_count: i64,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct RawReach {
-    node_name: Option<Symbol>,
-    node_selector: serde_json::Value,
-    all_nodes: Option<bool>,
-}
-
-impl RawReach {
-    pub(super) fn into_reach(self) -> Option<Reach> {
-        if let Some(name) = self.node_name.filter(|name| !name.is_empty()) {
-            Some(Reach::Node(name))
-        } else if self.node_selector.is_null() {
-            (self.all_nodes == Some(true)).then_some(Reach::Everywhere)
-        } else {
-            let selector = NodeSelector::deserialize(&self.node_selector).unwrap_or_default();
-            Some(Reach::Selected(selector, self.node_selector))
-        }
-    }
 }
 
 impl Decode for RawSlice {
