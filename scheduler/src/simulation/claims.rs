@@ -4,9 +4,18 @@
 use serde::{Deserialize, de::DeserializeSeed};
 
 use crate::{
-    ApiRequest, Input, Kind, Object, View,
+    ApiRequest, Input, Kind, Object, Pod, View,
     object::{List, Record},
 };
+
+/// The deletion of each claim that was made for a pod's extended resources. The engine would delete
+/// them too, but only by failing an attempt, so the pod would lose its place in the order.
+pub(crate) fn release(pod: &Pod, view: View<'_>) -> Vec<Input> {
+    let made = view.devices().extended.claims_made_for(pod);
+    made.map(|it| Object::simulated(it.key.clone(), Record::ResourceClaim(it.clone())))
+        .map(Input::Deleted)
+        .collect()
+}
 
 /// What the watch shows after a request, if that creates, deletes or merges into a claim.
 pub(crate) fn write(request: &ApiRequest, view: View<'_>) -> Option<Input> {

@@ -70,6 +70,9 @@ impl Simulation {
         if pod.finished || pod.terminating {
             return;
         }
+        for deletion in claims::release(pod, self.view()) {
+            self.engine.handle(self.clock.now(), deletion);
+        }
         let shape = Interned::new(Shape {
             scheduler_name: self.scheduler_name.clone(),
             ..Shape::clone(&pod.shape)

@@ -232,3 +232,18 @@ fn a_simulation_uses_the_devices_up() {
     while simulation.step() {}
     assert_eq!((simulation.placed().len(), simulation.pending().len()), (3, 1));
 }
+
+#[test]
+fn a_pod_that_is_placed_afresh_gives_up_its_devices_and_keeps_its_turn() {
+    let supply = [node("n"), slice("n", &[0]), backing()];
+    let mut cluster = given(profile(), supply.clone());
+    cluster.when(gpus("running", 1).requesting("cpu=4")).then(Bound);
+    let registry = Registry::default();
+    let mut simulation =
+        Simulation::new(registry.clone(), &resolve(&profile(), &registry), 0).unwrap();
+    supply.iter().chain(cluster.claims()).for_each(|it| simulation.add(it.decode()));
+    simulation.add_unbound(cluster.pod("running").decode());
+    simulation.add(pod("younger").requesting("cpu=4").decode());
+    while simulation.step() {}
+    assert_eq!(Vec::from_iter(simulation.placed().map(|pod| pod.name())), ["running"]);
+}
