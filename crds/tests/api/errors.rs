@@ -51,7 +51,7 @@ fn bad_plugin_lists_are_refused() {
         ),
         (
             "multiPoint: {enabled: [{name: Rack, weight: -2147483648}]}",
-            ": the score weights add up to 2147483661",
+            ": the score weights add up to 2147483663",
         ),
         (
             "score: {enabled: [{name: Rack, weight: -1}]}",
