@@ -162,7 +162,7 @@ impl Sum {
 
 impl Sources<'_> {
     pub(super) fn requests(&self, sum: Sum) -> Requests {
-        let (pod_level, none) = (self.pod_level(), Quantities::new());
+        let (pod_level, none) = (self.pod_level(sum), Quantities::new());
         let mut assumed =
             Quantities::from([(CPU.clone(), ASSUMED_CPU), (MEMORY.clone(), ASSUMED_MEMORY)]);
 
@@ -195,17 +195,24 @@ impl Sources<'_> {
             sizes.into_iter().flatten().any(|size| Some(size) != spec)
         };
         self.resize_is_infeasible
-            || self.reported_totals().is_some()
+            || self.enacted.is_some()
             || self.init_containers.iter().chain(self.containers).any(differs)
     }
 
     /// What the pod holds of the resources that it requests as a whole.
-    fn pod_level(&self) -> Quantities {
+    fn pod_level(&self, sum: Sum) -> Quantities {
         let is_supported =
             |name: &Symbol| *name == *CPU || *name == *MEMORY || name.starts_with("hugepages-");
         let mut held = self.pod_level.cloned().unwrap_or_default();
         if let Some(enacted) = self.enacted.filter(|_| held.keys().any(is_supported)) {
-            held = self.largest(held, enacted.requests.iter().chain(self.allocated));
+            let largest = self.largest(held.clone(), enacted.requests.iter().chain(self.allocated));
+            match sum {
+                // The status also names resources that only the containers request.
+                Sum::OfLargestSizes => held.iter_mut().for_each(|(name, amount)| {
+                    *amount = largest.get(name).copied().unwrap_or_default();
+                }),
+                Sum::LargestOfTotals => held = largest,
+            }
         }
         held.retain(|name, _| is_supported(name));
         held

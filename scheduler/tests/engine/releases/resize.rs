@@ -97,6 +97,21 @@ fn a_pod_that_is_resized_as_a_whole_holds_the_largest_size() {
 }
 
 #[test]
+fn until_1_37_a_pods_own_status_counts_only_for_what_it_requests_as_a_whole() {
+    let with = |sizes| {
+        let of_memory = json!({"resources": {"requests": {"memory": "1Gi"}}});
+        pod("p").spec(of_memory).resizing("containers", "a", sizes)
+    };
+    let enacted = json!({"resources": {"requests": cpu(3)}});
+    for (case, pod, expected) in [
+        ("a container grows", with([5, 2, 2]).with_totals(2, 2), [5, 2]),
+        ("only the enacted total is reported", with([1, 1, 1]).status(enacted), [1, 3]),
+    ] {
+        assert_eq!(held(pod), expected, "{case}");
+    }
+}
+
+#[test]
 fn what_a_pods_devices_take_of_the_node_counts() {
     let overhead = json!([{"name": "cpu", "perPod": 1, "perContainer": 2}]);
     for (usage, expected) in [
