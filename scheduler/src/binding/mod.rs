@@ -56,7 +56,7 @@ impl Binding {
     /// Whether preempting the pod takes no more than calling off its cycle.
     pub(crate) fn can_be_called_off(&self, pod: &ObjectKey, release: Release) -> bool {
         match self.cycles.get(pod).map(|cycle| &cycle.stage) {
-            Some(Stage::Plugin(ExtensionPoint::Permit, _)) => true,
+            Some(Stage::Plugin(ExtensionPoint::Permit, _) | Stage::Barrier) => true,
             Some(Stage::Plugin(..)) => release.has(Behavior::RequeuesVictimsAtPreBind),
             _ => false,
         }
@@ -162,11 +162,14 @@ impl Binding {
         let Some(cycle) = self.take(pod, state) else { return };
         let plugins = state.schedulers.of(&cycle.pod).map(|scheduler| &scheduler.framework.plugins);
         let plugin = match (plugins, &cycle.stage) {
-            (Some(it), Stage::Plugin(point, place)) => it.nth(*point, *place).map(|id| it.name(id)),
+            (_, Stage::Barrier) => cycle.pod.gang.as_ref().map(|gang| gang.api.plugin().into()),
+            (Some(it), Stage::Plugin(point, place)) => {
+                it.nth(*point, *place).map(|id| it.name(id).clone())
+            }
             _ => None,
         };
         let rejection =
-            Rejection { plugin: plugin.cloned().unwrap_or_default(), reason: "preempted".into() };
+            Rejection { plugin: plugin.unwrap_or_default(), reason: "preempted".into() };
         // That plugin did not reject the pod, so its hints say nothing about when to try again.
         fail(&cycle, rejected(rejection, Retry::AfterBackoff, state), state);
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use berth_scheduler::{
-    ExtensionPoint, Halt, Outcome, Placement, Plugin, Progress, Registry, Resumed,
+    ExtensionPoint, Halt, Outcome, Placement, Plugin, Progress, Registry, Release, Resumed,
 };
 
 use super::*;
@@ -43,6 +43,33 @@ fn no_member_is_bound_until_all_are_ready() {
         .expect_bound("g", 0)
         .apply(nodes(2).map(|it| it.labelled("ready")))
         .expect_bound("g", 2);
+}
+
+#[test]
+fn from_1_35_members_show_their_nodes_only_while_they_wait_for_each_other() {
+    let shown =
+        |cluster: &Cluster| ["g0", "g1"].map(|it| cluster.pod(it).nominated_node().is_some());
+    let mut cluster = with_slow_plugin(0, nodes(2));
+    cluster.upgrade_to(Release::V1_35).hold(Lane::Requests(Verb::Bind)).apply(gang("g", 2));
+    assert_eq!(shown(&cluster), [false; 2]);
+
+    let mut cluster = with_slow_plugin(0, nodes(2));
+    let members = [member("g", 0), member("g", 1).labelled("slow")];
+    cluster.upgrade_to(Release::V1_35).when(group("g", 2)).apply(members);
+    assert_eq!(shown(&cluster), [true; 2]);
+    assert_eq!(cluster.delete(pod("g1")).pod("g0").nominated_node(), None);
+}
+
+#[test]
+fn a_victim_that_waits_for_the_rest_of_its_gang_is_requeued_and_not_deleted() {
+    let mut cluster = with_slow_plugin(0, nodes(2).map(|it| it.clone().labelled(it.name())));
+    let pinned = |pod: Manifest, node: &str| pod.spec(json!({"nodeSelector": {node: ""}}));
+    let members = [pinned(member("g", 0), "n0"), member("g", 1).labelled("slow")];
+    cluster.when(group("g", 2)).apply(members);
+    cluster.when(pinned(pod("urgent").requesting("cpu=4").priority(9), "n0")).then(BoundTo("n0"));
+    assert_eq!(cluster.events("g0", "Preempted").len(), 1);
+    cluster.wait_secs(10).expect("g0", Pending("gang default/g"));
+    cluster.when(pod("single").requesting("cpu=4")).then(BoundTo("n1"));
 }
 
 #[test]
