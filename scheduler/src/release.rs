@@ -28,6 +28,8 @@ pub struct Release {
 pub enum Behavior {
     /// A pod that waits at Permit or PreBind has its node in `status.nominatedNodeName`.
     NominatesWaitingPods,
+    /// Under a profile without PostFilter plugins, a pod that no node takes loses its nomination.
+    ClearsNominationWithoutPostFilter,
     /// DynamicResources scores the alternative that each `firstAvailable` request gets.
     ScoresFirstAvailable,
     /// Pools of devices that are incomplete or invalid are passed over.
@@ -44,6 +46,9 @@ pub enum Behavior {
     ScoresImageVolumes,
     /// A node must declare the features that a pod needs.
     RequiresDeclaredFeatures,
+    /// In-tree Portworx volumes count against their driver's limit on every node, and not only on
+    /// those whose CSINode marks the plugin as migrated.
+    CountsPortworxEverywhere,
     /// A victim that waits at PreBind goes back to its queue, as one at Permit does, and is not
     /// deleted. The Event of either says so.
     RequeuesVictimsAtPreBind,
@@ -52,7 +57,7 @@ pub enum Behavior {
     /// A search for devices that runs out of time is an error, and not a rejection of the node.
     FailsOnDeviceTimeout,
     /// A pod that is being resized holds the largest of its totals, and not the sum of each
-    /// container's largest size.
+    /// container's largest size. Its own status then counts for every resource that it names.
     ComparesResizeTotals,
     /// VolumeBinding scores how full a node's storage would be.
     ScoresStorageCapacity,
@@ -73,6 +78,7 @@ impl Behavior {
     pub const fn since(self) -> Release {
         match self {
             Self::NominatesWaitingPods
+            | Self::ClearsNominationWithoutPostFilter
             | Self::ScoresFirstAvailable
             | Self::SkipsUnusablePools
             | Self::CopiesDeviceTolerations
@@ -82,6 +88,7 @@ impl Behavior {
             Self::ScoresChangeOfBalance
             | Self::ScoresImageVolumes
             | Self::RequiresDeclaredFeatures
+            | Self::CountsPortworxEverywhere
             | Self::RequeuesVictimsAtPreBind
             | Self::BacksImplicitResources
             | Self::FailsOnDeviceTimeout => Release::V1_36,

@@ -218,6 +218,7 @@ impl Cluster {
         let is_news = std::mem::replace(&mut self.release, release) != release;
         if is_news {
             self.devices.journal.note_all();
+            self.storage.forget_all_attached();
             self.note_change_of_all();
         }
         is_news

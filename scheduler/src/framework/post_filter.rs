@@ -91,6 +91,8 @@ fn report_of_preemption(error: &FitError, cluster: &Cluster) -> Option<String> {
 fn run_plugins(framework: &Framework, input: &CycleInput<'_>, attempt: &Attempt<'_>) -> FitError {
     const POINT: ExtensionPoint = ExtensionPoint::PostFilter;
     let (plugins, mut error) = (&framework.plugins, FitError::default());
+    error.clears_nomination = plugins.at(POINT).next().is_none()
+        && attempt.view().release().has(Behavior::ClearsNominationWithoutPostFilter);
     for id in plugins.at(POINT) {
         error.tried_preemption |= *plugins.name(id) == *"DefaultPreemption";
         let answer = time(input.timer, POINT, id, || plugins.get(id).post_filter(attempt));

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::{Referrer, Storage};
 use crate::{
-    Kind, NodeId, ObjectKey, Symbol, View,
+    Behavior, Kind, NodeId, ObjectKey, Symbol, View,
     cluster::{Cluster, ObjectChange},
     intern::Map,
     object::{
@@ -22,8 +22,8 @@ use crate::{
 #[derive(Default)]
 pub(super) struct Attached {
     drivers: SmallVec<[DriverDisks; 1]>,
-    /// Portworx is the only in-tree plugin whose disks count just on nodes that mark it as
-    /// migrated.
+    /// Portworx is the only in-tree plugin whose disks, in earlier releases, count just on nodes
+    /// that mark it as migrated.
     counts_portworx: bool,
 }
 
@@ -128,7 +128,8 @@ impl Cluster {
         });
         let mut attached = Attached {
             drivers: limited.collect(),
-            counts_portworx: csi_node.migrated.contains(&InTree::Portworx),
+            counts_portworx: self.release.has(Behavior::CountsPortworxEverywhere)
+                || csi_node.migrated.contains(&InTree::Portworx),
         };
         let mounts = self.pods_on(node).iter().filter_map(|pod| pod.mounts.as_deref());
         for disk in mounts.flat_map(|mounts| self.disks_of(mounts)) {
@@ -167,7 +168,7 @@ impl Cluster {
         let (mut direct, mut indirect) = (Vec::new(), Vec::new());
         for record in old.into_iter().chain(new).filter(|_| !same_disk) {
             match record {
-                Record::StorageClass(_) => self.storage.attached.fill_with(OnceCell::new),
+                Record::StorageClass(_) => self.storage.forget_all_attached(),
                 Record::CSINode(_) => direct.extend(self.id(&key.name().into())),
                 Record::VolumeAttachment(attachment) => direct.extend(self.id(&attachment.node)),
                 PersistentVolumeClaim(_) => indirect.extend(self.storage.nodes_with(key)),
@@ -195,6 +196,10 @@ impl Cluster {
 }
 
 impl Storage {
+    pub(in crate::cluster) fn forget_all_attached(&mut self) {
+        self.attached.fill_with(OnceCell::new);
+    }
+
     pub(in crate::cluster) fn forget_attached(&mut self, node: NodeId) {
         if self.attached.len() <= node.index() {
             self.attached.resize_with(node.index() + 1, OnceCell::new);

@@ -85,3 +85,20 @@ fn only_a_pod_that_the_flush_places_is_counted_as_such() {
     cluster.when(node("n").labelled("open").with("cpu=8")).expect("large", Bound);
     assert_eq!(cluster.metric("scheduler_pod_scheduled_after_flush_total"), 1.0);
 }
+
+#[test]
+fn from_1_35_a_profile_without_post_filter_takes_back_a_nomination_that_fails() {
+    let without = || profile().disabling("postFilter", "*");
+    for (profile, release, keeps) in [
+        (without(), Release::V1_34, true),
+        (without(), Release::V1_35, false),
+        (profile().disabling("postFilter", "DefaultPreemption"), Release::V1_35, true),
+    ] {
+        let mut cluster = given(profile, [node("n"), pod("running").requesting("cpu=1").on("n")]);
+        let large = pod("large").requesting("cpu=4").status(json!({"nominatedNodeName": "n"}));
+        cluster.upgrade_to(release).when(large).then(Pending("Insufficient cpu"));
+        assert_eq!(cluster.pod("large").nominated_node().is_some(), keeps, "{release}");
+        let small = pod("small").requesting("cpu=1");
+        cluster.when(small).then(if keeps { Pending("Insufficient cpu") } else { Bound });
+    }
+}

@@ -1,5 +1,7 @@
 //! Which nodes the volume plugins reject, in which words, and what changes their minds.
 
+use berth_scheduler::Release;
+
 use super::*;
 use crate::support::{cluster::Expected, manifest::ZONE};
 
@@ -241,6 +243,21 @@ fn a_drivers_limit_counts_each_disk_once() {
 }
 
 #[test]
+fn from_1_36_portworx_volumes_count_on_a_node_that_does_not_call_them_migrated() {
+    let user = |name| pod(name).mounting_inline(json!({"portworxVolume": {"volumeID": name}}));
+    given(profile(), [node("a"), csi_node("a", "pxd.portworx.com", 1), user("first").on("a")])
+        .when(user("second"))
+        .then(Bound)
+        // The node's disks are counted for this pod, which the next filter rejects.
+        .apply([bound_claim("data"), bound_volume("data").local_to("b")])
+        .when(pod("elsewhere").mounting("data"))
+        .then(Pending(OUT_OF_REACH))
+        .upgrade_to(Release::V1_36)
+        .when(user("third"))
+        .then(Pending(TOO_MANY));
+}
+
+#[test]
 fn preemption_evicts_just_those_who_hold_what_the_pod_needs() {
     let holder = || pod("other").mounting("data").on("a");
     let sharer = |priority| pod("sharer").mounting("held").on("a").priority(priority);
@@ -372,4 +389,13 @@ fn a_driver_can_keep_pods_off_the_nodes_that_lack_it() {
         assert_eq!(advice, ["The driver disk.example.com has not registered on 2 nodes."]);
         cluster.when(cure).then(expected);
     }
+}
+
+#[test]
+fn an_in_tree_volume_needs_its_driver_on_a_node_without_a_csi_node_too() {
+    let driver = tracking_driver()
+        .metadata(json!({"name": "ebs.csi.aws.com"}))
+        .spec(json!({"preventPodSchedulingIfMissing": true}));
+    let missing = Pending("ebs.csi.aws.com CSI driver is not installed");
+    check(vec![driver], pod("p").mounting_inline(ebs("v")), missing);
 }
