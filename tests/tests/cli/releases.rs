@@ -49,6 +49,20 @@ fn the_fields_of_later_releases_reach_the_engine() {
 }
 
 #[test]
+fn what_a_running_pods_devices_take_of_its_node_is_read_in_both_forms() {
+    for (usage, placed) in [
+        ("resources: {cpu: 2}", 1),
+        ("resources: {cpu: 3}", 0),
+        ("mapping: [{name: cpu, quantity: 3}]", 0),
+    ] {
+        let status = format!("status: {{nodeAllocatableResourceClaimStatuses: [{{{usage}}}]}}");
+        let running = format!("{}, {status}", pod_spec(1, "nodeName: a"));
+        let documents = [node("a", 4), object("v1/Pod", "running", &running), pod("p", 1, "")];
+        assert_eq!(simulated("", &documents)["placed"], placed, "{usage}");
+    }
+}
+
+#[test]
 fn a_pod_with_an_unsupported_field_stays_pending_and_is_told() {
     let reference = "workloadRef: {name: w, podGroup: g}";
     let job = format!("spec: {{template: {{{}}}}}", pod_spec(1, reference));

@@ -116,7 +116,10 @@ impl Inventory {
             spelling::check(&manifest, warnings);
             let (namespace, name) = inventory.identify(kind, target.namespace, &mut manifest)?;
             match kind {
-                "Pod" => of_pods.apply_for_rules(&mut manifest.json),
+                "Pod" => {
+                    of_pods.apply_for_rules(&mut manifest.json);
+                    device_usage_to_newest(&mut manifest.json);
+                }
                 "Node" => of_nodes.apply(&mut manifest.json),
                 "ResourceClaim" => claim_to_v1(&mut manifest.json, "/spec"),
                 "ResourceClaimTemplate" => claim_to_v1(&mut manifest.json, "/spec/spec"),
@@ -208,6 +211,17 @@ fn claim_to_v1(object: &mut serde_json::Value, spec: &str) {
     for request in requests.and_then(|it| it.as_array_mut()).into_iter().flatten() {
         if request["deviceClassName"].as_str().is_some_and(|name| !name.is_empty()) {
             *request = serde_json::json!({"name": request["name"], "exactly": request});
+        }
+    }
+}
+
+/// Pods are parsed into the newest type, which lists under `mapping` what 1.36 has in `resources`.
+fn device_usage_to_newest(pod: &mut serde_json::Value) {
+    let claims = pod.pointer_mut("/status/nodeAllocatableResourceClaimStatuses");
+    for claim in claims.and_then(|it| it.as_array_mut()).into_iter().flatten() {
+        if let Some(resources) = claim["resources"].as_object() {
+            let entry = |(name, quantity)| serde_json::json!({"name": name, "quantity": quantity});
+            claim["mapping"] = resources.iter().map(entry).collect();
         }
     }
 }
