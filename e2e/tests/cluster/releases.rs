@@ -12,7 +12,7 @@ use crate::berth;
 use crate::devices::{DRIVER, claiming, class, one_gpu, slice};
 use crate::proxy::{Fault, Proxy};
 
-fn minor(version: &str) -> u32 {
+pub(crate) fn minor(version: &str) -> u32 {
     version.split('.').nth(1).unwrap().parse().unwrap()
 }
 
@@ -81,6 +81,29 @@ fn a_snapshot_records_the_servers_version() -> Result<()> {
     let saved: Value =
         serde_json::from_str(&run(world.configure(berth().command().arg("snapshot")))?)?;
     assert_eq!(saved["kubernetesVersion"].as_str().map(minor), Some(minor(world.version())));
+    Ok(())
+}
+
+#[test]
+fn snapshot_and_explain_warn_and_go_on_if_the_version_is_forbidden() -> Result<()> {
+    let world = World::new();
+    world.add_all([node("a"), pod("p")]);
+    let proxy = Proxy::start(&world)?;
+    proxy.inject("GET /version", usize::MAX, Fault::Refuse(403));
+    // The proxy has the operator's rights, which do not cover these.
+    for kind in ["priorityclasses", "runtimeclasses", "limitranges", "resourceclaimtemplates"] {
+        let none = Fault::Answer(r#"{"metadata": {}, "items": []}"#);
+        proxy.inject(&format!("GET /{kind}"), usize::MAX, none);
+    }
+    let printed = |arguments: &[&str]| -> Result<Value> {
+        let output =
+            berth().command().env("KUBECONFIG", &proxy.kubeconfig).args(arguments).output()?;
+        let remarks = String::from_utf8(output.stderr)?;
+        assert!(output.status.success() && remarks.contains("1.34's rules hold"), "{remarks}");
+        Ok(serde_json::from_slice(&output.stdout)?)
+    };
+    assert_eq!(printed(&["snapshot"])?["kubernetesVersion"], Value::Null);
+    assert_eq!(printed(&["explain", "p", "-o", "json"])?["pods"][0]["ranking"][0]["node"], "a");
     Ok(())
 }
 

@@ -59,18 +59,26 @@ pub(crate) fn collections() -> impl Iterator<Item = Collection> {
     Kind::ALL.iter().copied().map(Collection::from).chain(FOR_NEW_PODS)
 }
 
-/// The cluster's version, which is one that stands for a [`Release`].
-pub(super) async fn version(client: &Client) -> Result<String, Box<dyn Error>> {
-    let ask = async {
-        let request = http::Request::get(VERSION_PATH).body(Vec::new())?;
-        let server = timeout(PAGE_TIMEOUT, client.request::<ServerVersion>(request)).await??;
-        let version = server.effective();
-        version.parse::<Release>()?;
-        Ok::<_, Box<dyn Error>>(version)
+/// The cluster's version, which is one that stands for a [`Release`]. If the server forbids reading
+/// it, there is a warning instead, since the objects may be readable all the same.
+pub(super) async fn version(client: &Client) -> Result<Option<String>, Box<dyn Error>> {
+    const FAILURE: &str = "cannot read the cluster's version";
+    let failure = |error: &dyn Error| format!("{FAILURE}: {}", describe(error));
+    let request = http::Request::get(VERSION_PATH).body(Vec::new())?;
+    let answer = timeout(PAGE_TIMEOUT, client.request::<ServerVersion>(request)).await;
+    let version = match answer.map_err(|error| failure(&error))? {
+        Ok(server) => server.effective(),
+        Err(kube::Error::Api(status)) if status.code == 403 => {
+            let (cause, default) = (printable(&status.message), Release::default());
+            remark!(
+                "warning: {FAILURE}: {cause}; without --kubernetes-version, {default}'s rules hold"
+            );
+            return Ok(None);
+        }
+        Err(error) => return Err(failure(&error).into()),
     };
-    Ok(ask
-        .await
-        .map_err(|error| format!("cannot read the cluster's version: {}", describe(&*error)))?)
+    version.parse::<Release>().map_err(|error| failure(&error))?;
+    Ok(Some(version))
 }
 
 /// Calls `visit` with what [`Keep`] keeps of each object, its `apiVersion` and `kind` filled in.

@@ -17,7 +17,9 @@ use std::{
     time::{SystemTime, UNIX_EPOCH},
 };
 
-use berth_scheduler::{Engine, Input, Kind, KindVersion, ObjectKey, Options, Pod, Registry, Time};
+use berth_scheduler::{
+    Engine, Input, Kind, KindVersion, ObjectKey, Options, Pod, Registry, Release, Time,
+};
 use clap::ValueEnum;
 use kube::Client;
 use serde_json::{Value, value::RawValue};
@@ -81,7 +83,9 @@ impl Args {
         let mut engine = Engine::new(registry.clone(), Options::default());
         let release = match self.release.kubernetes_version {
             Some(release) => release,
-            None => listing::version(&client).await?.parse()?,
+            None => {
+                listing::version(&client).await?.map_or(Ok(Release::default()), |it| it.parse())?
+            }
         };
         engine.handle(now, Input::Release(release));
 
