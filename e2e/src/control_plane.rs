@@ -1,5 +1,6 @@
 //! Real etcd and kube-apiserver on loopback.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -186,6 +187,12 @@ impl ControlPlane {
     pub fn restart_apiserver_with(&mut self, flags: &[&str]) -> Result<()> {
         self.apiserver_command.args(flags);
         self.restart_apiserver()
+    }
+
+    /// The flags with which the API server was given feature gates.
+    pub(crate) fn feature_gates(&self) -> impl Iterator<Item = &OsStr> {
+        let flags = self.apiserver_command.get_args();
+        flags.filter(|flag| flag.to_string_lossy().starts_with("--feature-gates="))
     }
 
     /// Stops the API server and etcd, gives etcd's data folder to `meanwhile`, and starts both again.

@@ -85,7 +85,8 @@ impl Berth {
     }
 }
 
-/// How to run kube-scheduler with one profile. Its rate limit is lifted, and it scores every node.
+/// How to run kube-scheduler with one profile. It has the API server's feature gates, its rate limit
+/// is lifted, and it scores every node.
 pub struct KubeScheduler {
     configuration: Value,
     flags: Vec<String>,
@@ -137,6 +138,7 @@ impl KubeScheduler {
             .args(["--bind-address=127.0.0.1", &format!("--secure-port={port}")])
             .args(["--tls-cert-file=tls.crt", "--tls-private-key-file=tls.key"])
             .arg("--authorization-always-allow-paths=/metrics,/healthz,/readyz")
+            .args(plane.feature_gates())
             .args(&self.flags);
         Ok(Scheduler {
             http: plane.connect(&port.url("https"))?,

@@ -125,7 +125,11 @@ fn compare(
     pods: u64,
     tally: &mut Tally,
 ) -> Result<(), Failure> {
-    let world = World::reference();
+    let mut world = World::reference();
+    if let Some(gates) = generator.gates() {
+        world = world.discarded();
+        world.restart_apiserver_with(&[gates]).unwrap();
+    }
     let mut comparison = Comparison::start(&world, generator, settings);
     for index in 0..pods {
         let case = generator.case();

@@ -121,6 +121,7 @@ impl Generator {
         let random = &self.random;
         let taints: Vec<_> = (TAINT_KEYS.iter().filter(|_| random.chance(0.13)))
             .map(|key| json!({"key": key, "value": random.pick(&["", "true"]), "effect": random.pick(&EFFECTS)}))
+            .chain(self.graded_taint())
             .collect();
         json!({"taints": taints, "unschedulable": random.chance(0.06)})
     }
@@ -136,7 +137,7 @@ impl Generator {
             LICENCE: random.maybe(0.3, random.pick(&["1", "3"])),
             HUGE_PAGES: random.maybe(0.4, "1Gi"),
         });
-        json!({"capacity": allocatable, "allocatable": allocatable})
+        json!({"capacity": allocatable, "allocatable": allocatable, "declaredFeatures": self.declared_features()})
     }
 
     /// A Service that selects all of an app, a part of it, or nothing.

@@ -8,18 +8,21 @@
 //! - Clusters stay under 100 nodes, and no two pods start at the same time, so preemption has no ties.
 //! - Nodes that hold images stay, since kube-scheduler's count of an image's nodes would go stale.
 //! - No disruption budget has an empty selector.
+//! - No in-tree volume's driver sets `preventPodSchedulingIfMissing`.
 
 mod cluster;
 mod pods;
 mod profile;
+mod releases;
 mod rules;
 mod storage;
 
 use std::cell::Cell;
 
 use berth_e2e::{Object, World};
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use self::releases::Fields;
 use crate::random::Random;
 
 const APPS: [&str; 4] = ["api", "queue", "store", "batch"];
@@ -40,6 +43,7 @@ const IMAGES: [(&str, u64); 3] = [
 
 pub(super) struct Generator {
     random: Random,
+    fields: Fields,
     node_names: Vec<String>,
     serial: Cell<u32>,
     /// A case's pod has one of these numbers of claims of its own.
@@ -79,6 +83,7 @@ impl Generator {
             (0..random.pick(&[3, 5, 8, 12, 24])).map(|index| format!("node-{index}")).collect();
         Self {
             random,
+            fields: Fields::of_cluster(seed),
             node_names,
             serial: Cell::new(0),
             claim_counts: &[0, 0, 0, 0, 0, 0, 0, 0, 1, 2],
@@ -97,4 +102,11 @@ impl Generator {
     fn node_name(&self) -> String {
         self.random.pick(&self.node_names)
     }
+}
+
+/// Adds an item to a list in a pod's spec.
+fn pushing(pod: Object, list: &str, item: Value) -> Object {
+    let mut items = pod["spec"][list].as_array().cloned().unwrap_or_default();
+    items.push(item);
+    pod.spec(json!({list: items}))
 }

@@ -66,7 +66,7 @@ impl Generator {
         if terminating && self.random.chance(0.5) {
             let marked = json!({"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"});
             pod = pod.status(json!({"conditions": [marked]}));
-        } else if self.random.chance(0.1) {
+        } else if self.random.chance(if pod["spec"]["resources"].is_null() { 0.1 } else { 0.6 }) {
             let resize = self.resize(&pod);
             pod = pod.status(resize);
         }
@@ -76,16 +76,20 @@ impl Generator {
     /// The status of a pod whose first container has other resources than its spec asks for.
     pub(super) fn resize(&self, pod: &Object) -> Value {
         let random = &self.random;
-        let amounts = || json!({"cpu": random.pick(&["10m", "800m", "2"]), "memory": random.pick(&["10Mi", "3Gi"])});
         let pending = json!({"type": "PodResizePending", "status": "True", "reason": random.pick(&["Deferred", "Infeasible"])});
-        json!({
+        self.with_reported_totals(json!({
             "conditions": Vec::from_iter(random.maybe(0.5, pending)),
             "containerStatuses": [{
                 "name": pod["spec"]["containers"][0]["name"],
-                "resources": {"requests": amounts()},
-                "allocatedResources": amounts(),
+                "resources": {"requests": self.reported_amounts()},
+                "allocatedResources": self.reported_amounts(),
             }],
-        })
+        }))
+    }
+
+    pub(super) fn reported_amounts(&self) -> Value {
+        let random = &self.random;
+        json!({"cpu": random.pick(&["10m", "800m", "2"]), "memory": random.pick(&["10Mi", "3Gi"])})
     }
 
     fn pod(&self) -> Object {
@@ -95,17 +99,15 @@ impl Generator {
             .label("app", random.pick(&APPS))
             .with(json!({"metadata": {"labels": {"track": random.maybe(0.8, random.pick(&["stable", "canary"]))}}}))
             .spec(json!({"containers": random.repeat(1..=random.pick(&[1, 1, 3]), || self.container())}));
-        FEATURES.iter().filter(|(probability, _)| random.chance(*probability)).fold(
-            plain,
-            |pod, (_, feature)| {
-                let patch = feature(self, &pod);
-                pod.with(patch)
-            },
-        )
+        let features = FEATURES.iter().filter(|(probability, _)| random.chance(*probability));
+        self.with_newer_pod_fields(features.fold(plain, |pod, (_, feature)| {
+            let patch = feature(self, &pod);
+            pod.with(patch)
+        }))
     }
 
-    /// A pod that stays nominated: it fits nowhere, and a scheduler does not clear the nomination of a
-    /// pod that may not preempt.
+    /// A pod that stays nominated: it fits nowhere, and DefaultPreemption does not clear the
+    /// nomination of a pod that may not preempt.
     fn nominated_pod(&self) -> Object {
         self.never_preempting(self.pod())
             .spec(json!({"nodeSelector": {"no-node": "has-this"}, "affinity": {"nodeAffinity": null}}))

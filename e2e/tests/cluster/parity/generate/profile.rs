@@ -58,6 +58,7 @@ impl Generator {
             "plugins": {
                 "multiPoint": {"enabled": weighted()},
                 "score": {"enabled": weighted(), "disabled": random.maybe(0.25, named(random.some(1..=2, &SCORERS)))},
+                "postFilter": random.maybe(0.1, json!({"disabled": [{"name": "*"}]})),
                 "filter": {
                     "enabled": random.maybe(0.5, named(random.some(1..=4, &FILTERS))),
                     "disabled": random.maybe(0.15, named(random.some(1..=1, &FILTERS[..FILTERS.len() - 1]))),

@@ -33,9 +33,10 @@ impl Generator {
                 SHARED.iter().flat_map(|name| self.bound(namespace, name, "ReadWriteMany")),
             );
         }
+        objects.extend(self.required_driver());
         objects.extend(self.bound("default", EXCLUSIVE, "ReadWriteOncePod"));
         for node in self.node_names.iter().filter(|_| random.chance(0.8)) {
-            let drivers = [DRIVER, "pd.csi.storage.gke.io"].map(|name| {
+            let drivers = [DRIVER, "pd.csi.storage.gke.io", "pxd.portworx.com"].map(|name| {
                 json!({"name": name, "nodeID": node, "allocatable": {"count": random.between(1..=3)}})
             });
             objects.push(storage("CSINode", node).spec(json!({"drivers": drivers})));
@@ -66,6 +67,8 @@ impl Generator {
         let mut volumes: Vec<_> = random.some(0..=2, &SHARED).into_iter().map(mount).collect();
         let disk = json!({"pdName": random.pick(&["one", "two"]), "readOnly": random.chance(0.5)});
         volumes.extend(random.maybe(0.4, json!({"name": "inline", "gcePersistentDisk": disk})));
+        let disk = json!({"volumeID": random.pick(&["one", "two", "three"])});
+        volumes.extend(random.maybe(0.4, json!({"name": "portworx", "portworxVolume": disk})));
         json!({"spec": {"volumes": volumes}})
     }
 
@@ -99,9 +102,7 @@ impl Generator {
 }
 
 fn mounting(pod: Object, claim: &str) -> Object {
-    let mut volumes = pod["spec"]["volumes"].as_array().cloned().unwrap_or_default();
-    volumes.push(mount(claim));
-    pod.spec(json!({"volumes": volumes}))
+    pushing(pod, "volumes", mount(claim))
 }
 
 /// Mounts [`EXCLUSIVE`] in the first pod of its namespace.
