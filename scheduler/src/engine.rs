@@ -144,7 +144,8 @@ impl Engine {
     /// When [`Self::step`] has something to do even if no input comes, once it has returned false.
     pub fn next_wakeup(&self) -> Option<Time> {
         let planners = self.planners.iter().filter_map(|planner| planner.next_timer());
-        planners.chain(self.binding.deadlines()).chain(self.state.next_timer()).min()
+        let others = [self.state.next_timer(), self.extenders.next_timer()].into_iter().flatten();
+        planners.chain(self.binding.deadlines()).chain(others).min()
     }
 
     /// Forgets all that has not been confirmed, because another process may now be deciding.

@@ -24,6 +24,7 @@ use crate::{
     intern::Map,
     io::Purpose,
     planner::{Resumption, Turn},
+    queue::Entry,
     state::State,
 };
 
@@ -88,8 +89,9 @@ impl Extenders {
             (session.since, session.was_edited) = (state.revisions.objects, false);
         }
         let rank = state.schedulers.of(pod).map_or(0, |it| it.framework.plugins.rank(pod));
+        let stamp = state.schedulers.entry(pod).map_or(u64::MAX, Entry::stamp);
         session.took = took;
-        session.phase = match self.locks.acquire(session.id, request, pod, rank) {
+        session.phase = match self.locks.acquire(session.id, request, pod, (Reverse(rank), stamp)) {
             Ok(()) => {
                 let purpose = Purpose::Extender { pod: pod.key.clone(), session: session.id };
                 let call = Call { extender, pod: pod.clone(), question: ask.question.clone() };
@@ -128,7 +130,7 @@ impl Extenders {
         state: &State,
         is_binding: impl Fn(&Pod) -> bool,
     ) -> Option<Turn> {
-        self.locks.release_bound(is_binding);
+        self.locks.release_bound(state.now, is_binding);
         let key = self.replied.pop_front().or_else(|| self.next_in_line(state))?;
         let (session, pod) = (self.sessions.get_mut(&key)?, state.pods.latest(&key)?.clone());
         let replies = match std::mem::replace(&mut session.phase, Phase::InTurn) {
@@ -162,10 +164,15 @@ impl Extenders {
         self.sessions.remove(&pod.key);
         if is_binding {
             let binder = state.schedulers.of(pod).and_then(|it| it.framework.binder_for(pod));
-            self.locks.hold_while_binding(id, pod, binder.map(|it| lock_name(it)));
+            self.locks.hold_while_binding(id, pod, binder.map(|it| lock_name(it)), state.now);
         } else {
             self.locks.release(id);
         }
+    }
+
+    /// When an extender may become free without any input.
+    pub(crate) fn next_timer(&self) -> Option<Time> {
+        self.locks.next_timer()
     }
 
     pub(crate) fn note_edit(&mut self, pod: &ObjectKey) {

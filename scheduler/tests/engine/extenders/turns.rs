@@ -21,6 +21,21 @@ fn the_next_pod_is_filtered_once_the_last_one_is_bound() {
 }
 
 #[test]
+fn a_binding_that_hangs_soon_holds_up_only_its_own_namespace() {
+    for (fields, binding) in [
+        (filter(), Lane::Requests(Verb::Bind)),
+        (json!({"filterVerb": "f", "bindVerb": "b"}), Lane::Requests(Verb::BindThrough)),
+    ] {
+        let mut cluster = playing(extended([fields]), [node("n")], agreeing);
+        cluster.hold(binding).apply(["hung/first", "hung/second", "other"].map(pod));
+        assert_eq!(calls(cluster.wait_secs(1)), ["first: n"]);
+        assert_eq!(calls(cluster.wait_secs(1)), ["first: n", "other: n"]);
+        assert_eq!(calls(cluster.wait_secs(60)).len(), 2);
+        cluster.release(binding).expect("hung/second", Bound);
+    }
+}
+
+#[test]
 fn an_extender_stays_busy_with_a_pod_that_was_deleted() {
     let mut cluster = playing(extended([filter()]), [node("n")], agreeing);
     cluster.hold(REPLIES).apply([pod("first"), pod("second")]).delete(pod("first"));
