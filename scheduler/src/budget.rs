@@ -31,6 +31,8 @@ pub(crate) fn steps_to_confirm(pods: usize) -> u64 {
 pub(crate) struct WorkBudget {
     limit: Cell<u64>,
     spent: Cell<u64>,
+    /// By how much [`Self::with_extra`] has raised the limit.
+    extra: Cell<u64>,
     has_progress: Cell<bool>,
 }
 
@@ -43,7 +45,12 @@ pub(crate) struct OutOfBudget;
 
 impl Default for WorkBudget {
     fn default() -> Self {
-        Self { limit: Cell::new(u64::MAX), spent: Cell::new(0), has_progress: Cell::new(false) }
+        Self {
+            limit: Cell::new(u64::MAX),
+            spent: Cell::new(0),
+            extra: Cell::new(0),
+            has_progress: Cell::new(false),
+        }
     }
 }
 
@@ -56,7 +63,31 @@ impl WorkBudget {
     /// Begins another part of the turn, which may take so many steps and has made no progress yet.
     pub(crate) fn allow(&self, steps: u64) {
         self.limit.set(self.spent().saturating_add(steps));
+        self.extra.set(0);
         self.has_progress.set(false);
+    }
+
+    /// Gives so many steps to work that is no part of the turn, even if it is done during one.
+    pub(crate) fn apart<T>(&self, steps: u64, work: impl FnOnce() -> T) -> T {
+        let (limit, spent) = (self.limit.replace(steps), self.spent.replace(0));
+        let result = work();
+        self.limit.set(limit);
+        self.spent.set(spent);
+        result
+    }
+
+    /// Lengthens the turn by the steps that `work` takes, up to `most` for all such work together.
+    ///
+    /// It is for work that cannot be split, and that grows with objects which no tenant creates.
+    pub(crate) fn with_extra<T>(&self, most: u64, work: impl FnOnce() -> T) -> T {
+        let (limit, before) = (self.limit.get(), self.spent());
+        let left = most.saturating_sub(self.extra.get());
+        self.limit.set(limit.saturating_add(left));
+        let result = work();
+        let taken = left.min(self.spent() - before);
+        self.limit.set(limit.saturating_add(taken));
+        self.extra.update(|extra| extra + taken);
+        result
     }
 
     pub(crate) fn lift(&self) {

@@ -77,6 +77,8 @@ impl Shares {
         if self.serving.as_ref().is_none_or(|(last, steps)| last != line || is_enough(*steps)) {
             self.serving = Some((line.clone(), 0));
         }
+        // A rest that nobody else has use for is over.
+        self.resting_until = *now;
         Some(pod.clone())
     }
 
@@ -86,7 +88,9 @@ impl Shares {
         if !self.accounts.is_empty() && self.is_in_debt(&turn.pod) {
             // Who is in debt goes by steps alone, so that a busy machine changes no order.
             let measured = turn.lap.map(Lap::elapsed).unwrap_or_default();
-            self.resting_until = now + duration_of(steps).max(measured) * PRICE;
+            // Rests add up, since a turn that follows an extender's reply does not wait for one.
+            let rest = duration_of(steps).max(measured) * PRICE;
+            self.resting_until = self.resting_until.max(now) + rest;
             self.serving.iter_mut().for_each(|(_, served)| *served += steps);
         }
         let free = if has_placed { FREE_STEPS_TO_PLACE } else { FREE_STEPS };

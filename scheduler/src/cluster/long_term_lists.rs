@@ -5,7 +5,7 @@
 //! that they cannot tell apart.
 
 use std::{
-    cell::RefCell,
+    cell::{OnceCell, RefCell},
     collections::{BTreeMap, HashSet},
     rc::Rc,
 };
@@ -13,9 +13,9 @@ use std::{
 use super::{Cluster, NodeCounts, NodeId};
 use crate::{
     Labels, Pod, Symbol,
-    budget::OutOfBudget,
+    budget::{OutOfBudget, WorkBudget},
     intern::{Interned, Map},
-    object::{PodTerm, Selector, Shape, TermKind},
+    object::{Operator, PodTerm, Selector, Shape, TermKind},
 };
 
 /// Terms that take more steps to match than this, as some 25 do, are a long list.
@@ -25,6 +25,8 @@ const MAX_STEPS_OF_SHORT_LIST: usize = 128;
 const MAX_ANSWERS_IF_PLACED: usize = 512;
 const MAX_ANSWERS_IF_PENDING: usize = 100_000;
 const MAX_PENDING_LISTS: usize = 8;
+/// Picking out of up to so many labels those that a list reads is not charged.
+pub(super) const FEW_LABELS: usize = 32;
 
 impl Shape {
     pub(crate) fn has_long_term_list(&self) -> bool {
@@ -57,11 +59,19 @@ pub(crate) struct TermList {
     shape: Interned<Shape>,
     /// The rule for namespace selectors depends on it.
     is_pending: bool,
-    /// The namespaces that the terms name, unless one of them selects namespaces.
-    namespaces: Option<HashSet<Symbol>>,
-    /// The labels that the terms ask about.
-    label_keys: HashSet<Symbol>,
+    /// Worked out when the list is first matched, so that a turn pays for it.
+    mentions: OnceCell<Mentions>,
     answers: RefCell<Answers>,
+}
+
+/// What a list's terms name.
+struct Mentions {
+    /// `None` if a term selects namespaces.
+    namespaces: Option<HashSet<Symbol>>,
+    /// The values for each label.
+    labels: Map<Symbol, HashSet<Symbol>>,
+    /// Whether a term compares numbers, and so tells apart values that it does not name.
+    compares: bool,
 }
 
 #[derive(Default)]
@@ -76,7 +86,8 @@ struct Answers {
 struct Subject {
     namespace: Symbol,
     namespace_labels: Option<Labels>,
-    labels: Vec<(Symbol, Symbol)>,
+    /// `None` stands for any value that no term names, such as the index of a Job's pod.
+    labels: Vec<(Symbol, Option<Symbol>)>,
 }
 
 impl LongTermLists {
@@ -90,8 +101,12 @@ impl LongTermLists {
         }
     }
 
-    pub(super) fn placed(&self) -> impl Iterator<Item = &(TermList, NodeCounts)> {
+    pub(super) fn placed(&self) -> impl ExactSizeIterator<Item = &(TermList, NodeCounts)> {
         self.placed.values()
+    }
+
+    pub(super) fn of_placed(&self, pod: &Pod) -> Option<&TermList> {
+        self.placed.get(&pod.shape).map(|(list, _)| list)
     }
 
     pub(super) fn of_pending(&self, pod: &Pod) -> Rc<TermList> {
@@ -104,18 +119,51 @@ impl LongTermLists {
     }
 }
 
-impl TermList {
-    fn new(shape: &Interned<Shape>, is_pending: bool) -> Self {
+impl Mentions {
+    fn of(shape: &Shape, budget: &WorkBudget) -> Self {
         let matchers = || shape.pod_terms.iter().map(|term| &term.pods);
         let names_all = matchers().all(|matcher| matcher.namespace_selector.is_none());
-        let namespaces = matchers().flat_map(|matcher| &matcher.namespaces).cloned();
+        let namespaces = matchers().flat_map(|matcher| &matcher.namespaces);
+        let namespaces = namespaces.inspect(|_| budget.record(3)).cloned();
+        let (mut labels, mut compares) = (Map::<_, HashSet<_>>::default(), false);
         let selectors = matchers().filter_map(|matcher| matcher.selector.as_ref());
-        let requirements = selectors.flat_map(|selector| selector.requirements());
+        for requirement in selectors.flat_map(|selector| selector.requirements()) {
+            budget.record(2 + 3 * requirement.values.len());
+            labels
+                .entry(requirement.key.clone())
+                .or_default()
+                .extend(requirement.values.iter().cloned());
+            compares |= matches!(requirement.operator, Operator::Gt | Operator::Lt);
+        }
+        budget.note_progress();
+        Self { namespaces: names_all.then(|| namespaces.collect()), labels, compares }
+    }
+
+    /// What the terms can tell of a pod's labels. It goes through the shorter of the two lists.
+    fn among(&self, labels: &Labels) -> Vec<(Symbol, Option<Symbol>)> {
+        let told = |key: &Symbol, value: &Symbol, named: &HashSet<Symbol>| {
+            (key.clone(), (self.compares || named.contains(value)).then(|| value.clone()))
+        };
+        if labels.len() <= self.labels.len().max(FEW_LABELS) {
+            labels
+                .iter()
+                .filter_map(|(key, value)| Some(told(key, value, self.labels.get(key)?)))
+                .collect()
+        } else {
+            self.labels
+                .iter()
+                .filter_map(|(key, named)| Some(told(key, labels.value(key)?, named)))
+                .collect()
+        }
+    }
+}
+
+impl TermList {
+    fn new(shape: &Interned<Shape>, is_pending: bool) -> Self {
         Self {
             shape: shape.clone(),
             is_pending,
-            namespaces: names_all.then(|| namespaces.collect()),
-            label_keys: requirements.map(|requirement| requirement.key.clone()).collect(),
+            mentions: OnceCell::new(),
             answers: RefCell::default(),
         }
     }
@@ -128,14 +176,15 @@ impl TermList {
         cluster: &Cluster,
     ) -> Result<Option<Rc<[MatchedTerm]>>, OutOfBudget> {
         let Cluster { objects, index, budget, .. } = cluster;
-        if self.namespaces.as_ref().is_some_and(|named| !named.contains(namespace)) {
-            return Ok(None);
+        let mentions = self.mentions.get_or_init(|| Mentions::of(&self.shape, budget));
+        if mentions.namespaces.as_ref().is_some_and(|named| !named.contains(namespace)) {
+            return budget.check().map(|()| None);
         }
-        let asked_about = labels.iter().filter(|(key, _)| self.label_keys.contains(*key));
+        budget.charge(8 * labels.len().min(mentions.labels.len()).saturating_sub(FEW_LABELS))?;
         let subject = Subject {
             namespace: namespace.clone(),
             namespace_labels: objects.namespace_labels(namespace).cloned(),
-            labels: asked_about.map(|(key, value)| (key.clone(), value.clone())).collect(),
+            labels: mentions.among(labels),
         };
         let answers = &mut *self.answers.borrow_mut();
         if answers.keys_revision != index.keys_revision {

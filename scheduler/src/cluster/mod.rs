@@ -6,7 +6,7 @@
 //! nodes ──► NodeIndex       label, taint, image ─► set of nodes
 //!   │   ──► NodeResources   resource ─► arrays of allocatable, free and used
 //! pods  ──► SelectorCounts  selector ─► matching pods per node
-//!       ──► ports           host port ─► nodes that use it
+//!       ──► OpenPorts       host port ─► nodes that use it
 //! ```
 //!
 //! A pod counts on its node from the moment it is assumed or seen bound, whoever placed it. The pods
@@ -21,10 +21,12 @@ mod node_index;
 mod node_set;
 mod objects;
 mod per_node;
+mod ports;
 mod resources;
 mod selector_counts;
 mod storage;
 mod tagged;
+mod terms_by_namespace;
 mod transaction;
 mod view;
 
@@ -59,7 +61,7 @@ use crate::{
     Kind, Node, ObjectKey, Pod, Release, Symbol,
     budget::WorkBudget,
     intern::Map,
-    object::{DisruptionBudget, HostPort, Record},
+    object::{DisruptionBudget, Record},
 };
 
 /// How many changed nodes are remembered. A cache that is further behind starts afresh.
@@ -104,7 +106,7 @@ pub(crate) struct Cluster {
     labelled_at: PerNode<u64>,
     /// How many of each node's pods could not be read.
     pub(crate) unreadable_pods: NodeCounts,
-    ports: Map<i32, Vec<(HostPort, NodeCounts)>>,
+    pub(crate) ports: ports::OpenPorts,
     /// Pods on nodes that are not known, by the node's name.
     orphans: Map<Symbol, Vec<Arc<Pod>>>,
     /// The pending pods that are nominated to each node, by the node's name.
@@ -150,13 +152,6 @@ impl Cluster {
             self.budget.record(budget.steps(pod));
             budget.covers(pod)
         })
-    }
-
-    /// The nodes on which a port that conflicts with `port` is open.
-    pub(crate) fn nodes_using(&self, port: &HostPort) -> impl Iterator<Item = NodeId> {
-        let open = self.ports.get(&port.number).into_iter().flatten();
-        open.filter(|(other, _)| other.conflicts_with(port))
-            .flat_map(|(_, nodes)| nodes.iter().map(|(node, _)| node))
     }
 
     /// Each known node that pods are nominated to, with those pods.
@@ -362,17 +357,7 @@ impl Cluster {
         if pod.shape.unreadable.is_some() {
             self.unreadable_pods.add(id, sign);
         }
-        for port in &pod.shape.host_ports {
-            let open = self.ports.entry(port.number).or_default();
-            match open.iter_mut().find(|(other, _)| other == port) {
-                Some((_, nodes)) => nodes.add(id, sign),
-                None => open.push((port.clone(), NodeCounts::from_iter([(id, sign)]))),
-            }
-            open.retain(|(_, nodes)| !nodes.is_empty());
-            if open.is_empty() {
-                self.ports.remove(&port.number);
-            }
-        }
+        self.ports.count(id, &pod.shape.host_ports, sign);
         self.note_change(id);
     }
 

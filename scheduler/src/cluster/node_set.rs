@@ -194,6 +194,11 @@ impl NodeSet {
         self.iter().nth(1).is_some()
     }
 
+    /// Its node, if it has exactly one.
+    pub(crate) fn only(&self) -> Option<NodeId> {
+        self.iter().next().filter(|_| !self.has_several())
+    }
+
     pub(crate) fn overlaps(&self, other: &Self) -> bool {
         self.blocks.iter().any(|block| block.bits & other.bits(block.index) != 0)
     }

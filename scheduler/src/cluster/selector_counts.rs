@@ -20,8 +20,9 @@ use smallvec::{SmallVec, smallvec};
 
 use super::{
     Cluster, NodeCounts, NodeId, Objects,
-    long_term_lists::{LongTermLists, MatchedTerm, TermList},
+    long_term_lists::{FEW_LABELS, LongTermLists, MatchedTerm, TermList},
     tagged::{Entry, Tag, Tagged, Tags},
+    terms_by_namespace::{STEPS_PER_LIST, STEPS_PER_TERM, TermsByNamespace},
 };
 use crate::{
     Labels, Pod, Symbol,
@@ -114,6 +115,7 @@ pub(crate) struct SelectorCounts {
     queries: RefCell<Queries>,
     terms: Tagged<PodTerm>,
     long_term_lists: LongTermLists,
+    terms_by_namespace: TermsByNamespace,
 }
 
 #[derive(Default)]
@@ -141,7 +143,7 @@ impl SelectorCounts {
         };
         let mut counts = Vec::new();
         for group in candidates.into_iter().map(|id| &self.groups.entries[id]) {
-            budget.charge(4 + size * (1 + group.key.labels.len() / 16))?;
+            budget.charge(4 + query.steps(group.key.labels.len()))?;
             if query.matches_group(&group.key, objects) {
                 counts.extend(group.counts.iter());
             }
@@ -186,6 +188,7 @@ impl SelectorCounts {
         if pod.shape.pod_terms.is_empty() {
             return steps;
         }
+        self.terms_by_namespace.count(pod, sign);
         let size = pod.shape.term_steps(0);
         if pod.shape.has_long_term_list() {
             self.long_term_lists.count(&pod.shape, node, sign);
@@ -257,7 +260,7 @@ impl Cluster {
         mut read: impl FnMut(&[MatchedTerm], &NodeCounts),
     ) -> Result<(), OutOfBudget> {
         for (_, Entry { key: group, counts, .. }) in &self.selector_counts.groups.entries {
-            self.budget.charge(10 + 2 * group.labels.len())?;
+            self.budget.charge(10 + 2 * group.labels.len().min(FEW_LABELS))?;
             if let Some(matched) = list.matching(&group.namespace, &group.labels, self)? {
                 read(&matched, counts);
             }
@@ -265,26 +268,36 @@ impl Cluster {
         self.budget.check()
     }
 
+    /// The terms of a placed pod, if they are a long list.
+    pub(crate) fn placed_term_list(&self, pod: &Pod) -> Option<&TermList> {
+        self.selector_counts.long_term_lists.of_placed(pod)
+    }
+
     /// Calls `read` for the terms of placed pods that match `pod` and whose key some node has.
-    ///
-    /// Matching single terms is not charged. They are other pods' doing and each pod has few, so
-    /// they may slow this one down but must not have it given up.
     pub(crate) fn terms_about(
         &self,
         pod: &Pod,
         is_wanted: impl Fn(TermKind) -> bool,
         mut read: impl FnMut(&MatchedTerm, &NodeCounts),
     ) -> Result<(), OutOfBudget> {
-        let SelectorCounts { terms, long_term_lists, .. } = &self.selector_counts;
-        if !terms.entries.is_empty() {
-            for id in terms.with_any(tags_of(pod).chain([UNTAGGED])) {
-                let Entry { key: term, counts, .. } = &terms.entries[id];
-                if is_wanted(term.kind)
-                    && self.objects.term_matches(term, pod)
-                    && self.index.has_label(&term.topology_key)
-                {
-                    read(&MatchedTerm::of(term), counts);
-                }
+        let SelectorCounts { terms, long_term_lists, terms_by_namespace, .. } =
+            &self.selector_counts;
+        let candidates = match terms.entries.is_empty() {
+            true => SmallVec::new(),
+            false => terms.with_any(tags_of(pod).chain([UNTAGGED])),
+        };
+        let steps =
+            STEPS_PER_TERM * candidates.len() + STEPS_PER_LIST * long_term_lists.placed().len();
+        if steps > 0 {
+            self.budget.charge(steps.min(terms_by_namespace.steps(&pod.key.namespace)))?;
+        }
+        for id in candidates {
+            let Entry { key: term, counts, .. } = &terms.entries[id];
+            if is_wanted(term.kind)
+                && self.objects.term_matches(term, pod)
+                && self.index.has_label(&term.topology_key)
+            {
+                read(&MatchedTerm::of(term), counts);
             }
         }
         for (list, holders) in long_term_lists.placed() {

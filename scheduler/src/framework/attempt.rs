@@ -9,6 +9,7 @@ use super::{
 use crate::{
     NodeId, NodeSet, Pod, Profile, Symbol, Time, View,
     cluster::{Cluster, Overlay, Removals},
+    extender::Plan,
 };
 
 /// An attempt in which no node took the pod, and the means to try nodes again without some pods.
@@ -22,6 +23,8 @@ pub struct Attempt<'a> {
     pub(super) surveys: Option<&'a SavedSurveys>,
     /// Whether an extender is asked about the candidates, and may add victims.
     pub(crate) has_preempting_extender: bool,
+    /// The preemptions that extenders have allowed so far.
+    pub(crate) allowed_plans: &'a [Plan],
     pub(super) now: Time,
     pub(super) random: u64,
     pub(super) diagnosis: &'a Diagnosis,
@@ -45,6 +48,8 @@ pub(super) struct PostFilterState {
     /// The plugins that stood in the way of a dry run. Their hints may show that preemption now works.
     pub(super) rejectors: BTreeSet<Symbol>,
     pub(super) alternatives: Vec<Candidate>,
+    /// The nodes on which a victim policy forbids what extenders have allowed.
+    pub(super) vetoed: NodeSet,
     surveys_begun: usize,
 }
 
@@ -162,6 +167,21 @@ impl<'a> Attempt<'a> {
     /// Names the candidates among which a plugin chose, since extenders may prefer another.
     pub(crate) fn offer_to_extenders(&self, candidates: Vec<Candidate>) {
         self.state.borrow_mut().alternatives.extend(candidates);
+    }
+
+    /// The node of an extender's plan, and those of its victims that are still there, as they are now.
+    pub(crate) fn victims_of(&self, plan: &Plan) -> Option<(NodeId, Vec<Arc<Pod>>)> {
+        let node = self.cluster.id(&plan.node)?;
+        let pods = self.cluster.pods_on(node);
+        let as_it_is = |victim: &Arc<Pod>| {
+            pods.iter().find(|pod| pod.key == victim.key && pod.uid == victim.uid)
+        };
+        Some((node, plan.victims.iter().filter_map(as_it_is).cloned().collect()))
+    }
+
+    /// Rules out the plan that extenders have allowed on a node.
+    pub(crate) fn veto(&self, node: NodeId) {
+        self.state.borrow_mut().vetoed.insert(node);
     }
 
     /// A PostFilter plugin's own reason against a node. That plugin's hints can then wake the pod.

@@ -13,7 +13,7 @@ use super::{
     timer::time,
 };
 use crate::{
-    Behavior, Pod, Symbol,
+    Behavior, NodeSet, Pod, Symbol,
     cluster::{Cluster, Overlay},
     extender::Plan,
 };
@@ -52,6 +52,9 @@ pub(super) fn run(
         has_preempting_extender: input
             .replies
             .is_some_and(|replies| replies.extenders().iter().any(|it| it.preempt_verb.is_some())),
+        allowed_plans: (input.replies.and_then(Replies::preemptions))
+            .and_then(|plans| plans.as_deref().ok())
+            .unwrap_or_default(),
         now: input.now,
         random: input.random,
         diagnosis: &diagnosis,
@@ -59,8 +62,8 @@ pub(super) fn run(
         state: Default::default(),
     };
     let mut error = run_plugins(framework, input, &attempt);
-    let PostFilterState { mut rejectors, alternatives, .. } = attempt.state.take();
-    let ask = input.replies.and_then(|it| review(&attempt, it, &alternatives, &mut error));
+    let PostFilterState { mut rejectors, alternatives, vetoed, .. } = attempt.state.take();
+    let ask = input.replies.and_then(|it| review(&attempt, it, &alternatives, &vetoed, &mut error));
     // A dry run that was cut short must not pass for one that found nothing.
     cluster.budget.check()?;
     if let Some(ask) = ask {
@@ -137,6 +140,7 @@ fn review(
     attempt: &Attempt<'_>,
     replies: &Replies,
     alternatives: &[Candidate],
+    vetoed: &NodeSet,
     error: &mut FitError,
 ) -> Option<Ask> {
     let chosen = error.preemption.as_ref();
@@ -158,6 +162,7 @@ fn review(
 
     let allowed = replies.preemptions()?;
     let sound = allowed.iter().flatten().filter_map(|plan| still_works(attempt, plan));
+    let sound = sound.filter(|candidate| !vetoed.contains(candidate.node()));
     error.preemption = sound.min_by_key(|candidate| candidate.harm(attempt.now()));
     error.remarks = match (&error.preemption, allowed) {
         (Some(_), _) => Vec::new(),
@@ -169,11 +174,7 @@ fn review(
 
 /// An extender may have spared a victim that must go, and the node may have changed meanwhile.
 fn still_works(attempt: &Attempt<'_>, plan: &Plan) -> Option<Candidate> {
-    let node = attempt.cluster.id(&plan.node)?;
-    let as_it_is = |victim: &Arc<Pod>| {
-        attempt.view().pods_on(node).find(|pod| pod.key == victim.key && pod.uid == victim.uid)
-    };
-    let victims: Vec<_> = plan.victims.iter().filter_map(as_it_is).cloned().collect();
+    let (node, victims) = attempt.victims_of(plan)?;
     if victims.is_empty() || attempt.fits_without(node, &victims) != Ok(true) {
         return None;
     }

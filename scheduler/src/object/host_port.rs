@@ -5,19 +5,28 @@ use serde::Deserialize;
 use crate::Symbol;
 
 /// A port that a pod opens on its node.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct HostPort {
-    pub(crate) protocol: Symbol,
     pub(crate) number: i32,
+    pub(crate) protocol: Symbol,
     /// `None` is every address.
     pub(crate) address: Option<Symbol>,
 }
 
 impl HostPort {
-    pub(crate) fn conflicts_with(&self, other: &Self) -> bool {
-        self.number == other.number
-            && self.protocol == other.protocol
-            && (self.address.is_none() || other.address.is_none() || self.address == other.address)
+    /// Whether the two differ in their addresses at most.
+    pub(crate) fn is_like(&self, other: &Self) -> bool {
+        self.number == other.number && self.protocol == other.protocol
+    }
+
+    /// Whether it conflicts with any of `sorted`.
+    pub(crate) fn conflicts_with_any(&self, sorted: &[Self]) -> bool {
+        // Among ports that are alike, the one for every address comes first.
+        let first =
+            sorted.partition_point(|it| (it.number, &it.protocol) < (self.number, &self.protocol));
+        sorted.get(first).filter(|it| it.is_like(self)).is_some_and(|it| {
+            self.address.is_none() || it.address.is_none() || sorted.binary_search(self).is_ok()
+        })
     }
 }
 

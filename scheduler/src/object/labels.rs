@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt};
 
 use serde::{Deserialize, Deserializer};
 
-use super::List;
+use super::{List, sorted::value_of};
 use crate::{
     Symbol,
     intern::{Interned, pooled},
@@ -29,7 +29,7 @@ impl Labels {
     }
 
     pub(crate) fn value(&self, key: &Symbol) -> Option<&Symbol> {
-        self.iter().find(|(name, _)| *name == key).map(|(_, value)| value)
+        value_of(&self.0, key)
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -146,7 +146,8 @@ impl Selector {
 
     /// The most steps that [`Self::matches`] takes, for so many labels.
     pub(crate) fn steps(&self, labels: usize) -> usize {
-        self.0.iter().map(|requirement| 1 + (labels + requirement.values.len()) / 16).sum()
+        // To find one of any number of labels takes no longer than to go through 256.
+        self.0.iter().map(|requirement| 1 + (labels.min(256) + requirement.values.len()) / 16).sum()
     }
 }
 

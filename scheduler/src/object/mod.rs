@@ -24,6 +24,7 @@ mod pod_group;
 mod requests;
 mod resources;
 mod shape;
+mod sorted;
 pub(crate) mod storage;
 mod taint;
 mod workloads;

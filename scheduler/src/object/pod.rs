@@ -344,7 +344,7 @@ impl Spec {
             self.init_containers.iter().filter(|init| init.is_sidecar()).chain(&self.containers);
         let ports = lasting.flat_map(|container| &container.ports);
         let mut host_ports: Vec<_> = ports.filter_map(|port| port.on_host()).collect();
-        host_ports.sort_by_key(|port| port.number);
+        host_ports.sort_unstable();
         let features = self.needed_features();
         let unknown_group = self.scheduling_group.filter(|group| group.key(namespace).is_none());
         let affinity = self.affinity.unwrap_or_default();

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::LazyLock};
 
-use super::{List, Quantity, is_extended};
+use super::{List, Quantity, is_extended, sorted::value_of};
 use crate::Symbol;
 
 pub(crate) static CPU: LazyLock<Symbol> = LazyLock::new(|| "cpu".into());
@@ -46,7 +46,7 @@ impl Amounts {
     }
 
     pub(crate) fn get(&self, resource: &Symbol) -> i64 {
-        self.iter().find(|(name, _)| *name == resource).map_or(0, |(_, amount)| amount)
+        value_of(&self.0, resource).copied().unwrap_or(0)
     }
 
     pub(super) fn len(&self) -> usize {

@@ -22,7 +22,7 @@ pub(crate) struct Shape {
     pub(crate) node_affinity: NodeAffinity,
     pub(crate) pod_terms: List<PodTerm>,
     pub(crate) spread: List<SpreadConstraint>,
-    /// Sorted by number.
+    /// Sorted.
     pub(crate) host_ports: List<HostPort>,
     /// The image of each container, init containers included, with a tag added where it had none.
     pub(crate) images: List<Symbol>,
@@ -50,11 +50,6 @@ impl Shape {
     /// The most steps that matching all its terms against a pod with so many labels takes.
     pub(crate) fn term_steps(&self, labels: usize) -> usize {
         self.pod_terms.iter().map(|term| 2 + term.pods.steps(labels)).sum()
-    }
-
-    pub(crate) fn host_ports_numbered(&self, number: i32) -> impl Iterator<Item = &HostPort> {
-        let first = self.host_ports.partition_point(|port| port.number < number);
-        self.host_ports[first..].iter().take_while(move |port| port.number == number)
     }
 
     /// The shape with the requests that `release` gives it, unless it has those.

@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use rand::Rng;
 
-use super::{Context, Move, Plan, Planner, Resumption, Turn, unfinished::Unfinished};
+use super::{
+    Context, Move, Plan, Planner, Resumption, Turn,
+    unfinished::{Effort, Unfinished},
+};
 use crate::{
     Nomination, Pod, Symbol,
     cluster::Cluster,
@@ -25,6 +28,14 @@ struct Progress {
     surveys: SavedSurveys,
 }
 
+impl PodPlanner {
+    fn save(&mut self, effort: Effort, progress: Progress, context: &Context<'_>) {
+        // The attempt of a pod that is gone would take the place of one that can still end.
+        self.unfinished.retain(|other| context.schedulers.entry(&other.pod).is_some());
+        self.unfinished.put(&progress.pod.key.clone(), effort, progress, context);
+    }
+}
+
 impl Planner for PodPlanner {
     fn plan(&mut self, turn: &mut Turn, context: &mut Context<'_>) -> Option<Plan> {
         let pod = turn.pod.clone();
@@ -40,12 +51,12 @@ impl Planner for PodPlanner {
         let plan = match context.cluster.budget.check() {
             // The cycle is run again with the extender's reply, and must not start over then.
             Ok(()) if !plan.calls.is_empty() && effort.is_resumed() => {
-                self.unfinished.put(&pod.key, effort, progress, context);
+                self.save(effort, progress, context);
                 plan
             }
             Ok(()) => plan,
             Err(_) if effort.may_go_on(1, context) => {
-                self.unfinished.put(&pod.key, effort, progress, context);
+                self.save(effort, progress, context);
                 Plan::move_pod(pod, Move::Resume)
             }
             Err(error) => Plan::fail(pod, Failure::error(error)),

@@ -7,13 +7,18 @@
 use std::time::Duration;
 
 use super::{Context, Plan, Turn};
-use crate::{Nomination, ObjectKey, Symbol, Time, budget::duration_of, intern::Map, queue::Retry};
+use crate::{
+    Nomination, ObjectKey, Symbol, Time,
+    budget::duration_of,
+    intern::Map,
+    queue::{FLUSH_AFTER, Retry},
+};
 
 /// An attempt is given up once it has taken the steps of this many turns, and one more for each pod.
 pub(super) const TURNS_PER_ATTEMPT: u64 = 700;
-/// Each line of a namespace's deferred pods has one attempt under way. To keep more would only let a
-/// tenant fill the memory.
-const KEPT_PER_NAMESPACE: usize = 2;
+/// These are the latest attempt of each line of a namespace's deferred pods, and the one that has got
+/// furthest. To keep all would let a tenant fill the memory.
+const KEPT_PER_NAMESPACE: usize = 3;
 /// An attempt that has had no turn for this long has ended in some other way.
 const EXPIRY: Duration = Duration::from_secs(300);
 /// After a costly attempt has failed, its pods rest for this many times as long as it took.
@@ -33,6 +38,7 @@ struct Saved<T> {
 #[derive(Clone, Copy)]
 pub(super) struct Effort {
     steps: u64,
+    priority: i32,
     began: Time,
     /// The revision of decisions at its start.
     revision: u64,
@@ -58,7 +64,7 @@ impl<T> Unfinished<T> {
             .and_then(|kept| Some(kept.remove(kept.iter().position(|saved| saved.key == *key)?)));
         let Some(Saved { effort, progress, .. }) = saved else {
             let (began, revision) = (context.now, context.revisions.decisions);
-            return (Effort { steps: 0, began, revision }, None);
+            return (Effort { steps: 0, priority: turn.pod.priority(), began, revision }, None);
         };
         turn.took = context.now.since(effort.began);
         (effort, Some(progress))
@@ -74,7 +80,10 @@ impl<T> Unfinished<T> {
         let effort = Effort { steps: effort.steps_so_far(context), ..effort };
         let kept = self.0.entry(key.namespace.clone()).or_default();
         if kept.len() == KEPT_PER_NAMESPACE {
-            kept.remove(0);
+            // One attempt must always go on, or more than are kept could take turns for ever.
+            let rank = |at: &usize| (kept[*at].effort.priority, kept[*at].effort.steps);
+            let furthest = (0..kept.len()).rev().max_by_key(rank);
+            kept.remove(usize::from(furthest == Some(0)));
         }
         kept.push(Saved { key: key.clone(), effort, last_turn: context.now, progress });
     }
@@ -113,7 +122,7 @@ impl Effort {
         if steps <= context.steps_per_turn || !plan.preemptions.is_empty() {
             return plan;
         }
-        let rest = duration_of(steps) * REST_PER_WORK;
+        let rest = (duration_of(steps) * REST_PER_WORK).min(FLUSH_AFTER);
         for (_, failure) in &mut plan.failures {
             if !matches!(failure.nomination, Nomination::Set(_)) {
                 failure.rest = rest;

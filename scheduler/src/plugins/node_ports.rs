@@ -9,11 +9,13 @@ use crate::{
 };
 
 const TAKEN: &str = "node(s) didn't have free ports for the requested pod ports";
+/// What finding a port among those of a pod takes.
+const STEPS_PER_PORT: usize = 8;
 
 pub(super) struct NodePorts;
 
 fn needs(pod: &Pod, port: &HostPort) -> bool {
-    pod.shape.host_ports_numbered(port.number).any(|own| own.conflicts_with(port))
+    port.conflicts_with_any(&pod.shape.host_ports)
 }
 
 /// Past the turn's budget they count as conflicting.
@@ -21,21 +23,24 @@ fn ports_conflict(pod: &Pod, other: &Pod, view: View<'_>) -> bool {
     let mut pair = [pod, other];
     pair.sort_by_key(|pod| pod.shape.host_ports.len());
     let [fewer, more] = pair;
-    fewer.shape.host_ports.iter().any(|port| {
-        let alike = more.shape.host_ports_numbered(port.number).count();
-        view.charge(4 + alike).is_err() || needs(more, port)
-    })
+    fewer
+        .shape
+        .host_ports
+        .iter()
+        .any(|port| view.charge(STEPS_PER_PORT).is_err() || needs(more, port))
 }
 
 /// Whether a port is taken when all that the removed pods hold counts as free, whoever else holds it.
 fn is_taken_once_freed(pod: &Pod, view: View<'_>, overlay: Overlay<'_>) -> bool {
     let is_freed = |port: &HostPort| {
-        let held = overlay.removed.iter().flat_map(|it| it.shape.host_ports_numbered(port.number));
-        held.inspect(|_| view.cluster.budget.record(1)).any(|held| held == port)
+        view.cluster.budget.record(STEPS_PER_PORT * overlay.removed.len());
+        overlay.removed.iter().any(|it| it.shape.host_ports.binary_search(port).is_ok())
     };
-    let mut taken = view.pods_on(overlay.node).flat_map(|other| &other.shape.host_ports);
+    let in_the_way = view.pods_on(overlay.node).filter(|other| ports_conflict(pod, other, view));
+    let mut taken = in_the_way.flat_map(|other| &other.shape.host_ports);
     overlay.added.iter().any(|other| ports_conflict(pod, other, view))
-        || taken.any(|port| view.charge(4).is_err() || needs(pod, port) && !is_freed(port))
+        || taken
+            .any(|port| view.charge(STEPS_PER_PORT).is_err() || needs(pod, port) && !is_freed(port))
 }
 
 impl Plugin for NodePorts {
@@ -61,7 +66,7 @@ impl Plugin for NodePorts {
             });
         } else {
             for port in &pod.shape.host_ports {
-                let using = view.cluster.nodes_using(port);
+                let using = view.cluster.ports.nodes_using(port);
                 let using: NodeSet = using.inspect(|_| view.cluster.budget.record(1)).collect();
                 view.charge(view.cluster.blocks)?;
                 sieve.narrow(Severity::Resolvable, TAKEN, |nodes| nodes.subtract(&using));

@@ -76,6 +76,12 @@ pub(crate) fn find_candidates_under(
     }
     let cluster = attempt.view().cluster;
     let dry_run = DryRun::new(attempt, &policies);
+    // Extenders were offered victims of an earlier turn, which may have become protected since.
+    for (node, victims) in attempt.allowed_plans.iter().filter_map(|it| attempt.victims_of(it)) {
+        if !dry_run.may_evict(&victims) {
+            attempt.veto(node);
+        }
+    }
     let priority = dry_run.priority_limit;
     let mut without_victims = attempt.resolvable_nodes();
     let (mut unhelpful, mut worth_examining) = (cluster.nodes.clone(), without_victims.clone());

@@ -77,6 +77,17 @@ impl<'d, 'a> DryRun<'d, 'a> {
         Ok(NodeStatus::Candidate(candidate))
     }
 
+    /// Whether the policies allow evicting these pods.
+    pub(super) fn may_evict(&self, victims: &[Arc<Pod>]) -> bool {
+        self.attempt.view().cluster.budget.record(20 * victims.len());
+        self.policies.iter().all(|policy| {
+            victims
+                .iter()
+                .all(|pod| policy.eligibility(self.attempt, pod) == Eligibility::Evictable)
+                && policy.review(self.attempt, victims).is_ok()
+        })
+    }
+
     /// Puts the victims back one by one, and keeps as victims those beside which the pod does not fit.
     fn reprieve(&self, node: NodeId, mut victims: Vec<Arc<Pod>>) -> Result<Candidate, PluginError> {
         let (attempt, cluster) = (self.attempt, self.attempt.view().cluster);

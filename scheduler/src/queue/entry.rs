@@ -88,6 +88,8 @@ pub(crate) struct Entry {
     failed_at: Time,
     /// The least backoff after its latest failure.
     rest: Duration,
+    /// What asking its hints has taken since its last failure, above what any pod takes.
+    pub(crate) hint_steps: u64,
     /// No hint has woken it since its last failure, but [`FLUSH_AFTER`] has.
     pub(crate) was_flushed: bool,
     /// The node that is held for it.
@@ -116,6 +118,7 @@ impl Entry {
             errors: 0,
             failed_at: now,
             rest: Duration::ZERO,
+            hint_steps: 0,
             was_flushed: false,
             nominated: None,
             written_nomination: None,
@@ -161,8 +164,8 @@ impl Entry {
     }
 
     pub(super) fn count_failure(&mut self, stamp: u64, now: Time, is_error: bool, rest: Duration) {
-        (self.stamp, self.failed_at, self.rest) = (stamp, now, rest.min(FLUSH_AFTER));
-        self.was_flushed = false;
+        (self.stamp, self.failed_at, self.rest) = (stamp, now, rest);
+        (self.hint_steps, self.was_flushed) = (0, false);
         self.errors = if is_error { self.errors.saturating_add(1) } else { 0 };
         self.rejections = self.rejections.saturating_add((!is_error).into());
     }

@@ -22,7 +22,7 @@ use std::{cmp::Reverse, collections::BTreeMap, sync::Arc, time::Duration};
 
 pub(crate) use self::{
     cause::Cause,
-    entry::{Entry, PodState, Wait},
+    entry::{Entry, FLUSH_AFTER, PodState, Wait},
     failure::{ExtenderHint, Failure, Hints, Retry},
     policy::{ByPriority, TurnPolicy},
 };

@@ -13,6 +13,11 @@ use crate::{
 const STEPS_PER_HINT: u64 = 500_000;
 /// Asking about a pod of up to this size is not charged, so that any number of them can wait.
 const ORDINARY_SIZE: usize = 128;
+/// What asking a plugin about an ordinary pod and one change takes at most.
+const ORDINARY_HINT_STEPS: u64 = 64;
+/// A pod is woken once asking about it has taken this much more. Otherwise it could slow every
+/// placement down for as long as it waits, without a turn for which its namespace pays.
+const MAX_HINT_STEPS: u64 = 20_000;
 
 pub(crate) struct Scheduler {
     pub(crate) framework: Framework,
@@ -132,24 +137,35 @@ impl Scheduler {
 
     /// Wakes the pods for which some plugin's hint says that `change` may be a cure.
     pub(super) fn wake_on_hints(&mut self, change: &Change<'_>, view: View<'_>, now: Time) {
-        let mut woken: Vec<Arc<Pod>> = Vec::new();
+        let (mut woken, mut costly) = (Vec::new(), Vec::new());
         for (plugin, pods) in self.queue.waiting() {
             match plugin.map(|id| self.framework.plugins.get(id)) {
                 Some(plugin) if plugin.heeds(change) => {
                     let budget = &view.cluster.budget;
-                    budget.allow(STEPS_PER_HINT);
-                    // To wake a pod is always safe, so those that there are no steps for are woken.
-                    let cured = pods.filter(|pod| {
-                        budget.charge(2 * pod.size().saturating_sub(ORDINARY_SIZE)).is_err()
+                    let ask = |pod: &Arc<Pod>| {
+                        let before = budget.spent();
+                        // To wake a pod is always safe, so one that there are no steps for is woken.
+                        if budget.charge(2 * pod.size().saturating_sub(ORDINARY_SIZE)).is_err()
                             || plugin.may_be_cured_by(pod, view, change)
                             || budget.check().is_err()
-                    });
-                    woken.extend(cured.cloned());
-                    budget.lift();
+                        {
+                            woken.push(pod.clone());
+                        } else if budget.spent() - before > ORDINARY_HINT_STEPS {
+                            costly
+                                .push((pod.clone(), budget.spent() - before - ORDINARY_HINT_STEPS));
+                        }
+                    };
+                    // The pod whose placement is the change must not pay for those that wait.
+                    budget.apart(STEPS_PER_HINT, || pods.for_each(ask));
                 }
                 None if matches!(change, Change::NodeAdded { .. }) => woken.extend(pods.cloned()),
                 _ => {}
             }
+        }
+        for (pod, steps) in costly {
+            let Some(entry) = self.queue.get_mut(&pod.key) else { continue };
+            entry.hint_steps += steps;
+            woken.extend((entry.hint_steps > MAX_HINT_STEPS).then_some(pod));
         }
         // The end of its own nomination frees nothing for a pod.
         let removed =

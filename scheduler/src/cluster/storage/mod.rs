@@ -8,28 +8,30 @@
 //! | How many more disks does a node take? | `attached`, worked out when first asked |
 
 mod attached;
+mod free_volumes;
 mod multi_map;
 
-use std::{cell::OnceCell, collections::BTreeMap, hash::Hash, sync::Arc};
+use std::{cell::OnceCell, hash::Hash, sync::Arc};
 
-use self::{attached::Attached, multi_map::MultiMap};
+use self::{
+    attached::Attached,
+    free_volumes::{BySize, FreeVolumes},
+    multi_map::MultiMap,
+};
 use super::{Cluster, NodeCounts, NodeId, ObjectChange};
 use crate::{
     Kind, ObjectKey, Symbol,
     intern::Map,
     object::{
-        Quantity, Record,
+        Record,
         storage::{Attachment, Capacity, Claim, ClaimUse, Class, CsiNode, Driver, Mounts, Volume},
     },
 };
 
-/// A class's volumes, the smallest first.
-type BySize = BTreeMap<(Quantity, Arc<str>), Arc<Volume>>;
-
 #[derive(Default)]
 pub(crate) struct Storage {
     /// By class.
-    free: Map<Symbol, BySize>,
+    free: Map<Symbol, FreeVolumes>,
     /// The volumes whose `claimRef` names a claim.
     pre_bound: MultiMap<ObjectKey, Arc<str>>,
     /// By class.
@@ -114,6 +116,48 @@ impl Cluster {
             .find(|volume| volume.can_hold(claim))
     }
 
+    /// The volumes that suit this claim and are neither bound nor assumed, the smallest first.
+    pub(crate) fn volumes_available_to<'a>(
+        &'a self,
+        claim: &'a Claim,
+    ) -> impl Iterator<Item = &'a Arc<Volume>> {
+        let free = self.storage.free.get(&claim.properties.class);
+        free.into_iter().flat_map(|free| self.available_among(&free.all, claim))
+    }
+
+    /// The first of those that `serves` a node. Volumes that are local to others are not looked at.
+    pub(crate) fn first_volume_available_on<'a>(
+        &'a self,
+        node: NodeId,
+        claim: &'a Claim,
+        serves: impl Fn(&Volume) -> bool,
+    ) -> Option<&'a Arc<Volume>> {
+        let (free, labels) =
+            (self.storage.free.get(&claim.properties.class)?, &self.node(node).labels);
+        self.budget.record(3 * labels.len());
+        let firsts = free
+            .near(labels)
+            .filter_map(|volumes| self.available_among(volumes, claim).find(|it| serves(it)));
+        firsts.min_by_key(|volume| (volume.capacity, volume.name.clone()))
+    }
+
+    /// It stops short if the turn runs out of steps.
+    fn available_among<'a>(
+        &'a self,
+        volumes: &'a BySize,
+        claim: &'a Claim,
+    ) -> impl Iterator<Item = &'a Arc<Volume>> {
+        let smallest = (claim.request.unwrap_or_default(), Arc::default());
+        let is_afforded = |volume: &&Arc<Volume>| {
+            let steps = 4 + claim.access_modes.len() + claim.selector.steps(volume.labels.len());
+            self.budget.charge(steps).is_ok()
+        };
+        let large_enough = volumes.range(smallest..).map(|(_, volume)| volume);
+        large_enough
+            .take_while(is_afforded)
+            .filter(|it| it.suits(claim) && !self.storage.is_assumed(it))
+    }
+
     /// Follows an object, of any kind, that has been stored or dropped.
     pub(super) fn index_storage(
         &mut self,
@@ -137,18 +181,9 @@ impl Cluster {
 }
 
 impl Storage {
-    /// The volumes that suit this claim and are neither bound nor assumed, the smallest first.
-    pub(crate) fn available_to(&self, claim: &Claim) -> impl Iterator<Item = &Arc<Volume>> {
-        let smallest = (claim.request.unwrap_or_default(), Arc::default());
-        let large_enough =
-            self.free.get(&claim.properties.class).map(|free| free.range(smallest..));
-        let volumes = large_enough.into_iter().flatten().map(|(_, volume)| volume);
-        volumes.filter(|volume| volume.suits(claim) && !self.is_assumed(volume))
-    }
-
     /// How many volumes of a claim's class are free.
     pub(crate) fn free_count(&self, claim: &Claim) -> usize {
-        self.free.get(&claim.properties.class).map_or(0, BTreeMap::len)
+        self.free.get(&claim.properties.class).map_or(0, |free| free.all.len())
     }
 
     pub(crate) fn is_assumed(&self, volume: &Volume) -> bool {
@@ -239,11 +274,10 @@ impl Storage {
         if let Some(claim) = &volume.claim {
             self.pre_bound.set(&claim.key, volume.name.clone(), member);
         } else if volume.is_free() {
-            let (class, place) = (&volume.properties.class, (volume.capacity, volume.name.clone()));
+            let class = &volume.properties.class;
             let free = self.free.entry(class.clone()).or_default();
-            if member {
-                free.insert(place, volume.clone());
-            } else if free.remove(&place).is_some() && free.is_empty() {
+            free.set(volume, member);
+            if free.all.is_empty() {
                 self.free.remove(class);
             }
         }

@@ -126,11 +126,15 @@ impl OwnTerms {
 
     /// The anti-affinity terms that match a placed pod, if the list is long.
     pub(super) fn repelling(&self, other: &Pod, view: View<'_>) -> Option<Matches> {
-        let list = self.long_list.as_ref()?;
-        view.cluster.budget.record(20);
-        let matched = list.matching(&other.key.namespace, &other.labels, view.cluster);
-        let matched = matched.iter().flatten().flat_map(|terms| &**terms);
-        let repelling = matched.filter(|term| term.kind == TermKind::RequiredAntiAffinity);
-        Some(repelling.map(|term| (term.key.clone(), term.times.into())).collect())
+        Some(repelling(self.long_list.as_ref()?, other, view))
     }
+}
+
+/// The anti-affinity terms of a long list that match a pod.
+pub(super) fn repelling(list: &TermList, pod: &Pod, view: View<'_>) -> Matches {
+    view.cluster.budget.record(20);
+    let matched = list.matching(&pod.key.namespace, &pod.labels, view.cluster);
+    let matched = matched.iter().flatten().flat_map(|terms| &**terms);
+    let repelling = matched.filter(|term| term.kind == TermKind::RequiredAntiAffinity);
+    repelling.map(|term| (term.key.clone(), term.times.into())).collect()
 }

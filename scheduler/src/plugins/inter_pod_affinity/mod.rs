@@ -14,7 +14,8 @@ use multiversion::multiversion;
 use self::{
     counts::{CountsByKey, MatchCache, Matches, tally},
     matching::{
-        OwnTerms, anti_affinity_keys, existing_anti_affinity_keys, matches_affinity, terms,
+        OwnTerms, anti_affinity_keys, existing_anti_affinity_keys, matches_affinity, repelling,
+        terms,
     },
 };
 use super::domain_counts::DomainCounts;
@@ -240,8 +241,12 @@ impl Plugin for InterPodAffinity {
                         |other| {
                             let keys = existing_anti_affinity_keys(pod, other, view);
                             let cache = &self.existing_anti_affinity_matches;
+                            let find = || match view.cluster.placed_term_list(other) {
+                                Some(list) => repelling(list, pod, view),
+                                None => tally(keys, view),
+                            };
                             (!other.shape.pod_terms.is_empty())
-                                .then(|| cache.get(other.shape.clone(), || tally(keys, view)))
+                                .then(|| cache.get(other.shape.clone(), find))
                         },
                     )
                 },

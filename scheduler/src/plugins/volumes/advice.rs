@@ -100,7 +100,10 @@ fn why_no_volume(claim: &Claim, class: &Class, view: View<'_>, nodes: &NodeSet) 
         ));
     }
     Some(
-        match view.cluster.volume_reserved_for(claim).or_else(|| storage.available_to(claim).next())
+        match view
+            .cluster
+            .volume_reserved_for(claim)
+            .or_else(|| view.cluster.volumes_available_to(claim).next())
         {
             Some(volume) => format!(
                 "class {name} has no provisioner, and the volumes that suit it, such as {}, are on other nodes",

@@ -4,7 +4,7 @@
 //! for each waiting claim, which later decisions respect. PreBind writes these bindings and waits
 //! until the claims are bound. They are forgotten then, or when the attempt fails.
 
-use std::time::Duration;
+use std::{cell::RefCell, time::Duration};
 
 use super::{
     claims,
@@ -29,9 +29,16 @@ pub(in crate::plugins) struct VolumeBinding {
     /// Whether the profile runs this plugin at PreBind. If not, an assumed binding would never be
     /// written or forgotten, so none is assumed.
     pre_binds: bool,
-    conflicts: Conflicts,
+    checked: RefCell<Option<Checked>>,
     /// By pod.
     bindings: Map<ObjectKey, PodBindings>,
+}
+
+/// What the filter has found out in this cycle.
+struct Checked {
+    /// The node that was checked, unless all were.
+    only: Option<NodeId>,
+    conflicts: Conflicts,
 }
 
 impl VolumeBinding {
@@ -43,7 +50,7 @@ impl VolumeBinding {
                 .plugins_at(ExtensionPoint::PreBind)
                 .iter()
                 .any(|it| it.name == "VolumeBinding"),
-            conflicts: Conflicts::default(),
+            checked: RefCell::default(),
             bindings: Map::default(),
         }
     }
@@ -75,17 +82,24 @@ impl Plugin for VolumeBinding {
         if uses(pod).next().is_none() {
             return Ok(PreFilter::Skip);
         }
+        *self.checked.get_mut() = None;
         Ok(match PodVolumeClaims::of(pod, view) {
-            Ok(volume_claims) => {
-                self.conflicts = volume_claims.check(view, view.nodes());
-                PreFilter::Run
-            }
+            Ok(_) => PreFilter::Run,
             Err(reason) => PreFilter::Reject(Severity::Unresolvable, reason),
         })
     }
 
-    fn filter(&self, _: &Pod, _: View<'_>, sieve: &mut Sieve<'_>) -> Result<(), PluginError> {
-        for (reason, conflicting) in self.conflicts.by_reason() {
+    fn filter(&self, pod: &Pod, view: View<'_>, sieve: &mut Sieve<'_>) -> Result<(), PluginError> {
+        // A cycle that confirms a gang's member asks about one node, and must not pay for all.
+        let (checked, asked) = (&mut *self.checked.borrow_mut(), sieve.nodes().only());
+        let is_another = checked.take_if(|it| it.only.is_some() && it.only != asked).is_some();
+        let checked = checked.get_or_insert_with(|| {
+            let only = asked.filter(|_| !is_another);
+            let nodes = only.map_or_else(|| view.nodes().clone(), NodeSet::from);
+            let claims = PodVolumeClaims::of(pod, view).unwrap_or_default();
+            Checked { only, conflicts: claims.check(view, &nodes) }
+        });
+        for (reason, conflicting) in checked.conflicts.by_reason() {
             sieve.narrow_also(Severity::Unresolvable, reason, |nodes| nodes.subtract(conflicting));
         }
         Ok(())

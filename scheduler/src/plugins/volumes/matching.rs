@@ -13,9 +13,11 @@ use crate::{
     object::storage::{Capacity, Claim, ClaimUse, Class, Volume},
 };
 
-/// Going through the free volumes cannot be resumed, and their number is not a tenant's choice. So
-/// it is charged only for a pod's further claims, and no number of volumes keeps an ordinary pod out.
-const UNCHARGED_CLAIMS: usize = 8;
+/// Going through the free volumes cannot be resumed, and their number is not a tenant's choice. So a
+/// turn is lengthened for this many claims, and no number of volumes keeps an ordinary pod out.
+const ORDINARY_CLAIMS: usize = 8;
+/// What a free volume costs an ordinary claim at most, in the filter and the score together.
+const STEPS_PER_VOLUME: usize = 64;
 
 /// A pod's claims, when all of them are bound or can be bound with the pod.
 #[derive(Default)]
@@ -130,6 +132,19 @@ impl<'a> PodVolumeClaims<'a> {
         &self,
         view: View<'_>,
         nodes: &NodeSet,
+        found: impl FnMut(&'a Claim, Option<&Volume>, &NodeSet),
+    ) -> Conflicts {
+        let ordinary = self.delayed.iter().take(ORDINARY_CLAIMS);
+        let volumes: usize =
+            ordinary.map(|(claim, _)| view.cluster.storage.free_count(claim)).sum();
+        let extra = (STEPS_PER_VOLUME * volumes) as u64;
+        view.cluster.budget.with_extra(extra, || self.match_claims(view, nodes, found))
+    }
+
+    fn match_claims(
+        &self,
+        view: View<'_>,
+        nodes: &NodeSet,
         mut found: impl FnMut(&'a Claim, Option<&Volume>, &NodeSet),
     ) -> Conflicts {
         let mut conflicts = Conflicts::default();
@@ -150,9 +165,8 @@ impl<'a> PodVolumeClaims<'a> {
             conflicts.nothing_to_bind.unite(&keep_only(&mut open, &selected));
         }
         let mut taken = Map::default();
-        for (at, &(claim, class)) in self.delayed.iter().enumerate() {
-            let volumes = if at < UNCHARGED_CLAIMS { 0 } else { storage.free_count(claim) };
-            if view.charge(view.cluster.blocks + 10 * volumes).is_err() {
+        for &(claim, class) in &self.delayed {
+            if view.charge(view.cluster.blocks).is_err() {
                 break;
             }
             let mut wanting = open.clone();
@@ -168,7 +182,7 @@ impl<'a> PodVolumeClaims<'a> {
             open.subtract(&wanting);
             let allowed = provisionable(class, view, &wanting);
             conflicts.nothing_to_bind.unite(&keep_only(&mut wanting, &allowed));
-            if let Some(with_enough) = with_capacity(claim, class, view) {
+            if let Some(with_enough) = with_capacity(claim, class, view, &wanting) {
                 conflicts.no_capacity.unite(&keep_only(&mut wanting, &with_enough));
             }
             open.unite(&wanting);
@@ -194,15 +208,25 @@ fn match_volumes(
     taken: &mut Map<Arc<str>, NodeSet>,
     mut found: impl FnMut(&Volume, &NodeSet),
 ) {
-    // A claim with a pre-bound or assumed volume can get no other.
-    let reserved = view.cluster.volume_reserved_for(claim);
-    let available = reserved.is_none().then(|| view.cluster.storage.available_to(claim));
-    for volume in reserved.into_iter().chain(available.into_iter().flatten()) {
+    let served_by = |volume: &Volume, wanting: &NodeSet, taken: &Map<Arc<str>, NodeSet>| {
+        let mut served = reach(volume, view, wanting);
+        taken.get(&volume.name).into_iter().for_each(|nodes| served.subtract(nodes));
+        served
+    };
+    let (one, all) = match (view.cluster.volume_reserved_for(claim), wanting.only()) {
+        // A claim with a pre-bound or assumed volume can get no other.
+        (Some(reserved), _) => (Some(reserved), None),
+        (None, Some(node)) => {
+            let serves = |volume: &Volume| !served_by(volume, wanting, taken).is_empty();
+            (view.cluster.first_volume_available_on(node, claim, serves), None)
+        }
+        (None, None) => (None, Some(view.cluster.volumes_available_to(claim))),
+    };
+    for volume in one.into_iter().chain(all.into_iter().flatten()) {
         if wanting.is_empty() {
             return;
         }
-        let mut served = reach(volume, view, wanting);
-        taken.get(&volume.name).into_iter().for_each(|nodes| served.subtract(nodes));
+        let served = served_by(volume, wanting, taken);
         if !served.is_empty() {
             found(volume, &served);
             served.iter().for_each(|node| wanting.remove(node));
@@ -240,23 +264,33 @@ fn provisionable(class: &Class, view: View<'_>, nodes: &NodeSet) -> NodeSet {
     }
 }
 
-/// The nodes that have room for the claim's volume, if its driver says which those are.
-fn with_capacity(claim: &Claim, class: &Class, view: View<'_>) -> Option<NodeSet> {
+/// At least those of `among` that have room for the claim's volume, if its driver says which do.
+fn with_capacity(claim: &Claim, class: &Class, view: View<'_>, among: &NodeSet) -> Option<NodeSet> {
     let mut nodes = NodeSet::new();
-    sufficient_capacities(claim, class, view)?.for_each(|(_, reached)| nodes.unite(&reached));
+    sufficient_capacities(claim, class, view, among)?
+        .for_each(|(_, reached)| nodes.unite(&reached));
     Some(nodes)
 }
 
 /// Each capacity that has room for the claim's volume, with its nodes, if the driver publishes any.
+/// Nodes outside `among` may be left out.
 pub(super) fn sufficient_capacities<'a>(
     claim: &Claim,
     class: &Class,
     view: View<'a>,
+    among: &NodeSet,
 ) -> Option<impl Iterator<Item = (&'a Capacity, NodeSet)> + use<'a>> {
     let request = claim.request?;
     view.cluster.csi_driver(class.provisioner.as_ref()?).filter(|it| it.publishes_capacity)?;
     let all = view.cluster.storage.capacities_of(&claim.properties.class).iter();
+    let only = among.only();
+    view.cluster.budget.record(2 * all.len());
     Some(all.filter(move |it| it.largest >= Some(request)).filter_map(move |capacity| {
-        Some((&**capacity, view.nodes_meeting(capacity.nodes.as_ref()?.requirements())))
+        let selector = capacity.nodes.as_ref()?;
+        let nodes = match only {
+            Some(node) => selector.matches(&view.node(node).labels).then(|| node.into())?,
+            None => view.nodes_meeting(selector.requirements()),
+        };
+        Some((&**capacity, nodes))
     }))
 }

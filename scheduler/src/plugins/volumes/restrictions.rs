@@ -56,6 +56,9 @@ impl Plugin for VolumeRestrictions {
             nodes.subtract(&conflicting.collect())
         });
 
+        let moved = view.overlay.iter().flat_map(|overlay| overlay.changes());
+        let their_claims: usize = moved.map(|(other, _)| uses(other).count()).sum();
+        view.charge(self.single_pod_claims.len() * their_claims)?;
         let shift_of = |claim| {
             let is_user = |other: &Pod| uses(other).any(|used| used == claim);
             view.overlay.map_or(0, |overlay| overlay.shift(is_user))

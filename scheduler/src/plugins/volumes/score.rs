@@ -82,7 +82,7 @@ pub(super) fn score(
 fn published_capacities(claim: &Claim, view: View<'_>, nodes: &NodeSet) -> Map<NodeId, i128> {
     let mut largest = Map::default();
     let sufficient =
-        delaying_class(claim, view).and_then(|it| sufficient_capacities(claim, it, view));
+        delaying_class(claim, view).and_then(|it| sufficient_capacities(claim, it, view, nodes));
     for (capacity, mut reached) in sufficient.into_iter().flatten() {
         reached.intersect(nodes);
         let total = i128::from(capacity.total.unwrap_or_default().to_units());

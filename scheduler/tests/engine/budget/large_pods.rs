@@ -1,28 +1,10 @@
 //! Pods with thousands of entries in one list.
 
-use serde_json::Value;
-
 use super::*;
 use crate::support::{
     generator::{Dice, for_seeds},
     manifest::SCHEDULER,
 };
-
-const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
-
-fn many(count: usize, entry: impl Fn(usize) -> Value) -> Value {
-    (0..count).map(entry).collect()
-}
-
-/// Required anti-affinity to the pods, in any namespace, whose label `app` is not one of many.
-fn repelling_all(pod: Manifest, count: usize) -> Manifest {
-    let terms = many(count, |at| {
-        let expression = json!({"key": "app", "operator": "NotIn", "values": [at.to_string()]});
-        json!({"topologyKey": "kubernetes.io/hostname", "namespaceSelector": {},
-            "labelSelector": {"matchExpressions": [expression]}})
-    });
-    pod.spec(json!({"affinity": {"podAntiAffinity": {REQUIRED: terms}}}))
-}
 
 #[test]
 fn the_work_for_each_kind_of_list_is_charged() {
@@ -54,21 +36,22 @@ fn the_work_for_each_kind_of_list_is_charged() {
 #[test]
 fn a_pod_whose_terms_take_several_turns_to_count_is_decided() {
     let others =
-        (0..60).map(|at| pod(&format!("other{at}")).labelled(&format!("app=x{at}")).on("a"));
+        (0..60).map(|at| pod(&format!("other{at}")).labelled(&format!("app={at}")).on("a"));
     let objects = others.chain([node("a"), node("b")]);
     let mut cluster = with_turns_of(30_000, Registry::default(), 0).given(profile(), objects);
-    cluster.when(repelling_all(pod("p"), 300)).then(BoundTo("b"));
+    cluster.when(repelling_all(pod("p"), 0..300)).then(BoundTo("b"));
     assert!(cluster.attempts > 3);
 }
 
 #[test]
 fn the_terms_of_bound_pods_are_matched_once_for_all_pods_that_they_cannot_tell_apart() {
-    let bound = (0..10).map(|at| repelling_all(pod(&format!("tenant/t{at}")), 1000 + at).on("a"));
+    let bound =
+        (0..10).map(|at| repelling_all(pod(&format!("tenant/t{at}")), 0..1000 + at).on("a"));
     let mut cluster = with_turns_of(30_000, Registry::default(), 0)
         .given(profile(), bound.chain([node("a"), node("b")]));
-    cluster.when(pod("first").labelled("name=first")).then(BoundTo("b"));
+    cluster.when(pod("first").labelled("name=first,app=first")).then(BoundTo("b"));
     let before = cluster.attempts;
-    cluster.when(pod("second").labelled("name=second")).then(BoundTo("b"));
+    cluster.when(pod("second").labelled("name=second,app=second")).then(BoundTo("b"));
     assert_eq!((before > 3, cluster.attempts - before), (true, 1));
 }
 
@@ -120,6 +103,32 @@ fn pods_that_are_too_costly_to_ask_about_a_change_are_woken_by_it() {
     let mut cluster = given(profile(), waiting.chain([node("n"), large]));
     cluster.delete(pod("large"));
     assert_eq!([cluster.failures("p0"), cluster.failures("p59")], [1, 2]);
+}
+
+#[test]
+fn a_pod_that_is_costly_to_ask_about_is_not_asked_about_every_placement() {
+    let matching = json!({"topologyKey": HOSTNAME, "labelSelector": {}, "namespaceSelector": {}});
+    let unmatched =
+        json!({"topologyKey": HOSTNAME, "labelSelector": {"matchLabels": {"no": "pod"}}});
+    let waiting = |name, count| {
+        let terms = [vec![matching.clone(); count], vec![unmatched.clone()]].concat();
+        pod(name).spec(json!({"affinity": {"podAffinity": {REQUIRED: terms}}}))
+    };
+    let mut cluster = given(profile(), [node("n"), waiting("ordinary", 1), waiting("large", 100)]);
+    cluster.apply((0..100).map(|at| pod(&format!("p{at}"))));
+    assert_eq!([cluster.failures("ordinary"), cluster.failures("large")], [1, 2]);
+}
+
+#[test]
+fn a_pod_is_charged_for_the_terms_of_its_own_namespaces_placed_pods_alone() {
+    let bound = (0..100)
+        .map(|at| repelling_all(pod(&format!("tenant/t{at}")), 10 * at..10 * at + 10).on("a"));
+    with_turns_of(5000, Registry::default(), 0)
+        .given(profile(), bound.chain([node("a"), node("b")]))
+        .when(pod("tenant/p"))
+        .then(Pending(GIVEN_UP))
+        .when(pod("other"))
+        .then(BoundTo("b"));
 }
 
 #[test]

@@ -8,7 +8,7 @@ use super::*;
 use crate::support::generator::{Dice, for_seeds};
 
 /// A few dry runs' worth.
-const SHORT: u64 = 2500;
+const SHORT: u64 = 3500;
 
 /// Nodes in three racks, each with up to four pods of one CPU that can be evicted.
 fn crowded(dice: &mut Dice, nodes: usize) -> Vec<Manifest> {
@@ -27,8 +27,8 @@ fn crowded(dice: &mut Dice, nodes: usize) -> Vec<Manifest> {
 }
 
 /// A gang of alike or unlike members, which may preempt or be held to a rack.
-fn some_gang(dice: &mut Dice) -> (Vec<Manifest>, usize, bool) {
-    let (size, priority, cpus) = (dice.within(2..12), dice.one_of([0, 9, 9]), dice.within(2..6));
+fn some_gang(dice: &mut Dice, sizes: Range<usize>) -> (Vec<Manifest>, usize, bool) {
+    let (size, priority, cpus) = (dice.within(sizes), dice.one_of([0, 9, 9]), dice.within(2..6));
     let topology = dice.one_of(["required", "preferred", "no"]);
     let annotations = json!({format!("scheduling.berth.dev/{topology}-topology"): "rack"});
     let members = (0..size).map(|at| {
@@ -48,9 +48,10 @@ fn on_a_still_cluster_short_turns_decide_as_one_long_turn_does() {
             true => {
                 vec![pod("p").priority(9).requesting(dice.one_of(["cpu=4", "cpu=4,memory=9Gi"]))]
             }
-            false => some_gang(dice).0,
+            false => some_gang(dice, 6..20).0,
         };
-        let [long, short] = [u64::MAX, SHORT].map(|steps| {
+        // A gang's member may have only half of a turn, in which it must be able to preempt.
+        let [long, short] = [u64::MAX, 2 * SHORT].map(|steps| {
             let mut cluster = with_turns_of(steps, Registry::default(), seed)
                 .given(profile().enabling("Coscheduling"), objects.clone());
             cluster.hold(Lane::Watch(Kind::Pod));
@@ -118,7 +119,7 @@ fn whatever_changes_between_its_turns_a_gang_starts_whole_where_it_may() {
         let dice = &mut Dice::new(seed, 0);
         let mut cluster = with_turns_of(SHORT, Registry::default(), seed)
             .given(profile().enabling("Coscheduling"), crowded(dice, 18));
-        let (gang, size, is_confined) = some_gang(dice);
+        let (gang, size, is_confined) = some_gang(dice, 2..12);
         cluster.turns_after(gang, 1);
         for serial in 0..40 {
             if !cluster.server.bound.is_empty() {
@@ -217,6 +218,63 @@ fn an_extender_is_asked_once_about_a_preemption_of_several_turns() {
     }));
     assert_eq!(cluster.settle().server.evicted, ["on-n7"]);
     assert_eq!(cluster.server.calls.len(), 1);
+}
+
+#[test]
+fn a_victim_that_has_become_protected_since_an_extender_allowed_it_stays() {
+    let extender = json!({"urlPrefix": "http://127.0.0.1:1", "preemptVerb": "preempt"});
+    let protected = json!({"protectedPods": {"selector": {"matchLabels": {"keep": "yes"}}}});
+    let spec = profile().pushing("extenders", extender).configuring("DefaultPreemption", protected);
+    let low = |at| pod(&format!("on-n{at}")).priority(at).requesting("cpu=4").on(&format!("n{at}"));
+    let mut cluster = given(spec, [node("n0"), node("n1"), low(0), low(1)]);
+    cluster.server.extenders = Some(Box::new(|call| {
+        let extender::Question::Preempt(plans) = &call.question else { panic!("{call:?}") };
+        let uids = |plan: &extender::Plan| plan.victims.iter().map(|it| it.uid().into()).collect();
+        let plans = plans.iter().map(|it| (it.node.to_string(), (uids(it), 0)));
+        Ok(extender::Reply::Preempt(plans.collect()))
+    }));
+    let replies = Lane::Answers(Verb::Consult(0));
+    cluster.hold(replies).when(pod("p").priority(9).requesting("cpu=4"));
+    cluster.edit(pod("on-n0"), |it| it.labelled("keep=yes"));
+    assert_eq!(cluster.release(replies).server.evicted, ["on-n1"]);
+}
+
+#[test]
+fn any_number_of_long_attempts_that_take_turns_come_to_an_end() {
+    let extender = json!({"urlPrefix": "http://127.0.0.1:1", "filterVerb": "filter"});
+    for spec in [profile(), profile().pushing("extenders", extender)] {
+        for profiles in [1, 6] {
+            // The extender rejects the empty node, and no eviction frees enough on the others.
+            let nodes = (0..40).flat_map(|at| {
+                let name = format!("n{at}");
+                let on_it = |prefix| pod(&format!("{prefix}{at}")).requesting("cpu=2").on(&name);
+                [node(&name), on_it("low"), on_it("high").priority(99)]
+            });
+            let empty = spec.0.get("extenders").map(|_| node("empty"));
+            let mut cluster =
+                with_turns_of(4000, Registry::default(), 0).given(profile(), nodes.chain(empty));
+            cluster.server.extenders = Some(Box::new(|_| {
+                let unresolvable = [("empty".into(), "no dongle".into())].into();
+                Ok(extender::Reply::Filter {
+                    kept: Vec::new(),
+                    failed: BTreeMap::new(),
+                    unresolvable,
+                })
+            }));
+            for at in 0..profiles {
+                cluster
+                    .set_profile(&spec.clone().merged(json!({"schedulerName": format!("s{at}")})));
+            }
+            let preemptors = (0..6).map(|at| {
+                let preemptor = pod(&format!("p{at}")).priority(9).requesting("cpu=4");
+                preemptor.scheduled_by(&format!("s{}", at % profiles))
+            });
+            cluster.turns_after(preemptors, 300);
+            (0..6).for_each(|at| {
+                _ = cluster.expect(&format!("p{at}"), Pending("40 Insufficient cpu"))
+            });
+        }
+    }
 }
 
 #[test]

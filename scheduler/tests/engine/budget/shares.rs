@@ -2,7 +2,7 @@
 
 use std::{cell::Cell, rc::Rc, time::Duration};
 
-use berth_scheduler::{ExtensionPoint, Plugin, PluginError, Pod, PreFilter, View};
+use berth_scheduler::{ExtensionPoint, Plugin, PluginError, Pod, PreFilter, View, extender::Reply};
 
 use super::*;
 
@@ -86,6 +86,23 @@ fn costly_namespaces_together_get_under_a_tenth_while_others_wait_and_each_gets_
     namespaces.dedup();
     assert_eq!(namespaces, [0, 1, 2]);
     assert!(timed.0.metric(r#"berth_deferred_pods{namespace="tenant0"}"#) > 10.0);
+}
+
+#[test]
+fn the_turns_that_follow_an_extenders_replies_count_towards_that_tenth() {
+    let mut timed = Timed::new();
+    let extender = json!({"urlPrefix": "http://127.0.0.1:1", "filterVerb": "filter"});
+    let spec = profile().enabling("Slow").merged(json!({"schedulerName": "extended"}));
+    timed.0.set_profile(&spec.pushing("extenders", extender));
+    timed.0.server.extenders = Some(Box::new(|_| {
+        let (failed, unresolvable) = Default::default();
+        Ok(Reply::Filter { kept: vec!["n".into()], failed, unresolvable })
+    }));
+    let costly = (0..60).map(|at| slow(&format!("tenant/slow{at}"), 20).scheduled_by("extended"));
+    timed.0.turns_after(costly, 0);
+    timed.share_beside("default", 100);
+    let share = timed.share_beside("default", 1500);
+    assert!((0.04..0.08).contains(&share), "{share}");
 }
 
 #[test]

@@ -5,8 +5,9 @@ mod binding;
 mod filters;
 mod histories;
 mod scores;
+mod turns;
 
-use berth_scheduler::Kind;
+use berth_scheduler::{Kind, Registry};
 use serde_json::Value;
 
 use crate::support::{
