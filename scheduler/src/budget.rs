@@ -97,14 +97,16 @@ impl WorkBudget {
     /// Call it before the work is done. Once it has failed, it does so until the limit is set anew.
     #[inline]
     pub(crate) fn charge(&self, steps: usize) -> Result<(), OutOfBudget> {
-        self.spent.set(self.spent().saturating_add(steps as u64));
+        // Work that is refused is not done, so nobody must be made to rest for it.
+        let most = self.spent().max(self.limit.get().saturating_add(1));
+        self.spent.set(self.spent().saturating_add(steps as u64).min(most));
         self.check()
     }
 
     /// As [`Self::charge`], for work that is done in any case.
     #[inline]
     pub(crate) fn record(&self, steps: usize) {
-        _ = self.charge(steps);
+        self.spent.set(self.spent().saturating_add(steps as u64));
     }
 
     #[inline]

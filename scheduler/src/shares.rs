@@ -18,7 +18,7 @@ use crate::{
 
 /// Work is paid for by this many times as long. It is above ten because the engine also takes in a
 /// tenant's objects, which cannot be put off.
-const PRICE: u32 = 16;
+pub(crate) const PRICE: u32 = 16;
 /// A namespace is in debt once it has this much to pay, which is after 100 ms of work at a stretch.
 const CREDIT: Duration = Duration::from_millis(100).saturating_mul(PRICE);
 /// A turn of up to so many steps is not charged, at 5,000 nodes or fewer.

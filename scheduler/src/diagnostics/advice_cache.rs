@@ -4,9 +4,10 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use super::advice::AdviceSearch;
 use crate::{
-    ObjectKey, Pod, Symbol,
-    budget::{STEPS_PER_TURN, scaled},
+    ObjectKey, Pod, Symbol, Time,
+    budget::{STEPS_PER_TURN, duration_of, scaled},
     cluster::Transaction,
+    shares::PRICE,
     state::State,
 };
 
@@ -15,7 +16,11 @@ const STEPS_PER_REPORT: u64 = 400_000;
 
 /// The advice on the pods that stand for one profile's groups.
 #[derive(Default)]
-pub(super) struct AdviceCache(BTreeMap<ObjectKey, Cached>);
+pub(super) struct AdviceCache {
+    by_pod: BTreeMap<ObjectKey, Cached>,
+    /// Until then none is renewed.
+    resting_until: Time,
+}
 
 struct Cached {
     pod: Arc<Pod>,
@@ -26,7 +31,7 @@ struct Cached {
 
 impl AdviceCache {
     pub(super) fn on(&self, pod: &Pod) -> &[String] {
-        self.0.get(&pod.key).map_or(&[], |cached| &cached.lines)
+        self.by_pod.get(&pod.key).map_or(&[], |cached| &cached.lines)
     }
 
     /// Renews the advice on `pods` that is out of date, the oldest first, and forgets other pods.
@@ -36,8 +41,9 @@ impl AdviceCache {
         mut pods: Vec<Arc<Pod>>,
         state: &mut State,
     ) {
+        let others = state.schedulers.profiles().count().saturating_sub(1) as u32;
         let Some(scheduler) = state.schedulers.get_mut(scheduler_name) else { return };
-        let (cache, revision) = (&mut self.0, state.revisions.decisions);
+        let (cache, revision) = (&mut self.by_pod, state.revisions.decisions);
         cache.retain(|key, it| {
             pods.iter().any(|pod| {
                 pod.key == *key
@@ -45,6 +51,9 @@ impl AdviceCache {
                     && pod.annotations == it.pod.annotations
             })
         });
+        if state.now < self.resting_until {
+            return;
+        }
         pods.retain(|pod| cache.get(&pod.key).is_none_or(|cached| cached.revision != revision));
         pods.sort_by_key(|pod| cache.get(&pod.key).map(|cached| cached.revision));
 
@@ -60,7 +69,10 @@ impl AdviceCache {
                 None => search.advise(&pod),
             };
             cache.insert(pod.key.clone(), Cached { pod, revision, lines });
-            if search.cluster.budget.spent() > STEPS_PER_REPORT {
+            let steps = search.cluster.budget.spent();
+            if steps > STEPS_PER_REPORT {
+                // A tenant can have a costly pod in every profile, and must get no more for that.
+                self.resting_until = state.now + duration_of(steps) * PRICE * others;
                 break;
             }
         }

@@ -27,7 +27,8 @@ impl View<'_> {
         if steps > 0 {
             self.note_progress();
         }
-        self.charge(steps)
+        self.cluster.budget.record(steps);
+        self.charge(0)
     }
 }
 

@@ -140,3 +140,18 @@ fn advice_that_needs_too_much_work_says_so() {
     let advice = cluster.report().diagnostics.remove(0).advice;
     assert_eq!(advice, ["The search for advice needs too much work, and was cut short."]);
 }
+
+#[test]
+fn the_more_profiles_there_are_the_longer_costly_advice_waits_to_be_renewed() {
+    let selector = Value::from_iter((0..2000).map(|at| (format!("k{at}"), "v")));
+    let mut cluster =
+        given(profile(), [node("n"), pod("large").spec(json!({"nodeSelector": selector}))]);
+    for at in 0..9 {
+        cluster.set_profile(&profile().merged(json!({"schedulerName": format!("s{at}")})));
+    }
+    cluster.report();
+    cluster.delete(pod("large")).when(pod("p").requesting("cpu=8"));
+    let mut has_advice_after =
+        |seconds| !cluster.wait_secs(seconds).report().diagnostics[0].advice.is_empty();
+    assert_eq!([has_advice_after(1), has_advice_after(9)], [false, true]);
+}

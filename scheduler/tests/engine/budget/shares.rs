@@ -106,6 +106,19 @@ fn the_turns_that_follow_an_extenders_replies_count_towards_that_tenth() {
 }
 
 #[test]
+fn work_that_is_refused_does_not_keep_the_other_deferred_namespaces_waiting() {
+    let mut timed = Timed::new();
+    let volumes = many(20_000, |at| json!({"rbd": {"image": at.to_string()}}));
+    let refused = (0..6)
+        .map(|at| pod(&format!("tenant/large{at}")).priority(9).spec(json!({"volumes": volumes})));
+    let costly = (0..60).map(|at| slow(&format!("busy/slow{at}"), 20));
+    timed.0.turns_after(refused.chain(costly), 0);
+    timed.share_beside("default", 100);
+    let share = timed.share_beside("default", 3000);
+    assert!(share > 0.03, "{share}");
+}
+
+#[test]
 fn while_nobody_else_waits_a_costly_namespace_has_the_whole_thread() {
     let mut timed = Timed::new();
     timed.0.turns_after([slow("tenant/slow", 1000)], 0);
