@@ -3,8 +3,8 @@
 use std::{sync::Arc, time::Duration};
 
 use crate::{
-    Effect, Explanation, Input, Kind, Outcome, Pod, Profile, ProfileError, Registry, Report,
-    Symbol, Ticket, Time, View,
+    Effect, Explanation, Guard, GuardOptions, Input, Kind, Outcome, Pod, Profile, ProfileError,
+    Registry, Report, Symbol, Ticket, Time, View,
     binding::Binding,
     budget::STEPS_PER_TURN,
     commit::commit,
@@ -13,6 +13,7 @@ use crate::{
     evictions::Evictions,
     extenders::Extenders,
     framework::Framework,
+    guard::{LedgerSync, PodNews},
     io::Purpose,
     planner::{Planners, Turn},
     shares::Shares,
@@ -43,6 +44,7 @@ pub struct Engine {
     extenders: Extenders,
     binding: Binding,
     evictions: Evictions,
+    ledger: LedgerSync,
     reporter: Reporter,
 }
 
@@ -59,6 +61,7 @@ impl Engine {
             extenders: Extenders::default(),
             binding: Binding::default(),
             evictions: Evictions::default(),
+            ledger: LedgerSync::default(),
             reporter: Reporter::default(),
         }
     }
@@ -73,6 +76,7 @@ impl Engine {
             self.handlers().set_profile(&name, framework);
             self.planners.each(|planner| planner.profile_changed(&name, &self.state));
             self.binding.settle(&mut self.state);
+            self.ledger.follow_profiles(&mut self.state);
         }
         Ok(())
     }
@@ -85,12 +89,20 @@ impl Engine {
         self.planners.each(|planner| planner.profile_changed(&name, &self.state));
         self.reporter.forget_profile(&name);
         self.binding.settle(&mut self.state);
+        self.ledger.follow_profiles(&mut self.state);
+    }
+
+    /// Starts to keep the ledger on which other schedulers' bindings are reviewed, or gives it other
+    /// options. Every binding passes until [`Guard::judge_until`] is called.
+    pub fn guard(&mut self, options: GuardOptions) -> Guard {
+        self.ledger.start(options, &mut self.state)
     }
 
     /// Takes in what happened.
     pub fn handle(&mut self, now: Time, input: Input) {
         self.state.now = now;
         self.planners.each(|planner| planner.observe(&input, &mut self.state));
+        let news = self.ledger.observe(&input, &mut self.state);
         match input {
             Input::Applied(object) => self.handlers().apply(object),
             Input::Deleted(object) => self.handlers().delete(&object),
@@ -107,6 +119,7 @@ impl Engine {
             }
         }
         self.binding.settle(&mut self.state);
+        self.ledger.publish(news, &mut self.state);
     }
 
     /// Acts on the timers that are due, and gives one pod a turn. Returns whether there was one to
@@ -114,11 +127,13 @@ impl Engine {
     ///
     /// Call it only while the engine has seen every object and may write.
     pub fn step(&mut self, now: Time) -> bool {
-        let Self { state, shares, planners, extenders, binding, evictions, .. } = self;
+        let Self { state, shares, planners, extenders, binding, evictions, ledger, .. } = self;
         state.now = now;
+        ledger.count_admissions(evictions, state);
         binding.run_timers(state);
         state.run_timers();
         planners.each(|planner| planner.run_timers(state));
+        ledger.publish(PodNews::default(), state);
 
         let resumed = extenders.next_turn(state, |pod| binding.is_binding(&pod.key));
         let is_resumed = resumed.is_some();
@@ -126,9 +141,11 @@ impl Engine {
         let Some(mut turn) = resumed.or_else(next) else { return false };
 
         let plan = planners.plan(&mut turn, state);
+        let plan = ledger.book(plan, &turn.pod, state);
         let has_placed = !plan.placements.is_empty();
         commit(plan, turn.took, state, binding, evictions, extenders);
         binding.settle(state);
+        ledger.publish(PodNews::default(), state);
         shares.charge(&turn, has_placed, state);
         if is_resumed {
             extenders.end_turn(&turn.pod, binding.is_binding(&turn.pod.key), state);
@@ -144,8 +161,9 @@ impl Engine {
     /// When [`Self::step`] has something to do even if no input comes, once it has returned false.
     pub fn next_wakeup(&self) -> Option<Time> {
         let planners = self.planners.iter().filter_map(|planner| planner.next_timer());
-        let others = [self.state.next_timer(), self.extenders.next_timer()].into_iter().flatten();
-        planners.chain(self.binding.deadlines()).chain(others).min()
+        let others =
+            [self.state.next_timer(), self.extenders.next_timer(), self.ledger.next_timer()];
+        planners.chain(self.binding.deadlines()).chain(others.into_iter().flatten()).min()
     }
 
     /// Forgets all that has not been confirmed, because another process may now be deciding.
@@ -156,6 +174,7 @@ impl Engine {
         self.state.now = now;
         self.handlers().stand_by();
         self.planners.each(|planner| planner.stand_by(&self.state));
+        self.ledger.stand_by(&mut self.evictions, &mut self.state);
     }
 
     /// The cluster as the engine sees it.

@@ -18,6 +18,7 @@ mod evictions;
 mod expression;
 mod extenders;
 mod framework;
+mod guard;
 mod intern;
 mod io;
 mod metrics;
@@ -45,6 +46,7 @@ pub use crate::{
         PreScore, ProfileError, Progress, Reads, Registry, Rejection, Remedy, Resumed, Scores,
         Severity, Sieve,
     },
+    guard::{Guard, GuardOptions, Refusal, Review},
     intern::Symbol,
     io::{ApiRequest, Effect, Input, Nomination, Note, Outcome, Ticket, extender},
     object::{

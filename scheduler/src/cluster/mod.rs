@@ -12,6 +12,7 @@
 //! A pod counts on its node from the moment it is assumed or seen bound, whoever placed it. The pods
 //! of a node that is not known are kept aside, and count once it appears.
 
+mod changed_nodes;
 mod devices;
 mod disruptions;
 mod failed_evictions;
@@ -100,6 +101,7 @@ pub(crate) struct Cluster {
     pub(crate) gangs: Gangs,
     /// It is here so that whatever reads the cluster can charge for that.
     pub(crate) budget: WorkBudget,
+    pub(crate) changed_nodes: changed_nodes::ChangedNodes,
     /// The lowest priority among each node's pods.
     pub(crate) lowest_priority: PerNode<i32>,
     /// The latest revision in which each node was added or relabelled.
@@ -227,6 +229,7 @@ impl Cluster {
 
     /// Adds or updates a node, and returns what it was before.
     pub(crate) fn set_node(&mut self, node: Arc<Node>) -> Option<Arc<Node>> {
+        self.changed_nodes.note(&node.name);
         let Some(id) = self.id(&node.name) else {
             self.add_node(node);
             return None;
@@ -258,6 +261,7 @@ impl Cluster {
 
     pub(crate) fn remove_node(&mut self, name: &Symbol) -> Option<Arc<Node>> {
         let id = self.ids.remove(name)?;
+        self.changed_nodes.note(name);
         let Slot { node, pods } = self.slots.remove(id.index());
         pods.iter().for_each(|pod| self.count(id, pod, -1));
         if !pods.is_empty() {
@@ -298,6 +302,7 @@ impl Cluster {
 
     /// Without a position, the pod goes behind the node's other pods of its priority.
     fn place_at(&mut self, node: &Symbol, pod: Arc<Pod>, position: Option<usize>) {
+        self.changed_nodes.note(node);
         self.gangs.set_placement(&pod, Some(node));
         let Some(id) = self.id(node) else {
             let pods = self.orphans.entry(node.clone()).or_default();
@@ -327,6 +332,7 @@ impl Cluster {
             None if pods.is_empty() => _ = self.orphans.remove(node),
             None => {}
         }
+        self.changed_nodes.note(node);
         self.gangs.set_placement(pod, None);
         Some(position)
     }
@@ -341,6 +347,7 @@ impl Cluster {
             pods.and_then(|pods| pods.iter_mut().find(|held| Arc::ptr_eq(held, old)))
         {
             *held = new;
+            self.changed_nodes.note(node);
         } else {
             self.unplace(node, old);
             self.place(node, new);
@@ -370,6 +377,7 @@ impl Cluster {
     }
 
     pub(crate) fn nominate(&mut self, node: &Symbol, pod: Arc<Pod>) {
+        self.changed_nodes.note(node);
         self.nominations.entry(node.clone()).or_default().push(pod);
     }
 
@@ -380,6 +388,7 @@ impl Cluster {
         if pods.is_empty() {
             self.nominations.remove(node);
         }
+        self.changed_nodes.note(node);
         Some(nominated)
     }
 

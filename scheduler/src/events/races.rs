@@ -1,7 +1,8 @@
 //! Notices what other schedulers do to the same nodes.
 //!
-//! A binding checks no room, and other schedulers do not see the nominations made here. Neither race
-//! can be prevented, so an overfilled node is reported and a preemptor that lost its room is slowed.
+//! A binding checks no room, and other schedulers do not see the nominations made here. Only the
+//! guard prevents those races, and it may be off or let a binding pass unjudged. So an overfilled
+//! node is reported, and a preemptor that lost its room is slowed.
 
 use std::time::Duration;
 

@@ -65,7 +65,7 @@ impl Plan {
         Self { calls: vec![(pod.clone(), replies, ask)], ..Self::default() }
     }
 
-    pub(super) fn move_pod(pod: &Arc<Pod>, to: Move) -> Self {
+    pub(crate) fn move_pod(pod: &Arc<Pod>, to: Move) -> Self {
         Self { moves: vec![(pod.clone(), to)], ..Self::default() }
     }
 }

@@ -12,6 +12,7 @@ mod extenders;
 mod faults;
 mod fuzzing;
 mod gangs;
+mod guard;
 mod hints;
 mod kinds;
 mod memory;

@@ -31,6 +31,7 @@ const SCHEDULER_LAYERS: &[&str] = &[
     "extenders",
     "binding",
     "evictions",
+    "guard",
     "commit",
     "events",
     "diagnostics",

@@ -1,0 +1,155 @@
+//! Who holds room on each node, with the bindings that have passed and that no watch has shown yet.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use super::{
+    GuardOptions, Refusal, Review,
+    refusal::{Holder, IgnoredResources},
+    room::Room,
+};
+use crate::{ObjectKey, Pod, Symbol, Time, intern::Map};
+
+/// Nobody reports a binding that fails after its review. The API server abandons a write after 34
+/// seconds, and the rest is for the watch to show one that succeeded at the last moment.
+const ADMISSION_LIFETIME: Duration = Duration::from_secs(40);
+
+pub(super) type Uid = Box<str>;
+
+#[derive(Default)]
+pub(super) struct Ledger {
+    pub(super) options: GuardOptions,
+    pub(super) ignored: IgnoredResources,
+    pub(super) judges_until: Time,
+    /// The engine's view of each node that it knows.
+    pub(super) rooms: Map<Symbol, Room>,
+    pub(super) unbound: Map<ObjectKey, Arc<Pod>>,
+    admissions: Map<Uid, Admission>,
+    admitted_to: Map<Symbol, Vec<Arc<Pod>>>,
+    expiries: BTreeSet<(Time, Uid)>,
+    /// The pods whose admission has begun or ended since the engine last asked.
+    changes: BTreeSet<Uid>,
+}
+
+/// A binding that has passed.
+#[derive(Clone)]
+pub(super) struct Admission {
+    pub(super) pod: Arc<Pod>,
+    pub(super) node: Symbol,
+    expires: Time,
+}
+
+/// Room that a plan is about to take.
+pub(super) struct Booking<'a> {
+    pub(super) pod: &'a Arc<Pod>,
+    pub(super) node: Symbol,
+    pub(super) is_nomination: bool,
+}
+
+impl Ledger {
+    pub(super) fn judge(&self, now: Time, pod: &Pod, node: &Symbol) -> Review {
+        if self.options.exempt_schedulers.iter().any(|name| name == pod.scheduler_name()) {
+            return Review::Exempt;
+        }
+        match self.rooms.get(node).filter(|_| now < self.judges_until && can_be_bound(pod)) {
+            None => Review::Unjudged,
+            // The engine's own binding, which an extender may send under another user's name.
+            Some(room) if room.holds(pod) => Review::Admitted,
+            Some(room) => {
+                self.refusal(pod, room, |_| true).map_or(Review::Admitted, Review::Refused)
+            }
+        }
+    }
+
+    pub(super) fn admit(&mut self, now: Time, pod: &Pod, node: Symbol) {
+        if !can_be_bound(pod) || self.rooms.get(&node).is_some_and(|room| room.holds(pod)) {
+            return;
+        }
+        // A scheduler binds a pod again only after it has failed to.
+        self.release(&pod.uid);
+        // A gang's members are counted from the watch alone.
+        let pod = Arc::new(Pod { gang: None, ..pod.clone() });
+        let (uid, expires) = (pod.uid.clone(), now + ADMISSION_LIFETIME);
+        self.admitted_to.entry(node.clone()).or_default().push(pod.clone());
+        self.expiries.insert((expires, uid.clone()));
+        self.changes.insert(uid.clone());
+        self.admissions.insert(uid, Admission { pod, node, expires });
+    }
+
+    /// Ends a pod's admission, if it has one.
+    pub(super) fn release(&mut self, uid: &str) {
+        let Some((uid, Admission { node, expires, .. })) = self.admissions.remove_entry(uid) else {
+            return;
+        };
+        if let Some(pods) = self.admitted_to.get_mut(&node) {
+            pods.retain(|pod| pod.uid != uid);
+            if pods.is_empty() {
+                self.admitted_to.remove(&node);
+            }
+        }
+        self.expiries.remove(&(expires, uid.clone()));
+        self.changes.insert(uid);
+    }
+
+    pub(super) fn release_expired(&mut self, now: Time) {
+        while self.next_expiry().is_some_and(|expires| expires <= now)
+            && let Some((_, uid)) = self.expiries.pop_first()
+        {
+            self.release(&uid);
+        }
+    }
+
+    pub(super) fn release_all(&mut self) {
+        while let Some((_, uid)) = self.expiries.pop_first() {
+            self.release(&uid);
+        }
+    }
+
+    pub(super) fn next_expiry(&self) -> Option<Time> {
+        self.expiries.first().map(|(expires, _)| *expires)
+    }
+
+    /// Each pod whose admission has changed since the last call, with the one that it has now.
+    pub(super) fn take_changes(&mut self) -> BTreeMap<Uid, Option<Admission>> {
+        let changes = std::mem::take(&mut self.changes).into_iter();
+        changes.map(|uid| (uid.clone(), self.admissions.get(&uid).cloned())).collect()
+    }
+
+    /// Takes room for a plan, unless a pod that was admitted while it was made has taken that room.
+    /// A failure may leave a part booked, until the nodes are copied again.
+    pub(super) fn book(&mut self, bookings: &[Booking<'_>], victims: &BTreeSet<&str>) -> bool {
+        // Other nodes are as the planner saw them, and its profile may overcommit them on purpose.
+        let unforeseen = self.changes.iter().filter_map(|uid| self.admissions.get(uid));
+        let contested: BTreeSet<_> = unforeseen.map(|it| it.node.clone()).collect();
+        bookings.iter().all(|Booking { pod, node, is_nomination }| {
+            let stays = |other: &Pod| !victims.contains(other.uid());
+            let room = self.rooms.get(node).filter(|_| contested.contains(node));
+            if room.is_some_and(|room| self.refusal(pod, room, stays).is_some()) {
+                return false;
+            }
+            if let Some(room) = self.rooms.get_mut(node) {
+                room.nominated.retain(|other| other.uid != pod.uid);
+                let pods = if *is_nomination { &mut room.nominated } else { &mut room.placed };
+                pods.push(Arc::clone(pod));
+            }
+            true
+        })
+    }
+
+    fn refusal(&self, pod: &Pod, room: &Room, stays: impl Fn(&Pod) -> bool) -> Option<Refusal> {
+        let admitted = self.admitted_to.get(&room.node.name).into_iter().flatten();
+        let others: Vec<_> = (room.holders_before(pod))
+            .chain(admitted.map(|other| (Holder::Admitted, &**other)))
+            .filter(|(_, other)| other.uid != pod.uid && stays(other))
+            .collect();
+        Refusal::find(pod, &room.node, &others, &self.ignored)
+    }
+}
+
+/// The API server refuses to bind any other pod, now and later.
+pub(super) fn can_be_bound(pod: &Pod) -> bool {
+    pod.node_name.is_none() && !pod.terminating && !pod.finished
+}
