@@ -5,7 +5,7 @@ use std::{net::SocketAddr, num::NonZeroU32};
 use clap::ArgAction;
 use tracing_subscriber::filter::Targets;
 
-use super::{controller::Policy, logging};
+use super::{controller::Policy, guard::GuardArgs, logging};
 use crate::{cluster_args::ClusterArgs, release::ReleaseArgs};
 
 #[derive(Debug, clap::Args)]
@@ -42,13 +42,15 @@ pub(crate) struct Args {
     #[arg(value_parser = clap::value_parser!(u64).range(3..=3600))]
     pub(super) lease_seconds: u64,
 
-    /// Where to serve the webhook, over TLS
+    /// Where to serve the routing webhook and the guard, over TLS
     #[arg(long, value_name = "ADDR", help_heading = "Routing", default_value = "[::]:8443")]
     pub(super) routing_listen: SocketAddr,
-    /// The name of the MutatingWebhookConfiguration that calls it
+    /// The name of the MutatingWebhookConfiguration that calls the routing webhook
     #[arg(long, value_name = "NAME", help_heading = "Routing", default_value = "berth")]
     pub(super) routing_webhook: String,
 
+    #[command(flatten)]
+    pub(super) guard: GuardArgs,
     #[command(flatten)]
     pub(super) policy: Policy,
     #[command(flatten)]

@@ -16,7 +16,7 @@ use std::{
 };
 
 use berth_crds::resolved::Profile;
-use berth_scheduler::{Effect, Engine, Input, Kind};
+use berth_scheduler::{Effect, Engine, Guard, Input, Kind};
 use http::StatusCode;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::{api::DynamicObject, runtime::watcher::Event};
@@ -48,6 +48,8 @@ const TICK: Duration = Duration::from_secs(1);
 const UNSYNCED_GRACE: Duration = Duration::from_secs(15);
 /// How long all pods wait for an optional kind once everything else is synced.
 const OPTIONAL_GRACE: Duration = Duration::from_secs(1);
+/// How long the guard goes on judging if the loop stops turning, and so stops following the cluster.
+const GUARD_GRACE: Duration = Duration::from_secs(3);
 /// How long a shutdown waits for the writes in flight.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(3);
 /// How much of that time is left for the answers to the last writes that were started.
@@ -73,6 +75,7 @@ pub(super) struct Context {
     pub(super) table: watch::Sender<Arc<Table>>,
     /// The kinds that the engine has come to need. None is ever taken out.
     pub(super) needed: watch::Sender<BTreeSet<Kind>>,
+    pub(super) guard: Option<Guard>,
     pub(super) batching: Batching,
     pub(super) health: Health,
     pub(super) metrics: Metrics,
@@ -187,6 +190,7 @@ impl Driver {
         let now = Instant::now();
         self.follow_election(now);
         self.collect_answers();
+        self.renew_guard(now);
 
         let mut has_more = self.may_decide();
         while has_more && now.elapsed() < SLICE {
@@ -216,6 +220,18 @@ impl Driver {
                 && leader.writer.busy_until(Instant::now()).is_none()
         };
         self.unsynced.is_empty() && self.leader.as_ref().is_some_and(is_ready)
+    }
+
+    /// Lets the guard judge while this replica leads and has seen every pod.
+    fn renew_guard(&self, now: Instant) {
+        let Some(guard) = &self.context.guard else { return };
+        let is_in_step = self.unsynced.is_empty() && !self.is_catching_up(Kind::Pod);
+        let term = self.inbox.terms.borrow().until;
+        let left = term.map_or(GUARD_GRACE, |until| until.saturating_duration_since(now));
+        guard.judge_until(match self.leader {
+            Some(_) if is_in_step => clock::now() + left.min(GUARD_GRACE),
+            _ => Default::default(),
+        });
     }
 
     /// Whether scheduling waits to see what the previous leader wrote to this kind.
@@ -464,6 +480,7 @@ impl Driver {
     async fn drain(mut self) -> bool {
         tracing::info!("stopping");
         self.context.health.set(Part::Process, Some("stopping".into()));
+        self.context.guard.iter().for_each(|guard| guard.judge_until(Default::default()));
         let last_start = Instant::now() + DRAIN_TIMEOUT - LAST_ANSWERS;
         let finishing = async {
             loop {

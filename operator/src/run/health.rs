@@ -16,6 +16,7 @@ pub(super) enum Part {
     Watches,
     Lease,
     Routing,
+    Guard,
     Process,
 }
 

@@ -4,13 +4,13 @@
 //! main thread   watches ──► driver ──► writer ──► API server
 //!                           │  ▲  (controller, engine)
 //!                   health, ▼  │ terms, scrapes
-//! side thread   probes, metrics, the Lease, the routing webhook
+//! side thread   probes, metrics, the Lease, the routing webhook, the guard
 //! ```
 //!
-//! Everything on a pod's path runs on the main thread, so it needs no locks and few wake-ups. The
-//! side thread runs what must keep working while the main thread is busy or hung. Watches, urgent
-//! writes, deferrable writes and the side thread each have their own connection, so that none waits
-//! behind another's traffic.
+//! Everything on a pod's path runs on the main thread, so it needs few wake-ups, and no lock but the
+//! guard's. The side thread runs what must keep working while the main thread is busy or hung.
+//! Watches, urgent writes, deferrable writes, the guard and the rest of the side thread each have
+//! their own connection, so that none waits behind another's traffic.
 
 mod api;
 mod args;
@@ -21,6 +21,7 @@ mod driver;
 mod election;
 mod extenders;
 mod fenced_client;
+mod guard;
 mod health;
 mod listener;
 mod logging;
@@ -29,6 +30,7 @@ mod routing;
 mod server;
 mod version;
 mod watch;
+mod webhooks;
 mod writer;
 
 use std::{error::Error, process::ExitCode, sync::Arc, time::Duration};
@@ -46,12 +48,14 @@ use self::{
     api::{Batching, Connection},
     controller::Controller,
     driver::{Context, Driver, Inbox},
-    election::{Elector, Term},
+    election::{Elector, GuardAddress, Term},
+    guard::GuardWebhook,
     health::{Health, Part},
     listener::listen,
     metrics::Metrics,
     routing::Routing,
     watch::Watcher,
+    webhooks::Certificates,
 };
 use crate::error::{Exit, describe};
 
@@ -98,6 +102,12 @@ async fn operate(args: Args, registry: Registry, side: Handle) -> Result<(), Box
     // These tasks run for the life of the process, so it is an error if one ends.
     let mut services = JoinSet::new();
 
+    let (catalog, mut options) = (registry.catalog(), Options::default());
+    options.seed = backoff::random();
+    options.stopwatch = Some(clock::stopwatch);
+    let mut engine = Engine::new(registry, options);
+    let guard = args.guard.guard_bindings.then(|| engine.guard(args.guard.options()));
+
     let (scrape, scrapes) = mpsc::channel(4);
     let (table, routes) = latest(Arc::default());
     let (orphans, orphaned) = latest(Default::default());
@@ -108,6 +118,10 @@ async fn operate(args: Args, registry: Registry, side: Handle) -> Result<(), Box
     {
         // No burst of writes delays the Lease or the webhook.
         let connection = connect(&Batching::default()).await?;
+        let for_guard = match &guard {
+            Some(guard) => Some((guard.clone(), connect(&Batching::default()).await?)),
+            None => None,
+        };
         let _on_the_side = side.enter();
         services.spawn(server::serve(
             listen(args.listen)?,
@@ -115,10 +129,29 @@ async fn operate(args: Args, registry: Registry, side: Handle) -> Result<(), Box
             metrics.clone(),
             scrape,
         ));
+        let (certificates, mut served) = (Arc::new(Certificates::default()), Vec::new());
+        let (leader_address, leader) = latest(None);
+        // The guard comes first, because the routing webhook takes any path.
+        if let Some((guard, connection)) = for_guard {
+            health.set(Part::Guard, Some("the guard is not registered yet".into()));
+            let webhook = GuardWebhook {
+                guard,
+                connection,
+                configuration: args.guard.guard_webhook.clone(),
+                certificates: certificates.clone(),
+                terms: terms.clone(),
+                leader,
+                health: health.clone(),
+                metrics: metrics.clone(),
+            };
+            let (route, upkeep) = webhook.start();
+            served.push(route);
+            services.spawn(upkeep);
+        }
         if args.policy.allow_routing {
             health.set(Part::Routing, Some("the routing webhook is not registered yet".into()));
             let routing = Routing {
-                listener: listen(args.routing_listen)?,
+                certificates: certificates.clone(),
                 connection: connection.clone(),
                 configuration: args.routing_webhook,
                 own_namespace: config.default_namespace.clone(),
@@ -127,7 +160,12 @@ async fn operate(args: Args, registry: Registry, side: Handle) -> Result<(), Box
                 health: health.clone(),
                 metrics: metrics.clone(),
             };
-            services.spawn(routing.run());
+            let (route, upkeep) = routing.start();
+            served.push(route);
+            services.spawn(upkeep);
+        }
+        if let Some(route) = webhooks::first_of(served) {
+            services.spawn(webhooks::serve(listen(args.routing_listen)?, certificates, route));
         }
         if args.leader_elect {
             let lease = (config.default_namespace.as_str(), args.lease_name.as_str());
@@ -135,9 +173,19 @@ async fn operate(args: Args, registry: Registry, side: Handle) -> Result<(), Box
                 format!("{host}_{:016x}", backoff::random()),
                 Duration::from_secs(args.lease_seconds),
             );
+            let own = args.guard.advertised(args.routing_listen)?;
+            let address = GuardAddress { own, leader: leader_address };
             election.spawn(
-                Elector::new(connection, lease, identity, duration, term.clone(), health.clone())
-                    .run(resigned),
+                Elector::new(
+                    connection,
+                    lease,
+                    identity,
+                    duration,
+                    term.clone(),
+                    address,
+                    health.clone(),
+                )
+                .run(resigned),
             );
         }
     }
@@ -162,11 +210,7 @@ async fn operate(args: Args, registry: Registry, side: Handle) -> Result<(), Box
     services.spawn_local(watch::custom::follow(reads.clone(), path, profile));
     services.spawn_local(version::follow(reads, args.release.kubernetes_version, update));
 
-    let controller = Controller::new(registry.catalog(), args.policy);
-    let mut options = Options::default();
-    options.seed = backoff::random();
-    options.stopwatch = Some(clock::stopwatch);
-    let engine = Engine::new(registry, options);
+    let controller = Controller::new(catalog, args.policy);
     let context = Context {
         writes,
         deferrable_writes,
@@ -175,6 +219,7 @@ async fn operate(args: Args, registry: Registry, side: Handle) -> Result<(), Box
         host,
         table,
         needed,
+        guard,
         batching,
         health,
         metrics,

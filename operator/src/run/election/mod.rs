@@ -6,6 +6,7 @@
 //! process is frozen. The gap between the two is for writes that were already on their way, and the
 //! last eighth for catching up.
 
+mod address;
 mod candidate;
 
 use std::time::{Duration, Instant};
@@ -17,6 +18,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
+pub(super) use self::address::GuardAddress;
 use self::candidate::Candidate;
 use super::{
     api::{ApiError, Call, Connection, JSON},
@@ -79,6 +81,7 @@ pub(super) struct Elector {
     /// The Lease as we last wrote it, which spares a read before the next renewal.
     written: Option<Lease>,
     terms: watch::Sender<Term>,
+    guard_address: GuardAddress,
     health: Health,
 }
 
@@ -89,6 +92,7 @@ impl Elector {
         identity: String,
         duration: Duration,
         terms: watch::Sender<Term>,
+        guard_address: GuardAddress,
         health: Health,
     ) -> Self {
         health.set(Part::Lease, Some("the Lease has not been read yet".into()));
@@ -100,6 +104,7 @@ impl Elector {
             candidate: Candidate::new(name, identity, duration),
             written: None,
             terms,
+            guard_address,
             health,
         }
     }
@@ -161,7 +166,8 @@ impl Elector {
             Some(_) => Call::new(Method::PUT, self.path()),
             None => Call::new(Method::POST, &self.collection),
         };
-        let Some(claim) = self.candidate.claim(current, sent, jiff::Timestamp::now()) else {
+        current.iter().for_each(|lease| self.guard_address.read(lease));
+        let Some(mut claim) = self.candidate.claim(current, sent, jiff::Timestamp::now()) else {
             self.terms.send_if_modified(|term| {
                 let deposed = term.holds_at(sent);
                 term.until = term.until.min(Some(sent));
@@ -169,6 +175,7 @@ impl Elector {
             });
             return Ok(false);
         };
+        self.guard_address.write(&mut claim);
         self.written = Some(self.connection.fetch(&call.with(JSON, &claim)).await?);
         self.terms.send_modify(|term| {
             term.number += u64::from(!term.holds_at(Instant::now()));

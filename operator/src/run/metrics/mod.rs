@@ -45,6 +45,7 @@ pub(super) struct Metrics {
     pub(super) profile_ready: Family<Label<String>, Gauge>,
     pub(super) extender_calls: Family<[(&'static str, String); 3], Counter>,
     pub(super) routed: Family<Label<String>, Counter>,
+    pub(super) guarded_bindings: Family<Label, Counter>,
 }
 
 impl Metrics {
@@ -102,6 +103,11 @@ impl Metrics {
             "routed_pods",
             "Pods that the webhook sent to a profile",
             metrics.routed.clone(),
+        );
+        own.register(
+            "guarded_bindings",
+            "Other schedulers' bindings that the guard was asked about, by what became of them",
+            metrics.guarded_bindings.clone(),
         );
         own.register(
             "extender_calls",

@@ -2,25 +2,28 @@
 //! replica.
 //!
 //! The MutatingWebhookConfiguration is installed with berth and says where the API server calls.
-//! Each replica makes its own key, which never leaves the process, and adds its certificate to the
-//! configuration's `caBundle`. The configuration also records each scheduler name that was routed
-//! to, so that pods which outlive their profile are still found after a restart.
+//! It also records each scheduler name that was routed to, so that pods which outlive their profile
+//! are still found after a restart.
 
-mod certificate;
 mod registration;
 mod rules;
 mod webhook;
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use tokio::{net::TcpListener, sync::watch};
+use tokio::sync::watch;
 
+use self::registration::Registration;
 pub(super) use self::rules::{Rule, Table};
-use self::{certificate::CertificateResolver, registration::Registration};
-use super::{api::Connection, health::Health, metrics::Metrics};
+use super::{
+    api::Connection,
+    health::Health,
+    metrics::Metrics,
+    webhooks::{Certificates, Route},
+};
 
 pub(super) struct Routing {
-    pub(super) listener: TcpListener,
+    pub(super) certificates: Arc<Certificates>,
     pub(super) connection: Connection,
     /// The name of the MutatingWebhookConfiguration.
     pub(super) configuration: String,
@@ -33,9 +36,10 @@ pub(super) struct Routing {
 }
 
 impl Routing {
-    pub(super) async fn run(self) {
+    /// The webhook's route, and the task that keeps it registered and informed.
+    pub(super) fn start(self) -> (Route, impl Future<Output = ()>) {
         let Self {
-            listener,
+            certificates,
             connection,
             configuration,
             own_namespace,
@@ -44,18 +48,20 @@ impl Routing {
             health,
             metrics,
         } = self;
-        let resolver = Arc::new(CertificateResolver::default());
         let registration = Registration::new(
             connection.clone(),
             &configuration,
-            resolver.clone(),
+            certificates,
             table.clone(),
             orphaned,
             health,
         );
-        tokio::select! {
-            () = registration.maintain() => {}
-            () = webhook::serve(listener, resolver, connection, own_namespace, table, metrics) => {}
-        }
+        let (route, following) = webhook::start(connection, own_namespace, table, metrics);
+        (route, async {
+            tokio::select! {
+                () = registration.maintain() => {}
+                () = following => {}
+            }
+        })
     }
 }

@@ -1,26 +1,21 @@
 //! Keeps the MutatingWebhookConfiguration up to date, and looks for routed pods that have lost
 //! their profile.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc};
 
-use http::{Method, StatusCode, Uri};
+use http::{Method, StatusCode};
 use jiff::Timestamp;
-use k8s_openapi::{
-    ByteString,
-    api::admissionregistration::v1::{MutatingWebhookConfiguration, WebhookClientConfig},
-};
+use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
 use kube::ResourceExt;
 use serde::de::IgnoredAny;
 use tokio::{sync::watch, time::timeout};
 
-use super::{
-    certificate::{self, Certificate, CertificateResolver},
-    rules::{ROUTED_LABEL, Table},
-};
+use super::rules::{ROUTED_LABEL, Table};
 use crate::run::{
     api::{ApiError, Call, Connection, JSON},
     health::{Health, Part},
     logging,
+    webhooks::{Certificates, INTERVAL, IssueError, PROPAGATION_DELAY, Webhook},
 };
 
 /// The scheduler names that pods were routed to, the latest last. Only these are ever adopted:
@@ -28,23 +23,19 @@ use crate::run::{
 /// way.
 const ROUTED_TO: &str = "scheduling.berth.dev/routed-to";
 const NAMES_REMEMBERED: usize = 64;
-const INTERVAL: Duration = Duration::from_secs(5);
-/// Time for every API server to learn of a new certificate before it is presented.
-const PROPAGATION_DELAY: Duration = Duration::from_secs(1);
 
 #[derive(Debug, thiserror::Error)]
 enum Error {
     #[error(transparent)]
     Api(#[from] ApiError),
-    #[error("no certificate can be issued for its addresses: {0}")]
-    Certificate(Box<dyn std::error::Error + Send + Sync>),
+    #[error(transparent)]
+    Certificate(#[from] IssueError),
 }
 
 pub(super) struct Registration {
     connection: Connection,
     name: String,
-    certificate: Option<Certificate>,
-    resolver: Arc<CertificateResolver>,
+    certificates: Arc<Certificates>,
     table: watch::Receiver<Arc<Table>>,
     orphaned: watch::Sender<BTreeSet<String>>,
     health: Health,
@@ -54,20 +45,12 @@ impl Registration {
     pub(super) fn new(
         connection: Connection,
         name: &str,
-        resolver: Arc<CertificateResolver>,
+        certificates: Arc<Certificates>,
         table: watch::Receiver<Arc<Table>>,
         orphaned: watch::Sender<BTreeSet<String>>,
         health: Health,
     ) -> Self {
-        Self {
-            connection,
-            name: name.to_owned(),
-            certificate: None,
-            resolver,
-            table,
-            orphaned,
-            health,
-        }
+        Self { connection, name: name.to_owned(), certificates, table, orphaned, health }
     }
 
     pub(super) async fn maintain(mut self) {
@@ -110,25 +93,9 @@ impl Registration {
         let stored: MutatingWebhookConfiguration = self.connection.fetch(&Call::get(&path)).await?;
         let mut wanted = stored.clone();
 
-        let hosts: Vec<_> =
-            stored.webhooks.iter().flatten().filter_map(|it| host(&it.client_config)).collect();
-        let certificate =
-            match self.certificate.take().filter(|it| it.is_good_for(&hosts, Timestamp::now())) {
-                Some(certificate) => certificate,
-                None => Certificate::issue(&hosts, Timestamp::now()).map_err(Error::Certificate)?,
-            };
-        let certificate = self.certificate.insert(certificate);
-        for webhook in wanted.webhooks.iter_mut().flatten() {
-            let ByteString(bundle) = webhook.client_config.ca_bundle.get_or_insert_default();
-            if let Some(extended) =
-                certificate::extended(&String::from_utf8_lossy(bundle), &certificate.pem)
-            {
-                *bundle = extended.into_bytes();
-            }
-        }
-        if wanted == stored {
-            self.resolver.set(certificate);
-        }
+        let mut configs: Vec<_> =
+            wanted.webhooks.iter_mut().flatten().map(|it| &mut it.client_config).collect();
+        self.certificates.add_to(Webhook::Routing, &mut configs, Timestamp::now())?;
 
         let routed_to =
             remember(stored.annotations().get(ROUTED_TO).map_or("", String::as_str), &table);
@@ -165,16 +132,6 @@ impl Registration {
             .finish();
         let list: List = self.connection.fetch(&Call::get(format!("/api/v1/pods?{query}"))).await?;
         Ok(!list.items.is_empty())
-    }
-}
-
-/// The name that the API server expects in the certificate.
-fn host(config: &WebhookClientConfig) -> Option<String> {
-    match &config.service {
-        Some(service) => Some(format!("{}.{}.svc", service.name, service.namespace)),
-        None => Some(
-            config.url.as_ref()?.parse::<Uri>().ok()?.host()?.trim_matches(['[', ']']).to_owned(),
-        ),
     }
 }
 

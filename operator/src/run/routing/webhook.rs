@@ -1,13 +1,8 @@
-//! The webhook's server. It admits every pod: after any failure, the pod is admitted without being
+//! The webhook's route. It admits every pod: after any failure, the pod is admitted without being
 //! routed.
 
 use std::{sync::Arc, time::Duration};
 
-use hyper_util::{
-    rt::{TokioExecutor, TokioIo, TokioTimer},
-    server::conn::auto,
-    service::TowerToHyperService,
-};
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{
     ResourceExt,
@@ -16,27 +11,19 @@ use kube::{
     runtime::reflector::{self, ObjectRef, Store},
 };
 use tokio::{
-    net::TcpListener,
-    sync::{Semaphore, mpsc, watch},
-    time::{sleep, timeout},
+    sync::{mpsc, watch},
+    time::timeout,
 };
-use tokio_rustls::TlsAcceptor;
-use warp::Filter;
+use warp::{Filter, Reply};
 
-use super::{
-    certificate::CertificateResolver,
-    rules::{self, Labels, Table},
-};
+use super::rules::{self, Labels, Table};
 use crate::run::{
     api::{Call, Connection},
     metrics::Metrics,
     watch::custom,
+    webhooks::{BODY_LIMIT, Route},
 };
 
-/// The API server takes no object above 3 MiB.
-const BODY_LIMIT: u64 = 4 << 20;
-const CONNECTION_LIMIT: usize = 512;
-const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(5);
 const LOOKUP_DEADLINE: Duration = Duration::from_secs(1);
 
 type NamespaceMeta = PartialObjectMeta<Namespace>;
@@ -49,57 +36,29 @@ struct Router {
     metrics: Metrics,
 }
 
-pub(super) async fn serve(
-    listener: TcpListener,
-    resolver: Arc<CertificateResolver>,
+/// The route, which takes any path, and the task that follows namespaces for it.
+pub(super) fn start(
     connection: Connection,
     own_namespace: String,
     table: watch::Receiver<Arc<Table>>,
     metrics: Metrics,
-) {
+) -> (Route, impl Future<Output = ()>) {
     let (namespaces, mut store) = reflector::store();
     let (sender, mut results) = mpsc::channel(16);
     let watching = custom::follow(connection.clone(), "/api/v1/namespaces", sender);
-    let storing = async {
+    let storing = async move {
         while let Some(result) = results.recv().await {
             result.iter().for_each(|event| store.apply_watcher_event(event));
         }
     };
     let router = Arc::new(Router { connection, own_namespace, namespaces, table, metrics });
-    tokio::join!(watching, storing, accept(listener, resolver, router));
-}
-
-async fn accept(listener: TcpListener, resolver: Arc<CertificateResolver>, router: Arc<Router>) {
     let filter =
         warp::post().and(warp::body::content_length_limit(BODY_LIMIT)).and(warp::body::json());
-    let service = warp::service(filter.then(move |review| {
+    let route = filter.then(move |review| {
         let router = router.clone();
-        async move { warp::reply::json(&router.review(review).await.into_review()) }
-    }));
-    let acceptor = TlsAcceptor::from(Arc::new(resolver.into_config()));
-
-    let slots = Arc::new(Semaphore::new(CONNECTION_LIMIT));
-    while let Ok(slot) = slots.clone().acquire_owned().await {
-        let Ok((socket, _)) = listener.accept().await else {
-            sleep(Duration::from_millis(100)).await;
-            continue;
-        };
-        let _ = socket.set_nodelay(true);
-        let (handshake, service) =
-            (acceptor.accept(socket), TowerToHyperService::new(service.clone()));
-        tokio::spawn(async move {
-            if let Ok(Ok(stream)) = timeout(HANDSHAKE_DEADLINE, handshake).await {
-                let mut server = auto::Builder::new(TokioExecutor::new());
-                server.http1().timer(TokioTimer::new());
-                server
-                    .http2()
-                    .timer(TokioTimer::new())
-                    .keep_alive_interval(Duration::from_secs(60));
-                let _ = server.serve_connection(TokioIo::new(stream), service).await;
-            }
-            drop(slot);
-        });
-    }
+        async move { warp::reply::json(&router.review(review).await.into_review()).into_response() }
+    });
+    (route.boxed(), async { _ = tokio::join!(watching, storing) })
 }
 
 impl Router {
