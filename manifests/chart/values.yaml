@@ -22,6 +22,9 @@ profiles: {}
 # Installs the webhook that sends new pods to the profile whose `spec.route` selects them.
 routing: false
 
+# Installs the webhook that refuses other schedulers' bindings to nodes without room.
+guard: false
+
 # Installs the PodGroup CRD, which gangs need, and gives `view` and `edit` their rights on PodGroups.
 # Leave it off if scheduler-plugins' own CRD is there.
 podGroups: false

@@ -18,6 +18,7 @@ const COPIES: [(&str, &[&str]); 2] = [
             "manifests/base/user-roles.yaml",
             "manifests/gangs/podgroup-roles.yaml",
             "manifests/gangs/podgroups.yaml",
+            "manifests/guard/component/guard.yaml",
             "manifests/monitoring/alerts.yaml",
             "manifests/monitoring/dashboard.json",
             "manifests/routing/webhook.yaml",

@@ -49,6 +49,7 @@ fn every_option() -> Value {
         "imagePullSecrets": [{"name": "registry"}],
         "profiles": {"plain": {}, "packed": manifests::read("manifests/examples/bin-packing.yaml").unwrap()[0]["spec"]},
         "routing": true,
+        "guard": true,
         "allowedExtenders": ["http://127.0.0.1:8888"],
         "extraArgs": ["--listen=0.0.0.0:8080"],
         "extraEnv": [{"name": "TZ", "value": "UTC"}],
@@ -80,7 +81,16 @@ fn the_chart_and_kustomize_install_the_same_objects() {
             |object: &Object| format!("{object:#}\n").replace(".0,\n", ",\n").replace(".0\n", "\n");
         BTreeMap::from_iter(objects.iter().map(|object| (object.path(), text(object))))
     };
+    // kustomize takes only relative paths, so the overlay is made beside a link to the manifests.
+    let overlay = tempfile::tempdir().unwrap();
+    std::os::unix::fs::symlink(manifests::path("manifests"), overlay.path().join("manifests"))
+        .unwrap();
+    let both =
+        json!({"resources": ["manifests/routing"], "components": ["manifests/guard/component"]});
+    fs::write(overlay.path().join("kustomization.yaml"), both.to_string()).unwrap();
     for (built, values) in [
+        (kustomize("manifests/guard"), json!({"guard": true})),
+        (kustomize(overlay.path().to_str().unwrap()), json!({"routing": true, "guard": true})),
         (base(), json!({})),
         (kustomize("manifests/routing"), json!({"routing": true})),
         ([base(), kustomize("manifests/gangs")].concat(), json!({"podGroups": true})),
@@ -132,6 +142,7 @@ fn both_are_accepted_under_the_restricted_level() {
         world.api().get(find(&installed, "CustomResourceDefinition")).unwrap().is_none()
     });
     world.add(namespace("scheduling").label("pod-security.kubernetes.io/enforce", "restricted"));
+    // No pod is bound below, so the API server never calls the guard's Service.
     let values = world.sandbox().write("values.json", every_option().to_string()).unwrap();
     let mut helm = command(Program::Helm);
     world.configure(&mut helm).args([
@@ -162,6 +173,17 @@ fn the_operator_knows_every_flag_that_the_chart_passes() {
     // Flags are read from the left, so an unknown one fails before `--help` is reached.
     run(berth().command().args(&args).arg("--help")).unwrap();
     run(berth().command().args(&args).args(["--no-such-flag", "--help"])).unwrap_err();
+}
+
+#[test]
+fn the_guard_skips_berths_own_account_in_the_charts_namespace() {
+    let objects = chart("scheduling", &json!({"guard": true})).unwrap();
+    let webhook = &find(&objects, "ValidatingWebhookConfiguration")["webhooks"][0];
+    assert_eq!(webhook["clientConfig"]["service"]["namespace"], "scheduling");
+    assert_eq!(
+        webhook["matchConditions"][0]["expression"],
+        "request.userInfo.username != 'system:serviceaccount:scheduling:berth'"
+    );
 }
 
 #[test]

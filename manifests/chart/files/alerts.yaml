@@ -39,6 +39,12 @@ groups:
         annotations:
           summary: More than 5% of the attempts of {{ $labels.profile }} end in an error.
           description: The pods' PodScheduled condition gives the error.
+      - alert: BerthNodesAreOverfilled
+        expr: sum(increase(berth_overfilled_nodes_total{job="berth"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: berth and another scheduler have handed out the same room on a node.
+          description: Events with the reason NodeOverfilled name the node. The guard prevents this while it judges.
       - alert: BerthRequestsFail
         expr: |
           sum(rate(rest_client_requests_total{job="berth", code=~"401|403|429|5..|<error>"}[5m]))

@@ -68,20 +68,30 @@ spec:
             - --allow-routing
             - --routing-webhook=zzz-berth
             {{- end }}
+            {{- if .Values.guard }}
+            - --guard-bindings
+            {{- end }}
             {{- range .Values.allowedExtenders }}
             - {{ printf "--allow-extender=%s" . | quote }}
             {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
-          {{- with .Values.extraEnv }}
+          {{- if or .Values.guard .Values.extraEnv }}
           env:
+            {{- if .Values.guard }}
+            - name: BERTH_POD_IP
+              valueFrom:
+                fieldRef: {fieldPath: status.podIP}
+            {{- end }}
+            {{- with .Values.extraEnv }}
             {{- toYaml . | nindent 12 }}
+            {{- end }}
           {{- end }}
           ports:
             - name: http
               containerPort: 8080
-            {{- if .Values.routing }}
+            {{- if or .Values.routing .Values.guard }}
             - name: webhook
               containerPort: 8443
             {{- end }}
@@ -130,7 +140,7 @@ spec:
     - name: http
       port: 8080
       targetPort: http
-    {{- if .Values.routing }}
+    {{- if or .Values.routing .Values.guard }}
     - name: webhook
       port: 443
       targetPort: webhook
