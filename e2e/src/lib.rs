@@ -14,6 +14,7 @@
 
 mod api;
 mod control_plane;
+pub mod guard;
 pub mod manifests;
 pub mod objects;
 mod port;

@@ -13,6 +13,7 @@ mod extenders;
 mod faults;
 mod freshness;
 mod gangs;
+mod guard;
 mod harness;
 mod install;
 mod isolation;

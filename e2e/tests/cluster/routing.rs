@@ -29,17 +29,17 @@ fn allowed_to_route(world: &World, port: &Port) -> Result<Berth> {
 }
 
 /// Installs the webhook, and returns the operator that serves it.
-fn with_routing(world: &World, port: &Port) -> Result<Berth> {
+pub(crate) fn with_routing(world: &World, port: &Port) -> Result<Berth> {
     let installed = world.add(configuration(port)?);
     Ok(allowed_to_route(world, port)?.flag(format!("--routing-webhook={}", installed.name())))
 }
 
-fn unassigned(name: &str) -> Object {
+pub(crate) fn unassigned(name: &str) -> Object {
     pod(name).scheduled_by(DEFAULT)
 }
 
 /// The scheduler that `pod` would get if it were created now.
-fn destination(world: &World, pod: &Object) -> String {
+pub(crate) fn destination(world: &World, pod: &Object) -> String {
     world.api().dry_run(pod).unwrap()["spec"]["schedulerName"].as_str().unwrap().to_owned()
 }
 

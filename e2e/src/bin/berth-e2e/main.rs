@@ -1,4 +1,4 @@
-//! The demo and the benchmark.
+//! The demo and the benchmarks.
 //!
 //! Under the name `berth` this binary is the operator itself. So the tests and the demo always run
 //! the code of this checkout, with no second build.
@@ -19,6 +19,7 @@ use clap::Parser;
 enum Command {
     Demo(demo::Options),
     Bench(bench::Options),
+    BenchGuard(bench::guard::Options),
 }
 
 fn main() -> ExitCode {
@@ -28,6 +29,7 @@ fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Demo(options) => demo::run(&options),
         Command::Bench(options) => bench::run(&options),
+        Command::BenchGuard(options) => bench::guard::run(&options),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

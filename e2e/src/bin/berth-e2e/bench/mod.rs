@@ -6,6 +6,7 @@
 //! subtracted. kube-scheduler has its rate limit lifted and otherwise its defaults, so it samples
 //! nodes, where berth scores them all.
 
+pub(crate) mod guard;
 mod usage;
 
 use std::collections::HashSet;

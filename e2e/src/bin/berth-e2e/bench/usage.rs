@@ -28,7 +28,7 @@ pub(super) fn peak_mebibytes(process: &Process) -> Result<f64> {
     Ok(peak.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0)
 }
 
-fn cpu(process: &Process) -> Result<Duration> {
+pub(super) fn cpu(process: &Process) -> Result<Duration> {
     let stat = fs::read_to_string(format!("/proc/{}/stat", process.id()))?;
     // User and system time are the 14th and 15th field. The second, a name, may hold spaces.
     let (_, from_third) = stat.rsplit_once(") ").context("/proc has an unknown format")?;
