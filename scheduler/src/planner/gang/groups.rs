@@ -135,6 +135,10 @@ impl Groups {
             self.changed.extend(may_cure.then(|| gang.clone()));
             self.statuses.mark_stale(gang);
         }
+        // Only a step wakes gangs. An engine that takes none must not remember every gang it has seen.
+        if state.cluster.gangs.members(gang).pods.is_empty() {
+            self.changed.remove(gang);
+        }
     }
 
     pub(super) fn wake_later(&mut self, gang: &GangKey) {
