@@ -1795,6 +1795,15 @@ spec:
                           requirements are ANDed.
                         type: object
                     type: object
+                  percentage:
+                    description: |-
+                      Takes only this share of the selected workloads. The pods of one controller or gang go the
+                      same way, and raising it only adds workloads. Defaults to 100.
+                    format: int32
+                    maximum: 100.0
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
                   podSelector:
                     description: Selects by the pod's own labels.
                     nullable: true

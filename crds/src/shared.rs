@@ -13,3 +13,18 @@ pub fn counted(count: usize, noun: &str) -> String {
 pub fn is_extended(name: &str) -> bool {
     name.contains('/') && !name.contains("kubernetes.io/") && !name.starts_with("requests.")
 }
+
+/// The kind and name of the workload that a pod with this controller and these labels belongs to.
+///
+/// A Deployment or an Argo Rollout names each of its ReplicaSets after itself and a hash, which its
+/// pods also have as a label. So it is known from the pod alone. Any other controller stands for
+/// itself.
+pub fn top_controller<'a>(
+    controller @ (kind, name): (&'a str, &'a str),
+    label: impl Fn(&str) -> Option<&'a str>,
+) -> (&'a str, &'a str) {
+    let parents = [("Deployment", "pod-template-hash"), ("Rollout", "rollouts-pod-template-hash")];
+    let named_in =
+        |(parent, key)| Some((parent, name.strip_suffix(label(key)?)?.strip_suffix('-')?));
+    parents.into_iter().filter(|_| kind == "ReplicaSet").find_map(named_in).unwrap_or(controller)
+}

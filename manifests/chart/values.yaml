@@ -29,6 +29,10 @@ guard: false
 # Leave it off if scheduler-plugins' own CRD is there.
 podGroups: false
 
+# With routing, refuses new members of gangs while berth is down, so that their controllers try again.
+# Otherwise the default scheduler gets them, and may start a part of a gang. `auto` follows `podGroups`.
+refuseGangsWhileDown: auto
+
 # The origins at which profiles may call extenders, such as http://127.0.0.1:8888.
 allowedExtenders: []
 

@@ -21,6 +21,7 @@ const COPIES: [(&str, &[&str]); 2] = [
             "manifests/guard/component/guard.yaml",
             "manifests/monitoring/alerts.yaml",
             "manifests/monitoring/dashboard.json",
+            "manifests/routed-gangs/refusal/gang-webhook.yaml",
             "manifests/routing/webhook.yaml",
         ],
     ),

@@ -183,6 +183,11 @@ pub struct Route {
     /// Selects by the pod's own labels.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pod_selector: Option<LabelSelector>,
+    /// Takes only this share of the selected workloads. The pods of one controller or gang go the
+    /// same way, and raising it only adds workloads. Defaults to 100.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0, max = 100))]
+    pub percentage: Option<i32>,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -286,6 +286,9 @@ fn the_rest_of_a_spec_is_checked_too() {
             "route: {namespaceSelector: {matchExpressions: [{key: a, operator: Gt, values: ['1']}]}}",
             "spec.route.namespaceSelector.matchExpressions[0].operator: must be one of",
         ),
+        ("route: {percentage: 101}", "spec.route.percentage: must be at most 100, not 101"),
+        ("route: {percentage: -1}", "spec.route.percentage: must be at least 0, not -1"),
+        ("route: {percentage: 10%}", "spec.route.percentage: must be"),
         (r#""a\nb": 1"#, r"spec.a\nb: unknown field"),
     ] {
         assert_only(&errors(spec), error, spec);

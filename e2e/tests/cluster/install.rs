@@ -94,6 +94,7 @@ fn the_chart_and_kustomize_install_the_same_objects() {
         (base(), json!({})),
         (kustomize("manifests/routing"), json!({"routing": true})),
         ([base(), kustomize("manifests/gangs")].concat(), json!({"podGroups": true})),
+        (kustomize("manifests/routed-gangs"), json!({"routing": true, "podGroups": true})),
     ] {
         let (mut built, chart) = (by_path(built), by_path(chart(NAMESPACE, &values).unwrap()));
         // Helm leaves the namespace to its user.
@@ -102,6 +103,20 @@ fn the_chart_and_kustomize_install_the_same_objects() {
         for (path, text) in &built {
             assert_eq!(text.lines().zip(chart[path].lines()).find(|(a, b)| a != b), None, "{path}");
         }
+    }
+}
+
+#[test]
+fn the_chart_refuses_gangs_while_berth_is_down_as_it_is_told() {
+    for (pod_groups, setting, policies) in
+        [(true, json!(false), &["Ignore"][..]), (false, json!(true), &["Fail", "Ignore"])]
+    {
+        let values =
+            json!({"routing": true, "podGroups": pod_groups, "refuseGangsWhileDown": setting});
+        let objects = chart(NAMESPACE, &values).unwrap();
+        let webhooks = find(&objects, "MutatingWebhookConfiguration")["webhooks"].as_array();
+        let found = webhooks.into_iter().flatten().map(|webhook| &webhook["failurePolicy"]);
+        assert_eq!(Vec::from_iter(found.flat_map(Value::as_str)), policies, "{values}");
     }
 }
 

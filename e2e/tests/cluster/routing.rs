@@ -3,13 +3,14 @@
 use anyhow::Result;
 use berth_e2e::{
     Berth, Object, Port, World, manifests,
-    objects::{namespace, node, pod, profile},
+    objects::{namespace, node, pod, profile, replica_set},
 };
 use serde_json::json;
 
-use crate::berth;
+use crate::{berth, install};
 
 const DEFAULT: &str = "default-scheduler";
+const MEMBER_LABEL: &str = "scheduling.x-k8s.io/pod-group";
 const MANIFEST: &str = "manifests/routing/webhook.yaml";
 
 /// The shipped webhook's configuration, with a URL on `port` in place of the Service.
@@ -85,6 +86,86 @@ fn pods_are_admitted_while_berth_is_down_and_routed_again_under_a_new_certificat
         operator.kill();
         assert_eq!(destination(&world, &unassigned("p")), DEFAULT);
     }
+    Ok(())
+}
+
+#[test]
+fn a_percentage_routes_whole_workloads_and_keeps_them_when_it_is_raised() -> Result<()> {
+    const WORKLOADS: usize = 30;
+    let (world, port) = (World::new(), Port::reserve()?);
+    let canary = world.add(profile("canary", json!({"route": {"percentage": 30}})));
+    let _operator = with_routing(&world, &port)?.start(&world)?;
+
+    // Two pods of one Deployment's different ReplicaSets, and two of one gang's different controllers.
+    let generated =
+        || unassigned("").with(json!({"metadata": {"name": null, "generateName": "p-"}}));
+    let pods_of = |at: usize| {
+        ["old", "new"].map(|hash| {
+            let pod = generated().owned_by(&replica_set(&format!("w{at}-{hash}")));
+            match at % 2 {
+                0 => pod.label("pod-template-hash", hash),
+                _ => pod.label(MEMBER_LABEL, &format!("g{at}")),
+            }
+        })
+    };
+    let is_routed = |pod: Object| destination(&world, &pod) == "canary";
+    let count = || (0..WORKLOADS).filter(|at| pods_of(*at).map(is_routed)[0]).count();
+    let routed_whole = || {
+        let ways = (0..WORKLOADS).map(|at| (at, pods_of(at).map(is_routed)));
+        let whole =
+            ways.inspect(|(at, [first, second])| assert_eq!(first, second, "workload {at}"));
+        whole.filter(|(_, [first, _])| *first).map(|(at, _)| at).collect::<Vec<_>>()
+    };
+
+    world.eventually("the route is in effect", || count() > 0);
+    let few = routed_whole();
+    world.patch(&canary, json!({"spec": {"route": {"percentage": 70}}}));
+    world.eventually("more are routed", || count() > few.len());
+    let more = routed_whole();
+    assert!(more.len() < WORKLOADS && few.iter().all(|it| more.contains(it)), "{few:?} {more:?}");
+    Ok(())
+}
+
+#[test]
+fn only_members_of_gangs_are_refused_while_berth_is_down() -> Result<()> {
+    let (world, port) = (World::new(), Port::reserve()?);
+    let built = install::kustomize("manifests/routed-gangs");
+    let shipped = install::find(&built, "MutatingWebhookConfiguration").clone();
+    let mut webhooks = shipped["webhooks"].clone();
+    for webhook in webhooks.as_array_mut().into_iter().flatten() {
+        webhook["clientConfig"] = json!({"url": port.url("https")});
+        webhook["timeoutSeconds"] = 30.into();
+    }
+    let installed = world.add(shipped.with(json!({"webhooks": webhooks})));
+    let selected = json!({"podSelector": {"matchLabels": {"tier": "batch"}}});
+    world.add(profile("gangs", json!({"route": selected})));
+    let routing =
+        allowed_to_route(&world, &port)?.flag(format!("--routing-webhook={}", installed.name()));
+
+    let unselected = unassigned("p").label(MEMBER_LABEL, "train");
+    let member = unselected.clone().label("tier", "batch");
+    let is_routed =
+        || world.api().dry_run(&member).is_ok_and(|it| it["spec"]["schedulerName"] == "gangs");
+    let mut operator = routing.start(&world)?;
+    world.eventually("members are routed", is_routed);
+    assert_eq!(destination(&world, &unselected), DEFAULT);
+
+    operator.kill();
+    let refusal = format!("{:#}", world.api().dry_run(&member).unwrap_err());
+    assert!(refusal.contains("gangs.route.scheduling.berth.dev"), "{refusal}");
+    for (pod, expected) in [
+        (unassigned("p"), DEFAULT),
+        (unassigned("p").label("tier", "batch"), DEFAULT),
+        (unassigned("p").label(MEMBER_LABEL, ""), DEFAULT),
+        (member.clone().scheduled_by("gangs"), "gangs"),
+        (member.clone().on("a"), DEFAULT),
+        (member.clone().within("kube-system"), DEFAULT),
+    ] {
+        assert_eq!(destination(&world, &pod), expected, "{pod}");
+    }
+
+    let _operator = routing.start(&world)?;
+    world.eventually("members are routed again", is_routed);
     Ok(())
 }
 

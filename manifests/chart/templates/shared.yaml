@@ -6,7 +6,14 @@
 {{- if .Values.podGroups }}
 {{- $files = concat $files (list "podgroups.yaml" "podgroup-roles.yaml") }}
 {{- end }}
+{{- $refusesGangs := ternary .Values.podGroups .Values.refuseGangsWhileDown (eq (toString .Values.refuseGangsWhileDown) "auto") }}
 {{- range $files }}
+{{- $text := printf "files/%s" . | $.Files.Get | required (printf "the chart lacks files/%s" .) }}
+{{- if and (eq . "webhook.yaml") $refusesGangs }}
+{{- /* The entry goes first in the list, where kustomize's patch puts it. */}}
+{{- $entry := $.Files.Get "files/gang-webhook.yaml" | regexFind "(?s)\nwebhooks:\n.*" | required "the chart lacks files/gang-webhook.yaml" }}
+{{- $text = replace "\nwebhooks:\n" $entry $text }}
+{{- end }}
 ---
-{{ printf "files/%s" . | $.Files.Get | required (printf "the chart lacks files/%s" .) | replace "berth-system" (quote $.Release.Namespace) }}
+{{ $text | replace "berth-system" (quote $.Release.Namespace) }}
 {{- end }}

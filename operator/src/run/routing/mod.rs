@@ -8,6 +8,7 @@
 mod registration;
 mod rules;
 mod webhook;
+mod workload;
 
 use std::{collections::BTreeSet, sync::Arc};
 

@@ -11,6 +11,8 @@ use kube::{
 };
 use serde_json::{Value, json};
 
+use super::workload::Workload;
+
 /// Marks the pods whose schedulerName the webhook has set.
 pub(super) const ROUTED_LABEL: &str = "scheduling.berth.dev/routed";
 const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
@@ -30,6 +32,7 @@ pub(in crate::run) struct Rule {
     pub(super) scheduler_name: String,
     namespaces: Selector,
     pods: Selector,
+    percentage: u8,
 }
 
 impl Rule {
@@ -39,16 +42,23 @@ impl Rule {
         };
         let (namespaces, pods) =
             (compile(&route.namespace_selector)?, compile(&route.pod_selector)?);
-        Some(Self { scheduler_name: scheduler_name.to_owned(), namespaces, pods })
+        let percentage = route.percentage.unwrap_or(100).try_into().ok()?;
+        Some(Self { scheduler_name: scheduler_name.to_owned(), namespaces, pods, percentage })
     }
 }
 
 impl Table {
-    pub(super) fn destination(&self, pod: &Labels, namespace: &Labels) -> Option<&str> {
-        let rule = self
-            .rules
-            .iter()
-            .find(|rule| rule.pods.matches(pod) && rule.namespaces.matches(namespace))?;
+    pub(super) fn destination(
+        &self,
+        workload: &Workload<'_>,
+        pod: &Labels,
+        namespace: &Labels,
+    ) -> Option<&str> {
+        let rule = self.rules.iter().find(|rule| {
+            rule.pods.matches(pod)
+                && rule.namespaces.matches(namespace)
+                && workload.percentile(&rule.scheduler_name) < rule.percentage
+        })?;
         Some(&rule.scheduler_name)
     }
 }
@@ -108,10 +118,43 @@ mod tests {
         .map(|(name, route)| Rule::new(name, &serde_json::from_value(route).unwrap()).unwrap());
         let table = Table { rules: rules.into(), ..Table::default() };
         let (yes, no) = (Labels::from([("gpu".into(), "yes".into())]), Labels::new());
+        let workload = Workload { namespace: "web", kind: "Pod", name: "p" };
         for (pod, namespace, destination) in
             [(&yes, &yes, Some("both")), (&yes, &no, Some("pod")), (&no, &yes, None)]
         {
-            assert_eq!(table.destination(pod, namespace), destination);
+            assert_eq!(table.destination(&workload, pod, namespace), destination);
         }
+    }
+
+    /// Which of 2,000 workloads go to `wanted` under routes with these percentages.
+    fn taken_by(wanted: &str, routes: &[(&str, u8)]) -> BTreeSet<usize> {
+        let rule = |(name, percentage): &(&str, u8)| {
+            Rule::new(name, &serde_json::from_value(json!({"percentage": percentage})).unwrap())
+        };
+        let table = Table { rules: routes.iter().filter_map(rule).collect(), ..Table::default() };
+        let is_taken = |number: &usize| {
+            let workload = Workload { namespace: "web", kind: "Job", name: &format!("j{number}") };
+            table.destination(&workload, &Labels::new(), &Labels::new()) == Some(wanted)
+        };
+        (0..2000).filter(is_taken).collect()
+    }
+
+    #[test]
+    fn a_percentage_takes_about_that_share_and_raising_it_only_adds_workloads() {
+        let mut before = BTreeSet::new();
+        for (percentage, expected) in
+            [(0, 0..=0), (1, 8..=35), (10, 160..=240), (50, 930..=1070), (100, 2000..=2000)]
+        {
+            let taken = taken_by("canary", &[("canary", percentage)]);
+            assert!(expected.contains(&taken.len()), "{} at {percentage}%", taken.len());
+            assert!(taken.is_superset(&before), "at {percentage}%");
+            before = taken;
+        }
+    }
+
+    #[test]
+    fn a_later_route_takes_its_share_of_what_an_earlier_one_leaves() {
+        let taken = taken_by("second", &[("first", 50), ("second", 50)]).len();
+        assert!((440..=560).contains(&taken), "{taken}");
     }
 }

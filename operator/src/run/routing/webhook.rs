@@ -16,7 +16,10 @@ use tokio::{
 };
 use warp::{Filter, Reply};
 
-use super::rules::{self, Labels, Table};
+use super::{
+    rules::{self, Labels, Table},
+    workload::Workload,
+};
 use crate::run::{
     api::{Call, Connection},
     metrics::Metrics,
@@ -85,7 +88,8 @@ impl Router {
         {
             return None;
         }
-        let destination = table.destination(pod.labels(), &self.labels_of(namespace).await?)?;
+        let (workload, labels) = (Workload::of(pod, namespace), self.labels_of(namespace).await?);
+        let destination = table.destination(&workload, pod.labels(), &labels)?;
         if !request.dry_run {
             self.metrics.routed.get_or_create(&[("profile", destination.to_owned())]).inc();
         }
