@@ -35,6 +35,8 @@ enum Command {
     Simulate(commands::simulate::Args),
     /// Say why a pod is pending and what would fix it, or how its node ranks
     Explain(commands::explain::Args),
+    /// Follow a cluster without writing to it, and compare its scheduler's decisions with berth's
+    Shadow(commands::shadow::Args),
     /// Check profiles as the operator would, without a cluster
     Validate(commands::validate::Args),
     /// Turn a KubeSchedulerConfiguration into profiles
@@ -53,6 +55,7 @@ impl Cli {
             Command::Snapshot(args) => args.run(),
             Command::Simulate(args) => args.run(&registry),
             Command::Explain(args) => args.run(&registry),
+            Command::Shadow(args) => args.run(&registry),
             Command::Validate(args) => args.run(&registry),
             Command::Import(args) => args.run(&registry.catalog()),
             Command::Completions { shell } => {

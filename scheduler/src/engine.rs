@@ -3,12 +3,12 @@
 use std::{sync::Arc, time::Duration};
 
 use crate::{
-    Effect, Explanation, Guard, GuardOptions, Input, Kind, Outcome, Pod, Profile, ProfileError,
-    Registry, Report, Symbol, Ticket, Time, View,
+    Effect, Explanation, Guard, GuardOptions, Input, Kind, ObjectKey, Outcome, Pod, Profile,
+    ProfileError, Registry, Report, Symbol, Ticket, Time, View,
     binding::Binding,
     budget::STEPS_PER_TURN,
     commit::commit,
-    diagnostics::{self, Reporter},
+    diagnostics::{self, Rating, Reporter},
     events::{EventHandlers, Lists},
     evictions::Evictions,
     extenders::Extenders,
@@ -239,6 +239,17 @@ impl Engine {
     /// pod gets after five minutes does not count.
     pub(crate) fn last_deadline(&self) -> Option<Time> {
         self.binding.deadlines().chain(self.state.last_deadline()).max()
+    }
+
+    /// How a node stands for an unbound pod, or without one the best node. Nothing is decided.
+    pub(crate) fn rate(&mut self, now: Time, pod: &Pod, node: Option<&Symbol>) -> Option<Rating> {
+        self.state.now = now;
+        diagnostics::rate(pod, node, &self.planners, &mut self.state)
+    }
+
+    /// The pod of this name, unless it has finished.
+    pub(crate) fn latest_pod(&self, key: &ObjectKey) -> Option<&Arc<Pod>> {
+        self.state.pods.latest(key)
     }
 
     /// What an unanswered ticket was issued for.

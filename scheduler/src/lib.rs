@@ -3,7 +3,7 @@
 //! The [`Engine`] is a state machine. Its driver feeds it [`Input`]s, lets it
 //! [`step`](Engine::step), and carries out the [`Effect`]s that it asks for. Time and randomness are
 //! inputs too, so the same inputs always give the same decisions. The operator drives it from an API
-//! server, and a [`Simulation`] from memory.
+//! server, and a [`Simulation`] from memory. A [`Shadow`] holds it against another scheduler.
 //!
 //! To add behaviour, implement [`Plugin`] and add it to a [`Registry`].
 
@@ -29,6 +29,7 @@ pub mod preemption;
 mod quantity;
 mod queue;
 mod release;
+mod shadow;
 mod shares;
 mod simulation;
 mod state;
@@ -54,6 +55,7 @@ pub use crate::{
         Taint, TaintEffect, Toleration,
     },
     release::{Behavior, ParseReleaseError, Release},
+    shadow::{Difference, DifferenceKind, Example, Shadow, ShadowSummary},
     simulation::Simulation,
     text::listed,
     time::Time,

@@ -32,6 +32,7 @@ mod released;
 mod releases;
 mod routing;
 mod scheduling;
+mod shadow;
 mod snapshot;
 mod soak;
 mod tunnel;

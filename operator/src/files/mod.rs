@@ -25,9 +25,10 @@ pub(crate) mod profiles;
 mod source;
 mod syntax;
 
-use std::{path::Path, sync::Arc};
+use std::{error::Error, path::Path, sync::Arc};
 
 use berth_crds::FieldPath;
+use berth_scheduler::{Profile, Registry};
 
 pub(crate) use self::{
     manifest::Manifest,
@@ -42,6 +43,25 @@ pub(crate) const VERSION_FIELD: &str = "kubernetesVersion";
 /// Reads files, folders and `-` in the order given, and stops at the first error.
 pub(crate) fn read(paths: &[impl AsRef<Path>], visit: Visit) -> Result<(), Message> {
     source::open_all(paths).try_for_each(|source| syntax::read(&Arc::new(source?), visit))
+}
+
+/// The profile in a file that must hold one and no more, with the name of its object.
+pub(crate) fn only_profile(
+    path: &Path,
+    registry: &Registry,
+) -> Result<(String, Profile), Box<dyn Error>> {
+    let mut found = Vec::new();
+    read(&[path], &mut |manifest| {
+        found.extend(profiles::check(&manifest, registry));
+        Ok(())
+    })?;
+    let Ok([checked]) = <[_; 1]>::try_from(found) else {
+        return Err(format!("{} must hold exactly one SchedulerProfile", path.display()).into());
+    };
+    let lines = |errors: Vec<Message>| {
+        errors.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n")
+    };
+    Ok((checked.name, checked.profile.map_err(lines)?))
 }
 
 /// Reads on past a file that has an error, and gives the errors of all.

@@ -11,7 +11,7 @@ static START: LazyLock<(Instant, Time)> = LazyLock::new(|| {
     (Instant::now(), Time::from_unix(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()))
 });
 
-pub(super) fn now() -> Time {
+pub(crate) fn now() -> Time {
     START.1 + stopwatch()
 }
 
@@ -19,6 +19,6 @@ pub(super) fn stopwatch() -> Duration {
     LazyLock::force(&START).0.elapsed()
 }
 
-pub(super) fn instant_of(time: Time) -> Instant {
+pub(crate) fn instant_of(time: Time) -> Instant {
     START.0 + time.since(START.1)
 }

@@ -15,12 +15,13 @@
 mod api;
 mod args;
 mod backoff;
-mod clock;
+pub(crate) mod clock;
 mod controller;
 mod driver;
 mod election;
 mod extenders;
 mod fenced_client;
+pub(crate) mod follower;
 mod guard;
 mod health;
 mod listener;
@@ -244,7 +245,7 @@ async fn operate(args: Args, registry: Registry, side: Handle) -> Result<(), Box
 }
 
 #[cfg(unix)]
-fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+pub(crate) fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
@@ -257,6 +258,6 @@ fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
 }
 
 #[cfg(not(unix))]
-fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+pub(crate) fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     Ok(async { drop(tokio::signal::ctrl_c().await) })
 }

@@ -4,9 +4,11 @@ mod advice;
 mod advice_cache;
 mod explain;
 mod gauges;
+mod rating;
 mod report;
 mod unknown_scheduler;
 
+pub(crate) use self::rating::{Outranked, Rating, rate};
 pub(crate) use self::{explain::explain, gauges::gauges, report::Reporter};
 pub use self::{
     explain::{Eviction, Explanation, RankedNode, RejectedNodes},

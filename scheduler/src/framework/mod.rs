@@ -65,6 +65,7 @@ pub(crate) use self::{
     plugin_set::{MANDATORY_FILTER, PluginId, PluginSet},
     replies::{Ask, ExtenderError, Replies},
     reserve::Halted,
+    sampling::sample_size,
     scores::{Tier, bounds, whole},
     surveys::{Examined, SavedSurveys},
     timer::{PluginTimer, Timing},

@@ -26,6 +26,7 @@ mod resources;
 mod restraint;
 mod rules;
 mod scoring;
+mod shadow;
 mod sharing;
 mod simulation;
 #[allow(dead_code, unused_imports, reason = "no single test needs every builder")]

@@ -4,6 +4,7 @@ mod files;
 mod import;
 mod manifests;
 mod releases;
+mod shadow;
 mod simulate;
 mod validate;
 

@@ -37,6 +37,7 @@ const SCHEDULER_LAYERS: &[&str] = &[
     "diagnostics",
     "engine",
     "simulation",
+    "shadow",
 ];
 
 fn workspace_crate(folder: &str) -> Crate {

@@ -30,18 +30,8 @@ pub(super) struct Profiles {
 
 impl Profiles {
     pub(super) fn from_file(path: &Path, registry: &Registry) -> Result<Self, Box<dyn Error>> {
-        let mut found = Vec::new();
-        files::read(&[path], &mut |manifest| {
-            found.extend(files::profiles::check(&manifest, registry));
-            Ok(())
-        })?;
-        let Ok([checked]) = <[_; 1]>::try_from(found) else {
-            return Err(format!("{} must hold exactly one SchedulerProfile", path.display()).into());
-        };
-        let lines = |errors: Vec<files::Message>| {
-            errors.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n")
-        };
-        let fallback = (Some(checked.name), checked.profile.map_err(lines)?);
+        let (name, profile) = files::only_profile(path, registry)?;
+        let fallback = (Some(name), profile);
         Ok(Self { serving: BTreeMap::new(), fallback, started: Vec::new() })
     }
 
