@@ -197,6 +197,18 @@ fn the_condition_says_why_a_gang_waits_and_stays_true_once_it_has_started() {
 }
 
 #[test]
+fn the_condition_says_that_a_gang_is_split() {
+    const SPLIT: &str = "The gang is split: 1 member went to \"default-scheduler\".";
+    for (min_count, status) in [(3, "False"), (1, "True")] {
+        let stray = native_member("g", 0).scheduled_by("default-scheduler").on("n0");
+        let objects = [native_group("g", min_count), stray, native_member("g", 1)];
+        let condition = given(profile(), nodes(2).chain(objects)).condition_of_group("g");
+        assert_eq!(condition["status"], status);
+        assert!(condition["message"].as_str().unwrap().starts_with(SPLIT), "{condition}");
+    }
+}
+
+#[test]
 fn another_schedulers_group_gets_no_condition() {
     let member = native_member("g", 0).scheduled_by("another").on("n0");
     let mut cluster = given(profile(), nodes(1).chain([native_group("g", 1), member]));

@@ -75,3 +75,18 @@ fn a_failed_gang_stays_failed_until_it_has_its_members_again() {
         "Scheduling"
     );
 }
+
+#[test]
+fn a_split_gang_says_so_until_its_members_are_together_again() {
+    const SPLIT: &str = "The gang is split: 1 member went to \"default-scheduler\".";
+    let stray = member("g", 0).scheduled_by("default-scheduler");
+    let mut cluster =
+        given(gangs(), nodes(2).chain([group("g", 2), stray.clone(), member("g", 1)]));
+    let message = cluster.group_status("g")["message"].take();
+    assert!(message.as_str().unwrap().starts_with(&format!("{SPLIT} 0 of 2 members")), "{message}");
+
+    cluster.when(stray.clone().on("n0")).expect_bound("g", 2).wait_secs(1);
+    assert_eq!(cluster.group_status("g")["message"], SPLIT);
+    cluster.delete(stray).when(member("g", 2)).expect_bound("g", 2).wait_secs(1);
+    assert!(cluster.group_status("g")["message"].is_null());
+}

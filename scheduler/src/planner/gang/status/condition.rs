@@ -1,6 +1,6 @@
 //! The status of a native PodGroup: one condition, which stays true once the gang has started.
 
-use super::latest_failure;
+use super::{latest_failure, split};
 use crate::{
     object::{ConditionStatus, GangKey, GroupCondition, PodGroup},
     state::State,
@@ -17,10 +17,14 @@ pub(super) fn status_of(
 ) -> ConditionStatus {
     let bound = state.cluster.gangs.members(gang).bound;
     let has_started = group.gang.as_ref().is_ok_and(|spec| bound >= spec.min_member.max(1));
+    let noted =
+        |why: Option<&str>| split::noted(why.map(Into::into), gang, state).unwrap_or_default();
     let (status, reason, message) = match (&shown.condition, latest_failure(gang, state)) {
-        (Some(shown), _) if shown.status == "True" => ("True", &*shown.reason, &*shown.message),
-        _ if has_started => ("True", "Scheduled", ""),
-        (_, Some((reason, message))) => ("False", reason, message),
+        (Some(shown), _) if shown.status == "True" => {
+            ("True", &*shown.reason, shown.message.clone())
+        }
+        _ if has_started => ("True", "Scheduled", noted(None)),
+        (_, Some((reason, message))) => ("False", reason, noted(Some(message))),
         (_, None) => return shown.clone(),
     };
     let unchanged = shown.condition.as_ref().filter(|shown| shown.status == status);

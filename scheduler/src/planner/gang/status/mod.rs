@@ -2,6 +2,7 @@
 
 mod condition;
 mod phase;
+mod split;
 
 use std::{collections::BTreeSet, time::Duration};
 

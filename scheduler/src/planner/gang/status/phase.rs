@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::latest_failure;
+use super::{latest_failure, split};
 use crate::{
     cluster::Members,
     object::{GangKey, GroupPhase, Phase, PhaseStatus, PodGroup},
@@ -54,7 +54,7 @@ pub(super) fn status_of(
         };
         format!("{bound} of {min_member} members are bound.{why}")
     });
-    status
+    PhaseStatus { message: split::noted(status.message, gang, state), ..status }
 }
 
 /// The first few of the members' controllers, as `namespace/name`.
