@@ -53,11 +53,13 @@ pub(crate) struct Line {
     pub(crate) is_unfinished: bool,
 }
 
+type ByRank = BTreeMap<(Reverse<i64>, u64), Arc<Pod>>;
+
 /// The entries by their states. Each key ends in the entry's stamp.
 #[derive(Default)]
 struct Index {
-    active: BTreeMap<(Reverse<i64>, u64), Arc<Pod>>,
-    deferred: BTreeMap<Line, BTreeMap<(Reverse<i64>, u64), Arc<Pod>>>,
+    active: ByRank,
+    deferred: BTreeMap<Line, ByRank>,
     backoff: BTreeMap<(Time, Reverse<i64>, u64), Arc<Pod>>,
     /// The pods whose states end at some time.
     timers: BTreeMap<(Time, u64), Arc<Pod>>,
