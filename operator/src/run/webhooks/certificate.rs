@@ -191,9 +191,9 @@ mod tests {
         let mut stored =
             [(); 2].map(|()| WebhookClientConfig { url: url.clone(), ..<_>::default() });
         for (webhook, after, is_presented) in [
-            (Webhook::Routing, DAY * 0, false),
-            (Webhook::Guard, DAY * 0, false),
-            (Webhook::Routing, DAY * 0, true),
+            (Webhook::Routing, SignedDuration::ZERO, false),
+            (Webhook::Guard, SignedDuration::ZERO, false),
+            (Webhook::Routing, SignedDuration::ZERO, true),
             (Webhook::Routing, DAY * 15, false),
             (Webhook::Routing, DAY * 15, false),
             (Webhook::Guard, DAY * 15, false),
