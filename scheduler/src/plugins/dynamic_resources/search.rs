@@ -213,14 +213,13 @@ impl<'a> Search<'a, '_> {
             .take_while(|pick| ptr::eq(pick.alternative.claim, alternative.claim))
     }
 
-    /// Admin access shares a device with other claims, but no claim has one twice unless it is
-    /// made for sharing.
+    /// Admin access may take a device that an earlier claim has, but as in kube-scheduler an ordinary
+    /// request avoids every earlier pick. No claim has a device twice unless it is made for sharing.
     fn is_free(&self, Pick { alternative, candidate }: Pick<'_>) -> bool {
         let mut users =
             self.picks.iter().filter(|it| it.candidate.device.id == candidate.device.id);
         let is_apart = |it: &Pick<'_>| {
-            !ptr::eq(it.alternative.claim, alternative.claim)
-                && (it.alternative.subrequest.admin_access || alternative.subrequest.admin_access)
+            !ptr::eq(it.alternative.claim, alternative.claim) && alternative.subrequest.admin_access
         };
         (candidate.device.is_shared || users.all(is_apart))
             && self.draws(candidate).into_iter().all(|draws| covers(&self.remaining, draws))
