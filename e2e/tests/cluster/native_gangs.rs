@@ -43,15 +43,14 @@ fn pod_groups_are_honoured_where_they_are_served_and_never_asked_for_elsewhere()
     let world = World::reference().discarded();
     match Dialect::of(&world) {
         Some(dialect) => a_gang_starts_whole_and_is_evicted_whole(world, &dialect),
-        None => a_member_is_an_ordinary_pod(&world),
+        None => nothing_is_asked_for(&world),
     }
 }
 
-/// The API server drops the field.
-fn a_member_is_an_ordinary_pod(world: &World) {
+fn nothing_is_asked_for(world: &World) {
     world.add(node("a"));
     let (operator, _) = serve(world, json!({}));
-    world.placed(&world.add(member("one")));
+    world.placed(&world.add(pod("one")));
     let metrics = operator.fetch("/metrics").unwrap();
     assert!(metrics.contains("resource=\"pods\"") && !metrics.contains("podgroups"), "{metrics}");
 }

@@ -5,7 +5,7 @@ use berth_e2e::objects::{SCHEDULER, node, object, pod, profile};
 use berth_e2e::{Object, World};
 use serde_json::{Value, json};
 
-use crate::devices::{DRIVER, NO_DEVICES, claiming, class, devices_of, one_gpu, slice};
+use crate::devices::{DRIVER, NO_DEVICES, claim, claiming, class, devices_of, one_gpu, slice};
 use crate::{berth, serve};
 
 /// The resource that the class `gpu` backs.
@@ -64,8 +64,9 @@ fn report(world: &World, claim: &Object, device: &str, condition: &str) -> Resul
 }
 
 fn only_claim(world: &World) -> Option<Object> {
-    let [claim] = world.api().list(CLAIMS).unwrap().try_into().ok()?;
-    Some(claim).filter(|claim| claim["status"]["allocation"].is_object())
+    let [listed] = world.api().list(CLAIMS).unwrap().try_into().ok()?;
+    // An item of a list does not say what kind it is.
+    listed["status"]["allocation"].is_object().then(|| claim(listed.name(), Value::Null))
 }
 
 #[test]

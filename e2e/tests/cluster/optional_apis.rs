@@ -70,8 +70,17 @@ fn a_role_need_not_allow_what_the_cluster_does_not_serve() -> Result<()> {
     world.eventually("berth is in step", || {
         operator.metrics().is_ok_and(|it| it.sum("berth_synced", &[]) == Some(1.0))
     });
+    hide_what_only_snapshots_read(&proxy);
     let mut snapshot = berth().command();
     let saved = run(snapshot.arg("snapshot").env("KUBECONFIG", &proxy.kubeconfig))?;
     assert!(saved.contains("claimant"), "{saved}");
     Ok(())
+}
+
+/// A proxy has the operator's rights, which do not cover these.
+pub(crate) fn hide_what_only_snapshots_read(proxy: &Proxy) {
+    for kind in ["priorityclasses", "runtimeclasses", "limitranges", "resourceclaimtemplates"] {
+        let none = Fault::Answer(r#"{"metadata": {}, "items": []}"#);
+        proxy.inject(&format!("GET /{kind}"), usize::MAX, none);
+    }
 }

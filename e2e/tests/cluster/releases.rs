@@ -90,11 +90,7 @@ fn snapshot_and_explain_warn_and_go_on_if_the_version_is_forbidden() -> Result<(
     world.add_all([node("a"), pod("p")]);
     let proxy = Proxy::start(&world)?;
     proxy.inject("GET /version", usize::MAX, Fault::Refuse(403));
-    // The proxy has the operator's rights, which do not cover these.
-    for kind in ["priorityclasses", "runtimeclasses", "limitranges", "resourceclaimtemplates"] {
-        let none = Fault::Answer(r#"{"metadata": {}, "items": []}"#);
-        proxy.inject(&format!("GET /{kind}"), usize::MAX, none);
-    }
+    crate::optional_apis::hide_what_only_snapshots_read(&proxy);
     let printed = |arguments: &[&str]| -> Result<Value> {
         let output =
             berth().command().env("KUBECONFIG", &proxy.kubeconfig).args(arguments).output()?;
@@ -103,7 +99,10 @@ fn snapshot_and_explain_warn_and_go_on_if_the_version_is_forbidden() -> Result<(
         Ok(serde_json::from_slice(&output.stdout)?)
     };
     assert_eq!(printed(&["snapshot"])?["kubernetesVersion"], Value::Null);
-    assert_eq!(printed(&["explain", "p", "-o", "json"])?["pods"][0]["ranking"][0]["node"], "a");
+    assert_eq!(
+        printed(&["explain", "p", "-n", "default", "-o", "json"])?["pods"][0]["ranking"][0]["node"],
+        "a"
+    );
     Ok(())
 }
 

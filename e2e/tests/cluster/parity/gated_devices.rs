@@ -19,6 +19,10 @@ pub(super) fn added_to(objects: Vec<Object>, world: &World, random: &Random) -> 
         taint_rule(world, "one", json!({"pool": "n2", "device": "d1"}), taint()),
         taint_rule(world, "all", json!({"driver": DRIVER, "device": "d4"}), taint()),
     ];
+    if world.version().starts_with("1.36") {
+        // kube-scheduler 1.36.2 crashes once there is a rule.
+        added.clear();
+    }
     for object in objects {
         let mut devices = object["spec"]["devices"].as_array().cloned().unwrap_or_default();
         let changed = match (object["kind"].as_str(), object.name()) {

@@ -83,8 +83,9 @@ impl Generator {
         status
     }
 
-    pub(super) fn declared_features(&self) -> Vec<&str> {
-        DECLARED_FEATURES.into_iter().filter(|_| self.uses(Fields::Of1_36, 0.6)).collect()
+    pub(super) fn declared_features(&self) -> Option<Vec<&str>> {
+        let declared = DECLARED_FEATURES.into_iter().filter(|_| self.uses(Fields::Of1_36, 0.6));
+        Some(Vec::from_iter(declared)).filter(|features| !features.is_empty())
     }
 
     /// A taint for tolerations that compare. Its value is not always a plain number.
