@@ -16,6 +16,9 @@ use crate::{ObjectKey, Pod, Symbol, Time, intern::Map};
 /// Nobody reports a binding that fails after its review. The API server abandons a write after 34
 /// seconds, and the rest is for the watch to show one that succeeded at the last moment.
 const ADMISSION_LIFETIME: Duration = Duration::from_secs(40);
+/// How long room is held once a pod's binding seems to have failed. It is not freed at once, because
+/// what failed may have been an earlier binding than the one that is admitted now.
+const LIFETIME_AFTER_FAILURE: Duration = Duration::from_secs(3);
 
 pub(super) type Uid = Box<str>;
 
@@ -50,7 +53,9 @@ pub(super) struct Booking<'a> {
 }
 
 impl Ledger {
-    pub(super) fn judge(&self, now: Time, pod: &Pod, node: &Symbol) -> Review {
+    pub(super) fn judge(&mut self, now: Time, pod: &Pod, node: &Symbol) -> Review {
+        // The engine does this too, but takes no step while its writes are backed up.
+        self.release_expired(now);
         if self.options.exempt_schedulers.iter().any(|name| name == pod.scheduler_name()) {
             return Review::Exempt;
         }
@@ -68,15 +73,29 @@ impl Ledger {
         if !can_be_bound(pod) || self.rooms.get(&node).is_some_and(|room| room.holds(pod)) {
             return;
         }
-        // A scheduler binds a pod again only after it has failed to.
+        // A scheduler binds a pod again only after it has failed to. If that keeps happening, as when
+        // another webhook refuses the pod, its attempts must not hold the room for ever.
+        let has_failed = self.admissions.contains_key(&pod.uid);
+        let lifetime = if has_failed { LIFETIME_AFTER_FAILURE } else { ADMISSION_LIFETIME };
         self.release(&pod.uid);
         // A gang's members are counted from the watch alone.
         let pod = Arc::new(Pod { gang: None, ..pod.clone() });
-        let (uid, expires) = (pod.uid.clone(), now + ADMISSION_LIFETIME);
+        let (uid, expires) = (pod.uid.clone(), now + lifetime);
         self.admitted_to.entry(node.clone()).or_default().push(pod.clone());
         self.expiries.insert((expires, uid.clone()));
         self.changes.insert(uid.clone());
         self.admissions.insert(uid, Admission { pod, node, expires });
+    }
+
+    /// Cuts a pod's admission short if its scheduler has reported an error since the review.
+    pub(super) fn note_status(&mut self, now: Time, pod: &Pod) {
+        let Some(admission) = self.admissions.get_mut(&pod.uid) else { return };
+        let is_error = pod.unscheduled.as_ref().is_some_and(|it| &*it.reason == "SchedulerError");
+        if is_error && pod.unscheduled != admission.pod.unscheduled {
+            self.expiries.remove(&(admission.expires, pod.uid.clone()));
+            admission.expires = admission.expires.min(now + LIFETIME_AFTER_FAILURE);
+            self.expiries.insert((admission.expires, pod.uid.clone()));
+        }
     }
 
     /// Ends a pod's admission, if it has one.

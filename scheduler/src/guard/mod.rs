@@ -72,7 +72,8 @@ impl Guard {
     /// Reviews a binding. The pod need not be among the engine's inputs yet.
     ///
     /// Unless it is refused, the pod counts on the node at once. It does so until the inputs show it
-    /// bound or deleted, another binding of it passes, or the API server must have given this one up.
+    /// bound, deleted or failed to bind, another binding of it passes, or the API server must have
+    /// given this one up.
     pub fn review(&self, now: Time, pod: &Pod, node: &str) -> Review {
         let node = node.into();
         let mut ledger = self.ledger();

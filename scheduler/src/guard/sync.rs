@@ -115,9 +115,12 @@ impl LedgerSync {
         }
         if let Some(key) = news.key {
             match state.pods.latest(&key).filter(|pod| pod.node_name.is_none()) {
-                Some(pod) => ledger.unbound.insert(key, pod.clone()),
-                None => ledger.unbound.remove(&key),
-            };
+                Some(pod) => {
+                    ledger.note_status(state.now, pod);
+                    ledger.unbound.insert(key, pod.clone());
+                }
+                None => _ = ledger.unbound.remove(&key),
+            }
         }
         if let Some(uid) = &news.settled {
             ledger.release(uid);

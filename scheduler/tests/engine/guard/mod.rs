@@ -59,6 +59,14 @@ fn opening(pod: Manifest, port: serde_json::Value) -> Manifest {
     pod.container(json!({"ports": [port]}))
 }
 
+fn unscheduled(pod: Manifest, reason: &str) -> Manifest {
+    pod.with_condition(json!({"type": "PodScheduled", "status": "False", "reason": reason}))
+}
+
+fn failed(pod: Manifest) -> Manifest {
+    unscheduled(pod, "SchedulerError")
+}
+
 impl Guarded {
     /// The name of the answer, or the refusal's message.
     fn review(&self, pod: &Manifest, node: &str) -> String {
@@ -163,10 +171,17 @@ fn nominated_room_is_kept_from_pods_of_no_higher_priority() {
 #[test]
 fn an_admitted_pod_holds_its_room_until_its_binding_is_settled() {
     type Sequel = fn(&mut Guarded, Manifest);
-    let cases: [(&str, Sequel, usize); 9] = [
+    let cases: [(&str, Sequel, usize); 12] = [
         ("nothing is heard yet", |it, _| _ = it.cluster.wait_secs(39), 1),
         ("nothing is ever heard", |it, _| _ = it.cluster.wait_secs(40), 4),
         ("it is seen unbound", |it, pod| _ = it.cluster.apply([pod]).relist(Kind::Pod), 1),
+        ("it has just failed", |it, pod| _ = it.cluster.apply([failed(pod)]).wait_secs(2), 1),
+        ("it has failed", |it, pod| _ = it.cluster.apply([failed(pod)]).wait_secs(3), 4),
+        (
+            "an earlier attempt is heard of",
+            |it, pod| _ = it.cluster.apply([unscheduled(pod, "Unschedulable")]).wait_secs(39),
+            1,
+        ),
         ("it is bound", |it, pod| _ = it.cluster.apply([pod.on("n")]).wait_secs(60), 1),
         ("it is bound elsewhere", |it, pod| _ = it.cluster.apply([pod.on("m")]), 4),
         ("it is deleted", |it, pod| _ = it.cluster.apply([pod.clone()]).delete(pod), 4),
@@ -186,6 +201,38 @@ fn an_admitted_pod_holds_its_room_until_its_binding_is_settled() {
         assert_eq!(it.free_cpus("n"), free, "{case}");
         assert_eq!(it.cluster.metric("berth_overfilled_nodes_total"), 0.0, "{case}");
     }
+}
+
+#[test]
+fn an_error_from_before_the_review_frees_nothing() {
+    let retried = failed(theirs("p", "cpu=3"));
+    let mut it = guarded(profile(), [node("n"), retried.clone()]);
+    assert_eq!(it.review(&retried, "n"), "Admitted");
+    it.cluster.apply([retried.labelled("edited=yes")]).wait_secs(39);
+    assert_eq!(it.free_cpus("n"), 1);
+}
+
+#[test]
+fn a_pod_whose_bindings_keep_failing_does_not_keep_the_room() {
+    let doomed = failed(theirs("doomed", "cpu=3"));
+    let mut it = guarded(profile(), [node("n"), doomed.clone()]);
+    assert_eq!(it.review(&doomed, "n"), "Admitted");
+    it.cluster.when(pod("ours").requesting("cpu=2")).then(Pending("Insufficient cpu"));
+    // kube-scheduler's backoff.
+    for seconds in [1, 2] {
+        it.cluster.wait_secs(seconds);
+        assert_eq!(it.review(&doomed, "n"), "Admitted");
+    }
+    it.cluster.wait_secs(4).expect("ours", BoundTo("n"));
+    assert!(it.review(&doomed, "n").contains("too little cpu"));
+}
+
+#[test]
+fn an_admission_runs_out_although_the_engine_takes_no_step() {
+    let mut it = guarded(profile(), [node("n")]);
+    assert_eq!(it.review(&theirs("p", "cpu=3"), "n"), "Admitted");
+    it.cluster.now = it.cluster.now + Duration::from_secs(40);
+    assert_eq!(it.free_cpus("n"), 4);
 }
 
 #[test]
