@@ -209,6 +209,19 @@ fn the_condition_says_that_a_gang_is_split() {
 }
 
 #[test]
+fn the_condition_of_a_gang_that_has_started_still_follows_a_split() {
+    let mut cluster =
+        given(profile(), nodes(2).chain([native_group("g", 1), native_member("g", 0)]));
+    assert_eq!(cluster.condition_of_group("g")["message"], "");
+    let stray = native_member("g", 1).scheduled_by("default-scheduler");
+    assert_eq!(
+        cluster.apply([stray.clone()]).condition_of_group("g")["message"],
+        "The gang is split: 1 member went to \"default-scheduler\"."
+    );
+    assert_eq!(cluster.delete(stray).condition_of_group("g")["message"], "");
+}
+
+#[test]
 fn another_schedulers_group_gets_no_condition() {
     let member = native_member("g", 0).scheduled_by("another").on("n0");
     let mut cluster = given(profile(), nodes(1).chain([native_group("g", 1), member]));

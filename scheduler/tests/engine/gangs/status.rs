@@ -90,3 +90,29 @@ fn a_split_gang_says_so_until_its_members_are_together_again() {
     cluster.delete(stray).when(member("g", 2)).expect_bound("g", 2).wait_secs(1);
     assert!(cluster.group_status("g")["message"].is_null());
 }
+
+#[test]
+fn a_gang_that_the_default_scheduler_got_whole_is_split_while_it_is_partly_bound() {
+    const WENT: &str = "2 members went to \"default-scheduler\".";
+    let stray = |index| member("g", index).scheduled_by("default-scheduler");
+    for is_group_seen_first in [false, true] {
+        let mut cluster =
+            given(gangs(), nodes(2).chain(is_group_seen_first.then(|| group("g", 2))));
+        cluster.apply([stray(0), stray(1)]).apply((!is_group_seen_first).then(|| group("g", 2)));
+        for (change, expected) in [
+            (stray(0), format!("{WENT} 0 of 2 members are bound.")),
+            (stray(0).on("n0"), format!("The gang is split: {WENT} 1 of 2 members are bound.")),
+            (stray(1).on("n1"), WENT.to_owned()),
+        ] {
+            assert_eq!(cluster.apply([change]).wait_secs(1).group_status("g")["message"], expected);
+        }
+    }
+}
+
+#[test]
+fn a_status_that_another_controller_keeps_for_the_default_scheduler_is_left_alone() {
+    let kept = json!({"phase": "Scheduling"});
+    let stray = member("g", 0).scheduled_by("default-scheduler").on("n0");
+    let mut cluster = given(gangs(), nodes(1).chain([group("g", 2).status(kept.clone()), stray]));
+    assert_eq!(cluster.group_status("g"), kept);
+}

@@ -21,7 +21,8 @@ pub(super) fn status_of(
         |why: Option<&str>| split::noted(why.map(Into::into), gang, state).unwrap_or_default();
     let (status, reason, message) = match (&shown.condition, latest_failure(gang, state)) {
         (Some(shown), _) if shown.status == "True" => {
-            ("True", &*shown.reason, shown.message.clone())
+            let is_own = shown.message.is_empty() || split::is_noted_in(&shown.message);
+            ("True", &*shown.reason, if is_own { noted(None) } else { shown.message.clone() })
         }
         _ if has_started => ("True", "Scheduled", noted(None)),
         (_, Some((reason, message))) => ("False", reason, noted(Some(message))),

@@ -4,13 +4,13 @@ mod condition;
 mod phase;
 mod split;
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use serde_json::json;
 
 use super::members::{pending, timing};
 use crate::{
-    ApiRequest, ObjectKey, Outcome, Time,
+    ApiRequest, ObjectKey, Outcome, Pod, Time,
     intern::Map,
     io::Purpose,
     object::{GangKey, GroupStatus},
@@ -80,6 +80,7 @@ impl Statuses {
                 || matches!(shown, GroupStatus::Phase(it) if it.phase.is_none())
         } else {
             members.values().any(|pod| timing(pod, &state.schedulers).is_some())
+                || is_unattended(&group.status, members.values())
         };
         if !is_ours || writer.is_writing {
             return;
@@ -107,6 +108,16 @@ impl Statuses {
         // It may have changed while the write was under way.
         self.mark_stale(gang);
     }
+}
+
+/// Whether nobody else keeps the status of a gang that the default scheduler has got whole, as while
+/// routing is down. That scheduler does not know these PodGroups, and only berth writes a message.
+fn is_unattended<'a>(
+    stored: &GroupStatus,
+    mut members: impl Iterator<Item = &'a Arc<Pod>>,
+) -> bool {
+    matches!(stored, GroupStatus::Phase(it) if it.phase.is_none() || it.message.is_some())
+        && members.all(|pod| pod.scheduler_name() == "default-scheduler")
 }
 
 fn patch(gang: &GangKey, uid: &str, status: &GroupStatus) -> ApiRequest {

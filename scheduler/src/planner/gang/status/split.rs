@@ -1,4 +1,4 @@
-//! Says when some members of a gang have gone to a scheduler that does not plan them with the rest.
+//! Says when members of a gang have gone to a scheduler that does not plan them with the rest.
 
 use std::collections::BTreeSet;
 
@@ -10,22 +10,29 @@ use crate::{
 };
 
 const NAMES_SHOWN: usize = 3;
+const SPLIT: &str = "The gang is split:";
 
-/// A status's message, with a sentence before it if the gang is split.
+/// A status's message, with a sentence before it if some members have gone to such a scheduler.
 pub(super) fn noted(message: Option<String>, gang: &GangKey, state: &State) -> Option<String> {
-    let members = state.cluster.gangs.members(gang).pods.values();
-    let live = members.filter(|pod| !pod.finished && !pod.terminating);
-    let others: Vec<_> = live.filter(|pod| timing(pod, &state.schedulers).is_none()).collect();
+    let members = state.cluster.gangs.members(gang);
+    let live = members.pods.values().filter(|pod| !pod.finished && !pod.terminating);
+    let (ours, others): (Vec<_>, Vec<_>) =
+        live.partition(|pod| timing(pod, &state.schedulers).is_some());
     if others.is_empty() {
         return message;
     }
     let names: BTreeSet<_> = others.iter().map(|pod| pod.scheduler_name()).collect();
     let rest = (names.len() > NAMES_SHOWN).then(|| "others".to_owned());
     let names = names.iter().take(NAMES_SHOWN).map(|name| format!("{name:?}")).chain(rest);
-    let (count, names) = (counted(others.len(), "member"), listed(names));
-    let split = format!("The gang is split: {count} went to {names}.");
-    Some(match message {
-        Some(message) => format!("{split} {message}"),
-        None => split,
-    })
+    let went = format!("{} went to {}.", counted(others.len(), "member"), listed(names));
+
+    let min_member = state.cluster.gang(gang).map_or(0, |spec| spec.min_member);
+    let is_split = !ours.is_empty() || (1..min_member).contains(&members.bound);
+    let parts = [is_split.then(|| SPLIT.to_owned()), Some(went), message];
+    Some(Vec::from_iter(parts.into_iter().flatten()).join(" "))
+}
+
+/// Whether a message begins by saying that its gang is split.
+pub(super) fn is_noted_in(message: &str) -> bool {
+    message.starts_with(SPLIT)
 }
