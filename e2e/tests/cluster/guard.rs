@@ -156,7 +156,7 @@ fn a_pod_that_the_watch_has_not_shown_is_looked_up_and_counted() -> Result<()> {
 }
 
 #[test]
-fn the_guard_shares_a_port_with_routing_and_answers_only_at_its_token() -> Result<()> {
+fn beside_routing_the_guard_answers_only_at_its_token_and_can_be_removed() -> Result<()> {
     let (world, port) = (World::disposable(), Port::reserve()?);
     world.add_all([profile("all", json!({"route": {}})), node("a")]);
     let mut installed = manifests::read("manifests/guard/component/guard.yaml")?;
@@ -190,5 +190,12 @@ fn the_guard_shares_a_port_with_routing_and_answers_only_at_its_token() -> Resul
         assert_eq!(post(path)?, 403, "{path}");
     }
     assert_eq!(counted(&operator, "admitted"), 0.0);
+
+    // The Service has only ready replicas, so routing depends on this.
+    world.delete(&configuration);
+    world.eventually("the guard's removal is noticed", || {
+        operator.log().contains("cannot keep up the ValidatingWebhookConfiguration")
+    });
+    world.consistently("it stays ready", || operator.fetch("/readyz").is_ok());
     Ok(())
 }

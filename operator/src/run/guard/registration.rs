@@ -77,7 +77,11 @@ impl Registration {
                     if logging::should_log(&problem) {
                         tracing::warn!("{problem}");
                     }
-                    self.health.set(Part::Guard, Some(problem));
+                    // Removing the configuration is how the guard is turned off. If that made every
+                    // replica unready, routing would stop too, and gangs would be refused.
+                    if self.registered.borrow().is_none() {
+                        self.health.set(Part::Guard, Some(problem));
+                    }
                 }
             }
             sleep(PROPAGATION_DELAY).await;
