@@ -129,6 +129,7 @@ impl Engine {
     pub fn step(&mut self, now: Time) -> bool {
         let Self { state, shares, planners, extenders, binding, evictions, ledger, .. } = self;
         state.now = now;
+        ledger.reserve_for_refused(binding, state);
         ledger.count_admissions(evictions, state);
         binding.run_timers(state);
         state.run_timers();

@@ -53,6 +53,12 @@ impl Binding {
         self.cycles.get(pod).is_some_and(BindingCycle::is_binding)
     }
 
+    /// When the pod's cycle began, if it is suspended and its node will be checked again before it is
+    /// bound.
+    pub(crate) fn waiting_since(&self, pod: &ObjectKey) -> Option<Time> {
+        self.cycles.get(pod).filter(|it| it.was_suspended && !it.is_binding()).map(|it| it.began)
+    }
+
     /// Whether preempting the pod takes no more than calling off its cycle.
     pub(crate) fn can_be_called_off(&self, pod: &ObjectKey, release: Release) -> bool {
         match self.cycles.get(pod).map(|cycle| &cycle.stage) {

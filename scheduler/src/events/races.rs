@@ -21,6 +21,8 @@ pub(super) fn note_foreign_binding(pod: &Pod, node: &Symbol, binding: &Binding, 
     }
 
     let recent = binding.last_assumed_on(node).filter(|(_, at)| state.now.since(*at) < RACE_WINDOW);
+    // A pod that still waits finds its room taken, and is not bound.
+    let recent = recent.filter(|(key, _)| binding.waiting_since(key).is_none());
     let ours = recent.and_then(|(key, _)| state.pods.get(key));
     let ours = ours.filter(|ours| ours.node.as_ref() == Some(node));
     let Some((ours, id)) = ours.zip(state.cluster.id(node)) else { return };

@@ -19,6 +19,9 @@ const ADMISSION_LIFETIME: Duration = Duration::from_secs(40);
 /// How long room is held once a pod's binding seems to have failed. It is not freed at once, because
 /// what failed may have been an earlier binding than the one that is admitted now.
 const LIFETIME_AFTER_FAILURE: Duration = Duration::from_secs(3);
+/// How long room is kept for a refused pod's next binding. kube-scheduler backs off for up to 10
+/// seconds.
+const RESERVATION_LIFETIME: Duration = Duration::from_secs(15);
 
 pub(super) type Uid = Box<str>;
 
@@ -35,14 +38,26 @@ pub(super) struct Ledger {
     expiries: BTreeSet<(Time, Uid)>,
     /// The pods whose admission has begun or ended since the engine last asked.
     changes: BTreeSet<Uid>,
+    /// The pods that were refused since the engine last asked, each with the node.
+    refused: BTreeMap<Uid, (Pod, Symbol)>,
 }
 
-/// A binding that has passed.
+/// A binding that has passed, or that will.
 #[derive(Clone)]
 pub(super) struct Admission {
     pub(super) pod: Arc<Pod>,
     pub(super) node: Symbol,
     expires: Time,
+    /// The room is kept for a binding that has not been sent yet.
+    is_reservation: bool,
+}
+
+impl Admission {
+    fn new(pod: &Pod, node: Symbol, expires: Time) -> Self {
+        // A gang's members are counted from the watch alone.
+        let pod = Arc::new(Pod { gang: None, ..pod.clone() });
+        Self { pod, node, expires, is_reservation: false }
+    }
 }
 
 /// Room that a plan is about to take.
@@ -59,10 +74,12 @@ impl Ledger {
         if self.options.exempt_schedulers.iter().any(|name| name == pod.scheduler_name()) {
             return Review::Exempt;
         }
+        let is_reserved = |it: &Admission| it.is_reservation && it.node == *node;
         match self.rooms.get(node).filter(|_| now < self.judges_until && can_be_bound(pod)) {
             None => Review::Unjudged,
             // The engine's own binding, which an extender may send under another user's name.
             Some(room) if room.holds(pod) => Review::Admitted,
+            Some(_) if self.admissions.get(&pod.uid).is_some_and(is_reserved) => Review::Admitted,
             Some(room) => {
                 self.refusal(pod, room, |_| true).map_or(Review::Admitted, Review::Refused)
             }
@@ -75,21 +92,48 @@ impl Ledger {
         }
         // A scheduler binds a pod again only after it has failed to. If that keeps happening, as when
         // another webhook refuses the pod, its attempts must not hold the room for ever.
-        let has_failed = self.admissions.contains_key(&pod.uid);
+        let has_failed = self.admissions.get(&pod.uid).is_some_and(|it| !it.is_reservation);
         let lifetime = if has_failed { LIFETIME_AFTER_FAILURE } else { ADMISSION_LIFETIME };
-        self.release(&pod.uid);
-        // A gang's members are counted from the watch alone.
-        let pod = Arc::new(Pod { gang: None, ..pod.clone() });
-        let (uid, expires) = (pod.uid.clone(), now + lifetime);
-        self.admitted_to.entry(node.clone()).or_default().push(pod.clone());
-        self.expiries.insert((expires, uid.clone()));
+        self.insert(Admission::new(pod, node, now + lifetime));
+    }
+
+    pub(super) fn note_refusal(&mut self, pod: &Pod, node: Symbol) {
+        self.refused.insert(pod.uid.clone(), (pod.clone(), node));
+    }
+
+    /// Keeps room for each pod that was refused only for the sake of holders that give way to it.
+    pub(super) fn reserve_for_refused(
+        &mut self,
+        now: Time,
+        gives_way: impl Fn(&Pod, &Pod) -> bool,
+    ) {
+        while let Some((_, (pod, node))) = self.refused.pop_first() {
+            let stays = |holder: &Pod| !gives_way(holder, &pod);
+            let fits_instead = |room: &Room| {
+                !room.placed.iter().all(|holder| stays(holder))
+                    && self.refusal(&pod, room, stays).is_none()
+            };
+            if self.rooms.get(&node).is_some_and(fits_instead) {
+                let admission = Admission::new(&pod, node, now + RESERVATION_LIFETIME);
+                self.insert(Admission { is_reservation: true, ..admission });
+            }
+        }
+    }
+
+    /// Replaces the pod's earlier admission, if it has one.
+    fn insert(&mut self, admission: Admission) {
+        let uid = admission.pod.uid.clone();
+        self.release(&uid);
+        self.admitted_to.entry(admission.node.clone()).or_default().push(admission.pod.clone());
+        self.expiries.insert((admission.expires, uid.clone()));
         self.changes.insert(uid.clone());
-        self.admissions.insert(uid, Admission { pod, node, expires });
+        self.admissions.insert(uid, admission);
     }
 
     /// Cuts a pod's admission short if its scheduler has reported an error since the review.
     pub(super) fn note_status(&mut self, now: Time, pod: &Pod) {
-        let Some(admission) = self.admissions.get_mut(&pod.uid) else { return };
+        let sent = self.admissions.get_mut(&pod.uid).filter(|it| !it.is_reservation);
+        let Some(admission) = sent else { return };
         let is_error = pod.unscheduled.as_ref().is_some_and(|it| &*it.reason == "SchedulerError");
         if is_error && pod.unscheduled != admission.pod.unscheduled {
             self.expiries.remove(&(admission.expires, pod.uid.clone()));
@@ -100,6 +144,7 @@ impl Ledger {
 
     /// Ends a pod's admission, if it has one.
     pub(super) fn release(&mut self, uid: &str) {
+        self.refused.remove(uid);
         let Some((uid, Admission { node, expires, .. })) = self.admissions.remove_entry(uid) else {
             return;
         };
@@ -122,6 +167,7 @@ impl Ledger {
     }
 
     pub(super) fn release_all(&mut self) {
+        self.refused.clear();
         while let Some((_, uid)) = self.expiries.pop_first() {
             self.release(&uid);
         }

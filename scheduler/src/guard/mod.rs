@@ -78,8 +78,9 @@ impl Guard {
         let node = node.into();
         let mut ledger = self.ledger();
         let review = ledger.judge(now, pod, &node);
-        if !matches!(review, Review::Refused(_)) {
-            ledger.admit(now, pod, node);
+        match review {
+            Review::Refused(_) => ledger.note_refusal(pod, node),
+            _ => ledger.admit(now, pod, node),
         }
         review
     }

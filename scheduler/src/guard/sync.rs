@@ -3,7 +3,10 @@
 //!
 //! The lock is held only to swap data. Whatever can be costly, such as waking pods, is done outside.
 
-use std::sync::{Arc, Mutex};
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use super::{
     Guard, GuardOptions,
@@ -13,11 +16,15 @@ use super::{
 };
 use crate::{
     Change, Input, Kind, Nomination, ObjectKey, Pod, Symbol, Time,
+    binding::Binding,
     evictions::Evictions,
     intern::Map,
     planner::{Move, Plan},
     state::State,
 };
+
+/// How long a pod that waits to be bound keeps its room from pods of no higher priority.
+const LONGEST_HOLD: Duration = Duration::from_secs(30);
 
 /// Does nothing until it is started.
 #[derive(Default)]
@@ -125,6 +132,21 @@ impl LedgerSync {
         if let Some(uid) = &news.settled {
             ledger.release(uid);
         }
+    }
+
+    /// Gives refused pods the room of pods that wait to be bound, if those have a lower priority or
+    /// have waited long. The other scheduler cannot see them, and may choose their node at every
+    /// attempt, so one pod whose volume never comes would otherwise stop all of its pods.
+    ///
+    /// [Count the admissions](Self::count_admissions) before any cycle resumes, so that a pod which
+    /// has lost its room finds that out.
+    pub(crate) fn reserve_for_refused(&self, binding: &Binding, state: &State) {
+        let Some(guard) = &self.guard else { return };
+        guard.ledger().reserve_for_refused(state.now, |holder, refused| {
+            binding.waiting_since(&holder.key).is_some_and(|since| {
+                holder.priority() < refused.priority() || state.now.since(since) >= LONGEST_HOLD
+            })
+        });
     }
 
     /// Makes the cluster count the pods that are admitted now, and no others.

@@ -22,6 +22,7 @@ enum Event {
         cpus: usize,
         priority: i32,
         has_port: bool,
+        waits: bool,
     },
     Review {
         pod: usize,
@@ -43,8 +44,10 @@ enum Event {
 fn event() -> impl Strategy<Value = Event> {
     let lane = prop::sample::select(&LANES[..]);
     prop_oneof![
-        8 => (any::<bool>(), 0..4usize, 0..2, prop::bool::weighted(0.2)).prop_map(
-            |(is_ours, cpus, priority, has_port)| Event::Create { is_ours, cpus, priority, has_port }
+        8 => (any::<bool>(), 0..4usize, 0..2, prop::bool::weighted(0.2), any::<bool>()).prop_map(
+            |(is_ours, cpus, priority, has_port, waits)| {
+                Event::Create { is_ours, cpus, priority, has_port, waits }
+            }
         ),
         8 => (0..9usize, 0..NODES.len(), any::<bool>())
             .prop_map(|(pod, node, is_mid_turn)| Event::Review { pod, node, is_mid_turn }),
@@ -75,10 +78,11 @@ fn finish(cluster: &mut Cluster, (name, node): (String, &str)) {
 fn play(it: &mut Guarded, in_flight: &InFlight, serial: usize, event: Event) {
     let cluster = &mut it.cluster;
     match event {
-        Event::Create { is_ours, cpus, priority, has_port } => {
+        Event::Create { is_ours, cpus, priority, has_port, waits } => {
             let pod = pod(&format!("p{serial}")).requesting(&format!("cpu={cpus}"));
             let pod = if is_ours { pod } else { pod.scheduled_by("other") };
             let pod = if has_port { opening(pod, json!({"hostPort": 80})) } else { pod };
+            let pod = if waits { pod.labelled("waits=45") } else { pod };
             cluster.server.apply(pod.priority(priority));
         }
         Event::Review { pod, node, is_mid_turn } => {
@@ -148,7 +152,7 @@ proptest! {
     ) {
         let nodes = NODES.map(|name| node(name).with(&format!("cpu={CPUS},pods={MAX_PODS}")));
         let (mut it, in_flight) = (guarded(profile(), nodes), InFlight::default());
-        let ending = LANES.map(Event::Release).into_iter().chain([Event::Wait(60)]);
+        let ending = LANES.map(Event::Release).into_iter().chain([Event::Wait(600)]);
         for (serial, event) in history.into_iter().chain(ending).enumerate() {
             play(&mut it, &in_flight, serial, event);
             for node in NODES {

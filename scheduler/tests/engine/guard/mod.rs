@@ -1,6 +1,7 @@
 //! Other schedulers' bindings, reviewed between the engine's turns and in the middle of them.
 
 mod histories;
+mod waiting;
 
 use std::{
     sync::{Arc, Mutex},
@@ -8,8 +9,8 @@ use std::{
 };
 
 use berth_scheduler::{
-    ExtensionPoint, Guard, GuardOptions, Kind, Plugin, PluginError, Pod, PreFilter, Registry,
-    Review, Time, View,
+    ExtensionPoint, Guard, GuardOptions, Halt, Kind, Placement, Plugin, PluginError, Pod,
+    PreFilter, Progress, Registry, Resumed, Review, Time, View,
 };
 
 use crate::support::{manifest::object, *};
@@ -27,6 +28,18 @@ impl Plugin for Meanwhile {
     }
 }
 
+/// Makes a pod with the label `waits` wait that many seconds for its binding.
+struct Slow;
+
+impl Plugin for Slow {
+    fn pre_bind(&mut self, at: &mut Placement<'_>, resumed: Resumed) -> Result<Progress, Halt> {
+        let seconds =
+            at.pod().labels().get("waits").filter(|_| !matches!(resumed, Resumed::TimedOut));
+        Ok(seconds
+            .map_or(Progress::Done, |it| Progress::Wait(Duration::from_secs(it.parse().unwrap()))))
+    }
+}
+
 struct Guarded {
     cluster: Cluster,
     guard: Guard,
@@ -37,7 +50,9 @@ fn guarded(profile: Manifest, objects: impl IntoIterator<Item = Manifest>) -> Gu
     let (mut registry, meanwhile) = (Registry::default(), Meanwhile::default());
     let plugin = meanwhile.clone();
     registry.add("Meanwhile", &[ExtensionPoint::PreFilter], move |_| Ok(plugin.clone()));
-    let mut cluster = Cluster::new(registry, 0).given(profile.enabling("Meanwhile"), objects);
+    registry.add("Slow", &[ExtensionPoint::PreBind], |_| Ok(Slow));
+    let profile = profile.enabling("Meanwhile").enabling("Slow");
+    let mut cluster = Cluster::new(registry, 0).given(profile, objects);
     let mut options = GuardOptions::default();
     options.exempt_schedulers.push("overcommitter".into());
     options.ignored_resources.push("example.com/flagged".into());
