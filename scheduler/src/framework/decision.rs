@@ -26,6 +26,8 @@ pub(crate) struct FitError {
     /// The plugins whose queueing hints can wake the pod, sorted.
     pub(crate) rejectors: Vec<Symbol>,
     pub(crate) tried_preemption: bool,
+    /// A node passed the filters, and was then rejected at Reserve.
+    pub(crate) is_at_reserve: bool,
 }
 
 impl FitError {
@@ -33,7 +35,14 @@ impl FitError {
     pub(crate) fn at_reserve(Rejection { plugin, reason }: Rejection, node: NodeId) -> Self {
         let mut diagnosis = Diagnosis::default();
         diagnosis.reject(&plugin, Severity::Unresolvable, reason, &node.into());
-        Self { diagnosis, clears_nomination: true, rejectors: vec![plugin], ..Self::default() }
+        let rejectors = vec![plugin];
+        Self {
+            diagnosis,
+            clears_nomination: true,
+            rejectors,
+            is_at_reserve: true,
+            ..Self::default()
+        }
     }
 
     pub(crate) fn message(&self, node_count: usize) -> String {

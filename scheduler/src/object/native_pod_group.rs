@@ -77,11 +77,14 @@ struct TopologyConstraint {
 }
 
 #[derive(Deserialize)]
-#[serde(untagged, expecting = "Pod, PodGroup, {single: {}} or {all: {}}")]
+#[serde(untagged, deny_unknown_fields)]
+#[serde(expecting = "must be Pod, PodGroup, {single: {}} or {all: {}}")]
 enum DisruptionMode {
     /// As v1alpha2 has it.
     Named(NamedMode),
     Union {
+        #[serde(rename = "single")]
+        _single: Option<IgnoredAny>,
         all: Option<IgnoredAny>,
     },
 }
@@ -130,7 +133,7 @@ impl Spec {
             may_preempt: self.preemption_policy.as_ref().map(|policy| policy != "Never"),
             is_evicted_whole: self.disruption_mode.as_ref().is_some_and(|mode| match mode {
                 DisruptionMode::Named(name) => *name == NamedMode::PodGroup,
-                DisruptionMode::Union { all } => all.is_some(),
+                DisruptionMode::Union { all, .. } => all.is_some(),
             }),
         }
     }

@@ -66,11 +66,15 @@ impl Plugin for DefaultPreemption {
         }
     }
 
-    /// It is asked only about pods that could not preempt on some node because of [`Protection`].
+    /// It is asked only about pods that could not preempt on some node because of [`Protection`], or
+    /// because a gang protects its members.
     fn heeds(&self, change: &Change<'_>) -> bool {
-        matches!(
-            change,
-            Change::Object { kind: Kind::PodDisruptionBudget, .. } | Change::PodUpdated { .. }
-        )
+        match change {
+            Change::Object { kind, .. } => {
+                matches!(kind, Kind::PodDisruptionBudget | Kind::NativePodGroup)
+            }
+            Change::PodRemoved { pod, .. } => pod.gang.is_some(),
+            _ => matches!(change, Change::PodUpdated { .. }),
+        }
     }
 }

@@ -61,13 +61,17 @@ impl VictimPolicy for NativeGangs {
             return Eligibility::Evictable;
         };
         let cluster = attempt.view().cluster;
-        let is_exempt = is_fellow_member(attempt, pod)
-            || match cluster.pod_group(gang) {
-                Some(group) => group.preemption.priority >= Some(self.priority_limit(attempt)),
-                // A PodGroup that cannot be read may forbid the eviction of single members.
-                None => cluster.objects.outage(Kind::NativePodGroup).is_some(),
-            };
-        if is_exempt { Eligibility::Exempt } else { Eligibility::Evictable }
+        match cluster.pod_group(gang) {
+            _ if is_fellow_member(attempt, pod) => Eligibility::Exempt,
+            Some(group) if group.preemption.priority >= Some(self.priority_limit(attempt)) => {
+                Eligibility::Exempt
+            }
+            // A PodGroup that cannot be read may forbid the eviction of single members.
+            None if cluster.objects.outage(Kind::NativePodGroup).is_some() => {
+                Eligibility::Protected
+            }
+            _ => Eligibility::Evictable,
+        }
     }
 }
 

@@ -78,7 +78,8 @@ pub(crate) fn find_candidates_under(
     let dry_run = DryRun::new(attempt, &policies);
     // Extenders were offered victims of an earlier turn, which may have become protected since.
     for (node, victims) in attempt.allowed_plans.iter().filter_map(|it| attempt.victims_of(it)) {
-        if !dry_run.may_evict(&victims) {
+        let allowed = Candidate::new(node, victims).with_whole_gangs(cluster);
+        if !dry_run.may_evict(allowed.all_victims()) {
             attempt.veto(node);
         }
     }

@@ -43,7 +43,7 @@ impl<'d, 'a> DryRun<'d, 'a> {
         let (attempt, mut victims, mut protected) = (self.attempt, Vec::new(), Vec::new());
         for pod in attempt.view().cluster.pods_below(node, self.priority_limit) {
             let of_gang = self.whole_gang_of(pod)?.map(|gang| gang.eligibility);
-            match of_gang.unwrap_or_else(|| self.eligibility(pod)) {
+            match self.eligibility(pod).max(of_gang.unwrap_or(Eligibility::Evictable)) {
                 Eligibility::Evictable => victims.push(pod.clone()),
                 Eligibility::Protected => protected.push(pod.clone()),
                 Eligibility::Exempt => {}
@@ -108,8 +108,9 @@ impl<'d, 'a> DryRun<'d, 'a> {
                 victims.extend(fellows);
                 confirmed += 1;
                 budget_violations += usize::from(violates);
-            } else if attempt.has_preempting_extender && gang.is_none() {
+            } else if attempt.has_preempting_extender {
                 spared.push(pod);
+                spared.extend(fellows);
             }
         }
         victims.sort_by_key(|pod| self.importance(pod));

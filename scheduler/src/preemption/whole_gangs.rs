@@ -10,6 +10,7 @@ const STEPS_PER_MEMBER: usize = 40;
 
 #[derive(Clone, Copy)]
 pub(super) struct WholeGang {
+    /// A member that must stay protects the others.
     pub(super) eligibility: Eligibility,
     pub(super) breaks_budget: bool,
     pub(super) failed_evictions: usize,
@@ -37,8 +38,9 @@ impl WholeGangs {
         let pods = || members.on_nodes().map(|(pod, _)| pod);
         let over = over_budget(attempt, pods(), |budget| budget.disruptions_allowed.into())?;
         let failures = pods().map(|pod| cluster.failed_evictions.count(pod, attempt.now()));
+        let may_go = pods().all(|pod| eligibility(pod) == Eligibility::Evictable);
         let gang = WholeGang {
-            eligibility: pods().map(|pod| eligibility(pod)).max().unwrap_or(Eligibility::Exempt),
+            eligibility: if may_go { Eligibility::Evictable } else { Eligibility::Protected },
             breaks_budget: over.contains(&true),
             failed_evictions: failures.sum(),
         };

@@ -9,7 +9,7 @@ use super::{
     status::Statuses,
 };
 use crate::{
-    Input, Kind, ObjectKey, Pod, Time,
+    Change, Input, Kind, ObjectKey, Pod, Time,
     intern::Map,
     object::{GangKey, PodGroup, Record},
     planner::unfinished::Unfinished,
@@ -66,7 +66,15 @@ impl Groups {
                 if cluster.objects.outage(*kind).is_some() =>
             {
                 let members = cluster.gangs.all_members().filter_map(|it| cluster.gangs.member(it));
-                self.changed.extend(members.filter_map(|pod| pod.gang.as_deref().cloned()));
+                let gangs: BTreeSet<_> =
+                    members.filter_map(|it| it.gang.as_deref().cloned()).collect();
+                // A preemptor may be waiting to learn that its victim has no PodGroup.
+                for gang in gangs.iter().filter(|gang| gang.api.kind() == *kind) {
+                    if state.cluster.pod_group(gang).is_none() {
+                        state.announce(&Change::Object { kind: *kind, key: &gang.object });
+                    }
+                }
+                self.changed.extend(gangs);
             }
             _ => {}
         }

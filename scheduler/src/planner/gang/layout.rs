@@ -1,6 +1,11 @@
 //! One try at placing a gang's members, in a given order and within given nodes.
 
-use std::{collections::VecDeque, mem, rc::Rc, sync::Arc};
+use std::{
+    collections::{BTreeSet, VecDeque},
+    mem,
+    rc::Rc,
+    sync::Arc,
+};
 
 use rand::Rng;
 use rand_pcg::Pcg64Mcg;
@@ -9,6 +14,7 @@ use super::members::Member;
 use crate::{
     NodeId, NodeSet, Pod, Symbol,
     budget::{OutOfBudget, steps_to_confirm},
+    cluster::Cluster,
     framework::{AllowedNodes, Candidate, FitError, SavedSurveys},
     object::GangApi,
     planner::trial::{Constraints, Obstacle, Trial},
@@ -43,6 +49,15 @@ impl Layout {
 
     pub(super) fn evicts(&self) -> bool {
         self.victims().next().is_some()
+    }
+
+    /// The placements on nodes that no victim has yet to leave.
+    pub(super) fn on_nodes_without_victims(&self, cluster: &Cluster) -> Vec<&MemberPlacement> {
+        let victims: BTreeSet<_> = self.victims().map(|victim| &victim.key).collect();
+        let is_victim = |pod: &Pod| pod.terminating && pod.preempted || victims.contains(&pod.key);
+        let mut nodes: NodeSet = self.placements.iter().map(|placement| placement.node).collect();
+        nodes.retain(|node| !cluster.pods_on(node).iter().any(|pod| is_victim(pod)));
+        self.placements.iter().filter(|placement| nodes.contains(placement.node)).collect()
     }
 
     /// Why members found no node, leaving out those that met errors.

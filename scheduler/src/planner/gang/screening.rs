@@ -6,7 +6,7 @@
 
 use std::{collections::BTreeSet, rc::Rc, sync::Arc};
 
-use super::{layout::Layout, members::Member};
+use super::{layout::MemberPlacement, members::Member};
 use crate::{
     ObjectKey, Pod, Symbol,
     cluster::Members,
@@ -47,9 +47,13 @@ impl Screenings {
     }
 
     /// The plan to ask about the members whose nodes extenders have yet to accept, if there are any.
-    pub(super) fn start(&mut self, layout: &Layout, context: &mut Context<'_>) -> Option<Plan> {
+    pub(super) fn start<'p>(
+        &mut self,
+        placements: impl IntoIterator<Item = &'p MemberPlacement>,
+        context: &mut Context<'_>,
+    ) -> Option<Plan> {
         let mut plan = None;
-        for placement in &layout.placements {
+        for placement in placements {
             let (pod, node) =
                 (&placement.member.pod, context.cluster.node(placement.node).name.clone());
             let replies = context.schedulers.of(pod)?.framework.extenders_for(pod);

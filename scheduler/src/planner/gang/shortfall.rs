@@ -1,8 +1,14 @@
 //! Says what a gang lacks.
 
-use super::{layout::Layout, members::Request};
+use std::rc::Rc;
+
+use super::{
+    layout::Layout,
+    members::{Member, Request},
+};
 use crate::{
-    Pod, Symbol, cluster::Cluster, planner::trial::Obstacle, plugins::written, text::counted,
+    Behavior, Pod, Symbol, cluster::Cluster, planner::trial::Obstacle, plugins::written,
+    text::counted,
 };
 
 /// Further kinds of nodes are counted together, without what they must have.
@@ -15,26 +21,24 @@ pub(super) fn awaiting_victims(request: Request<'_>) -> String {
 /// `6 of 8 fit; 2 more nodes with 8 nvidia.com/gpu free are needed.`, and then the particulars.
 pub(super) fn in_nodes(cluster: &Cluster, request: Request<'_>, layout: &Layout) -> String {
     let (min_member, missing) = (request.spec.min_member, request.needed - layout.placements.len());
-    let mut wants: Vec<(String, usize)> = Vec::new();
     // The last are the easiest to place, and any members will do to reach the minimum.
-    for (member, obstacle) in layout.unplaced.iter().rev().take(missing) {
-        let mut want = lacking(&member.pod, obstacle);
-        if wants.len() >= MAX_KINDS_OF_NODES && wants.iter().all(|(other, _)| *other != want) {
-            want.clear();
-        }
-        match wants.iter_mut().find(|(other, _)| *other == want) {
-            Some((_, count)) => *count += 1,
-            None => wants.push((want, 1)),
-        }
+    let (refused, without_node): (Vec<_>, Vec<_>) =
+        layout.unplaced.iter().rev().take(missing).partition(|(_, it)| is_refusal(it));
+    let mut text = format!("{} of {min_member} fit", min_member - missing);
+    if !without_node.is_empty() {
+        text += &format!(
+            "; {} {} needed{}",
+            more_nodes(&without_node),
+            if without_node.len() == 1 { "is" } else { "are" },
+            domain(cluster, request, layout).unwrap_or_default(),
+        );
     }
-    let wants = wants.iter().map(|(want, count)| format!("{}{want}", counted(*count, "more node")));
-    let mut text = format!(
-        "{} of {min_member} fit; {} {} needed{}.",
-        min_member - missing,
-        wants.collect::<Vec<_>>().join(" and "),
-        if missing == 1 { "is" } else { "are" },
-        domain(cluster, request, layout).unwrap_or_default(),
-    );
+    if !refused.is_empty() {
+        let (members, verb) =
+            (counted(refused.len(), "member"), if refused.len() == 1 { "is" } else { "are" });
+        text += &format!("; {members} {verb} rejected for another reason than a lack of nodes");
+    }
+    text += ".";
 
     let bound = min_member - request.needed;
     if bound > 0 {
@@ -45,14 +49,63 @@ pub(super) fn in_nodes(cluster: &Cluster, request: Request<'_>, layout: &Layout)
         let victims = counted(victims, "pod");
         text += &format!(" That counts on evicting {victims}, which waits until all fit.");
     }
-    if let Some((member, obstacle)) = layout.unplaced.last() {
+    if let Some((member, obstacle)) = refused.first().or(without_node.first()) {
+        text.extend(limit_on_preemption(cluster, request, &member.pod));
         let why = match &**obstacle {
+            Obstacle::Unschedulable(error) if error.is_at_reserve => {
+                let rejections = error.diagnosis.rejections.keys();
+                rejections
+                    .map(|it| format!("Reserve plugin {:?} says: {}.", it.plugin(), it.reason()))
+                    .collect()
+            }
             Obstacle::Unschedulable(error) => error.message(cluster.node_count()),
             Obstacle::Error(error) => error.to_string(),
         };
         text += &format!(" For pod {}, {why}", member.pod.name());
     }
     text
+}
+
+/// Whether a member was rejected at PreFilter or at Reserve, which no further node would change.
+fn is_refusal(obstacle: &Obstacle) -> bool {
+    matches!(obstacle, Obstacle::Unschedulable(error)
+        if error.is_at_reserve || error.diagnosis.pre_filter_message.is_some())
+}
+
+/// `2 more nodes with 4 cpu free and 1 more node`.
+fn more_nodes(members: &[&(Member, Rc<Obstacle>)]) -> String {
+    let mut wants: Vec<(String, usize)> = Vec::new();
+    for (member, obstacle) in members {
+        let mut want = lacking(&member.pod, obstacle);
+        if wants.len() >= MAX_KINDS_OF_NODES && wants.iter().all(|(other, _)| *other != want) {
+            want.clear();
+        }
+        match wants.iter_mut().find(|(other, _)| *other == want) {
+            Some((_, count)) => *count += 1,
+            None => wants.push((want, 1)),
+        }
+    }
+    let wants = wants.iter().map(|(want, count)| format!("{}{want}", counted(*count, "more node")));
+    wants.collect::<Vec<_>>().join(" and ")
+}
+
+/// Why a member evicts less than its own spec would let it. Preemption's summary only says that it
+/// found no victims.
+fn limit_on_preemption(cluster: &Cluster, request: Request<'_>, pod: &Pod) -> Option<String> {
+    let group = cluster.pod_group(request.gang).filter(|_| request.gang.is_native())?;
+    let has_lower = |node| cluster.lowest_priority[node] < pod.priority();
+    if !pod.shape.may_preempt || !cluster.nodes.iter().any(has_lower) {
+        None
+    } else if request.spec.has_topology()
+        && !cluster.view().release().has(Behavior::PreemptsWithinTopology)
+    {
+        Some(" Before Kubernetes 1.37, a PodGroup with a topology does not preempt.".into())
+    } else if group.preemption.may_preempt == Some(false) {
+        Some(" Its PodGroup has preemptionPolicy=Never.".into())
+    } else {
+        let priority = group.preemption.priority.filter(|priority| *priority < pod.priority())?;
+        Some(format!(" It preempts only below its PodGroup's priority, which is {priority}."))
+    }
 }
 
 /// What sets apart a node that would take a pod: the requests that other nodes had no room for.

@@ -214,7 +214,7 @@ impl GangTurn<'_, '_> {
     }
 
     fn start(&mut self, members: &[Member], layout: &Layout) -> Plan {
-        if let Some(calls) = self.groups.screenings.start(layout, self.context) {
+        if let Some(calls) = self.groups.screenings.start(&layout.placements, self.context) {
             return calls;
         }
         layout.placements.iter().for_each(|it| self.groups.screenings.forget(&it.member.pod.key));
@@ -239,6 +239,13 @@ impl GangTurn<'_, '_> {
 
     /// Nominates each placed member to its node, and evicts whoever is in the way.
     fn preempt(&mut self, request: Request<'_>, layout: Layout) -> Plan {
+        // Nobody is evicted for a gang whose other members extenders would keep off their nodes.
+        if layout.evicts() {
+            let free = layout.on_nodes_without_victims(self.context.cluster);
+            if let Some(calls) = self.groups.screenings.start(free, self.context) {
+                return calls;
+            }
+        }
         let why = shortfall::awaiting_victims(request);
         let mut failure = self.failure(&why, "awaits its victims");
         failure.rejectors = self.filters_of(request.members);

@@ -83,3 +83,51 @@ fn a_gang_evicts_nobody_behind_the_back_of_an_extender_that_vets_preemption() {
         );
     }
 }
+
+#[test]
+fn a_gang_evicts_nobody_if_an_extender_rejects_the_free_node_that_it_also_needs() {
+    for (is_accepted, victims) in [(false, 0), (true, 1)] {
+        let objects = [node("x"), node("y"), pod("old").requesting("cpu=4").on("x")];
+        let mut cluster = playing(with_gangs(filter()), objects, move |call| {
+            keeping(call, |node| node == "x" || is_accepted)
+        });
+        cluster.apply(gang(["a", "b"].map(|name| pod(name).priority(9)))).wait_secs(30);
+        assert_eq!(
+            (cluster.server.evicted.len(), cluster.server.bound.len()),
+            (victims, 2 * victims)
+        );
+    }
+}
+
+#[test]
+fn an_extender_may_add_a_member_of_a_whole_gang_if_all_members_may_go() {
+    for (allowed, victims) in [(2, &["here", "there"][..]), (1, &[])] {
+        let is_freed = Cell::new(false);
+        let script = move |call: &Call| match &call.question {
+            Question::Preempt(_) => {
+                is_freed.set(allowed == 2);
+                Ok(Reply::Preempt([("n".into(), (vec!["here".into()], 0))].into()))
+            }
+            _ if is_freed.get() => agreeing(call),
+            _ => {
+                let failed = [("n".into(), "no vram".into())].into();
+                Ok(Reply::Filter { kept: Vec::new(), failed, unresolvable: BTreeMap::new() })
+            }
+        };
+        let group = object(Kind::NativePodGroup, "default/v")
+            .spec(json!({"schedulingPolicy": {"basic": {}}, "disruptionMode": {"all": {}}}));
+        let budget = object(Kind::PodDisruptionBudget, "default/b")
+            .spec(json!({"selector": {}}))
+            .status(json!({"disruptionsAllowed": allowed}));
+        let member = |name, node| {
+            let pod = pod(name).metadata(json!({"uid": name})).on(node);
+            pod.spec(json!({"schedulingGroup": {"podGroupName": "v"}}))
+        };
+        let profile = extended([json!({"filterVerb": "filter", "preemptVerb": "preempt"})])
+            .configuring("DefaultPreemption", json!({"enforceDisruptionBudgets": true}));
+        let nodes = [node("n"), node("other").cordoned()];
+        let objects = [group, budget, member("here", "n"), member("there", "other")];
+        let mut cluster = playing(profile, nodes.into_iter().chain(objects), script);
+        assert_eq!(cluster.when(pod("p").priority(9)).server.evicted, victims);
+    }
+}

@@ -36,6 +36,45 @@ fn with_a_slow_member() -> Cluster {
     with_slow_plugin(0, nodes(2).chain([group, member("g", 0), member("g", 1).labelled("slow")]))
 }
 
+/// Rejects the pods with the label `unlicensed` at Reserve.
+struct Licences;
+
+impl Plugin for Licences {
+    fn reserve(&mut self, placement: &mut Placement<'_>) -> Result<(), Halt> {
+        match placement.pod().labels().get("unlicensed") {
+            Some(_) => Err(Halt::Rejected("no licence is left".into())),
+            None => Ok(()),
+        }
+    }
+}
+
+#[test]
+fn a_gang_asks_for_no_nodes_that_would_not_help() {
+    const REJECTED: &str = "1 member is rejected for another reason than a lack of nodes.";
+    let mount = json!({"name": "data", "persistentVolumeClaim": {"claimName": "data"}});
+    for (odd_one, message) in [
+        (
+            member("g", 2).labelled("unlicensed"),
+            format!(
+                "2 of 3 fit; {REJECTED} For pod g2, Reserve plugin \"Licences\" says: no licence is left."
+            ),
+        ),
+        (
+            member("g", 2).pushing("spec.volumes", mount),
+            format!(
+                "2 of 3 fit; {REJECTED} For pod g2, 0/3 nodes are available: persistentvolumeclaim"
+            ),
+        ),
+    ] {
+        let mut registry = Registry::default();
+        registry.add("Licences", &[ExtensionPoint::Reserve], |_| Ok(Licences));
+        Cluster::new(registry, 0)
+            .given(gangs().enabling("Licences"), nodes(3))
+            .apply([group("g", 3), member("g", 0), member("g", 1), odd_one])
+            .expect("g0", Pending(&message));
+    }
+}
+
 #[test]
 fn no_member_is_bound_until_all_are_ready() {
     with_a_slow_member()

@@ -5,6 +5,7 @@ use proptest::{
     prelude::*,
     test_runner::{Config, RngSeed},
 };
+use serde::de::DeserializeSeed;
 
 use super::*;
 use crate::support::manifest::SCHEDULER;
@@ -96,10 +97,35 @@ fn a_whole_gang_stays_if_any_member_must() {
 }
 
 #[test]
-fn no_member_is_evicted_while_its_group_cannot_be_read() {
-    let mut cluster = given(profile(), nodes(1).chain(running("v", &[0, 0])));
-    cluster.engine.handle(cluster.now, Input::Unavailable(Kind::NativePodGroup, "403".into()));
-    assert_eq!(cluster.when(urgent()).then(Pending("Insufficient")).evicted_names(), "");
+fn a_preemptor_is_woken_when_the_member_that_kept_a_whole_gang_leaves() {
+    let head = native_member("v", 1).requesting("cpu=1").priority(100).on("small");
+    let objects = [node("n0"), node("small").with("cpu=1"), whole("v"), head];
+    given(profile(), objects.into_iter().chain([native_member("v", 0).on("n0")]))
+        .when(urgent())
+        .then(Pending("only by evicting protected pods"))
+        .delete(pod("v1"))
+        .then(BoundTo("n0"));
+}
+
+#[test]
+fn no_member_is_evicted_until_its_group_can_be_read() {
+    for (group, victims) in [(Some(whole("v")), 2), (None, 1)] {
+        let mut cluster = given(profile(), nodes(1).chain(running("v", &[0, 0])));
+        cluster.engine.handle(cluster.now, Input::Unavailable(Kind::NativePodGroup, "403".into()));
+        assert_eq!(cluster.when(urgent()).then(Pending("protected pods")).evicted_names(), "");
+        cluster.apply(group);
+        cluster.engine.handle(cluster.now, Input::Available(Kind::NativePodGroup));
+        assert_eq!(cluster.settle().then(Bound).server.evicted.len(), victims);
+    }
+}
+
+#[test]
+fn a_disruption_mode_that_is_not_known_is_not_taken_for_single() {
+    for mode in [json!("All"), json!({"All": {}}), json!({"newer": {}})] {
+        let group = native_group("g", 1).spec(json!({"disruptionMode": mode}));
+        let error = Kind::NativePodGroup.deserialize(&group.0).unwrap_err();
+        assert!(error.to_string().contains("must be Pod, PodGroup, {single: {}} or"), "{error}");
+    }
 }
 
 #[test]
@@ -120,19 +146,20 @@ fn a_gang_counts_on_all_the_room_of_a_whole_gang_that_it_evicts() {
 fn a_gang_preempts_only_as_far_as_its_group_and_its_release_allow() {
     let topology = json!({"topology": [{"key": "rack"}]});
     let confined = json!({"priority": 9, "schedulingConstraints": topology});
-    for (spec, release, preempts) in [
-        (json!({}), Release::V1_36, true),
-        (json!({"priority": 6}), Release::V1_36, true),
-        (json!({"priority": 5}), Release::V1_36, false),
-        (json!({"preemptionPolicy": "Never"}), Release::V1_36, false),
-        (confined.clone(), Release::V1_36, false),
-        (confined, Release::V1_37, true),
+    for (spec, release, expected) in [
+        (json!({}), Release::V1_36, Bound),
+        (json!({"priority": 6}), Release::V1_36, Bound),
+        (json!({"priority": 5}), Release::V1_36, Pending("its PodGroup's priority, which is 5")),
+        (json!({"preemptionPolicy": "Never"}), Release::V1_36, Pending("preemptionPolicy=Never")),
+        (confined.clone(), Release::V1_36, Pending("with a topology does not preempt")),
+        (confined, Release::V1_37, Bound),
     ] {
         let low = pod("low").requesting("cpu=4").priority(5).on("n0");
         given(profile(), [node("n0").labelled("rack=1"), low, native_group("g", 1).spec(spec)])
             .upgrade_to(release)
             .when(native_member("g", 0).priority(9))
-            .expect("low", if preempts { Gone } else { Bound });
+            .then(expected)
+            .expect("low", if matches!(expected, Bound) { Gone } else { Bound });
     }
 }
 
