@@ -1,6 +1,6 @@
 //! What a scheduling cycle is given.
 
-use super::{PluginTimer, Replies, SavedSurveys};
+use super::{Attempt, Candidate, PluginTimer, Replies, SavedSurveys};
 use crate::{NodeSet, Pod, Symbol, Time, cluster::Removals};
 
 pub(crate) struct CycleInput<'a> {
@@ -14,11 +14,15 @@ pub(crate) struct CycleInput<'a> {
     pub(crate) earlier_victims: Option<&'a Removals>,
     /// Where preemption finds what earlier turns of the attempt have done, and leaves its own.
     pub(crate) surveys: Option<&'a SavedSurveys>,
+    /// What a planner runs in place of the profile's PostFilter plugins.
+    pub(crate) post_filter: Option<&'a PostFilterFn<'a>>,
     pub(crate) now: Time,
     /// Breaks ties.
     pub(crate) random: u64,
     pub(crate) timer: Option<&'a PluginTimer>,
 }
+
+pub(crate) type PostFilterFn<'a> = dyn Fn(&Attempt<'_>) -> Option<Candidate> + 'a;
 
 /// The only nodes that a planner lets a pod have.
 #[derive(Clone, Copy)]
@@ -39,6 +43,7 @@ impl<'a> CycleInput<'a> {
             replies: None,
             earlier_victims: None,
             surveys: None,
+            post_filter: None,
             now,
             random: 0,
             timer: None,

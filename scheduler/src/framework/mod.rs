@@ -59,7 +59,7 @@ pub(crate) use self::{
     decision::{Decision, FitError},
     diagnosis::Diagnosis,
     error::CycleError,
-    input::{AllowedNodes, CycleInput},
+    input::{AllowedNodes, CycleInput, PostFilterFn},
     observer::Observer,
     plugin::{DeviceWait, PluginOutput},
     plugin_set::{MANDATORY_FILTER, PluginId, PluginSet},

@@ -61,7 +61,10 @@ pub(super) fn run(
         dry_runner: &PreparedFilters { filters, reached: pre_filtered.reached },
         state: Default::default(),
     };
-    let mut error = run_plugins(framework, input, &attempt);
+    let mut error = match input.post_filter {
+        Some(post_filter) => FitError { preemption: post_filter(&attempt), ..FitError::default() },
+        None => run_plugins(framework, input, &attempt),
+    };
     let PostFilterState { mut rejectors, alternatives, vetoed, .. } = attempt.state.take();
     let ask = input.replies.and_then(|it| review(&attempt, it, &alternatives, &vetoed, &mut error));
     // A dry run that was cut short must not pass for one that found nothing.

@@ -12,7 +12,7 @@ use crate::{
     cluster::{Cluster, Savepoint, Transaction},
     framework::{
         AllowedNodes, Candidate, Cycle, CycleError, CycleInput, Decision, FitError, Halted,
-        PluginOutput, Replies, SavedSurveys,
+        PluginOutput, PostFilterFn, Replies, SavedSurveys,
     },
     state::Schedulers,
 };
@@ -59,6 +59,7 @@ pub(super) struct Constraints<'a> {
     /// They must leave no extender to be asked.
     pub(super) replies: Option<&'a Replies>,
     pub(super) surveys: Option<&'a SavedSurveys>,
+    pub(super) post_filter: Option<&'a PostFilterFn<'a>>,
     pub(super) random: u64,
 }
 
@@ -132,9 +133,11 @@ impl<'a> Trial<'a> {
     fn cycle<T>(
         &mut self,
         pod: &Pod,
-        Constraints { nominated, allowed_nodes, replies, surveys, random }: Constraints<'_>,
+        constraints: Constraints<'_>,
         finish: impl FnOnce(Cycle<'_>) -> T,
     ) -> Result<T, TrialError> {
+        let Constraints { nominated, allowed_nodes, replies, surveys, post_filter, random } =
+            constraints;
         let scheduler = self.schedulers.of_mut(pod).ok_or_else(|| no_profile(pod))?;
         let input = CycleInput {
             nominated,
@@ -142,6 +145,7 @@ impl<'a> Trial<'a> {
             replies,
             earlier_victims: Some(self.transaction.removals()),
             surveys,
+            post_filter,
             random,
             ..CycleInput::new(pod, self.now)
         };

@@ -111,8 +111,12 @@ impl Effort {
 
     /// Whether an attempt for so many pods gets another turn, now that this one has run out.
     pub(super) fn may_go_on(self, pods: usize, context: &Context<'_>) -> bool {
-        let limit = context.steps_per_turn.saturating_mul(TURNS_PER_ATTEMPT + pods as u64);
-        context.cluster.budget.has_progress() && self.steps_so_far(context) < limit
+        context.cluster.budget.has_progress() && self.steps_so_far(context) < limit(pods, context)
+    }
+
+    /// Whether an attempt for so many pods has had half of all the steps that it may take.
+    pub(super) fn is_half_spent(self, pods: usize, context: &Context<'_>) -> bool {
+        self.steps > limit(pods, context) / 2
     }
 
     /// Sets when the pods of a plan are tried again, if it fails them after more than a turn's work.
@@ -141,4 +145,8 @@ impl Effort {
     fn steps_so_far(self, context: &Context<'_>) -> u64 {
         self.steps + context.cluster.budget.spent()
     }
+}
+
+fn limit(pods: usize, context: &Context<'_>) -> u64 {
+    context.steps_per_turn.saturating_mul(TURNS_PER_ATTEMPT + pods as u64)
 }

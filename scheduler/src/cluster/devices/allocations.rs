@@ -42,8 +42,14 @@ struct AssumedClaim {
 }
 
 impl Allocations {
-    pub(crate) fn is_assumed(&self, claim: &ObjectKey) -> bool {
-        self.assumed_claims.contains_key(claim)
+    /// Whether no write to the claim is under way, and only such pods have assumed it, if any have.
+    pub(crate) fn is_assumed_only_by(
+        &self,
+        claim: &ObjectKey,
+        is_such: impl Fn(&ObjectKey) -> bool,
+    ) -> bool {
+        let assumed = self.assumed_claims.get(claim);
+        assumed.is_none_or(|it| it.writer.is_none() && it.pods.iter().all(is_such))
     }
 
     pub(crate) fn is_overdue(&self, claim: &ObjectKey) -> bool {

@@ -38,6 +38,10 @@ impl Claim {
         self.volume.as_ref().filter(|_| self.bind_completed)
     }
 
+    pub(crate) fn is_for_many_nodes(&self) -> bool {
+        self.access_modes.iter().any(|mode| mode == "ReadWriteMany" || mode == "ReadOnlyMany")
+    }
+
     pub(crate) fn is_for_one_pod(&self) -> bool {
         self.access_modes.iter().any(|mode| mode == "ReadWriteOncePod")
     }

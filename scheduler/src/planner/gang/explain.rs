@@ -32,12 +32,15 @@ pub(super) fn forecast(
         let text = format!("gang {gang}: it has started, with {}.", counted(placed, "member"));
         return (cluster.gang(gang)?.min_member > 0).then_some(UnitForecast::Alone(text));
     }
-    let entries = in_placement_order(pending(gang, cluster, schedulers));
-    let members: Vec<_> = entries.into_iter().map(|entry| screenings.member(entry)).collect();
+    let entries = pending(gang, cluster, schedulers);
     let (spec, needed) = match check_ready(gang, cluster, schedulers) {
         Ok(ready) => ready,
-        Err(why) => return Some(waits(format!("{why} It has {}.", placed + members.len()), None)),
+        Err(why) => {
+            return Some(waits(format!("{why} It has {}.", placed + entries.count()), None));
+        }
     };
+    let entries = in_placement_order(entries, needed);
+    let members: Vec<_> = entries.into_iter().map(|entry| screenings.member(entry)).collect();
 
     let request = Request { gang, spec: &spec, members: &members, needed };
     let fit = Search::new(request, 0, context.cluster).run(request, context);

@@ -7,17 +7,17 @@ use std::{
     sync::Arc,
 };
 
-use rand::Rng;
-use rand_pcg::Pcg64Mcg;
-
-use super::members::Member;
+use super::{
+    members::Member,
+    placer::{Means, MemberPlacement, Placer},
+    ties::follows,
+};
 use crate::{
-    NodeId, NodeSet, Pod, Symbol,
-    budget::{OutOfBudget, steps_to_confirm},
+    NodeSet, Pod,
+    budget::OutOfBudget,
     cluster::Cluster,
-    framework::{AllowedNodes, Candidate, FitError, SavedSurveys},
-    object::GangApi,
-    planner::trial::{Constraints, Obstacle, Trial},
+    framework::{Candidate, FitError, SavedSurveys},
+    planner::trial::Obstacle,
 };
 
 /// How often members that found no node are tried, as they may need another member to go first.
@@ -31,13 +31,6 @@ pub(super) struct Layout {
     pub(super) unplaced: Vec<(Member, Rc<Obstacle>)>,
 }
 
-pub(super) struct MemberPlacement {
-    pub(super) member: Member,
-    pub(super) node: NodeId,
-    /// Who has to leave first.
-    pub(super) preemption: Option<Candidate>,
-}
-
 impl Layout {
     pub(super) fn preemptions(&self) -> impl Iterator<Item = &Candidate> {
         self.placements.iter().filter_map(|placement| placement.preemption.as_ref())
@@ -45,6 +38,16 @@ impl Layout {
 
     pub(super) fn victims(&self) -> impl Iterator<Item = &Arc<Pod>> {
         self.preemptions().flat_map(Candidate::all_victims)
+    }
+
+    /// The members in another order, in which those go first that found no free room here.
+    pub(super) fn hardest_first(&self, members: &[Member]) -> Vec<Member> {
+        let preemptors = self.placements.iter().filter(|it| it.preemption.is_some());
+        let hard = self.unplaced.iter().map(|it| &it.0).chain(preemptors.map(|it| &it.member));
+        let hard: BTreeSet<_> = hard.map(|member| &member.pod.key).collect();
+        let mut order = members.to_vec();
+        order.sort_by_key(|member| !hard.contains(&member.pod.key));
+        order
     }
 
     pub(super) fn evicts(&self) -> bool {
@@ -75,7 +78,7 @@ pub(super) struct Goal {
     pub(super) needed: usize,
     /// It stops at this many. Nobody is evicted for more than `needed`.
     pub(super) wanted: usize,
-    pub(super) may_evict: bool,
+    pub(super) means: Means,
 }
 
 /// A layout that is being made. It outlasts a turn that runs out of steps.
@@ -100,12 +103,14 @@ impl Draft {
         Self { left, ..Self::reopen(Layout { allowed_nodes, ..Layout::default() }, goal) }
     }
 
-    /// To see whether a layout of an earlier turn still holds, and to mend it where it does not.
-    pub(super) fn reopen(layout: Layout, goal: Goal) -> Self {
+    /// To see whether a layout still holds, to mend it where it does not, and to try the members
+    /// that it has left out again.
+    pub(super) fn reopen(mut layout: Layout, goal: Goal) -> Self {
+        let unplaced = layout.unplaced.drain(..);
         Self {
+            left: unplaced.map(|(member, _)| Member { avoided: None, ..member }).collect(),
             layout,
             goal,
-            left: VecDeque::new(),
             rounds: 1,
             is_worth_repeating: false,
             just_failed: false,
@@ -116,6 +121,63 @@ impl Draft {
 
     pub(super) fn allowed_nodes_mut(&mut self) -> Option<&mut NodeSet> {
         self.layout.allowed_nodes.as_mut()
+    }
+
+    /// Places members in their order, and rolls that back. After an error it can be taken up again.
+    pub(super) fn finish(&mut self, placer: &mut Placer<'_>) -> Result<Layout, OutOfBudget> {
+        let savepoint = placer.trial.savepoint();
+        let finished = self.place_again(placer).and_then(|()| self.place_rest(placer));
+        placer.trial.roll_back_to(savepoint);
+        finished?;
+        placer.trial.budget.note_progress();
+        Ok(mem::take(&mut self.layout))
+    }
+
+    /// Gives the members that were placed before the same nodes. One whose node no longer takes it
+    /// is tried anew.
+    fn place_again(&mut self, placer: &mut Placer<'_>) -> Result<(), OutOfBudget> {
+        let Layout { allowed_nodes, placements, .. } = &mut self.layout;
+        let (mut held, mut lost) = (Vec::new(), VecDeque::new());
+        placer.confirming(placements.len(), |placer| {
+            placements.iter().try_for_each(|old| {
+                match placer.place_again(old, self.goal.means, allowed_nodes.as_ref())? {
+                    Some(placement) => held.push(placement),
+                    None => lost.push_back(old.member.clone()),
+                }
+                Ok(())
+            })
+        })?;
+        // The member under way keeps its place, since the saved surveys are its own.
+        self.left.append(&mut lost);
+        *placements = held;
+        Ok(())
+    }
+
+    fn place_rest(&mut self, placer: &mut Placer<'_>) -> Result<(), OutOfBudget> {
+        while let Some(member) = self.next() {
+            let foregone = self.foregone(&member, &placer.trial);
+            // Only a member's own PostFilter gives back the devices of its earlier attempt.
+            let outcome = match foregone.filter(|_| !placer.trial.view().holds_devices(&member.pod))
+            {
+                Some(obstacle) => placer.trial.budget.charge(10).map(|()| Err(obstacle)),
+                None => {
+                    let Goal { means, needed, .. } = self.goal;
+                    let has_enough = self.layout.placements.len() >= needed;
+                    let means = if has_enough { means.without_victims() } else { means };
+                    let nodes = self.layout.allowed_nodes.as_ref();
+                    placer.place(&member, means, nodes, &self.surveys).map(|it| it.map_err(Rc::new))
+                }
+            };
+            match outcome {
+                Ok(outcome) => self.record(member, outcome),
+                Err(error) => {
+                    self.left.push_front(member);
+                    return Err(error);
+                }
+            }
+            placer.trial.budget.note_progress();
+        }
+        Ok(())
     }
 
     /// The next member to try, in this round or a new one.
@@ -132,11 +194,18 @@ impl Draft {
     }
 
     /// Once the goal is out of reach, a replica is taken to fail as the one before it did.
-    fn foregone(&self, member: &Member) -> Option<Rc<Obstacle>> {
+    fn foregone(&self, member: &Member, cluster: &Cluster) -> Option<Rc<Obstacle>> {
         let within_reach = self.layout.placements.len() + 1 + self.left.len();
         let (other, obstacle) = self.layout.unplaced.last()?;
         let is_hopeless = self.just_failed && within_reach < self.goal.needed;
-        (is_hopeless && other.pod.shape == member.pod.shape).then(|| obstacle.clone())
+        // A leader may differ from its workers only in the label that they all have an affinity to.
+        let leads = |pod: &Pod| follows(pod, pod, cluster);
+        let is_replica = || {
+            other.pod.shape == member.pod.shape
+                && (other.pod.labels == member.pod.labels
+                    || leads(&other.pod) == leads(&member.pod))
+        };
+        (is_hopeless && is_replica()).then(|| obstacle.clone())
     }
 
     fn record(&mut self, member: Member, outcome: Result<MemberPlacement, Rc<Obstacle>>) {
@@ -162,151 +231,4 @@ impl Draft {
             Err(obstacle) => self.layout.unplaced.push((member, obstacle)),
         }
     }
-}
-
-/// A trial in which layouts are tried one after another.
-pub(super) struct Placer<'a> {
-    pub(super) trial: Trial<'a>,
-    random: &'a mut Pcg64Mcg,
-    steps_per_turn: u64,
-    plugin: Symbol,
-}
-
-impl<'a> Placer<'a> {
-    pub(super) fn new(
-        trial: Trial<'a>,
-        api: GangApi,
-        random: &'a mut Pcg64Mcg,
-        steps_per_turn: u64,
-    ) -> Self {
-        Self { trial, random, steps_per_turn, plugin: api.plugin().into() }
-    }
-
-    /// Places members in their order, and rolls that back. After an error the draft can be taken up
-    /// again.
-    pub(super) fn finish(&mut self, draft: &mut Draft) -> Result<Layout, OutOfBudget> {
-        let savepoint = self.trial.savepoint();
-        let finished = self.place_again(draft).and_then(|()| self.place_rest(draft));
-        self.trial.roll_back_to(savepoint);
-        finished.map(|()| mem::take(&mut draft.layout))
-    }
-
-    /// Gives the members that an earlier turn placed the same nodes, with victims chosen afresh. One
-    /// whose node no longer takes it is tried anew.
-    fn place_again(&mut self, draft: &mut Draft) -> Result<(), OutOfBudget> {
-        if draft.layout.placements.is_empty() {
-            return Ok(());
-        }
-        let before = self.trial.budget.spent();
-        self.trial.budget.allow(steps_to_confirm(draft.layout.placements.len()));
-        let (mut held, mut lost) = (Vec::new(), VecDeque::new());
-        for MemberPlacement { member, node, preemption } in &draft.layout.placements {
-            let allowed = draft.layout.allowed_nodes.as_ref().unwrap_or(&self.trial.nodes);
-            let placement = allowed.contains(*node).then(|| {
-                let name = self.trial.node(*node).name.clone();
-                // A nominated node is tried without a look at the others. But a pod is not to preempt
-                // on one that has victims leaving, which may be another pod's.
-                let nominated = Some(&name).filter(|_| preemption.is_none());
-                let nodes = NodeSet::from(*node);
-                self.place(
-                    member,
-                    preemption.is_some(),
-                    MemberInput { nominated, nodes: Some(&nodes), ..MemberInput::default() },
-                )
-            });
-            self.trial.budget.check()?;
-            match placement {
-                Some(Ok(placement)) => held.push(placement),
-                _ => lost.push_back(member.clone()),
-            }
-        }
-        // The member under way keeps its place, since the saved surveys are its own.
-        draft.left.append(&mut lost);
-        draft.layout.placements = held;
-        // That counts against the turn, and so will rolling it back. But the search must get on.
-        let left = self.steps_per_turn.saturating_sub(2 * (self.trial.budget.spent() - before));
-        self.trial.budget.allow(left.max(self.steps_per_turn / 2));
-        Ok(())
-    }
-
-    fn place_rest(&mut self, draft: &mut Draft) -> Result<(), OutOfBudget> {
-        while let Some(member) = draft.next() {
-            // An interrupted member draws the same numbers again, so turns change no decision.
-            let mut random = self.random.clone();
-            let outcome = match draft.foregone(&member) {
-                // Only a member's own PostFilter gives back the devices of its earlier attempt.
-                Some(obstacle) if !self.trial.view().holds_devices(&member.pod) => Err(obstacle),
-                _ => {
-                    let Goal { may_evict, needed, .. } = draft.goal;
-                    let input = MemberInput {
-                        nominated: member.nominated.as_ref(),
-                        nodes: draft.layout.allowed_nodes.as_ref(),
-                        surveys: Some(&draft.surveys),
-                        random: random.next_u64(),
-                    };
-                    let may_evict = may_evict && draft.layout.placements.len() < needed;
-                    self.place(&member, may_evict, input).map_err(Rc::new)
-                }
-            };
-            if let Err(error) = self.trial.budget.charge(10) {
-                draft.left.push_front(member);
-                return Err(error);
-            }
-            draft.record(member, outcome);
-            *self.random = random;
-            self.trial.budget.note_progress();
-        }
-        Ok(())
-    }
-
-    fn place(
-        &mut self,
-        member: &Member,
-        may_evict: bool,
-        input: MemberInput<'_>,
-    ) -> Result<MemberPlacement, Obstacle> {
-        // The pod's status may have changed since the search began.
-        let latest = self.trial.schedulers.entry(&member.pod).map_or(&member.pod, |it| &it.pod);
-        let member = Member { pod: latest.clone(), ..member.clone() };
-        let candidate = match self.schedule(&member, input) {
-            Ok(node) => return Ok(MemberPlacement { member, node, preemption: None }),
-            Err(Obstacle::Unschedulable(mut error)) => {
-                let may_evict = may_evict && self.may_preempt(&member.pod);
-                error.preemption.take_if(|_| may_evict).ok_or(Obstacle::Unschedulable(error))?
-            }
-            Err(obstacle) => return Err(obstacle),
-        };
-        let savepoint = self.trial.savepoint();
-        let freed = self.trial.node(candidate.node()).name.clone();
-        self.trial.preempt(&candidate);
-        let input = MemberInput { nominated: Some(&freed), surveys: None, ..input };
-        let node =
-            self.schedule(&member, input).inspect_err(|_| self.trial.roll_back_to(savepoint))?;
-        Ok(MemberPlacement { member, node, preemption: Some(candidate) })
-    }
-
-    /// A trial cannot wait for an extender that must be asked before anyone is evicted.
-    fn may_preempt(&self, pod: &Pod) -> bool {
-        self.trial.schedulers.of(pod).is_some_and(|scheduler| {
-            let replies = scheduler.framework.extenders_for(pod);
-            replies.extenders().iter().all(|extender| extender.preempt_verb.is_none())
-        })
-    }
-
-    fn schedule(&mut self, member: &Member, input: MemberInput<'_>) -> Result<NodeId, Obstacle> {
-        let MemberInput { nominated, nodes, surveys, random } = input;
-        let allowed_nodes = nodes.map(|nodes| AllowedNodes { nodes, plugin: &self.plugin });
-        let replies = member.rejections.as_deref();
-        let constraints = Constraints { nominated, allowed_nodes, replies, surveys, random };
-        self.trial.schedule(&member.pod, constraints)
-    }
-}
-
-/// What one member's cycle is given.
-#[derive(Clone, Copy, Default)]
-struct MemberInput<'a> {
-    nominated: Option<&'a Symbol>,
-    nodes: Option<&'a NodeSet>,
-    surveys: Option<&'a SavedSurveys>,
-    random: u64,
 }

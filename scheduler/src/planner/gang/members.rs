@@ -3,9 +3,10 @@
 use std::{cmp::Reverse, rc::Rc, sync::Arc, time::Duration};
 
 use crate::{
-    Pod, Symbol,
+    NodeSet, Pod, Symbol, Time,
     cluster::Cluster,
     framework::Replies,
+    intern::Map,
     object::{CPU, Flaw, Gang, GangApi, GangKey, MEMORY, is_extended},
     queue::{Entry, PodState},
     state::Schedulers,
@@ -32,6 +33,8 @@ pub(super) struct Member {
     pub(super) nominated: Option<Symbol>,
     /// The nodes that extenders are known to reject.
     pub(super) rejections: Option<Rc<Replies>>,
+    /// The nodes that the search keeps it off, because it has tried them.
+    pub(super) avoided: Option<Rc<NodeSet>>,
 }
 
 /// What is asked of a search.
@@ -108,16 +111,35 @@ pub(super) fn check_ready(
     Ok((spec.clone(), needed))
 }
 
-/// The most important first, then the largest. Among equals, those for which room is held go first,
-/// and then the queue's order holds.
-pub(super) fn in_placement_order<'a>(entries: impl Iterator<Item = &'a Entry>) -> Vec<&'a Entry> {
+pub(super) fn created(entry: &Entry) -> Time {
+    entry.pod.created.unwrap_or(entry.arrived)
+}
+
+/// The `needed` members with which the gang should start, and then those that can stand in for them.
+/// In each part the most important go first, and then the largest, which are the hardest to place.
+pub(super) fn in_placement_order<'a>(
+    entries: impl Iterator<Item = &'a Entry>,
+    needed: usize,
+) -> Vec<&'a Entry> {
     let mut entries: Vec<_> = entries.collect();
+    let mut replicas: Map<_, usize> = Map::default();
+    entries.iter().for_each(|entry| *replicas.entry(&entry.pod.shape).or_default() += 1);
     entries.sort_by_cached_key(|entry| {
-        let requests = &entry.pod.shape.requests.actual;
-        let devices = requests.iter().filter(|(name, _)| is_extended(name)).map(|(_, it)| it).max();
-        let size = (devices, requests.get(&CPU), requests.get(&MEMORY));
-        (Reverse((entry.pod.priority(), size)), entry.nominated.is_none(), entry.stamp())
+        // Creation times are in whole seconds, so a head often has that of its many workers.
+        let age = (created(entry), replicas[&entry.pod.shape], entry.arrived, entry.stamp());
+        (Reverse(entry.pod.priority()), entry.nominated.is_none(), age)
     });
+
+    let needed = needed.min(entries.len());
+    let (first, rest) = entries.split_at_mut(needed);
+    for part in [first, rest] {
+        part.sort_by_cached_key(|entry| {
+            let requests = &entry.pod.shape.requests.actual;
+            let devices =
+                requests.iter().filter(|(name, _)| is_extended(name)).map(|it| it.1).max();
+            Reverse((entry.pod.priority(), devices, requests.get(&CPU), requests.get(&MEMORY)))
+        });
+    }
     entries
 }
 

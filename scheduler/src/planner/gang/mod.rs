@@ -15,7 +15,9 @@
 //! |---|---|
 //! | `members` | Which pods are planned together, and in which order. |
 //! | `agreement` | What the members of a native gang must have in common. |
-//! | `layout`, `choice` | Place them in one way, and choose among the ways. |
+//! | `ties`, `roles` | Which members depend on each other, and which can swap nodes. |
+//! | `placer`, `layout`, `choice` | Place one, place all in one way, and choose among the ways. |
+//! | `fallback`, `anchors`, `backtracking` | Try further ways when the greedy ones fail. |
 //! | `search` | Finds whether they fit now or after evictions, over as many turns as that takes. |
 //! | `screening` | Asks extenders about them. |
 //! | `turn`, `explain` | Make a plan, or a sentence, of what the search finds. |
@@ -23,15 +25,21 @@
 //! | `groups`, `status` | Follow PodGroups and members, and keep the PodGroup's status. |
 
 mod agreement;
+mod anchors;
+mod backtracking;
 mod choice;
 mod explain;
+mod fallback;
 mod groups;
 mod layout;
 mod members;
+mod placer;
+mod roles;
 mod screening;
 mod search;
 mod shortfall;
 mod status;
+mod ties;
 mod turn;
 
 pub(crate) use self::members::gang_timeout;

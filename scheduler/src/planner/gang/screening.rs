@@ -3,10 +3,13 @@
 //! A trial cannot be suspended. So when one would start a member on a node that extenders have not
 //! accepted, it is dropped, they are asked about each such member, and the gang is tried again
 //! without the nodes that they rejected. What they said lasts until the member is placed or fails.
+//!
+//! Some extenders keep only their favourite of the nodes that they are offered, and prepare the pod
+//! for that node. So a reply that keeps one node rejects no other, and holds only until the next.
 
 use std::{collections::BTreeSet, rc::Rc, sync::Arc};
 
-use super::{layout::MemberPlacement, members::Member};
+use super::{members::Member, placer::MemberPlacement};
 use crate::{
     ObjectKey, Pod, Symbol,
     cluster::Members,
@@ -19,12 +22,24 @@ use crate::{
     queue::{Entry, ExtenderHint, Failure},
 };
 
+/// How often extenders are asked again about nodes that they have accepted for a member. Without a
+/// limit, trials could move it back and forth for ever.
+const MAX_REPEATS: usize = 3;
+
 #[derive(Default)]
 pub(super) struct Screenings(Map<ObjectKey, Screening>);
 
+#[derive(Default)]
 struct Screening {
     scheduler_name: Symbol,
     accepted: BTreeSet<Symbol>,
+    /// The node that the latest reply kept, if it kept just one.
+    only_kept: Option<Symbol>,
+    /// Whether a reply has kept just one of several.
+    has_favourites: bool,
+    repeats: usize,
+    /// The node that the next trial tries first.
+    preferred: Option<Symbol>,
     rejections: Rc<Replies>,
     /// While extenders are being asked, the node on which a trial would start the member.
     asking_about: Option<Symbol>,
@@ -34,8 +49,13 @@ struct Screening {
 
 impl Screenings {
     pub(super) fn member(&self, entry: &Entry) -> Member {
-        let rejections = self.0.get(&entry.pod.key).map(|it| it.rejections.clone());
-        Member { pod: entry.pod.clone(), nominated: entry.nominated.clone(), rejections }
+        let screening = self.0.get(&entry.pod.key);
+        Member {
+            pod: entry.pod.clone(),
+            nominated: entry.nominated.clone().or_else(|| screening?.preferred.clone()),
+            rejections: screening.map(|it| it.rejections.clone()),
+            avoided: None,
+        }
     }
 
     pub(super) fn is_asking_about(&self, pod: &ObjectKey) -> bool {
@@ -57,17 +77,19 @@ impl Screenings {
             let (pod, node) =
                 (&placement.member.pod, context.cluster.node(placement.node).name.clone());
             let replies = context.schedulers.of(pod)?.framework.extenders_for(pod);
-            let is_accepted = self.0.get(&pod.key).is_some_and(|it| it.accepted.contains(&node));
-            if is_accepted || replies.extenders().iter().all(|it| it.filter_verb.is_none()) {
+            if replies.extenders().iter().all(|it| it.filter_verb.is_none()) {
                 continue;
             }
             let screening = self.0.entry(pod.key.clone()).or_insert_with(|| Screening {
                 scheduler_name: pod.shape.scheduler_name.clone(),
-                accepted: BTreeSet::new(),
-                rejections: Rc::default(),
-                asking_about: None,
                 since: context.revisions.objects,
+                ..Screening::default()
             });
+            screening.preferred = Some(node.clone());
+            if screening.accepts(&node) {
+                continue;
+            }
+            screening.repeats += usize::from(screening.accepted.contains(&node));
             screening.asking_about = Some(node);
             screening.plan_next_step(pod, replies, plan.get_or_insert_default(), context);
         }
@@ -113,6 +135,22 @@ impl Screenings {
 }
 
 impl Screening {
+    fn accepts(&self, node: &Symbol) -> bool {
+        let is_current = !self.has_favourites || self.only_kept.as_ref() == Some(node);
+        self.accepted.contains(node) && (is_current || self.repeats >= MAX_REPEATS)
+    }
+
+    fn record(&mut self, replies: Replies) {
+        self.accepted.extend(replies.kept().iter().cloned());
+        if let [only] = replies.kept() {
+            (self.only_kept, self.preferred) = (Some(only.clone()), Some(only.clone()));
+            self.has_favourites |= replies.have_rejected();
+        } else {
+            self.only_kept = None;
+            Rc::make_mut(&mut self.rejections).add_rejections(replies);
+        }
+    }
+
     /// Adds to `plan` the next call or, after the last, the member's return to its queue.
     fn plan_next_step(
         &mut self,
@@ -124,8 +162,7 @@ impl Screening {
         match self.next_question(pod, &replies, context) {
             Ok(Some(ask)) => return plan.calls.push((pod.clone(), replies, ask)),
             Ok(None) => {
-                self.accepted.extend(replies.kept().iter().cloned());
-                Rc::make_mut(&mut self.rejections).add_rejections(replies);
+                self.record(replies);
                 plan.moves.push((pod.clone(), Move::Activate));
             }
             Err(error) => plan.failures.push((pod.clone(), error.into())),
@@ -135,6 +172,9 @@ impl Screening {
 
     /// The first extender is offered a sample of the feasible nodes that have not been judged, so that the next
     /// trial has others to fall back on. Each later one is offered what those before it kept.
+    ///
+    /// If the gang could not use a favourite, the trial's node is offered alone, or the members might
+    /// all be given the same favourite again.
     fn next_question(
         &self,
         pod: &Pod,
@@ -143,7 +183,10 @@ impl Screening {
     ) -> Result<Option<Ask>, CycleError> {
         let mut names = replies.kept().to_vec();
         let is_first = names.is_empty() && !replies.have_rejected();
-        if let Some(scheduler) = context.schedulers.of_mut(pod).filter(|_| is_first) {
+        let is_alone = |node: &&Symbol| self.only_kept.is_some() || self.accepted.contains(*node);
+        if let Some(node) = self.asking_about.as_ref().filter(is_alone).filter(|_| is_first) {
+            names.push(node.clone());
+        } else if let Some(scheduler) = context.schedulers.of_mut(pod).filter(|_| is_first) {
             let (cluster, input) = (&*context.cluster, CycleInput::new(pod, context.now));
             let mut cycle = Cycle::begin(&mut scheduler.framework, cluster, &input)?;
             let mut nodes = Observer::of(&mut cycle)?.feasible().clone();

@@ -7,8 +7,9 @@ use rand_pcg::Pcg64Mcg;
 
 use super::{
     choice::Choice,
-    layout::{Layout, Placer},
+    layout::Layout,
     members::{Member, Request},
+    placer::{Means, Placer},
     shortfall,
 };
 use crate::{
@@ -74,6 +75,11 @@ impl Search {
         self.request.1.iter().any(|member| member.pod.shape.scheduler_name == *scheduler_name)
     }
 
+    /// Stops looking for a better layout, so that the attempt is not given up with one at hand.
+    pub(super) fn settle_for_best(&mut self) {
+        self.choice.end_fallback();
+    }
+
     pub(super) fn run(
         &mut self,
         request: Request<'_>,
@@ -120,7 +126,8 @@ impl Search {
 
         if !self.counts_their_room {
             // No more pods are evicted before the room of earlier victims has been counted.
-            let layout = self.choice.best_layout(request, !self.awaits_victims, placer)?;
+            let means = if self.awaits_victims { Means::FreeRoom } else { Means::Preemption };
+            let layout = self.choice.best_layout(request, means, placer)?;
             if has_enough(&layout) && !layout.evicts() {
                 return Ok(GangFit::Now(layout));
             } else if !self.awaits_victims {
@@ -131,7 +138,7 @@ impl Search {
         for (node, victims) in leaving_victims(request.members, &placer.trial) {
             placer.trial.evict(&victims, node);
         }
-        self.choice.best_layout(request, true, placer).map(after_evictions)
+        self.choice.best_layout(request, Means::Preemption, placer).map(after_evictions)
     }
 }
 

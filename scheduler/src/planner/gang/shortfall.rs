@@ -5,6 +5,7 @@ use std::rc::Rc;
 use super::{
     layout::Layout,
     members::{Member, Request},
+    ties::{affinity_terms, follows},
 };
 use crate::{
     Behavior, Pod, Symbol, cluster::Cluster, planner::trial::Obstacle, plugins::written,
@@ -120,8 +121,16 @@ fn lacking(pod: &Pod, obstacle: &Obstacle) -> String {
     if short.is_empty() { String::new() } else { format!(" with {} free", short.join(" and ")) }
 }
 
+/// Where the nodes are needed, if the gang or the affinity of the last member says so.
 fn domain(cluster: &Cluster, request: Request<'_>, layout: &Layout) -> Option<String> {
-    let key = request.spec.required_topology.as_ref()?;
+    let Some(key) = &request.spec.required_topology else {
+        let pod = &layout.unplaced.last()?.0.pod;
+        // The layout may be of an earlier turn, and its nodes gone.
+        let mut placements = layout.placements.iter().filter(|it| cluster.nodes.contains(it.node));
+        let anchor = placements.find(|it| follows(pod, &it.member.pod, cluster))?;
+        let key = &affinity_terms(pod).next()?.topology_key;
+        return Some(format!(" in {key}={}", cluster.node(anchor.node).labels.value(key)?));
+    };
     let node = layout.allowed_nodes.as_ref()?.iter().next();
     Some(match node.and_then(|node| cluster.node(node).labels.value(key)) {
         Some(value) => format!(" in {key}={value}"),

@@ -15,6 +15,7 @@ use super::{
     },
     search::{GangFit, Search},
     shortfall,
+    ties::are_tied,
 };
 use crate::{
     Nomination, ObjectKey, Pod, Severity, Symbol, Time,
@@ -70,7 +71,7 @@ impl GangTurn<'_, '_> {
             Err(why) => return Some(self.wait_for_members(&why)),
         };
         Some(self.postpone(needed).unwrap_or_else(|| {
-            let members = self.members(|entry| entry.not_before(self.context.now).is_none());
+            let members = self.members(needed, |it| it.not_before(self.context.now).is_none());
             let pods = self.pending().map(|entry| &*entry.pod);
             match agreement::check(gang, pods, self.context.cluster) {
                 Ok(()) => self.decide(Request { gang, spec: &spec, members: &members, needed }),
@@ -83,8 +84,8 @@ impl GangTurn<'_, '_> {
         pending(self.gang, self.context.cluster, self.context.schedulers)
     }
 
-    fn members(&self, is_wanted: impl Fn(&Entry) -> bool) -> Vec<Member> {
-        let entries = in_placement_order(self.pending().filter(|entry| is_wanted(entry)));
+    fn members(&self, needed: usize, is_wanted: impl Fn(&Entry) -> bool) -> Vec<Member> {
+        let entries = in_placement_order(self.pending().filter(|entry| is_wanted(entry)), needed);
         entries.into_iter().map(|entry| self.groups.screenings.member(entry)).collect()
     }
 
@@ -113,6 +114,9 @@ impl GangTurn<'_, '_> {
         let mut search = search
             .filter(|search| search.is_for(request))
             .unwrap_or_else(|| Search::new(request, context.random.next_u64(), context.cluster));
+        if effort.is_half_spent(request.members.len(), context) {
+            search.settle_for_best();
+        }
         let fit = match search.run(request, context) {
             Ok(fit) => Some(fit),
             Err(_) if effort.may_go_on(request.members.len(), context) => {
@@ -154,7 +158,7 @@ impl GangTurn<'_, '_> {
                 && entry.nominated.is_none()
                 && entry.cause.as_ref().is_some_and(|it| *it.message == failure.message)
         };
-        let members = self.members(|entry| !has_the_message(entry));
+        let members = self.members(0, |entry| !has_the_message(entry));
         self.reject(&members, failure, None)
     }
 
@@ -285,7 +289,9 @@ impl GangTurn<'_, '_> {
         // A change that lets one member go elsewhere can free its node for an unlike one. And the
         // rejectors in one domain say nothing of the other domains. So then every filter is asked.
         let rejectors = &mut failure.rejectors;
-        if !are_alike(request.members) || request.spec.has_topology() {
+        let has_domains =
+            request.spec.has_topology() || are_tied(request.members, self.context.cluster);
+        if has_domains || !are_alike(request.members) {
             *rejectors = self.filters_of(request.members);
         }
         rejectors.extend(layout.fit_errors().flat_map(|error| error.rejectors.iter().cloned()));

@@ -99,12 +99,18 @@ impl PreFilterState {
         let (pod, view) = (attempt.pod(), attempt.view());
         let mut missed = self.allocated.first().map(|_| view.nodes().clone())?;
         missed.retain(|node| attempt.rejections(node).any(|it| it.reason() == ELSEWHERE));
+        // A gang's trial is rolled back, so its members do not count on a claim yet.
+        let gang = pod.gang.as_deref().filter(|_| attempt.earlier_victims.is_some());
+        let is_fellow = |other: &ObjectKey| {
+            gang.is_some_and(|gang| view.cluster.gangs.members(gang).pods.contains_key(other))
+        };
         self.allocated.iter().map(|claim| &**claim).find(|claim| {
             let mut reached = missed.clone();
             writes::keep_reached_by(claim, view, &mut reached);
             reached.len() < missed.len()
                 && claim.reserved_for.iter().all(|consumer| consumer.is(pod))
-                && !view.devices().allocations.is_assumed(&claim.key)
+                && claim.allocation.is_some()
+                && view.devices().allocations.is_assumed_only_by(&claim.key, is_fellow)
         })
     }
 }

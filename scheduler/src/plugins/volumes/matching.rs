@@ -26,6 +26,8 @@ pub(super) struct PodVolumeClaims<'a> {
     bound: Vec<&'a str>,
     /// The claims that wait for the pod, in the order in which they are matched to volumes.
     delayed: Vec<(&'a Claim, &'a Class)>,
+    /// Whether the pod cannot be bound without other pods.
+    is_in_gang: bool,
 }
 
 /// The nodes on which the claims cannot be met, by reason. A node can have two.
@@ -79,7 +81,9 @@ impl<'a> PodVolumeClaims<'a> {
     /// An error is the reason for which no node takes the pod.
     pub(super) fn of(pod: &Pod, view: View<'a>) -> Result<Self, String> {
         let claims: Vec<_> = uses(pod).map(|it| usable(pod, it, view)).collect::<Result<_, _>>()?;
-        Self::of_claims(claims, view)
+        let gang = pod.gang.as_ref().and_then(|gang| view.cluster.gang(gang));
+        let is_in_gang = gang.is_some_and(|gang| gang.min_member > 1);
+        Ok(Self { is_in_gang, ..Self::of_claims(claims, view)? })
     }
 
     pub(super) fn of_claims(
@@ -119,7 +123,10 @@ impl<'a> PodVolumeClaims<'a> {
         let conflicts = self.search(view, &node.into(), |claim, volume, _| {
             targets.push(match volume {
                 Some(volume) => (claim, BindingTarget::Volume(volume.name.clone())),
-                None => (claim, BindingTarget::Node(view.node(node).name.clone())),
+                None => {
+                    let selected = view.cluster.storage.selected_node(claim);
+                    (claim, BindingTarget::Node(selected.unwrap_or(&view.node(node).name).clone()))
+                }
             });
         });
         let conflict = conflicts.by_reason().into_iter().find(|(_, nodes)| !nodes.is_empty());
@@ -141,6 +148,16 @@ impl<'a> PodVolumeClaims<'a> {
         view.cluster.budget.with_extra(extra, || self.match_claims(view, nodes, found))
     }
 
+    /// Whether the pod may go to any node while the claim's volume is provisioned for one.
+    ///
+    /// Another pod would wait until the volume exists and tells which nodes it reaches. But none is
+    /// provisioned for a gang until all members have nodes, so PreBind checks their reach instead.
+    fn may_join(&self, claim: &Claim, view: View<'_>) -> bool {
+        self.is_in_gang
+            && claim.is_for_many_nodes()
+            && view.cluster.storage.selected_node(claim).is_some()
+    }
+
     fn match_claims(
         &self,
         view: View<'_>,
@@ -160,7 +177,8 @@ impl<'a> PodVolumeClaims<'a> {
         }
 
         let (mut open, storage) = (nodes.clone(), &view.cluster.storage);
-        for node in self.delayed.iter().filter_map(|(claim, _)| storage.selected_node(claim)) {
+        let confining = self.delayed.iter().filter(|(claim, _)| !self.may_join(claim, view));
+        for node in confining.filter_map(|(claim, _)| storage.selected_node(claim)) {
             let selected = view.cluster.id(node).into_iter().collect();
             conflicts.nothing_to_bind.unite(&keep_only(&mut open, &selected));
         }
@@ -182,7 +200,9 @@ impl<'a> PodVolumeClaims<'a> {
             open.subtract(&wanting);
             let allowed = provisionable(class, view, &wanting);
             conflicts.nothing_to_bind.unite(&keep_only(&mut wanting, &allowed));
-            if let Some(with_enough) = with_capacity(claim, class, view, &wanting) {
+            if !self.may_join(claim, view)
+                && let Some(with_enough) = with_capacity(claim, class, view, &wanting)
+            {
                 conflicts.no_capacity.unite(&keep_only(&mut wanting, &with_enough));
             }
             open.unite(&wanting);

@@ -131,3 +131,26 @@ fn an_extender_may_add_a_member_of_a_whole_gang_if_all_members_may_go() {
         assert_eq!(cluster.when(pod("p").priority(9)).server.evicted, victims);
     }
 }
+
+#[test]
+fn an_extender_that_keeps_only_its_favourite_is_last_asked_about_each_members_node() {
+    // With 20 nodes every one is needed, and with 6 of them rejected there are too few.
+    for (size, rejected, bound) in [(2, 0, 2), (20, 0, 20), (14, 6, 14), (15, 6, 0)] {
+        let is_usable = move |node: &str| node[1..].parse::<usize>().unwrap() >= rejected;
+        let favourite = move |call: &Call| offered(call).into_iter().find(|it| is_usable(it));
+        let mut cluster = playing(with_gangs(filter()), nodes(), move |call| {
+            keeping(call, |node| Some(node) == favourite(call).as_deref())
+        });
+        let group = object(Kind::PodGroup, "default/g").spec(json!({"minMember": size}));
+        let member = |at| pod(&format!("m{at}")).labelled("scheduling.x-k8s.io/pod-group=g");
+        cluster.apply((0..size).map(|at| member(at).requesting("cpu=4")).chain([group]));
+
+        assert_eq!(cluster.server.bound.len(), bound);
+        for name in &cluster.server.bound {
+            let last = cluster.server.calls.iter().rfind(|call| call.pod.name() == name).unwrap();
+            assert_eq!(favourite(last).as_deref(), cluster.pod(name).node_name());
+        }
+        let count = calls(&cluster).len();
+        assert!(rejected > 0 || count <= 2 * size, "{count} calls");
+    }
+}

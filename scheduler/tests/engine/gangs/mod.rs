@@ -1,5 +1,7 @@
 //! Pods that start together or not at all.
 
+mod elastic;
+mod exhaustive;
 mod explain;
 mod faults;
 mod histories;
@@ -8,6 +10,7 @@ mod native_preemption;
 mod placement;
 mod preemption;
 mod status;
+mod ties;
 
 use berth_scheduler::Kind;
 

@@ -21,8 +21,6 @@ use super::{
     server::{Server, classify},
 };
 
-/// 2026-01-01T00:00:00Z.
-const START: Duration = Duration::from_secs(1_767_225_600);
 /// More steps than any test needs to come to rest.
 const MAX_STEPS: usize = 200_000;
 
@@ -68,6 +66,11 @@ pub(crate) struct Cluster {
     subject: String,
 }
 
+/// 2026-01-01T00:00:00Z.
+pub(crate) fn start() -> Time {
+    Time::from_unix(Duration::from_secs(1_767_225_600))
+}
+
 /// A cluster with the built-in plugins, one profile and these objects, at rest.
 pub(crate) fn given(profile: Manifest, objects: impl IntoIterator<Item = Manifest>) -> Cluster {
     Cluster::new(Registry::default(), 0).given(profile, objects)
@@ -90,7 +93,7 @@ impl Cluster {
         Self {
             engine: Engine::new(registry.clone(), options),
             server: Server::default(),
-            now: Time::from_unix(START),
+            now: start(),
             attempts: 0,
             outbox: VecDeque::new(),
             inbox: VecDeque::new(),

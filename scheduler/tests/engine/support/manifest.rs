@@ -1,5 +1,7 @@
 //! Builders that make an object, as JSON, in a line.
 
+use std::time::Duration;
+
 use berth_scheduler::{Kind, KindVersion, Object, ObjectKey};
 use serde::de::DeserializeSeed;
 use serde_json::{Value, json};
@@ -186,6 +188,12 @@ impl Manifest {
     /// Once evicted it stays terminating until the test deletes it. Other pods go at once.
     pub(crate) fn lingering(self) -> Self {
         self.spec(json!({"terminationGracePeriodSeconds": 30}))
+    }
+
+    /// So many seconds after the cluster's clock starts.
+    pub(crate) fn created_at(self, second: usize) -> Self {
+        let time = super::cluster::start() + Duration::from_secs(second as u64);
+        self.metadata(json!({"creationTimestamp": time.to_timestamp()}))
     }
 
     pub(crate) fn terminating(self) -> Self {

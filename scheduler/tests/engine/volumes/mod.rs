@@ -3,6 +3,7 @@
 mod advice;
 mod binding;
 mod filters;
+mod gangs;
 mod histories;
 mod scores;
 mod turns;
