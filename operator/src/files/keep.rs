@@ -78,7 +78,7 @@ fn fields_of(kind: &str) -> Option<&'static [Fields]> {
             ("spec", "selector minAvailable maxUnavailable"),
             ("status", "disruptionsAllowed disruptedPods"),
         ],
-        "PodGroup" => &[("", "spec")],
+        "PodGroup" => &[("", "spec"), ("status", "succeeded")],
         "PriorityClass" => &[("", "value globalDefault preemptionPolicy")],
         "RuntimeClass" => &[("", "handler overhead scheduling")],
         "LimitRange" => &[("", "spec")],

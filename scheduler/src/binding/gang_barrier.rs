@@ -130,5 +130,5 @@ impl GangBarrier {
 }
 
 fn is_whole(gang: &GangKey, cluster: &Cluster) -> bool {
-    cluster.gang(gang).is_some_and(|spec| cluster.gangs.members(gang).bound >= spec.min_member)
+    cluster.gang(gang).is_some_and(|spec| cluster.gangs.members(gang).bound() >= spec.min_member)
 }

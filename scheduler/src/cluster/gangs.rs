@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{Cluster, Domains, NodeId, NodeSet};
+use super::{Cluster, Domains, NodeId, NodeSet, gang_runs::Run};
 use crate::{
     ObjectKey, Pod, Symbol,
     intern::Map,
@@ -25,19 +25,41 @@ pub(crate) struct Members {
     pub(crate) pods: BTreeMap<ObjectKey, Arc<Pod>>,
     /// The node of each member that counts on one and is not being deleted.
     pub(crate) placements: BTreeMap<ObjectKey, Symbol>,
+    /// How many of `pods` have succeeded.
     succeeded: usize,
-    /// How many the API server shows as bound or succeeded.
-    pub(crate) bound: usize,
+    /// How many of `pods` the API server shows as bound or succeeded.
+    bound: usize,
+    run: Run,
 }
 
-static NO_MEMBERS: Members =
-    Members { pods: BTreeMap::new(), placements: BTreeMap::new(), succeeded: 0, bound: 0 };
+static NO_MEMBERS: Members = Members {
+    pods: BTreeMap::new(),
+    placements: BTreeMap::new(),
+    succeeded: 0,
+    bound: 0,
+    run: Run::NONE,
+};
 
 impl Members {
     /// How many count towards `minMember`. One that has succeeded still does, or a member that is
     /// replaced after that could never start.
     pub(crate) fn placed(&self) -> usize {
-        self.placements.len() + self.succeeded
+        self.placements.len() + self.succeeded()
+    }
+
+    /// With those of the present run that have been deleted since.
+    pub(crate) fn succeeded(&self) -> usize {
+        let has_lost_some = self.run.succeeded > self.succeeded;
+        if has_lost_some && self.run.goes_on(self.pods.values()) {
+            self.run.succeeded
+        } else {
+            self.succeeded
+        }
+    }
+
+    /// How many are bound, as the API server shows it, or have succeeded.
+    pub(crate) fn bound(&self) -> usize {
+        self.bound - self.succeeded + self.succeeded()
     }
 
     /// Those that count on a node and are not being deleted, each with its node.
@@ -95,6 +117,32 @@ impl Gangs {
         })
     }
 
+    /// Follows the run of a member's gang. Call it before the member is updated or deleted.
+    pub(crate) fn follow_run(&mut self, old: &Pod, new: Option<&Pod>) {
+        let Some(gang) = old.gang.as_deref() else { return };
+        let new = new.filter(|new| new.uid == old.uid);
+        // A pod that is being deleted may exit with 0 before its work is done.
+        let has_succeeded = |pod: &Pod| pod.phase == Phase::Succeeded && !pod.terminating;
+        self.edit(gang, |members| {
+            if old.node_name.is_some() {
+                members.run.note_bound(old);
+            } else if new.is_some_and(|new| new.node_name.is_some())
+                && members.run.succeeded > 0
+                && !members.run.goes_on(members.pods.values())
+            {
+                members.run = Run::NONE;
+            }
+            if has_succeeded(old) || new.is_some_and(has_succeeded) {
+                members.run.succeeded = members.succeeded() + usize::from(!has_succeeded(old));
+            }
+        });
+    }
+
+    /// Sets how many members have succeeded, as a PodGroup says that is seen for the first time.
+    pub(crate) fn set_succeeded(&mut self, gang: &GangKey, count: usize) {
+        self.edit(gang, |members| members.run.succeeded = count);
+    }
+
     /// Notes the node on which a pod now counts.
     pub(super) fn set_placement(&mut self, pod: &Pod, node: Option<&Symbol>) {
         let Some(gang) = pod.gang.as_deref().filter(|_| !pod.terminating) else { return };
@@ -107,7 +155,7 @@ impl Gangs {
     fn edit<T>(&mut self, gang: &GangKey, edit: impl FnOnce(&mut Members) -> T) -> T {
         let members = self.by_gang.entry(gang.clone()).or_default();
         let result = edit(members);
-        if members.pods.is_empty() && members.placements.is_empty() {
+        if members.pods.is_empty() && members.placements.is_empty() && members.run.succeeded == 0 {
             self.by_gang.remove(gang);
         }
         result

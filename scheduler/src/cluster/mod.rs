@@ -16,6 +16,7 @@ mod changed_nodes;
 mod devices;
 mod disruptions;
 mod failed_evictions;
+mod gang_runs;
 mod gangs;
 mod long_term_lists;
 mod node_index;

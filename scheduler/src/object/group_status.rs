@@ -12,6 +12,16 @@ pub(crate) enum GroupStatus {
     Condition(ConditionStatus),
 }
 
+impl GroupStatus {
+    pub(crate) fn succeeded(&self) -> usize {
+        match self {
+            // The CRD may accept any number, and counts of members are added to this one.
+            Self::Phase(status) => status.succeeded.min(i32::MAX as usize),
+            Self::Condition(_) => 0,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct PhaseStatus {

@@ -40,7 +40,7 @@ pub(crate) use self::{
     kind::Record,
     labels::{Operator, Requirement, Selector},
     list::List,
-    meta::Meta,
+    meta::{Meta, Owner},
     node_selector::{NodeAffinity, NodeSelector, NodeTerm},
     pod::Phase,
     pod_claims::PodClaim,

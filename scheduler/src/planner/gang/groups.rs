@@ -96,6 +96,12 @@ impl Groups {
     }
 
     fn set_member(&mut self, key: &ObjectKey, new: Option<&Arc<Pod>>, state: &mut State) {
+        // What is remembered of a run goes with its PodGroup, so there must be one.
+        let has_group = |gang: &GangKey| state.cluster.pod_group(gang).is_some();
+        let old = state.cluster.gangs.member(key);
+        if let Some(old) = old.filter(|old| old.gang.as_deref().is_some_and(has_group)).cloned() {
+            state.cluster.gangs.follow_run(&old, new.map(|pod| &**pod));
+        }
         let old = state.cluster.gangs.leave(key);
         new.into_iter().for_each(|pod| state.cluster.gangs.join(pod));
         let has_left = old.as_ref().is_some_and(|old| {
@@ -123,13 +129,15 @@ impl Groups {
         kind: Kind,
         key: &ObjectKey,
         new: Option<&Arc<PodGroup>>,
-        state: &State,
+        state: &mut State,
     ) {
         let Some(key) = &GangKey::of(kind, key) else { return };
-        let (old, new) = (state.cluster.pod_group(key).map(|it| &**it), new.map(|it| &**it));
+        let old = state.cluster.pod_group(key).cloned();
+        let (old, new) = (old.as_deref(), new.map(|it| &**it));
         if old.map(|group| &group.uid) != new.map(|group| &group.uid) {
             self.backoffs.remove(key);
             self.statuses.reset(key, new.is_some());
+            state.cluster.gangs.set_succeeded(key, new.map_or(0, |it| it.status.succeeded()));
         }
         if old.map(|it| (&it.uid, &it.gang)) != new.map(|it| (&it.uid, &it.gang)) {
             self.note_change(key, true, state);

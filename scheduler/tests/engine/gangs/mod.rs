@@ -9,6 +9,7 @@ mod native;
 mod native_preemption;
 mod placement;
 mod preemption;
+mod retries;
 mod status;
 mod ties;
 

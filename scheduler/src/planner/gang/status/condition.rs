@@ -15,7 +15,7 @@ pub(super) fn status_of(
     shown: &ConditionStatus,
     state: &State,
 ) -> ConditionStatus {
-    let bound = state.cluster.gangs.members(gang).bound;
+    let bound = state.cluster.gangs.members(gang).bound();
     let has_started = group.gang.as_ref().is_ok_and(|spec| bound >= spec.min_member.max(1));
     let noted =
         |why: Option<&str>| split::noted(why.map(Into::into), gang, state).unwrap_or_default();

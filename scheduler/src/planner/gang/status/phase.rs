@@ -22,7 +22,7 @@ pub(super) fn status_of(
         phase: Some(GroupPhase::Pending),
         occupied_by: owners(members),
         running: count(Phase::Running),
-        succeeded: count(Phase::Succeeded),
+        succeeded: members.succeeded(),
         failed: count(Phase::Failed),
         message: None,
     };
@@ -32,7 +32,7 @@ pub(super) fn status_of(
     };
 
     let live = members.pods.values().filter(|pod| !pod.finished && !pod.terminating).count();
-    let (present, bound) = (live + status.succeeded, members.bound);
+    let (present, bound) = (live + status.succeeded, members.bound());
     // Cleaning up a job's pods does not change how it ended.
     if shown.phase == Some(GroupPhase::Finished) && live == 0 {
         return shown.clone();
