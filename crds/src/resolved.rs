@@ -179,6 +179,8 @@ pub struct GangArgs {
     pub timeout: Duration,
     /// How long a gang that did not fit is left alone.
     pub backoff: Duration,
+    /// Whether a gang that preemption breaks loses all its members.
+    pub is_evicted_whole: bool,
 }
 
 /// The constraints of a pod that has none of its own.

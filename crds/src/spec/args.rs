@@ -14,7 +14,7 @@ use super::rules::{FilterRule, ScoreRule};
 use crate::schema;
 
 /// Each field of [`PluginArgs`] that belongs to a built-in plugin, with that plugin.
-pub(crate) const OWNERS: [(&str, &str); 23] = [
+pub(crate) const OWNERS: [(&str, &str); 24] = [
     ("ignoredResources", "NodeResourcesFit"),
     ("ignoredResourceGroups", "NodeResourcesFit"),
     ("scoringStrategy", "NodeResourcesFit"),
@@ -36,6 +36,7 @@ pub(crate) const OWNERS: [(&str, &str); 23] = [
     ("bindingTimeout", "DynamicResources"),
     ("permitWaitingTimeSeconds", "Coscheduling"),
     ("podGroupBackoffSeconds", "Coscheduling"),
+    ("disruptionMode", "Coscheduling"),
     ("podGroupRejectPercentage", "Coscheduling"),
     ("deniedPGExpirationTimeSeconds", "Coscheduling"),
 ];
@@ -160,6 +161,10 @@ pub struct PluginArgs {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0, max = 2_147_483_647))]
     pub pod_group_backoff_seconds: Option<i64>,
+    /// Coscheduling: with All, a gang that preemption would leave with fewer than minMember pods is
+    /// evicted whole. Defaults to Single, with which its other members keep running.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub disruption_mode: Option<DisruptionMode>,
     /// Coscheduling: accepted so that scheduler-plugins' profiles can be pasted; it has no effect.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0, max = 100))]
@@ -232,6 +237,15 @@ pub enum ScoringStrategyType {
 pub enum DefaultingType {
     System,
     List,
+}
+
+/// What becomes of the other members of a gang that preemption breaks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[allow(missing_docs, reason = "comments would turn the schema's enum into a oneOf")]
+#[non_exhaustive]
+pub enum DisruptionMode {
+    Single,
+    All,
 }
 
 /// A resource, and how much it counts.

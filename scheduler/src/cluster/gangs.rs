@@ -1,10 +1,10 @@
 //! Which pods belong to which gang, and where they are.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
 use super::{Cluster, Domains, NodeId, NodeSet, gang_runs::Run};
 use crate::{
-    ObjectKey, Pod, Symbol,
+    ObjectKey, Pod, Profile, Symbol,
     intern::Map,
     object::{Gang, GangKey, Phase, PodGroup, Record},
 };
@@ -16,6 +16,10 @@ pub(crate) struct Gangs {
     memberships: Map<ObjectKey, GangKey>,
     /// How many of the members are in native gangs.
     native_members: usize,
+    /// By scheduler name, whether a profile has its Coscheduling gangs evicted whole.
+    evicts_whole: Map<Symbol, bool>,
+    /// The same for the gangs of schedulers that do not run here.
+    evicts_others_whole: bool,
 }
 
 /// The pods that name one gang.
@@ -79,6 +83,16 @@ fn is_bound(pod: &Pod) -> bool {
 impl Gangs {
     pub(crate) fn members(&self, gang: &GangKey) -> &Members {
         self.by_gang.get(gang).unwrap_or(&NO_MEMBERS)
+    }
+
+    /// Takes each profile's `disruptionMode`. Other schedulers' gangs get the one that all agree on.
+    pub(crate) fn follow_profiles<'p>(&mut self, profiles: impl Iterator<Item = &'p Profile>) {
+        let mode = |profile: &Profile| profile.gangs().map(|args| args.is_evicted_whole);
+        let modes: Vec<_> =
+            profiles.map(|it| (it.scheduler_name.as_str().into(), mode(it))).collect();
+        self.evicts_others_whole = modes.iter().filter_map(|(_, mode)| *mode).min() == Some(true);
+        self.evicts_whole =
+            modes.into_iter().map(|(name, mode)| (name, mode == Some(true))).collect();
     }
 
     pub(crate) fn has_native_members(&self) -> bool {
@@ -217,7 +231,35 @@ impl Cluster {
     /// The gang that must be evicted whole if `pod` is evicted.
     pub(crate) fn whole_gang_of<'p>(&self, pod: &'p Pod) -> Option<&'p GangKey> {
         let gang = pod.gang.as_deref().filter(|_| !pod.terminating)?;
-        self.pod_group(gang)?.preemption.is_evicted_whole.then_some(gang)
+        let is_whole = if gang.is_native() {
+            self.pod_group(gang)?.preemption.is_evicted_whole
+        } else {
+            let of_profile = self.gangs.evicts_whole.get(&pod.shape.scheduler_name);
+            *of_profile.unwrap_or(&self.gangs.evicts_others_whole) && !self.is_spare(pod, gang)
+        };
+        is_whole.then_some(gang)
+    }
+
+    /// Whether a member's gang can do without it, and without all lesser members on the same node.
+    fn is_spare(&self, pod: &Pod, gang: &GangKey) -> bool {
+        let Some(size) = self.size_of(gang) else { return true };
+        let members = self.gangs.members(gang);
+        let spare = members.placed().saturating_sub(size);
+        let node = members.placements.get(&pod.key).and_then(|node| self.id(node));
+        let Some(pods) = node.filter(|_| spare > 0).map(|node| self.pods_on(node)) else {
+            return false;
+        };
+        self.budget.record(pods.len());
+        let importance = |pod: &Pod| (pod.priority(), Reverse((pod.created, pod.key.name.clone())));
+        let fellows = pods.iter().filter(|other| other.gang == pod.gang && !other.terminating);
+        fellows.filter(|other| importance(other) < importance(pod)).count() < spare
+    }
+
+    /// How many members a gang needs. One whose PodGroup cannot be read may need all that it has.
+    fn size_of(&self, gang: &GangKey) -> Option<usize> {
+        let presumed =
+            || self.objects.outage(gang.api.kind()).map(|_| self.gangs.members(gang).placed());
+        self.gang(gang).map(|spec| spec.min_member).or_else(presumed)
     }
 
     /// Whether `pod`'s gang would fall below `minMember` if it lost its members on `node`.
@@ -237,9 +279,7 @@ impl Cluster {
         self.budget.record(5 + victims.len());
         let lost =
             victims.iter().filter(|pod| !pod.terminating && pod.gang.as_deref() == Some(key));
-        // A gang whose PodGroup cannot be read may need every member.
-        let presumed_spare = || self.objects.outage(key.api.kind()).map(|_| 0);
-        let spare = |gang: &Gang| self.gangs.members(key).placed().checked_sub(gang.min_member);
-        self.gang(key).map_or_else(presumed_spare, spare).is_some_and(|spare| lost.count() > spare)
+        let spare = |size| self.gangs.members(key).placed().checked_sub(size);
+        self.size_of(key).and_then(spare).is_some_and(|spare| lost.count() > spare)
     }
 }

@@ -81,7 +81,7 @@ impl Candidate {
         }
         let mut pods = self.victims().to_vec();
         let is_missing = |pod: &&Arc<Pod>| {
-            cluster.whole_gang_of(pod).is_some_and(|gang| gangs.contains(gang))
+            pod.gang.as_deref().is_some_and(|gang| !pod.terminating && gangs.contains(gang))
                 && self.victims().iter().all(|victim| victim.key != pod.key)
         };
         pods.extend(cluster.pods_on(self.node).iter().filter(is_missing).cloned());

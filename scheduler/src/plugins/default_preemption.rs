@@ -71,7 +71,7 @@ impl Plugin for DefaultPreemption {
     fn heeds(&self, change: &Change<'_>) -> bool {
         match change {
             Change::Object { kind, .. } => {
-                matches!(kind, Kind::PodDisruptionBudget | Kind::NativePodGroup)
+                matches!(kind, Kind::PodDisruptionBudget | Kind::PodGroup | Kind::NativePodGroup)
             }
             Change::PodRemoved { pod, .. } => pod.gang.is_some(),
             _ => matches!(change, Change::PodUpdated { .. }),

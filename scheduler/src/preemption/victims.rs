@@ -103,7 +103,11 @@ impl<'d, 'a> DryRun<'d, 'a> {
                     .extract_if(confirmed.., |it| cluster.whole_gang_of(it) == Some(gang))
                     .collect()
             });
-            if !attempt.fits_without(node, &victims)? {
+            // A member that its gang could spare goes with the others.
+            let takes_it =
+                |it: &Arc<Pod>| it.gang == pod.gang && cluster.whole_gang_of(it).is_some();
+            let goes_anyway = pod.gang.is_some() && victims[..confirmed].iter().any(takes_it);
+            if goes_anyway || !attempt.fits_without(node, &victims)? {
                 victims.insert(confirmed, pod);
                 victims.extend(fellows);
                 confirmed += 1;

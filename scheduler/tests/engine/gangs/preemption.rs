@@ -108,3 +108,65 @@ fn an_eviction_that_fails_is_tried_again() {
         .wait_secs(10)
         .expect_bound("g", 2);
 }
+
+fn evicting_whole() -> Manifest {
+    gangs().configuring("Coscheduling", json!({"disruptionMode": "All"}))
+}
+
+/// The gang `r`, with members of one CPU on these nodes, the oldest first.
+fn running(min_member: usize, nodes: &[usize]) -> Vec<Manifest> {
+    let place = |(index, node)| {
+        member("r", index).requesting("cpu=1").created_at(index).on(&format!("n{node}"))
+    };
+    nodes.iter().enumerate().map(place).chain([group("r", min_member)]).collect()
+}
+
+#[test]
+fn with_the_mode_all_a_gang_loses_the_members_that_it_can_spare_or_else_all() {
+    for (profile, min_member, cpu, victims) in [
+        (gangs(), 5, "cpu=1", 1),
+        (evicting_whole(), 5, "cpu=1", 5),
+        (evicting_whole(), 4, "cpu=1", 1),
+        (evicting_whole(), 3, "cpu=2", 2),
+        (evicting_whole(), 4, "cpu=2", 5),
+        // Once the gang goes, its spare member makes room too, so the single pod stays.
+        (evicting_whole(), 4, "cpu=3", 5),
+    ] {
+        let single = pod("single").requesting("cpu=1").on("n0");
+        let single = single.priority(if cpu == "cpu=3" { 0 } else { 200 });
+        let objects = [node("n0"), node("n1").cordoned(), single];
+        let mut cluster =
+            given(profile, running(min_member, &[0, 0, 0, 1, 1]).into_iter().chain(objects));
+        cluster.when(pod("p").requesting(cpu).priority(100)).then(Bound).expect("single", Bound);
+        assert_eq!(cluster.server.evicted.len(), victims, "{min_member}, {cpu}");
+    }
+}
+
+#[test]
+fn with_the_mode_all_the_smaller_of_two_gangs_is_broken() {
+    let on = |name, index, node: usize| member(name, index).on(&format!("n{node}"));
+    let large = (0..4).map(|index| on("large", index, index));
+    let small = (0..2).map(|index| on("small", index, 4 + index));
+    let groups = [group("large", 4), group("small", 2)];
+    let mut cluster = given(evicting_whole(), nodes(6).chain(groups).chain(large).chain(small));
+    cluster.when(pod("p").requesting("cpu=1").priority(9)).then(Bound);
+    cluster.expect_bound("large", 4).expect_bound("small", 0);
+}
+
+#[test]
+fn the_mode_is_that_of_the_victims_profile_or_for_another_scheduler_that_of_all() {
+    let named = |profile: Manifest| profile.merged(json!({"schedulerName": "second"}));
+    for (own, second, scheduler, victims) in [
+        (profile(), evicting_whole(), "second", 2),
+        (evicting_whole(), gangs(), "second", 1),
+        (evicting_whole(), profile(), "second", 1),
+        (evicting_whole(), profile(), "another", 2),
+        (evicting_whole(), gangs(), "another", 1),
+    ] {
+        let members =
+            (0..2).map(|it| member("r", it).on(&format!("n{it}")).scheduled_by(scheduler));
+        let mut cluster = given(own, nodes(2).chain([group("r", 2)]).chain(members));
+        cluster.set_profile(&named(second)).when(pod("p").requesting("cpu=1").priority(9));
+        assert_eq!(cluster.then(Bound).server.evicted.len(), victims);
+    }
+}
