@@ -179,6 +179,8 @@ pub struct GangArgs {
     pub timeout: Duration,
     /// How long a gang that did not fit is left alone.
     pub backoff: Duration,
+    /// How long a gang waits before room that comes free is held for it, if that ever happens.
+    pub starvation_timeout: Option<Duration>,
     /// Whether a gang that preemption breaks loses all its members.
     pub is_evicted_whole: bool,
 }

@@ -8,3 +8,10 @@ spec:
     multiPoint:
       enabled:
         - name: Coscheduling
+  pluginConfig:
+    - name: Coscheduling
+      args:
+        # After ten minutes, room that comes free is held for a gang that waits.
+        starvationTimeoutSeconds: 600
+        # A gang that preemption must break is evicted whole.
+        disruptionMode: All

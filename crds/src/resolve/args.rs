@@ -284,6 +284,7 @@ fn gangs(Given { args, path }: &Given, findings: &mut Findings) -> GangArgs {
     GangArgs {
         timeout: seconds(args.permit_waiting_time_seconds, 60),
         backoff: seconds(args.pod_group_backoff_seconds, 0),
+        starvation_timeout: args.starvation_timeout_seconds.map(|it| seconds(Some(it), 0)),
         is_evicted_whole: args.disruption_mode == Some(DisruptionMode::All),
     }
 }

@@ -14,7 +14,7 @@ use super::rules::{FilterRule, ScoreRule};
 use crate::schema;
 
 /// Each field of [`PluginArgs`] that belongs to a built-in plugin, with that plugin.
-pub(crate) const OWNERS: [(&str, &str); 24] = [
+pub(crate) const OWNERS: [(&str, &str); 25] = [
     ("ignoredResources", "NodeResourcesFit"),
     ("ignoredResourceGroups", "NodeResourcesFit"),
     ("scoringStrategy", "NodeResourcesFit"),
@@ -36,6 +36,7 @@ pub(crate) const OWNERS: [(&str, &str); 24] = [
     ("bindingTimeout", "DynamicResources"),
     ("permitWaitingTimeSeconds", "Coscheduling"),
     ("podGroupBackoffSeconds", "Coscheduling"),
+    ("starvationTimeoutSeconds", "Coscheduling"),
     ("disruptionMode", "Coscheduling"),
     ("podGroupRejectPercentage", "Coscheduling"),
     ("deniedPGExpirationTimeSeconds", "Coscheduling"),
@@ -161,6 +162,11 @@ pub struct PluginArgs {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0, max = 2_147_483_647))]
     pub pod_group_backoff_seconds: Option<i64>,
+    /// Coscheduling: how long a gang waits before room that comes free is held for it. Absent means
+    /// never.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 2_147_483_647))]
+    pub starvation_timeout_seconds: Option<i64>,
     /// Coscheduling: with All, a gang that preemption would leave with fewer than minMember pods is
     /// evicted whole. Defaults to Single, with which its other members keep running.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -49,3 +49,24 @@ fn its_arguments_are_taken_and_those_without_an_effect_are_pointed_out() {
     let spec = with("permitWaitingTimeSeconds: -1");
     assert_only(&errors(&spec), "spec.pluginConfig[0].args.permitWaitingTimeSeconds", &spec);
 }
+
+#[test]
+fn by_default_no_room_is_held_for_a_gang_and_its_members_are_evicted_singly() {
+    let with =
+        |given| format!("plugins: {{multiPoint: {{{ON}}}}}\n{}", args("Coscheduling", given));
+    for (given, timeout, is_evicted_whole) in [
+        ("", None, false),
+        ("disruptionMode: Single", None, false),
+        ("starvationTimeoutSeconds: 600, disruptionMode: All", Some(600), true),
+    ] {
+        let gangs = profile(&with(given)).gangs().unwrap();
+        assert_eq!(gangs.starvation_timeout, timeout.map(Duration::from_secs));
+        assert_eq!(gangs.is_evicted_whole, is_evicted_whole);
+    }
+    for (given, field) in [
+        ("starvationTimeoutSeconds: 0", "starvationTimeoutSeconds"),
+        ("disruptionMode: all", "disruptionMode"),
+    ] {
+        assert_only(&errors(&with(given)), &format!("spec.pluginConfig[0].args.{field}"), given);
+    }
+}

@@ -4,7 +4,7 @@ use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
 use super::{Cluster, Domains, NodeId, NodeSet, gang_runs::Run};
 use crate::{
-    ObjectKey, Pod, Profile, Symbol,
+    ObjectKey, Pod, Profile, Symbol, Time,
     intern::Map,
     object::{Gang, GangKey, Phase, PodGroup, Record},
 };
@@ -20,6 +20,8 @@ pub(crate) struct Gangs {
     evicts_whole: Map<Symbol, bool>,
     /// The same for the gangs of schedulers that do not run here.
     evicts_others_whole: bool,
+    /// The gangs for which room is held because they have waited long, each with since when.
+    pub(crate) starving: Map<GangKey, Time>,
 }
 
 /// The pods that name one gang.
@@ -93,6 +95,18 @@ impl Gangs {
         self.evicts_others_whole = modes.iter().filter_map(|(_, mode)| *mode).min() == Some(true);
         self.evicts_whole =
             modes.into_iter().map(|(name, mode)| (name, mode == Some(true))).collect();
+    }
+
+    /// Whether a pod's nomination is one that its gang has for having waited long.
+    pub(crate) fn is_starving(&self, pod: &Pod) -> bool {
+        pod.gang.as_deref().is_some_and(|gang| self.starving.contains_key(gang))
+    }
+
+    /// Whether `pod` may have the room that is held for `nominated`, because it has waited longer.
+    pub(crate) fn gives_way(&self, nominated: &Pod, pod: &Pod) -> bool {
+        let since = nominated.gang.as_deref().and_then(|gang| self.starving.get(gang));
+        since.zip(pod.created).is_some_and(|(since, created)| created < *since)
+            && pod.priority() == nominated.priority()
     }
 
     pub(crate) fn has_native_members(&self) -> bool {

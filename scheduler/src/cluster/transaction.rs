@@ -8,7 +8,7 @@ use std::{collections::BTreeMap, ops::Deref, sync::Arc};
 use smallvec::SmallVec;
 
 use super::Cluster;
-use crate::{ObjectKey, Pod, Symbol};
+use crate::{ObjectKey, Pod, Symbol, object::devices::ResourceClaim};
 
 /// Rolls back when it is dropped, unless it was committed.
 pub(crate) struct Transaction<'a> {
@@ -41,6 +41,7 @@ enum Step {
     /// rollback must restore it.
     Removed(Arc<Pod>, Symbol, usize),
     Withdrawn(Arc<Pod>, Symbol),
+    Released(Arc<ResourceClaim>),
 }
 
 /// A state to which a transaction can be rolled back. Later ones are greater.
@@ -63,6 +64,14 @@ impl<'a> Transaction<'a> {
         if let Some(position) = self.cluster.unplace(node, pod) {
             self.log.push(Step::Removed(pod.clone(), node.clone(), position));
             self.removals.add(pod, 1, self.cluster);
+        }
+    }
+
+    /// Frees the devices that only these pods use. It must be rolled back, since their claims stay.
+    pub(crate) fn release_devices(&mut self, pods: &[Arc<Pod>]) {
+        for claim in self.cluster.claims_released_by(pods) {
+            self.cluster.devices.replace_usage(claim.allocation.as_deref(), None);
+            self.log.push(Step::Released(claim));
         }
     }
 
@@ -98,6 +107,9 @@ impl<'a> Transaction<'a> {
                     self.cluster.place_at(&node, pod, Some(position));
                 }
                 Step::Withdrawn(pod, node) => self.cluster.nominate(&node, pod),
+                Step::Released(claim) => {
+                    self.cluster.devices.replace_usage(None, claim.allocation.as_deref());
+                }
             }
         }
     }

@@ -6,7 +6,7 @@ use super::{Cluster, LANES, NodeId, NodeSet};
 use crate::{
     Node, Pod, Release, Symbol, Taint,
     budget::OutOfBudget,
-    object::{NodeSelector, NodeTerm, Operator, Requirement, Selector, Shape},
+    object::{NodeSelector, NodeTerm, Operator, Requirement, Selector, Shape, devices::DeviceId},
 };
 
 /// The cluster as it is, or as it would be with some pods added to one node and others removed.
@@ -27,11 +27,13 @@ pub(crate) struct Overlay<'a> {
     pub(crate) removed: &'a [Arc<Pod>],
     /// Takes a removed pod's host ports to be free, even if a pod that stays holds them too.
     pub(crate) frees_shared_ports: bool,
+    /// The devices that are taken to be free, although a claim has them.
+    pub(crate) freed_devices: &'a [DeviceId],
 }
 
 impl<'a> Overlay<'a> {
     pub(crate) fn without(node: NodeId, removed: &'a [Arc<Pod>]) -> Self {
-        Self { node, added: &[], removed, frees_shared_ports: false }
+        Self { node, added: &[], removed, frees_shared_ports: false, freed_devices: &[] }
     }
 
     /// Each added pod with 1, and each removed one with -1.

@@ -51,6 +51,8 @@ pub(super) struct PostFilterState {
     /// The nodes on which a victim policy forbids what extenders have allowed.
     pub(super) vetoed: NodeSet,
     surveys_begun: usize,
+    /// Whether dry runs take the devices of the pods that they remove to be free.
+    frees_devices: bool,
 }
 
 impl<'a> Attempt<'a> {
@@ -136,7 +138,20 @@ impl<'a> Attempt<'a> {
         overlay: Overlay<'_>,
         why: Option<&mut Diagnosis>,
     ) -> Result<bool, PluginError> {
+        let removed = if self.state.borrow().frees_devices { overlay.removed } else { &[] };
+        let freed_devices = &self.cluster.devices_freed_by(removed);
+        let overlay = Overlay { freed_devices, ..overlay };
         self.dry_runner.passes(overlay, why).map_err(|error| PluginError::new(error.to_string()))
+    }
+
+    /// Has dry runs take removed pods' devices to be free, as they are some time after those have
+    /// ended. Gives the nodes that this may open.
+    pub(crate) fn count_on_victims_devices(&self) -> NodeSet {
+        self.state.borrow_mut().frees_devices = true;
+        let (mut nodes, rejections) = (NodeSet::new(), self.diagnosis.rejections.iter());
+        let for_devices = rejections.filter(|(it, _)| it.plugin() == "DynamicResources");
+        for_devices.for_each(|(_, rejected)| nodes.unite(rejected));
+        nodes
     }
 
     /// Begins the cycle's next survey. Gives its number, and what earlier turns have examined for it.

@@ -101,6 +101,12 @@ impl<'a> Trial<'a> {
         }
     }
 
+    /// As [`Self::preempt`], for pods that are awaited until they have ended and their claims are free.
+    pub(super) fn outlast(&mut self, candidate: &Candidate) {
+        self.preempt(candidate);
+        self.transaction.release_devices(candidate.all_victims());
+    }
+
     /// Runs the scheduling cycle, and assumes the pod on the node that it chooses.
     pub(super) fn schedule(
         &mut self,

@@ -21,7 +21,10 @@ mod volumes;
 
 use serde::{Serialize, de::DeserializeOwned};
 
-pub(crate) use self::fit::{DomainScorer, written};
+pub(crate) use self::{
+    dynamic_resources::uses_devices,
+    fit::{DomainScorer, written},
+};
 use crate::{Plugin, PluginError, Registry, framework::MANDATORY_FILTER, object::GangApi};
 
 impl Default for Registry {

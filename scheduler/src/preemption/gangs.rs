@@ -75,6 +75,6 @@ impl VictimPolicy for NativeGangs {
     }
 }
 
-fn is_fellow_member(attempt: &Attempt<'_>, pod: &Pod) -> bool {
+pub(super) fn is_fellow_member(attempt: &Attempt<'_>, pod: &Pod) -> bool {
     pod.gang.is_some() && pod.gang == attempt.pod().gang
 }

@@ -4,6 +4,7 @@
 //! a [`Candidate`] of its own, and answers [`PostFilter::Preempt`](crate::PostFilter::Preempt).
 
 mod budgets;
+mod endings;
 mod gangs;
 mod policy;
 mod protection;
@@ -13,7 +14,7 @@ mod whole_gangs;
 
 use std::collections::BTreeMap;
 
-pub(crate) use self::protection::Protection;
+pub(crate) use self::{endings::Endings, protection::Protection};
 use self::{
     gangs::{NativeGangs, SpareGangs},
     policy::{LowerPriority, VictimPolicy},

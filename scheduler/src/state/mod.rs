@@ -56,6 +56,7 @@ impl State {
                 | Change::NodeUpdated { .. }
                 | Change::PodUpdated { .. }
                 | Change::PodRemoved { .. }
+                | Change::DevicesFreed
         ));
         if !matches!(change, Change::Object { kind, .. } if kind.has_status_from_scheduler()) {
             self.note_update();

@@ -4,6 +4,7 @@ mod allocations;
 mod extended;
 mod journal;
 mod matches;
+mod releases;
 mod slices;
 mod taint_rules;
 mod usage;

@@ -6,6 +6,7 @@ use super::{
     screening::Screenings,
     search::{GangFit, Search},
     shortfall,
+    starvation::timeout_of,
 };
 use crate::{
     Pod,
@@ -43,7 +44,7 @@ pub(super) fn forecast(
     let members: Vec<_> = entries.into_iter().map(|entry| screenings.member(entry)).collect();
 
     let request = Request { gang, spec: &spec, members: &members, needed };
-    let fit = Search::new(request, 0, context.cluster).run(request, context);
+    let fit = Search::new(request, 0, context.cluster).run(request, None, context);
     Some(match fit.unwrap_or_else(|error| GangFit::Error(error.to_string())) {
         GangFit::Now(_) => {
             UnitForecast::Starts(format!("gang {gang}: {0} of {0} fit.", spec.min_member))
@@ -52,8 +53,12 @@ pub(super) fn forecast(
             let own = layout.placements.into_iter().find(|it| it.member.pod.key == pod.key);
             waits(shortfall::awaiting_victims(request), own.and_then(|it| it.preemption))
         }
-        GangFit::TooFew(layout) => {
-            waits(shortfall::in_nodes(context.cluster, request, &layout), None)
+        GangFit::TooFew { closest, .. } => {
+            let holds_room = members.iter().any(|member| {
+                member.pod.nominated_node.is_some()
+                    && timeout_of(member, context.schedulers).is_some()
+            });
+            waits(shortfall::in_nodes(context.cluster, request, &closest, holds_room), None)
         }
         GangFit::LacksMinResources(why) | GangFit::Error(why) => waits(why, None),
     })

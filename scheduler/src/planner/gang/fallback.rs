@@ -56,7 +56,8 @@ impl Fallback {
         let (mut fallback, is_short) =
             (Self { domains, passes: VecDeque::new() }, best.placements.len() < needed);
         for (members, means, is_wanted) in [
-            (&members[..needed], Means::Probe, true),
+            // A gang waits only once it is known not to fit in free room.
+            (&members[..needed], Means::Probe, !matches!(means, Means::Waiting(_))),
             (members, Means::Probe, is_short && members.len() > needed),
             (members, means, is_short && may_find_victims(members, means, cluster)),
         ] {

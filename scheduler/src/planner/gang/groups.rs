@@ -6,6 +6,7 @@ use super::{
     members::{pending, waits_for_gang},
     screening::Screenings,
     search::Search,
+    starvation::Starvation,
     status::Statuses,
 };
 use crate::{
@@ -25,6 +26,7 @@ pub(super) struct Groups {
     pub(super) statuses: Statuses,
     pub(super) screenings: Screenings,
     pub(super) searches: Unfinished<Search>,
+    pub(super) starvation: Starvation,
     /// For the gangs that did not fit, the time before which they are not tried again.
     pub(super) backoffs: Map<GangKey, Time>,
     /// The gangs that any freed room may help, each with the revision of room that it was tried on.
@@ -154,6 +156,7 @@ impl Groups {
         // Only a step wakes gangs. An engine that takes none must not remember every gang it has seen.
         if state.cluster.gangs.members(gang).pods.is_empty() {
             self.changed.remove(gang);
+            self.starvation.forget(gang);
         }
     }
 
@@ -167,6 +170,7 @@ impl Groups {
         self.changed.extend(has_more_room.map(|(gang, _)| gang));
 
         while let Some(gang) = self.changed.pop_first() {
+            self.starvation.release_if_started(&gang, state);
             for pod in members_to_wake(&gang, state) {
                 state.wake(&pod, WAKE_EVENT);
             }

@@ -9,7 +9,7 @@ use crate::{
     intern::Map,
     object::{CPU, Flaw, Gang, GangApi, GangKey, MEMORY, is_extended},
     queue::{Entry, PodState},
-    state::Schedulers,
+    state::{Schedulers, State},
     text::counted,
 };
 
@@ -78,6 +78,17 @@ pub(super) fn pending<'a>(
     let pods = cluster.gangs.members(gang).pods.values();
     let entries = pods.filter_map(|pod| timing(pod, schedulers).and(schedulers.entry(pod)));
     entries.filter(|entry| !matches!(entry.state(), PodState::InFlight | PodState::Gated(_)))
+}
+
+/// Lets one member in a state that `is_ready` bring its gang's turn before other pods of its rank.
+pub(super) fn promote(gang: &GangKey, is_ready: impl Fn(&PodState) -> bool, state: &mut State) {
+    let State { cluster, schedulers, .. } = state;
+    let ready = pending(gang, cluster, schedulers).find(|entry| is_ready(entry.state()));
+    let Some(pod) = ready.map(|entry| entry.pod.clone()) else { return };
+    if let Some(scheduler) = schedulers.of_mut(&pod) {
+        let rank = scheduler.framework.plugins.rank(&pod).saturating_add(1);
+        scheduler.queue.move_to(&pod.key, PodState::Active { rank });
+    }
 }
 
 /// Whether a member is unschedulable for its gang's sake, and not only for its own.

@@ -6,7 +6,8 @@
 //! ```text
 //! a member's turn ─► trials, each rolled back ─┬─► enough fit ──────────► place all
 //!                                              ├─► they fit if victims go ► nominate all, evict
-//!                                              └─► too few fit ─────────► all wait, holding nothing
+//!                                              └─► too few fit ─────────► all wait, and hold nothing
+//!                                                                           until they starve
 //! ```
 //!
 //! Further members are then scheduled one by one.
@@ -21,6 +22,7 @@
 //! | `search` | Finds whether they fit now or after evictions, over as many turns as that takes. |
 //! | `screening` | Asks extenders about them. |
 //! | `turn`, `explain` | Make a plan, or a sentence, of what the search finds. |
+//! | `starvation` | Holds room for a gang that has waited long. |
 //! | `shortfall` | Says what a gang lacks. |
 //! | `groups`, `status` | Follow PodGroups and members, and keep the PodGroup's status. |
 
@@ -38,6 +40,7 @@ mod roles;
 mod screening;
 mod search;
 mod shortfall;
+mod starvation;
 mod status;
 mod ties;
 mod turn;
@@ -107,6 +110,7 @@ impl Planner for GangPlanner {
 
     fn run_timers(&mut self, state: &mut State) {
         self.groups.wake_changed(state);
+        self.groups.starvation.before_turn(state);
         self.groups.searches.expire(state.now);
         while let Some(gang) = self.groups.statuses.pop_due(state.now) {
             promote_if_partly_placed(&gang, state);
@@ -122,6 +126,7 @@ impl Planner for GangPlanner {
         self.groups.screenings = Default::default();
         self.groups.searches = Default::default();
         self.groups.backoffs.clear();
+        self.groups.starvation.forget_all();
         // Another process may write from now on, so each status is again what its PodGroup shows.
         for gang in self.groups.statuses.gangs() {
             self.groups.statuses.reset(&gang, true);
@@ -132,16 +137,8 @@ impl Planner for GangPlanner {
 
 /// Lets the rest of a gang that a restart left partly bound go before other pods of their rank.
 fn promote_if_partly_placed(gang: &GangKey, state: &mut State) {
-    let State { cluster, schedulers, .. } = state;
-    if cluster.gangs.members(gang).placements.is_empty() || cluster.missing_members(gang) == Some(0)
-    {
-        return;
-    }
-    let active = members::pending(gang, cluster, schedulers)
-        .find(|entry| matches!(entry.state(), PodState::Active { .. }));
-    let Some(pod) = active.map(|entry| entry.pod.clone()) else { return };
-    if let Some(scheduler) = schedulers.of_mut(&pod) {
-        let rank = scheduler.framework.plugins.rank(&pod).saturating_add(1);
-        scheduler.queue.move_to(&pod.key, PodState::Active { rank });
+    let has_begun = !state.cluster.gangs.members(gang).placements.is_empty();
+    if has_begun && state.cluster.missing_members(gang) != Some(0) {
+        members::promote(gang, |state| matches!(state, PodState::Active { .. }), state);
     }
 }

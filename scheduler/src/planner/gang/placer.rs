@@ -10,6 +10,7 @@ use crate::{
     framework::{AllowedNodes, Candidate, PostFilterFn, SavedSurveys},
     object::GangApi,
     planner::trial::{Constraints, Obstacle, Trial},
+    preemption::Endings,
 };
 
 pub(super) struct MemberPlacement {
@@ -27,6 +28,8 @@ pub(super) enum Means {
     /// It must be free.
     FreeRoom,
     Preemption,
+    /// Other pods may end by themselves. The layout's victims are those that it waits for.
+    Waiting(Endings),
 }
 
 impl Means {
@@ -154,7 +157,10 @@ impl<'a> Placer<'a> {
         };
         let savepoint = self.trial.savepoint();
         let freed = self.trial.node(candidate.node()).name.clone();
-        self.trial.preempt(&candidate);
+        match means {
+            Means::Waiting(_) => self.trial.outlast(&candidate),
+            _ => self.trial.preempt(&candidate),
+        }
         let input = MemberInput { nominated: Some(&freed), surveys: None, ..input };
         let node = (self.schedule(&member, means, input))
             .inspect_err(|_| self.trial.roll_back_to(savepoint))?;
@@ -178,6 +184,7 @@ impl<'a> Placer<'a> {
         let post_filter: Option<&PostFilterFn<'_>> = match means {
             Means::Probe => Some(&|_: &Attempt<'_>| None),
             Means::FreeRoom | Means::Preemption => None,
+            Means::Waiting(endings) => Some(&move |it: &Attempt<'_>| endings.best_node(it)),
         };
         let allowed_nodes = nodes.map(|nodes| AllowedNodes { nodes, plugin: &self.plugin });
         let replies = member.rejections.as_deref();

@@ -1,6 +1,6 @@
 //! Finds out whether a gang fits: now, after evictions, or not at all.
 
-use std::sync::Arc;
+use std::{cmp::Reverse, sync::Arc};
 
 use rand::SeedableRng;
 use rand_pcg::Pcg64Mcg;
@@ -21,6 +21,7 @@ use crate::{
         trial::{Obstacle, Trial},
         turn::Context,
     },
+    preemption::Endings,
 };
 
 pub(super) enum GangFit {
@@ -28,8 +29,11 @@ pub(super) enum GangFit {
     Now(Layout),
     /// Enough fit once victims have left, which some may be doing already.
     AfterEvictions(Layout),
-    /// Too few fit. This layout came closest.
-    TooFew(Layout),
+    TooFew {
+        closest: Layout,
+        /// If it was asked for, one in which enough fit once other pods have ended.
+        later: Option<Layout>,
+    },
     /// Enough fit, but the cluster lacks the gang's `minResources`, as the text says.
     LacksMinResources(String),
     /// Too few fit, and a member met this error.
@@ -45,6 +49,8 @@ pub(super) struct Search {
     awaits_victims: bool,
     /// Whether the room of those victims is counted. It is only if the gang does not fit without.
     counts_their_room: bool,
+    /// Once too few are known to fit, the closest layout and the cluster's revision at that time.
+    too_few: Option<(Layout, u64)>,
     choice: Choice,
 }
 
@@ -55,6 +61,7 @@ impl Search {
             random: Pcg64Mcg::seed_from_u64(seed),
             awaits_victims: !leaving_victims(request.members, cluster).is_empty(),
             counts_their_room: false,
+            too_few: None,
             choice: Choice::default(),
         }
     }
@@ -80,17 +87,19 @@ impl Search {
         self.choice.end_fallback();
     }
 
+    /// With `endings`, a gang that does not fit is also laid out in the room of pods that will end.
     pub(super) fn run(
         &mut self,
         request: Request<'_>,
+        endings: Option<Endings>,
         context: &mut Context<'_>,
     ) -> Result<GangFit, OutOfBudget> {
-        let fit = self.fit(request, context)?;
+        let fit = self.fit(request, endings, context)?;
         // What follows cannot be resumed.
         context.cluster.budget.allow(steps_to_confirm(request.members.len()));
 
-        if let GangFit::TooFew(layout) = &fit {
-            let error = layout.unplaced.iter().find_map(|(_, obstacle)| match &**obstacle {
+        if let GangFit::TooFew { closest, .. } = &fit {
+            let error = closest.unplaced.iter().find_map(|(_, obstacle)| match &**obstacle {
                 Obstacle::Error(error) => Some(error.to_string()),
                 Obstacle::Unschedulable(_) => None,
             });
@@ -111,6 +120,7 @@ impl Search {
     fn fit(
         &mut self,
         request: Request<'_>,
+        endings: Option<Endings>,
         context: &mut Context<'_>,
     ) -> Result<GangFit, OutOfBudget> {
         let mut trial = Trial::begin(context.cluster, context.schedulers, context.now);
@@ -118,28 +128,62 @@ impl Search {
         let placer =
             &mut Placer::new(trial, request.gang.api, &mut self.random, context.steps_per_turn);
         let has_enough = |layout: &Layout| layout.placements.len() >= request.needed;
-        let after_evictions = |layout| match has_enough(&layout) {
-            true => GangFit::AfterEvictions(layout),
-            false => GangFit::TooFew(layout),
-        };
         self.choice.resume(&placer.trial);
 
-        if !self.counts_their_room {
+        while self.too_few.is_none() {
             // No more pods are evicted before the room of earlier victims has been counted.
-            let means = if self.awaits_victims { Means::FreeRoom } else { Means::Preemption };
-            let layout = self.choice.best_layout(request, means, placer)?;
-            if has_enough(&layout) && !layout.evicts() {
-                return Ok(GangFit::Now(layout));
-            } else if !self.awaits_victims {
-                return Ok(after_evictions(layout));
+            let may_evict = !self.awaits_victims || self.counts_their_room;
+            let means = if may_evict { Means::Preemption } else { Means::FreeRoom };
+            let savepoint = placer.trial.savepoint();
+            if self.counts_their_room {
+                for (node, victims) in leaving_victims(request.members, &placer.trial) {
+                    placer.trial.evict(&victims, node);
+                }
             }
-            (self.counts_their_room, self.choice) = (true, Choice::default());
+            let layout = self.choice.best_layout(request, means, placer)?;
+            if has_enough(&layout) && !layout.evicts() && !self.counts_their_room {
+                return Ok(GangFit::Now(layout));
+            } else if has_enough(&layout) {
+                return Ok(GangFit::AfterEvictions(layout));
+            } else if !may_evict {
+                self.counts_their_room = true;
+            } else {
+                self.too_few = Some((layout, placer.trial.revision()));
+            }
+            placer.trial.roll_back_to(savepoint);
+            self.choice = Choice::default();
         }
-        for (node, victims) in leaving_victims(request.members, &placer.trial) {
-            placer.trial.evict(&victims, node);
+
+        let later = endings.map(|endings| {
+            let members = &by_need_of_a_node(&request.members[..request.needed], &placer.trial);
+            self.choice.best_layout(Request { members, ..request }, Means::Waiting(endings), placer)
+        });
+        let later = later.transpose()?.filter(has_enough);
+        let (mut closest, revision) = self.too_few.take().unwrap_or_default();
+        if let Some(nodes) = &mut closest.allowed_nodes {
+            placer.trial.keep_labelled_since(revision, nodes);
         }
-        self.choice.best_layout(request, Means::Preemption, placer).map(after_evictions)
+        Ok(GangFit::TooFew { closest, later })
     }
+}
+
+/// First the members whose held nodes have room for them, so that no other takes those. Then those
+/// that lack the most, which gain the most from a node that has come free elsewhere.
+fn by_need_of_a_node(members: &[Member], cluster: &Cluster) -> Vec<Member> {
+    let mut members = members.to_vec();
+    members.sort_by_cached_key(|Member { pod, nominated, .. }| {
+        cluster.budget.record(10 + pod.size());
+        let percent_lacking =
+            nominated.as_ref().and_then(|it| cluster.id(it)).map_or(100, |node| {
+                let lacking = pod.shape.requests.actual.iter().map(|(resource, amount)| {
+                    let free = i128::from(cluster.view().free(node, resource).clamp(0, amount));
+                    100 - 100 * free / i128::from(amount)
+                });
+                lacking.max().unwrap_or(0)
+            });
+        (percent_lacking > 0, Reverse(percent_lacking))
+    });
+    members
 }
 
 /// The victims that are still on the nodes held for members.

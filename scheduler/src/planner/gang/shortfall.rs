@@ -20,7 +20,12 @@ pub(super) fn awaiting_victims(request: Request<'_>) -> String {
 }
 
 /// `6 of 8 fit; 2 more nodes with 8 nvidia.com/gpu free are needed.`, and then the particulars.
-pub(super) fn in_nodes(cluster: &Cluster, request: Request<'_>, layout: &Layout) -> String {
+pub(super) fn in_nodes(
+    cluster: &Cluster,
+    request: Request<'_>,
+    layout: &Layout,
+    holds_room: bool,
+) -> String {
     let (min_member, missing) = (request.spec.min_member, request.needed - layout.placements.len());
     // The last are the easiest to place, and any members will do to reach the minimum.
     let (refused, without_node): (Vec<_>, Vec<_>) =
@@ -44,6 +49,9 @@ pub(super) fn in_nodes(cluster: &Cluster, request: Request<'_>, layout: &Layout)
     let bound = min_member - request.needed;
     if bound > 0 {
         text += &format!(" It is partly placed, with {bound} of {min_member}.");
+    }
+    if holds_room {
+        text += " It has waited long, so room is held for it as it comes free.";
     }
     let victims = layout.victims().count();
     if victims > 0 {

@@ -15,6 +15,7 @@ use super::{
     },
     search::{GangFit, Search},
     shortfall,
+    starvation::{Hold, Nodes},
     ties::are_tied,
 };
 use crate::{
@@ -27,7 +28,8 @@ use crate::{
         turn::{Context, Turn},
         unfinished::Effort,
     },
-    queue::{Cause, Entry, ExtenderHint, Failure, Hints, PodState, Retry, Wait},
+    preemption::Endings,
+    queue::{Cause, Entry, ExtenderHint, FLUSH_AFTER, Failure, Hints, PodState, Retry, Wait},
 };
 
 /// What it takes to find a member in its queue a few times.
@@ -48,6 +50,8 @@ struct GangFailure {
     /// The plugins, besides the gang's own, whose hints can change that.
     rejectors: Vec<Symbol>,
     deadline: Option<Time>,
+    /// The room that is held for a gang that starves.
+    held: Nodes,
 }
 
 impl GangTurn<'_, '_> {
@@ -96,7 +100,7 @@ impl GangTurn<'_, '_> {
         let members =
             &[self.groups.screenings.member(self.context.schedulers.entry(&self.turn.pod)?)];
         let request = Request { gang: self.gang, spec: &spec, members, needed: 1 };
-        match self.search(&members[0].pod.key, request).1 {
+        match self.search(&members[0].pod.key, request, None).1 {
             None => Some(Plan::move_pod(&self.turn.pod, Move::Resume)),
             Some(GangFit::Now(layout)) => Some(self.start(members, &layout)),
             Some(_) => {
@@ -108,7 +112,12 @@ impl GangTurn<'_, '_> {
 
     /// Begins a search or goes on with it, under the key of the gang or of a single member. `None`
     /// means that it needs another turn.
-    fn search(&mut self, key: &ObjectKey, request: Request<'_>) -> (Effort, Option<GangFit>) {
+    fn search(
+        &mut self,
+        key: &ObjectKey,
+        request: Request<'_>,
+        mut endings: Option<Endings>,
+    ) -> (Effort, Option<GangFit>) {
         let context = &mut *self.context;
         let (effort, search) = self.groups.searches.take(key, self.turn, context);
         let mut search = search
@@ -116,8 +125,9 @@ impl GangTurn<'_, '_> {
             .unwrap_or_else(|| Search::new(request, context.random.next_u64(), context.cluster));
         if effort.is_half_spent(request.members.len(), context) {
             search.settle_for_best();
+            endings = None;
         }
-        let fit = match search.run(request, context) {
+        let fit = match search.run(request, endings, context) {
             Ok(fit) => Some(fit),
             Err(_) if effort.may_go_on(request.members.len(), context) => {
                 self.groups.searches.put(key, effort, search, context);
@@ -152,6 +162,7 @@ impl GangTurn<'_, '_> {
     }
 
     fn wait_for_members(&mut self, why: &str) -> Plan {
+        self.groups.starvation.forget(self.gang);
         let failure = self.failure(why, "is incomplete");
         let has_the_message = |entry: &Entry| {
             entry.pod.key != self.turn.pod.key
@@ -181,7 +192,8 @@ impl GangTurn<'_, '_> {
     }
 
     fn decide(&mut self, request: Request<'_>) -> Plan {
-        let (effort, fit) = self.search(&self.gang.object, request);
+        let endings = self.groups.starvation.endings(request, self.context);
+        let (effort, fit) = self.search(&self.gang.object, request, endings);
         let plan = match fit {
             Some(fit) => self.act_on(fit, request),
             None => self.resume_later(),
@@ -195,11 +207,12 @@ impl GangTurn<'_, '_> {
             GangFit::Now(layout) => return self.start(members, &layout),
             GangFit::AfterEvictions(layout) => return self.preempt(request, layout),
             GangFit::Error(error) => return self.fail(members, &error),
-            GangFit::TooFew(layout) => (
-                self.too_few(request, &layout),
-                layout.fit_errors().flat_map(|error| error.writes.clone()).collect(),
+            GangFit::TooFew { closest, later } => (
+                self.too_few(request, &closest, later),
+                closest.fit_errors().flat_map(|error| error.writes.clone()).collect(),
             ),
             GangFit::LacksMinResources(why) => {
+                self.groups.starvation.forget(gang);
                 (self.failure(&why, "lacks its minResources"), Vec::new())
             }
         };
@@ -222,6 +235,9 @@ impl GangTurn<'_, '_> {
             return calls;
         }
         layout.placements.iter().for_each(|it| self.groups.screenings.forget(&it.member.pod.key));
+        if self.groups.starvation.knows(self.gang) {
+            self.groups.wake_later(self.gang);
+        }
         // The members that are left over are now tried one by one. Waking a placed one does nothing.
         let waiting = self.pending().filter(|it| waits_for_gang(it, self.context.schedulers));
         Plan {
@@ -250,6 +266,7 @@ impl GangTurn<'_, '_> {
                 return calls;
             }
         }
+        self.groups.starvation.forget(self.gang);
         let why = shortfall::awaiting_victims(request);
         let mut failure = self.failure(&why, "awaits its victims");
         failure.rejectors = self.filters_of(request.members);
@@ -277,12 +294,26 @@ impl GangTurn<'_, '_> {
         let (plugin, reason) = (self.gang.api.plugin().into(), format!("gang {gang} {in_short}"));
         diagnosis.reject(&plugin, Severity::Unresolvable, reason, &self.context.cluster.nodes);
         let message = format!("gang {gang}: {why}");
-        GangFailure { message, diagnosis, rejectors: Vec::new(), deadline: None }
+        GangFailure {
+            message,
+            diagnosis,
+            rejectors: Vec::new(),
+            deadline: None,
+            held: Nodes::new(),
+        }
     }
 
-    fn too_few(&self, request: Request<'_>, layout: &Layout) -> GangFailure {
-        let why = shortfall::in_nodes(self.context.cluster, request, layout);
-        let mut failure = self.failure(&why, "does not fit");
+    fn too_few(
+        &mut self,
+        request: Request<'_>,
+        layout: &Layout,
+        later: Option<Layout>,
+    ) -> GangFailure {
+        let Hold { nodes: held, until } =
+            self.groups.starvation.decide(request, later, self.context);
+        let why = shortfall::in_nodes(self.context.cluster, request, layout, !held.is_empty());
+        let deadline = until.map(|until| until.min(self.context.now + FLUSH_AFTER));
+        let mut failure = GangFailure { held, deadline, ..self.failure(&why, "does not fit") };
         if let Some(error) = layout.fit_errors().next_back() {
             failure.diagnosis.rejections.extend(error.diagnosis.rejections.clone());
         }
@@ -309,9 +340,10 @@ impl GangTurn<'_, '_> {
         plugins.flat_map(|it| it.at(ExtensionPoint::Filter).map(|id| it.name(id).clone())).collect()
     }
 
-    /// Marks members as unschedulable. They are nominated to their nodes in `held`, or to none.
-    fn reject(&mut self, members: &[Member], why: GangFailure, held: Option<&Layout>) -> Plan {
-        let placements = held.iter().flat_map(|layout| &layout.placements);
+    /// Marks members as unschedulable. They are nominated to their nodes in `freed`, to those that are
+    /// held for them, or to none.
+    fn reject(&mut self, members: &[Member], why: GangFailure, freed: Option<&Layout>) -> Plan {
+        let placements = freed.iter().flat_map(|layout| &layout.placements);
         let placements: BTreeMap<_, _> = placements.map(|it| (&it.member.pod.key, it)).collect();
         let cause = Cause::of(&why.diagnosis, why.message.into());
         let mut hints =
@@ -326,6 +358,7 @@ impl GangTurn<'_, '_> {
                 extenders = ExtenderHint::None;
             }
             let node = placement.map(|it| self.context.cluster.node(it.node).name.clone());
+            let node = node.or_else(|| why.held.get(&pod.key).cloned());
             let failure = Failure {
                 nomination: node.map_or(Nomination::Clear, Nomination::Set),
                 ..Failure::new(cause.clone(), Retry::OnHint(Hints { extenders, ..hints.clone() }))
@@ -337,6 +370,7 @@ impl GangTurn<'_, '_> {
 
     fn fail(&mut self, members: &[Member], error: &str) -> Plan {
         members.iter().for_each(|member| self.groups.screenings.forget(&member.pod.key));
+        self.groups.starvation.forget(self.gang);
         let failure = self.error(error);
         let failures = members.iter().map(|it| (it.pod.clone(), failure.clone())).collect();
         Plan { failures, group_result: Some(GroupResult::Error), ..Plan::default() }

@@ -157,7 +157,7 @@ impl<'a> Gathering<'a, '_> {
         self.steps.spend(STEPS_PER_DEVICE)?;
         let (view, subrequest) = (self.view, alternative.subrequest);
         let (slice, device) = (&*subject.entry.slice, subject.device());
-        let usage = view.devices().allocations.usage.of(&device.id);
+        let usage = view.usage_of(&device.id);
         let has_shares = device.is_shared && usage.is_some_and(|it| it.is_only_shared());
         let is_free = subrequest.admin_access || usage.is_none() || has_shares;
         let wants_all = subrequest.mode == AllocationMode::All;

@@ -9,7 +9,7 @@ use super::{
     claims::UnallocatedClaim,
     extended::{self, ExtendedClaim},
     pools::ReachableSlices,
-    results::{Failure, NO_DEVICES, NodeResults, ResultCache, TIMED_OUT},
+    results::{Failure, NO_DEVICES, NodeResults, ResultCache, TIMED_OUT, search_node},
     search,
     steps::SearchSteps,
 };
@@ -67,6 +67,17 @@ impl Demand {
                 return Ok(None);
             }
         };
+        if let Some(overlay) = view.overlay.filter(|it| !it.freed_devices.is_empty()) {
+            if nodes.contains(overlay.node) {
+                let slices = ReachableSlices::new(view, &nodes)?;
+                let (result, spent) = search_node(claims, &slices, overlay.node, steps)?;
+                view.charge(spent)?;
+                result
+                    .err()
+                    .inspect(|why| sieve.narrow(Severity::Unresolvable, why, NodeSet::clear));
+            }
+            return Ok(None);
+        }
         let (mut results, mut timed_out) = (self.results.borrow_mut(), None);
         results.complete(claims, &nodes, steps, view)?;
         for (failure, lacking) in &results.failed {

@@ -17,6 +17,7 @@
 //! | `allocation` | Turns the picks into an allocation. |
 //! | `writes`, `api` | Put allocations and reservations into claims, and take them out. |
 //! | `conditions` | Waits until devices are ready. |
+//! | `held` | Keeps devices for a gang that has waited long. |
 //! | `advice` | Says how many devices a request could get. |
 //!
 //! Evicting pods frees no device, since a claim outlives its pod. So every rejection is unresolvable.
@@ -30,6 +31,7 @@ mod conditions;
 mod demand;
 mod extended;
 mod generation;
+mod held;
 mod pools;
 mod results;
 mod score;
@@ -127,7 +129,7 @@ fn may_need_devices(pod: &Pod) -> bool {
 }
 
 /// Whether a pod has claims, or gets devices on some nodes for its extended resources.
-fn uses_devices(pod: &Pod, view: View<'_>) -> bool {
+pub(crate) fn uses_devices(pod: &Pod, view: View<'_>) -> bool {
     !pod.claims.is_empty() || extended::backed(pod, view).next().is_some()
 }
 
@@ -170,6 +172,9 @@ impl Plugin for DynamicResources {
         };
         if state.leftover.is_some() {
             sieve.narrow(Severity::Unresolvable, LEFTOVER, NodeSet::clear);
+        }
+        if state.demands.iter().any(|demand| held::blocks(demand, view)) {
+            sieve.narrow(Severity::Unresolvable, held::HELD, NodeSet::clear);
         }
         let mut timed_out = None;
         for demand in &state.demands {
@@ -317,6 +322,10 @@ impl Plugin for DynamicResources {
                 old.labels != new.labels || old.allocatable != new.allocatable
             }
             Change::DevicesFreed => true,
+            // Devices may have been held for it.
+            Change::PodAdded { pod, .. } | Change::PodRemoved { pod, .. } => {
+                pod.gang.is_some() && pod.node_name.is_none() && may_need_devices(pod)
+            }
             _ => change.is_of_node_or_self(),
         }
     }
@@ -334,6 +343,9 @@ impl Plugin for DynamicResources {
                 old.labels != new.labels || extended::backed(pod, view).any(is_newly_offered)
             }
             Change::OwnUpdate { old } => old.claims != pod.claims,
+            Change::PodAdded { pod: member, .. } | Change::PodRemoved { pod: member, .. } => {
+                view.cluster.gangs.is_starving(member)
+            }
             _ => true,
         }
     }

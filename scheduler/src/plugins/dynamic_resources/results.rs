@@ -1,7 +1,8 @@
 //! What the search has found on each node, kept from turn to turn and shared by replicas.
 //!
 //! The result depends on what the unallocated claims ask for, and on the devices that reach the node.
-//! Adding or removing pods changes neither, so the preemption dry run reuses it too.
+//! Adding or removing pods changes neither, so the preemption dry run reuses it too, unless it
+//! takes some devices to be free.
 
 use std::{cell::RefCell, collections::BTreeMap, fmt, rc::Rc};
 
@@ -158,7 +159,7 @@ impl NodeResults {
 }
 
 /// A node's score or why it has no devices, and the steps that finding out took.
-fn search_node<'a>(
+pub(super) fn search_node<'a>(
     claims: &'a [UnallocatedClaim],
     slices: &ReachableSlices<'a>,
     node: NodeId,

@@ -106,10 +106,10 @@ impl<'a> Supply<'a> {
             self.counter_sets.insert(ptr::from_ref(set), self.remaining.len());
             self.remaining.extend(set.amounts.iter().map(|(_, amount)| *amount));
         }
-        let usage = &view.devices().allocations.usage;
         for slice in &pool.generation.slices {
             steps.spend(1 + STEPS_PER_DEVICE * slice.devices.len())?;
-            for device in slice.devices.iter().filter(|device| usage.of(&device.id).is_some()) {
+            for device in slice.devices.iter().filter(|device| view.usage_of(&device.id).is_some())
+            {
                 steps.spend(steps_for_counters(device))?;
                 let draws: Draws = self.locate(pool, slice, device).flatten().collect();
                 draws.into_iter().for_each(|(index, amount)| self.remaining[index] -= amount);

@@ -42,3 +42,27 @@ fn a_shared_claim_gets_the_device_that_enough_nodes_reach() {
         });
     }
 }
+
+#[test]
+fn devices_that_come_free_are_kept_for_a_gang_that_starves() {
+    const HELD: &str = "devices held for a gang";
+    let claiming = |pod: Manifest| pod.clone().claiming(pod.name());
+    let extended = |pod: Manifest| pod.requesting(&format!("{GPU}=1"));
+    for with_gpu in [&claiming as &dyn Fn(Manifest) -> Manifest, &extended] {
+        let spec = (profile().enabling("Coscheduling"))
+            .configuring("Coscheduling", json!({"starvationTimeoutSeconds": 60}));
+        let claims = ["old0", "old1", "g0", "g1", "young"].map(one_gpu);
+        let mut cluster = given(spec, [node("n"), slice("n", &[0, 0]), backing()]);
+        cluster.apply(claims).apply(["old0", "old1"].map(|name| with_gpu(pod(name))));
+        cluster.apply(gang(2, with_gpu)).wait_secs(60).expect("g0", NominatedTo("n"));
+
+        let end = |cluster: &mut Cluster, name: &str| {
+            let own = cluster.claims().into_iter().find(|it| it.consumers() == [name]).cloned();
+            cluster.delete(pod(name)).wait_secs(1).delete(own.unwrap());
+        };
+        end(&mut cluster, "old0");
+        cluster.when(with_gpu(pod("young"))).then(Pending(HELD)).when(pod("plain")).then(Bound);
+        end(&mut cluster, "old1");
+        cluster.expect("g0", Bound).expect("g1", Bound).expect("young", Pending(NO_DEVICES));
+    }
+}

@@ -10,6 +10,7 @@ mod native_preemption;
 mod placement;
 mod preemption;
 mod retries;
+mod starvation;
 mod status;
 mod ties;
 
