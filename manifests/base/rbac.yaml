@@ -54,6 +54,10 @@ rules:
   - apiGroups: [scheduling.x-k8s.io, scheduling.k8s.io]
     resources: [podgroups/status]
     verbs: [patch]
+  # To tell a gang that a quota keeps its other members from being created.
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [list, watch]
   # Volumes: binding one to a claim, or choosing the node for which it is provisioned.
   - apiGroups: [""]
     resources: [persistentvolumeclaims, persistentvolumes]

@@ -199,6 +199,7 @@ impl Engine {
         match kind {
             Kind::PodGroup => self.schedules_gangs(),
             Kind::NativePodGroup => self.state.cluster.gangs.has_native_members(),
+            Kind::ResourceQuota => self.needs(Kind::PodGroup) || self.needs(Kind::NativePodGroup),
             _ => true,
         }
     }

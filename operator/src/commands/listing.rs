@@ -172,7 +172,9 @@ async fn fetch(
         Err(kube::Error::Api(status)) if status.code == 404 && root == "apis" => Ok(None),
         Err(kube::Error::Api(status)) => {
             let may_be_absent = status.code == 403 && root == "apis";
-            if may_be_absent && is_absent(client, api_version, plural).await {
+            // Quotas only add a hint to a gang's message, which is no reason to need a wider role.
+            let is_dispensable = status.code == 403 && plural == Kind::ResourceQuota.plural();
+            if is_dispensable || may_be_absent && is_absent(client, api_version, plural).await {
                 return Ok(None);
             }
             Err(status.message.into())

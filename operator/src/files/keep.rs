@@ -79,6 +79,7 @@ fn fields_of(kind: &str) -> Option<&'static [Fields]> {
             ("status", "disruptionsAllowed disruptedPods"),
         ],
         "PodGroup" => &[("", "spec"), ("status", "succeeded")],
+        "ResourceQuota" => &[("spec", "scopes scopeSelector"), ("status", "hard used")],
         "PriorityClass" => &[("", "value globalDefault preemptionPolicy")],
         "RuntimeClass" => &[("", "handler overhead scheduling")],
         "LimitRange" => &[("", "spec")],

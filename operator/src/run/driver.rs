@@ -389,6 +389,10 @@ impl Driver {
                 self.set_sync_problem(resource(kind), Some(unlisted(resource(kind))));
             }
         }
+        // Quotas only go into messages, so nothing waits for them.
+        if self.engine.needs(Kind::ResourceQuota) {
+            self.context.needed.send_if_modified(|kinds| kinds.insert(Kind::ResourceQuota));
+        }
     }
 
     fn follow_election(&mut self, now: Instant) {

@@ -56,8 +56,10 @@ impl Follower {
         let connection = Connection::new(config, &Batching::default(), &metrics).await;
         let connection = connection.map_err(|error| error as Box<dyn Error>)?;
         let (update, updates) = mpsc::channel(UPDATES_HELD);
-        let kinds =
-            Kind::ALL.iter().copied().filter(|kind| has_coscheduling || *kind != Kind::PodGroup);
+        let kinds = Kind::ALL.iter().copied().filter(|kind| match kind {
+            Kind::PodGroup => has_coscheduling,
+            _ => *kind != Kind::ResourceQuota,
+        });
         let (unsynced, mut watches) = (BTreeSet::from_iter(kinds), JoinSet::new());
         // Neither value ever changes, so the senders can go.
         let (_, terms) = watch::channel(Term::WITHOUT_ELECTION);

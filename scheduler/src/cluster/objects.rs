@@ -61,6 +61,17 @@ impl Objects {
         self.records.get(&(kind, namespace.clone()))?.get(name)
     }
 
+    /// The keys of a kind's records in a namespace.
+    pub(crate) fn keys_within(
+        &self,
+        kind: Kind,
+        namespace: &Symbol,
+    ) -> impl Iterator<Item = ObjectKey> {
+        let names =
+            self.records.get(&(kind, namespace.clone())).into_iter().flat_map(BTreeMap::keys);
+        names.map(|name| ObjectKey { namespace: namespace.clone(), name: name.clone() })
+    }
+
     /// The records of a kind in a namespace, in the order of their names.
     pub(crate) fn within(
         &self,

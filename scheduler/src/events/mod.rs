@@ -10,12 +10,8 @@ use std::sync::Arc;
 
 pub(crate) use self::lists::Lists;
 use crate::{
-    Change, Kind, Node, Object, ObjectKey, Pod, Release, Symbol,
-    binding::Binding,
-    evictions::Evictions,
-    extenders::Extenders,
-    object::{GangApi, Record},
-    state::State,
+    Change, Kind, Node, Object, ObjectKey, Pod, Release, Symbol, binding::Binding,
+    evictions::Evictions, extenders::Extenders, object::Record, state::State,
 };
 
 /// The parts that an event can concern, borrowed for that one event.
@@ -62,7 +58,8 @@ impl EventHandlers<'_> {
     }
 
     pub(crate) fn set_outage(&mut self, kind: Kind, reason: Option<String>) {
-        if self.state.cluster.objects.set_outage(kind, reason) && GangApi::of(kind).is_none() {
+        if self.state.cluster.objects.set_outage(kind, reason) && kind.group() == "resource.k8s.io"
+        {
             // This is the change that wakes every pod that waits for devices, whichever its claims.
             self.state.announce(&Change::DevicesFreed);
         }

@@ -11,7 +11,7 @@ use super::{
     Decode, GangApi, GangKey, Labels, ObjectKey, PodGroup, Selector, devices, native_pod_group,
     node::{self, Node},
     pod::{self, Pod},
-    pod_group, storage, workloads,
+    pod_group, quota, storage, workloads,
 };
 
 /// Declares each kind once: its record, its plural, and what each `apiVersion` is decoded from. The
@@ -113,6 +113,7 @@ kinds! {
         "scheduling.k8s.io/v1alpha3" => native_pod_group::RawGroup,
         "scheduling.k8s.io/v1alpha2" => native_pod_group::RawGroupOfV1alpha2,
     }
+    ResourceQuota(quota::Quota), "resourcequotas", { "v1" => quota::RawQuota }
 }
 
 impl Kind {
@@ -138,9 +139,12 @@ impl Kind {
         self.api_versions().iter().map(move |api_version| KindVersion { kind: self, api_version })
     }
 
-    /// Whether a supported cluster may lack this kind, which then has no objects.
+    /// Whether scheduling goes on without this kind. A supported cluster may lack most such kinds,
+    /// which then have no objects.
     pub fn is_optional(self) -> bool {
-        GangApi::of(self).is_some() || self.group() == "resource.k8s.io"
+        GangApi::of(self).is_some()
+            || self == Self::ResourceQuota
+            || self.group() == "resource.k8s.io"
     }
 
     /// Whether the engine rewrites the status of such objects after attempts. An update is then most

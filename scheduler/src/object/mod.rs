@@ -21,6 +21,7 @@ mod node_selector;
 mod pod;
 mod pod_claims;
 mod pod_group;
+mod quota;
 mod requests;
 mod resources;
 mod shape;
@@ -44,6 +45,7 @@ pub(crate) use self::{
     node_selector::{NodeAffinity, NodeSelector, NodeTerm},
     pod::Phase,
     pod_claims::PodClaim,
+    quota::Quota,
     requests::ContainerRequest,
     resources::{Amounts, CPU, EPHEMERAL_STORAGE, IMPLICIT_PREFIX, MEMORY},
     shape::Shape,

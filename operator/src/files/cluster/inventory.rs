@@ -28,14 +28,13 @@ const OTHER_KINDS: [(&str, &str); 8] = [
 pub(super) const NATIVE_POD_GROUP: &str = "PodGroup.scheduling.k8s.io";
 
 /// The remaining kinds of the groups that hold nodes, pods and workloads.
-const IRRELEVANT: [&str; 9] = [
+const IRRELEVANT: [&str; 8] = [
     "ComponentStatus",
     "ConfigMap",
     "ControllerRevision",
     "Endpoints",
     "Event",
     "PodTemplate",
-    "ResourceQuota",
     "Secret",
     "ServiceAccount",
 ];

@@ -55,6 +55,7 @@ fn schema_of(kind: Kind) -> Option<Value> {
         of::<core::PersistentVolumeClaim>,
         of::<core::Pod>,
         of::<core::ReplicationController>,
+        of::<core::ResourceQuota>,
         of::<core::Service>,
         of::<policy::PodDisruptionBudget>,
         of::<resource::DeviceClass>,

@@ -223,6 +223,9 @@ impl Watcher {
 
     /// A role without the kind is refused even where there is no such kind, which discovery tells.
     async fn is_absent(&self) -> bool {
+        if self.kind.group().is_empty() {
+            return false;
+        }
         let call = Call::get(format!("/apis/{}", self.served.api_version()));
         match self.connection.fetch::<APIResourceList>(&call).await {
             Ok(served) => served.resources.iter().all(|it| it.name != self.kind.plural()),

@@ -4,6 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use super::{
     members::{pending, waits_for_gang},
+    quotas,
     screening::Screenings,
     search::Search,
     starvation::Starvation,
@@ -56,7 +57,9 @@ impl Groups {
             Input::ListStarted(kind @ Kind::Pod) => {
                 self.unlisted.insert(*kind, cluster.gangs.all_members().cloned().collect());
             }
-            Input::ListStarted(kind @ (Kind::PodGroup | Kind::NativePodGroup)) => {
+            Input::ListStarted(
+                kind @ (Kind::PodGroup | Kind::NativePodGroup | Kind::ResourceQuota),
+            ) => {
                 self.unlisted.insert(*kind, cluster.objects.keys(*kind).collect());
             }
             Input::ListFinished(kind) => {
@@ -91,6 +94,11 @@ impl Groups {
             (Kind::Pod, None) => self.set_member(key, None, state),
             (_, Some(Record::PodGroup(group) | Record::NativePodGroup(group))) => {
                 self.set_group(kind, key, Some(group), state);
+            }
+            (Kind::ResourceQuota, _) => {
+                for gang in quotas::affected(key, record, &state.cluster) {
+                    self.note_change(&gang, true, state);
+                }
             }
             (_, None) => self.set_group(kind, key, None, state),
             _ => {}

@@ -2,6 +2,7 @@
 
 use std::{cmp::Reverse, rc::Rc, sync::Arc, time::Duration};
 
+use super::quotas;
 use crate::{
     NodeSet, Pod, Symbol, Time,
     cluster::Cluster,
@@ -117,7 +118,8 @@ pub(super) fn check_ready(
         // The message leaves out how many members there are. Otherwise each new member would change
         // it, and every member's status would be written again.
         let min_member = counted(spec.min_member, "member");
-        return Err(format!("waiting until it has {min_member} that can be scheduled."));
+        let hint = quotas::hint(gang, cluster).unwrap_or_default();
+        return Err(format!("waiting until it has {min_member} that can be scheduled.{hint}"));
     }
     Ok((spec.clone(), needed))
 }

@@ -23,7 +23,7 @@
 //! | `screening` | Asks extenders about them. |
 //! | `turn`, `explain` | Make a plan, or a sentence, of what the search finds. |
 //! | `starvation` | Holds room for a gang that has waited long. |
-//! | `shortfall` | Says what a gang lacks. |
+//! | `shortfall`, `quotas` | Say what a gang lacks. |
 //! | `groups`, `status` | Follow PodGroups and members, and keep the PodGroup's status. |
 
 mod agreement;
@@ -36,6 +36,7 @@ mod groups;
 mod layout;
 mod members;
 mod placer;
+mod quotas;
 mod roles;
 mod screening;
 mod search;

@@ -9,6 +9,7 @@ mod native;
 mod native_preemption;
 mod placement;
 mod preemption;
+mod quotas;
 mod retries;
 mod starvation;
 mod status;

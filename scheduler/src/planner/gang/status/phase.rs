@@ -6,6 +6,7 @@ use super::{latest_failure, split};
 use crate::{
     cluster::Members,
     object::{GangKey, GroupPhase, Phase, PhaseStatus, PodGroup},
+    planner::gang::quotas,
     state::State,
     text::counted,
 };
@@ -48,7 +49,8 @@ pub(super) fn status_of(
     });
     status.message = (bound < min_member).then(|| {
         let why = if present < min_member {
-            format!(" It lacks {}.", counted(min_member - present, "member"))
+            let hint = quotas::hint(gang, &state.cluster).unwrap_or_default();
+            format!(" It lacks {}.{hint}", counted(min_member - present, "member"))
         } else {
             latest_failure(gang, state).map(|(_, why)| format!(" {why}")).unwrap_or_default()
         };
