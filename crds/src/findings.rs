@@ -173,6 +173,8 @@ pub enum Concern {
     NativeGangsNotConfigurable,
     #[error("has no effect: berth never preempts for a running pod's resize")]
     NoPreemptionForResize,
+    #[error("{name} no longer filters, so {consequence}")]
+    FilterDisabled { name: &'static str, consequence: &'static str },
 }
 
 /// The name that was probably meant, if there is one. Reads `; try "name"`, or nothing.

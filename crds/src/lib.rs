@@ -17,6 +17,7 @@
 //! ```
 
 mod catalog;
+mod decision;
 mod extension_point;
 mod findings;
 mod last_good;
@@ -33,6 +34,7 @@ pub mod spec;
 mod status;
 
 pub use catalog::Catalog;
+pub use decision::{ChosenBy, DecisionRecord, ScoredNode};
 pub use findings::{
     Cause, Concern, FieldError, FieldPath, MAX_TOTAL_WEIGHT, Segment, Suggestion, Warning,
 };

@@ -8,7 +8,10 @@ use k8s_openapi::{
 };
 
 use crate::{Cause, FieldError, FieldPath, Origin};
-pub use crate::{extension_point::ExtensionPoint, spec::Route};
+pub use crate::{
+    extension_point::ExtensionPoint,
+    spec::{Explain, Route},
+};
 
 /// A valid profile.
 #[derive(Clone, Debug, PartialEq)]
@@ -26,6 +29,11 @@ pub struct Profile {
     pub extenders: Vec<Extender>,
     /// The pods to send here without their naming it. Its selectors are valid.
     pub route: Option<Route>,
+    /// What the owner of a pod is told.
+    pub explain: Explain,
+    /// The name and generation of the SchedulerProfile that it comes from, for the records of its
+    /// decisions. Whoever has read that object fills it in.
+    pub source: Option<(String, i64)>,
     /// The names in `spec.pluginConfig`, in order.
     pub(crate) configured: Vec<String>,
 }

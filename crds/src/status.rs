@@ -13,6 +13,9 @@ use crate::schema;
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct SchedulerProfileStatus {
+    /// The diagnostics in short: a line for each of the five largest groups, with its first advice.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub advice: Vec<String>,
     /// The generation that the conditions are about; -1 until berth has seen the profile.
     pub observed_generation: i64,
     /// The generation of the spec that is scheduling: the last good one.
@@ -52,6 +55,7 @@ pub struct SchedulerProfileStatus {
 impl Default for SchedulerProfileStatus {
     fn default() -> Self {
         Self {
+            advice: Vec::new(),
             observed_generation: -1,
             serving_generation: None,
             scheduler_name: None,

@@ -148,8 +148,17 @@ impl ControlPlane {
 
     /// A new token of the operator's ServiceAccount.
     pub fn operator_token(&self) -> Result<String> {
-        let path =
-            format!("/api/v1/namespaces/{NAMESPACE}/serviceaccounts/{SERVICE_ACCOUNT}/token");
+        self.token(NAMESPACE, SERVICE_ACCOUNT)
+    }
+
+    /// A kubeconfig of any ServiceAccount, whose context has that account's namespace.
+    pub fn kubeconfig_of(&self, namespace: &str, account: &str) -> Result<PathBuf> {
+        let (user, token) = (format!("{namespace}-{account}"), self.token(namespace, account)?);
+        write_kubeconfig(&self.sandbox, &user, self.url(), &token, namespace)
+    }
+
+    fn token(&self, namespace: &str, account: &str) -> Result<String> {
+        let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token");
         let granted = self.api.request(
             Method::POST,
             &path,

@@ -40,7 +40,8 @@ pub(crate) fn commit(
             plan = Plan { failures: failures_after(obstacle, plan, state), ..Plan::default() };
         }
     }
-    let Plan { placements, failures, preemptions, calls, moves, writes, lap, .. } = plan;
+    let Plan { placements, mut records, failures, preemptions, calls, moves, writes, lap, .. } =
+        plan;
 
     let victims: usize =
         preemptions.iter().map(|(_, candidate)| candidate.all_victims().len()).sum();
@@ -88,7 +89,8 @@ pub(crate) fn commit(
         }
     }
     for (pod, node) in &placements {
-        binding.start(pod, state.cluster.node(*node).name.clone(), took, lap, state);
+        let node = state.cluster.node(*node).name.clone();
+        binding.start(pod, node, records.remove(&pod.key), took, lap, state);
     }
 }
 

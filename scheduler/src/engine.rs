@@ -176,6 +176,7 @@ impl Engine {
         self.handlers().stand_by();
         self.planners.each(|planner| planner.stand_by(&self.state));
         self.ledger.stand_by(&mut self.evictions, &mut self.state);
+        self.reporter.stand_by();
     }
 
     /// The cluster as the engine sees it.
@@ -215,16 +216,17 @@ impl Engine {
         pod: &Arc<Pod>,
     ) -> Option<Explanation> {
         self.state.now = now;
-        diagnostics::explain(&scheduler_name.into(), pod, &self.planners, &mut self.state)
+        self.reporter.explain(&scheduler_name.into(), pod, &self.planners, &mut self.state)
     }
 
     /// How the pods of the profile with this scheduler name stand. It changes only when they or the
     /// advice on them do.
     ///
-    /// Each call renews a bounded amount of advice, so call it about once a second.
+    /// Each call renews a bounded amount of advice, so call it about once a second. For a profile
+    /// that sends advice to pods, it also leaves those Events to be [polled](Self::poll_effect).
     pub fn report(&mut self, now: Time, scheduler_name: &str) -> Report {
         self.state.now = now;
-        self.reporter.report(&scheduler_name.into(), &self.binding, &mut self.state)
+        self.reporter.report(&scheduler_name.into(), &self.binding, &self.planners, &mut self.state)
     }
 
     /// Appends the engine's metrics in Prometheus's text format.

@@ -54,8 +54,17 @@ impl Evictions {
         // These are not bound yet, so they need not be deleted.
         let in_memory = release.has(Behavior::RequeuesVictimsAtPreBind);
         let suffix = if in_memory { " (in kube-scheduler memory)." } else { "" };
+        let is_explained =
+            state.schedulers.of(pod).is_some_and(|it| it.framework.profile.explain.advice);
         for victim in waiting {
-            let message = format!("Preempted by pod {} on node {node}{suffix}", pod.uid);
+            let mut message = format!("Preempted by pod {} on node {node}{suffix}", pod.uid);
+            if is_explained {
+                message = format!(
+                    "{}. {}",
+                    message.trim_end_matches('.'),
+                    Note::who_needed_room(victim, pod)
+                );
+            }
             let note = Note::normal(victim, "Preempted", "Preempting", message);
             state.outbox.record(Note { profile: pod.shape.scheduler_name.clone(), ..note });
             binding.preempt(&victim.key, state);

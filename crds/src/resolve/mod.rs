@@ -90,6 +90,8 @@ fn build(
         args,
         extenders,
         route: spec.route.clone(),
+        explain: spec.explain,
+        source: None,
         configured: spec.plugin_config.iter().map(|config| config.name.clone()).collect(),
     };
     check_total_weight(&profile, findings);

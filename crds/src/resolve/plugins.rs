@@ -34,6 +34,16 @@ const DEPENDENCIES: [(&str, &[ExtensionPoint], ExtensionPoint); 11] = [
     ("InterPodAffinity", &[Score], PreScore),
 ];
 
+/// The filters that keep pods off nodes on which they cannot run, and what happens without each.
+const SAFEGUARDS: [(&str, &str); 3] = [
+    (FIT, "pods are bound to nodes that have no room for them, where the kubelet refuses them"),
+    (
+        "TaintToleration",
+        "pods are bound to nodes whose taints they do not tolerate, also to those that are not ready",
+    ),
+    ("NodeUnschedulable", "only its taint keeps pods off a cordoned node, and that is added late"),
+];
+
 /// An enabled plugin, with the place in the spec that named it unless it is an untouched default.
 #[derive(Clone)]
 struct Entry<'a> {
@@ -74,6 +84,7 @@ pub(super) fn merge(plugins: &Plugins, catalog: &Catalog, findings: &mut Finding
         sorters.retain(|plugin| plugin.name != GANGS);
     }
     check_workable(&merged, findings);
+    check_safeguards(plugins, &merged, findings);
     check_points_of_groups(plugins, catalog, findings);
     merged
 }
@@ -211,6 +222,20 @@ fn check_workable(merged: &Merged, findings: &mut Findings) {
         let dependent = points.iter().find(|&&point| runs(merged, name, point));
         if let (Some(&point), false) = (dependent, runs(merged, name, needs)) {
             findings.refuse(path_of(Some(needs)), Cause::MissingPoint { name, point, needs });
+        }
+    }
+}
+
+/// Points at each entry of `disabled` that leaves one of the [`SAFEGUARDS`] out.
+fn check_safeguards(plugins: &Plugins, merged: &Merged, findings: &mut Findings) {
+    for (name, consequence) in SAFEGUARDS.into_iter().filter(|(it, _)| !runs(merged, it, Filter)) {
+        let sets = [(Some(Filter), &plugins.filter), (None, &plugins.multi_point)];
+        let entry = sets.into_iter().find_map(|(point, set)| {
+            let index = set.disabled.iter().position(|it| it.name == name || it.name == "*")?;
+            Some(path_of(point).field("disabled").index(index).field("name"))
+        });
+        if let Some(path) = entry {
+            findings.warn(path, Concern::FilterDisabled { name, consequence });
         }
     }
 }

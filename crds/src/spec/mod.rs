@@ -61,6 +61,9 @@ pub struct SchedulerProfileSpec {
     /// `--allow-routing`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub route: Option<Route>,
+    /// What the owner of a pod is told, beyond what kube-scheduler says.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub explain: Explain,
 }
 
 impl SchedulerProfileSpec {
@@ -188,6 +191,22 @@ pub struct Route {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0, max = 100))]
     pub percentage: Option<i32>,
+}
+
+/// Answers that can be read with rights in the pod's namespace alone. They name nodes, their labels
+/// and their taints, but nothing of another namespace.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Explain {
+    /// Each bound pod gets the annotation scheduling.berth.dev/decision, which says how many nodes
+    /// fitted and how the best of them scored. Defaults to false.
+    #[serde(skip_serializing_if = "is_default")]
+    pub placements: bool,
+    /// Each waiting pod gets its advice in an Event with the reason SchedulingAdvice, and each
+    /// victim's Event says who needed its room. Defaults to false.
+    #[serde(skip_serializing_if = "is_default")]
+    pub advice: bool,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

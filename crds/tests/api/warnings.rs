@@ -84,6 +84,18 @@ fn settings_that_kube_scheduler_accepts_in_silence_are_pointed_out() {
             &args(FIT, "ignoredResourceGroups: [x.kubernetes.io]"),
             r#"pluginConfig[0].args.ignoredResourceGroups[0]: "x.kubernetes.io" is never"#,
         ),
+        (
+            "plugins: {filter: {disabled: [{name: NodePorts}, {name: NodeResourcesFit}]}}",
+            "plugins.filter.disabled[1].name: NodeResourcesFit no longer filters, so pods are bound to nodes that have no room",
+        ),
+        (
+            "plugins: {multiPoint: {disabled: [{name: TaintToleration}]}}",
+            "plugins.multiPoint.disabled[0].name: TaintToleration no longer filters",
+        ),
+        (
+            "plugins: {filter: {disabled: [{name: '*'}], enabled: [{name: NodeResourcesFit}, {name: TaintToleration}]}}",
+            "plugins.filter.disabled[0].name: NodeUnschedulable no longer filters",
+        ),
         ("extenders: [{urlPrefix: 'http://a'}]", "extenders[0]: has no verb"),
         (
             "extenders: [{urlPrefix: 'http://a', filterVerb: f, enableHTTPS: true}]",
@@ -101,6 +113,7 @@ fn settings_that_do_what_they_say_earn_no_warning() {
         "plugins: {score: {disabled: [{name: '*'}]}}",
         "plugins: {score: {enabled: [{name: TaintToleration, weight: 1}, {name: ImageLocality}]}}",
         "plugins: {filter: {enabled: [{name: TaintToleration}]}}",
+        "plugins: {multiPoint: {disabled: [{name: TaintToleration}]}, filter: {enabled: [{name: TaintToleration}]}}",
         "plugins: {multiPoint: {enabled: [{name: NodeAffinity}]}, score: {enabled: [{name: NodeAffinity, weight: 2}]}}",
         &format!(
             "pluginConfig: [{PACKING}, {{name: PodTopologySpread, args: {{defaultingType: List}}}}]"

@@ -7,14 +7,14 @@ use berth_e2e::{
 use serde_json::{Value, json};
 
 /// Standard output, or else standard error.
-fn explain(world: &World, args: &[&str]) -> Result<String, String> {
+pub(crate) fn explain(world: &World, args: &[&str]) -> Result<String, String> {
     let output =
         world.configure(crate::berth().command().arg("explain").args(args)).output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
     if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
 }
 
-fn as_json(world: &World, args: &[&str]) -> Value {
+pub(crate) fn as_json(world: &World, args: &[&str]) -> Value {
     let text = explain(world, &[args, &["-o", "json"]].concat()).unwrap();
     serde_json::from_str::<Value>(&text).unwrap()["pods"].take()
 }
@@ -73,4 +73,80 @@ fn it_explains_pending_bound_and_unapplied_pods_and_writes_nothing() {
     assert_eq!(pods[0]["preemption"]["victims"].as_array().unwrap().len(), 1);
 
     assert_eq!(stored(), versions);
+}
+
+#[test]
+fn it_says_when_nobody_serves_a_pods_scheduler() {
+    let world = World::new();
+    let misnamed = json!({"plugins": {"score": {"enabled": [{"name": "NodeAfinity"}]}}});
+    world.add_all([
+        node("a"),
+        profile("binpack", json!({})),
+        profile("team-a", json!({"schedulerName": "batch"})),
+        profile("broken", misnamed),
+        pod("placed").scheduled_by("volcano").on("a"),
+    ]);
+    for (name, advice) in [
+        ("bin-pack", r#"If "binpack" was meant and not "bin-pack""#),
+        ("default", r#"If "default-scheduler" was meant"#),
+        ("team-a", r#"If "batch" was meant"#),
+        ("broken", "`kubectl describe schedulerprofile broken` says why"),
+        (
+            "yunikorn",
+            r#"Those in use include "batch", "binpack", "default-scheduler" and "volcano"."#,
+        ),
+    ] {
+        world.add(pod(name).scheduled_by(name));
+        let text = explain(&world, &[name]).unwrap();
+        assert!(
+            text.contains(&format!("Verdict:  nobody serves the scheduler {name:?}")),
+            "{text}"
+        );
+        assert!(text.contains(advice) && !text.contains("fits on"), "{text}");
+    }
+    world.add(pod("foreign").scheduled_by("volcano"));
+    let text = explain(&world, &["foreign"]).unwrap();
+    assert!(text.contains("it is up to another scheduler of that name"), "{text}");
+}
+
+#[test]
+fn the_pods_of_files_follow_routes() {
+    let world = World::new();
+    let route = json!({
+        "namespaceSelector": {"matchLabels": {"tier": "batch"}},
+        "podSelector": {"matchLabels": {"app": "job"}},
+    });
+    let mut ignoring =
+        plugin_args("NodeResourcesFit", json!({"ignoredResources": ["example.com/seat"]}));
+    ignoring["route"] = route;
+    world.add_all([
+        node("a"),
+        profile("lenient", ignoring),
+        namespace("routed").label("tier", "batch"),
+    ]);
+
+    let seated = |name| {
+        pod(name)
+            .scheduled_by("default-scheduler")
+            .requesting("example.com/seat", "1")
+            .within("routed")
+    };
+    let pods = [
+        seated("taken").label("app", "job"),
+        seated("other-labels"),
+        seated("other-namespace").label("app", "job").within("default"),
+    ];
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, pods.map(|pod| pod.to_string()).join("\n")).unwrap();
+    let pods = as_json(&world, &["-f", file.path().to_str().unwrap()]);
+    let outcome =
+        |pod: &Value| json!([pod["schedulerName"], pod["routed"], pod["message"].is_null()]);
+    assert_eq!(
+        pods.as_array().unwrap().iter().map(outcome).collect::<Value>(),
+        json!([
+            ["lenient", true, true],
+            ["default-scheduler", false, false],
+            ["default-scheduler", false, false]
+        ])
+    );
 }

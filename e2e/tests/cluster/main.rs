@@ -23,6 +23,7 @@ mod newer_devices;
 mod observability;
 mod odd_objects;
 mod optional_apis;
+mod owners;
 mod parity;
 mod preemption;
 mod profiles;

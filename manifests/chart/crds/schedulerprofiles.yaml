@@ -44,6 +44,20 @@ spec:
               How pods are placed: an entry of KubeSchedulerConfiguration's `profiles`, with its extenders.
               An empty spec means kube-scheduler's defaults.
             properties:
+              explain:
+                description: What the owner of a pod is told, beyond what kube-scheduler says.
+                properties:
+                  advice:
+                    description: |-
+                      Each waiting pod gets its advice in an Event with the reason SchedulingAdvice, and each
+                      victim's Event says who needed its room. Defaults to false.
+                    type: boolean
+                  placements:
+                    description: |-
+                      Each bound pod gets the annotation scheduling.berth.dev/decision, which says how many nodes
+                      fitted and how the best of them scored. Defaults to false.
+                    type: boolean
+                type: object
               extenders:
                 description: |-
                   HTTP services that take part in decisions. berth must be started with `--allow-extender`
@@ -1862,6 +1876,11 @@ spec:
             default: {}
             description: Whether the scheduler runs, with which plugins, and why pods wait.
             properties:
+              advice:
+                description: "The diagnostics in short: a line for each of the five largest groups, with its first advice."
+                items:
+                  type: string
+                type: array
               conditions:
                 description: |-
                   Ready: the current spec is in effect. Serving: some spec is. Stalled and Reconciling are

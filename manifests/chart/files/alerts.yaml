@@ -24,12 +24,12 @@ groups:
           summary: The current spec of {{ $labels.profile }} is not in effect.
           description: "`kubectl describe schedulerprofile {{ $labels.profile }}` says why."
       - alert: BerthPodsAreUnschedulable
-        expr: max by (profile, plugin) (scheduler_unschedulable_pods{job="berth"}) > 0
+        expr: max by (profile, plugin) (berth_unschedulable_pods{job="berth"}) > 0
         for: 30m
         labels: {severity: info}
         annotations:
           summary: "{{ $labels.plugin }} has kept pods of {{ $labels.profile }} waiting for half an hour."
-          description: The profile's status gives the causes, example pods and advice.
+          description: "`berth explain -A` says which pods, and what would let them in. So does the profile's status."
       - alert: BerthAttemptsFail
         expr: |
           sum by (profile) (rate(scheduler_schedule_attempts_total{job="berth", result="error"}[5m]))

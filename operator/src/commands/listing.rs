@@ -1,10 +1,11 @@
 //! Reads whole collections from a cluster, for the commands that look at it once.
 
-use std::{error::Error, io, pin::pin, time::Duration};
+use std::{error::Error, io, marker::PhantomData, pin::pin, time::Duration};
 
 use berth_scheduler::{Kind, ObjectKey, Release};
 use futures::AsyncReadExt;
 use kube::{Client, api::ListParams, core::Request};
+use serde::de::DeserializeOwned;
 use serde_json::{Value, value::RawValue};
 use tokio::time::timeout;
 
@@ -12,11 +13,16 @@ use crate::{
     error::{describe, remark},
     files::{keep::Keep, printable},
     release::{ServerVersion, VERSION_PATH},
-    stored::{self, RawPage, Undecodable},
+    stored::{self, RawPage, Undecodable, Whole},
 };
 
 const PAGE_SIZE: u32 = 500;
 const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// The user lacks the right to list a collection.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(super) struct Forbidden(String);
 
 /// The objects of one kind.
 #[derive(Clone, Copy)]
@@ -132,6 +138,25 @@ pub(super) async fn each(
     Ok(())
 }
 
+/// Calls `visit` with each object of a core kind that the field selector selects in one namespace.
+pub(super) async fn each_within<K: DeserializeOwned>(
+    client: &Client,
+    namespace: &str,
+    (plural, fields): (&str, &str),
+    mut visit: impl FnMut(K),
+) -> Result<(), Box<dyn Error>> {
+    let path = format!("namespaces/{namespace}/{plural}");
+    let params = ListParams::default().limit(PAGE_SIZE).fields(fields);
+    let read = |json: &RawValue| {
+        match stored::object(PhantomData::<Whole<K>>, json) {
+            Ok(Whole(object)) => visit(object),
+            Err(undecodable) => warn(plural, &undecodable),
+        }
+        Ok(())
+    };
+    each_of(client, ("v1", &path), params, read).await.map(drop)
+}
+
 /// Returns whether the cluster serves this `apiVersion` and plural.
 async fn each_of(
     client: &Client,
@@ -143,7 +168,12 @@ async fn each_of(
     loop {
         let fetched = timeout(PAGE_TIMEOUT, fetch(client, resource, &params)).await;
         let fetched = fetched.map_err(|error| failure(&error))?;
-        let Some(bytes) = fetched.map_err(|error| failure(&*error))? else { return Ok(false) };
+        let bytes = match fetched {
+            Ok(Some(bytes)) => bytes,
+            Ok(None) => return Ok(false),
+            Err(error) if error.is::<Forbidden>() => return Err(Forbidden(failure(&*error)).into()),
+            Err(error) => return Err(failure(&*error).into()),
+        };
         let text = stored::text(&bytes);
         let page: RawPage = serde_json::from_str(&text).map_err(|error| failure(&error))?;
         page.items.into_iter().flatten().try_for_each(&mut visit)?;
@@ -177,7 +207,10 @@ async fn fetch(
             if is_dispensable || may_be_absent && is_absent(client, api_version, plural).await {
                 return Ok(None);
             }
-            Err(status.message.into())
+            Err(match status.code {
+                403 => Forbidden(status.message).into(),
+                _ => status.message.into(),
+            })
         }
         Err(error) => Err(error.into()),
     }

@@ -265,7 +265,8 @@ impl Driver {
                 self.served.redirect(request);
             }
             if let Some(leader) = &mut self.leader {
-                leader.writer.submit(effect, Instant::now());
+                let advises_owners = |name: &str| self.controller.advises_owners(name);
+                leader.writer.submit(effect, advises_owners, Instant::now());
             }
         }
     }

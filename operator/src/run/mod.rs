@@ -27,7 +27,7 @@ mod health;
 mod listener;
 mod logging;
 mod metrics;
-mod routing;
+pub(crate) mod routing;
 mod server;
 mod version;
 mod watch;

@@ -6,7 +6,7 @@ use berth_crds::resolved::ExtensionPoint;
 
 use crate::{
     Placement, Pod, Symbol, Ticket, Time,
-    framework::{PluginOutput, PluginSet},
+    framework::{PluginOutput, PluginSet, Record},
     metrics::Lap,
     state::State,
 };
@@ -15,6 +15,8 @@ pub(super) struct BindingCycle {
     /// As it was when its node was chosen.
     pub(super) pod: Arc<Pod>,
     pub(super) node: Symbol,
+    /// Why it got that node, if its profile asks for that.
+    pub(super) record: Option<Record>,
     pub(super) stage: Stage,
     /// When the current plugin's wait ends, if it has asked to wait.
     pub(super) deadline: Option<Time>,
@@ -56,6 +58,7 @@ impl BindingCycle {
     pub(super) fn new(
         pod: &Arc<Pod>,
         node: Symbol,
+        record: Option<Record>,
         decided_in: Duration,
         lap: Option<Lap>,
         state: &State,
@@ -64,6 +67,7 @@ impl BindingCycle {
         Self {
             pod: pod.clone(),
             node,
+            record,
             stage: Stage::Plugin(ExtensionPoint::Permit, 0),
             deadline: None,
             ticket: None,

@@ -12,6 +12,7 @@
 mod cycle;
 mod gang_barrier;
 mod plugins;
+mod records;
 
 use std::{sync::Arc, time::Duration};
 
@@ -21,11 +22,12 @@ use self::{
     cycle::{Binder, BindingCycle, Stage},
     gang_barrier::{BarrierAction, GangBarrier},
     plugins::Run,
+    records::SentRecords,
 };
 use crate::{
     Behavior, Effect, Note, ObjectKey, Outcome, Pod, Rejection, Release, Resumed, Symbol, Ticket,
     Time,
-    framework::{Cycle, CycleInput, Halted, PluginSet},
+    framework::{Cycle, CycleInput, Halted, PluginSet, Record},
     intern::Map,
     io::Purpose,
     metrics::{AttemptResult, Lap},
@@ -38,6 +40,7 @@ use crate::{
 pub(crate) struct Binding {
     cycles: Map<ObjectKey, BindingCycle>,
     barrier: GangBarrier,
+    records: SentRecords,
     /// For each node, the pod that was last assumed there, and when.
     last_assumed: Map<Symbol, (ObjectKey, Time)>,
 }
@@ -85,13 +88,14 @@ impl Binding {
         &mut self,
         pod: &Arc<Pod>,
         node: Symbol,
+        record: Option<Record>,
         took: Duration,
         lap: Option<Lap>,
         state: &mut State,
     ) {
         self.last_assumed.insert(node.clone(), (pod.key.clone(), state.now));
         self.barrier.expect(pod, state);
-        self.resume(BindingCycle::new(pod, node, took, lap, state), Resumed::Start, state);
+        self.resume(BindingCycle::new(pod, node, record, took, lap, state), Resumed::Start, state);
     }
 
     pub(crate) fn plugin_answered(
@@ -121,7 +125,11 @@ impl Binding {
     ) {
         if outcome == Outcome::Done {
             let message = format!("Successfully assigned {} to {node}", pod.key);
-            state.outbox.record(Note::normal(pod, "Scheduled", "Binding", message));
+            let decision = self.records.bound(ticket, pod, &mut state.outbox);
+            let note = Note::normal(pod, "Scheduled", "Binding", message);
+            state.outbox.record(Note { decision, ..note });
+        } else {
+            self.records.forget(ticket);
         }
         // The watch is often faster than the answer, and has then ended the cycle.
         let Some(mut cycle) = self.take_awaiting(&pod.key, ticket) else { return };
@@ -231,7 +239,7 @@ impl Binding {
         for key in self.pods_where(|_| true) {
             self.take(&key, state).and_then(|cycle| cycle.undo(state));
         }
-        self.barrier = GangBarrier::default();
+        (self.barrier, self.records) = Default::default();
         let changes = state.cluster.devices.forget_writes(|_| true);
         state.announce_objects(changes);
     }
@@ -320,11 +328,13 @@ impl Binding {
         } else if let Some((name, request)) = plugins.at(ExtensionPoint::Bind).find_map(by_plugin) {
             (Binder::Plugin(name), state.outbox.write(purpose, request))
         } else {
-            (
-                Binder::Default,
-                state.outbox.request(purpose, |ticket| Effect::Bind { ticket, pod, node }),
-            )
+            let effect = |ticket| match cycle.record.clone() {
+                Some(decision) => Effect::BindWithRecord { ticket, pod, node, decision },
+                None => Effect::Bind { ticket, pod, node },
+            };
+            (Binder::Default, state.outbox.request(purpose, effect))
         };
+        self.records.add(ticket, cycle.record.clone(), &binder);
         (cycle.stage, cycle.ticket) = (Stage::Bind(binder), Some(ticket));
         cycle.lap = cycle.lap.map(Lap::anew);
         self.put(cycle);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Cluster, LANES, NodeId, NodeSet};
 use crate::{
-    Node, Pod, Release, Symbol, Taint,
+    Labels, Node, Pod, Release, Symbol, Taint,
     budget::OutOfBudget,
     object::{NodeSelector, NodeTerm, Operator, Requirement, Selector, Shape, devices::DeviceId},
 };
@@ -70,6 +70,11 @@ impl<'a> View<'a> {
     /// The node with this name.
     pub fn find_node(self, name: &str) -> Option<NodeId> {
         self.cluster.id(&name.into())
+    }
+
+    /// The labels of the namespace with this name, if it is known.
+    pub fn namespace_labels(self, name: &str) -> Option<&'a Labels> {
+        self.cluster.objects.namespace_labels(&name.into())
     }
 
     /// The pods that are bound to a node or assumed on it.

@@ -4,11 +4,11 @@ use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
 use serde::Serialize;
 
-use super::advice::AdviceSearch;
+use super::advice::{Adviser, GangMemo};
 use crate::{
     Pod, Rejection, Symbol,
     cluster::{Cluster, Transaction},
-    framework::{Cycle, CycleError, CycleInput, Decision, Framework, Observer},
+    framework::{Audience, Cycle, CycleError, CycleInput, Decision, Framework, Observer},
     planner::{Planners, UnitForecast},
     preemption::Candidate,
     state::State,
@@ -74,10 +74,11 @@ impl Eviction {
     }
 }
 
-pub(crate) fn explain(
+pub(super) fn explain(
     scheduler_name: &Symbol,
     pod: &Arc<Pod>,
     planners: &Planners,
+    gangs: &mut GangMemo,
     state: &mut State,
 ) -> Option<Explanation> {
     // Nobody waits behind an explanation, so it takes the steps of a whole attempt at once.
@@ -90,15 +91,25 @@ pub(crate) fn explain(
     let mut explanation = alone?;
     match forecast {
         None => {}
-        Some(UnitForecast::Alone(text)) => explanation.gang = Some(text),
-        Some(UnitForecast::Starts(text)) => {
-            (explanation.gang, explanation.preemption) = (Some(text), None)
+        Some(UnitForecast::Alone(text) | UnitForecast::StartsWithout(text)) => {
+            explanation.gang = Some(text);
         }
+        Some(UnitForecast::Starts(text)) => {
+            // It may fit only beside the other members, and what it meets alone is then beside the point.
+            if explanation.message.take().is_some() {
+                explanation.rejected.clear();
+            }
+            (explanation.gang, explanation.preemption) = (Some(text), None);
+        }
+        Some(UnitForecast::TooFew(text, _)) => explanation.waits(text, None),
         Some(UnitForecast::Waits(text, preemption)) => {
-            explanation.preemption = preemption.map(|it| Eviction::of(&it, &state.cluster));
-            (explanation.message, explanation.gang) = (Some(text.clone()), Some(text));
+            explanation.waits(text, preemption.map(|it| Eviction::of(&it, &state.cluster)));
         }
     }
+    gangs.keep_only(pod);
+    let steps = planners.steps_per_attempt(state);
+    let mut adviser = Adviser::begin(scheduler_name, planners, state, gangs, steps);
+    explanation.advice = adviser.advise(pod, &Audience::Cluster);
     Some(explanation)
 }
 
@@ -117,11 +128,15 @@ fn explain_alone(scheduler_name: &Symbol, pod: &Pod, state: &mut State) -> Optio
     if let Err(error) = explanation.read_cycle(framework, cluster, &input) {
         explanation.message = Some(error.to_string());
     }
-    explanation.advice = AdviceSearch { framework, cluster, now: state.now }.advise(pod);
     Some(explanation)
 }
 
 impl Explanation {
+    fn waits(&mut self, for_gang: String, preemption: Option<Eviction>) {
+        (self.message, self.gang) = (Some(for_gang.clone()), Some(for_gang));
+        self.preemption = preemption;
+    }
+
     fn read_cycle(
         &mut self,
         framework: &mut Framework,

@@ -1,5 +1,6 @@
 //! The gauges among the metrics. They are read off the queues when asked for, so they cannot drift.
 
+use berth_crds::resolved::ExtensionPoint;
 use prometheus_client::{
     metrics::{family::Family, gauge::Gauge},
     registry::Registry,
@@ -11,7 +12,7 @@ use crate::{
     intern::Map,
     metrics::{Labels, labels, registered},
     queue::Queue,
-    state::State,
+    state::{Scheduler, State},
 };
 
 const QUEUES: [&str; 4] = ["active", "backoff", "unschedulable", "gated"];
@@ -26,6 +27,10 @@ pub(crate) fn gauges(state: &State, extenders: &Extenders) -> Registry {
         gauge("scheduler_unschedulable_pods", "Waiting pods, by each plugin that rejected them");
     let cached = gauge("scheduler_cache_size", "Nodes and placed pods that are known");
     let by_profile = gauge("berth_pending_pods", "Pending pods, by profile and queue");
+    let blocked = gauge(
+        "berth_unschedulable_pods",
+        "Waiting pods, each under the one plugin that rejected the nodes which got furthest",
+    );
     let deferred =
         gauge("berth_deferred_pods", "Pods that give way to others as their namespace is costly");
 
@@ -44,6 +49,9 @@ pub(crate) fn gauges(state: &State, extenders: &Extenders) -> Registry {
         for (plugin, pods) in pods_by_rejector(&scheduler.queue) {
             rejected.get_or_create(&labels([("plugin", plugin), ("profile", profile)])).set(pods);
         }
+        for (plugin, pods) in pods_by_last_rejector(scheduler) {
+            blocked.get_or_create(&labels([("plugin", plugin), ("profile", profile)])).set(pods);
+        }
         for (line, pods) in scheduler.queue.deferred() {
             let series = labels([("namespace", &line.namespace)]);
             deferred.get_or_create(&series).inc_by(pods.len() as i64);
@@ -56,6 +64,23 @@ pub(crate) fn gauges(state: &State, extenders: &Extenders) -> Registry {
         cached.get_or_create(&labels([("type", kind)])).set(size as i64);
     }
     registry
+}
+
+/// The earlier filters mostly rule out nodes that were never meant for the pod, so the last one to
+/// reject any is the cause that matters. A plugin that is no filter, such as a gang's, counts as last.
+fn pods_by_last_rejector(Scheduler { queue, framework, .. }: &Scheduler) -> Map<&Symbol, i64> {
+    let plugins = &framework.plugins;
+    let filters: Vec<_> = plugins.at(ExtensionPoint::Filter).map(|id| plugins.name(id)).collect();
+    let place = |plugin: &&Symbol| filters.iter().position(|it| it == plugin).unwrap_or(usize::MAX);
+    let mut counts = Map::default();
+    let queued = queue.entries().filter(|entry| entry.state().queue().is_some());
+    for cause in queued.filter_map(|entry| entry.cause.as_ref()) {
+        let rejectors = cause.rejections.iter().map(|rejection| &rejection.plugin);
+        if let Some(plugin) = rejectors.filter(|plugin| !plugin.is_empty()).max_by_key(place) {
+            *counts.entry(plugin).or_default() += 1;
+        }
+    }
+    counts
 }
 
 fn pods_by_rejector(queue: &Queue) -> Map<&Symbol, i64> {

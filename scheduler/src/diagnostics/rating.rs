@@ -60,7 +60,8 @@ pub(crate) fn rate(
         rate_alone(framework, &state.cluster, &input, node).unwrap_or_else(Rating::rejected);
     state.cluster.budget.begin(steps);
     if !matches!(rating, Rating::Rejected { .. })
-        && let Some(UnitForecast::Waits(reason, _)) = planners.explain(pod, state)
+        && let Some(UnitForecast::Waits(reason, _) | UnitForecast::TooFew(reason, _)) =
+            planners.explain(pod, state)
     {
         let plugin = pod.gang.as_ref().map(|gang| gang.api.plugin().into());
         rating = Rating::Rejected { plugin, reason };

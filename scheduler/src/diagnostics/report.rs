@@ -8,11 +8,16 @@ use std::{
 
 use berth_crds::{Diagnostic, DiagnosticCause};
 
-use super::{advice_cache::AdviceCache, unknown_scheduler::near_misses};
+use super::{
+    advice::{AdviceCache, AdviceEvents, GangMemo},
+    explain::{Explanation, explain},
+    unknown_scheduler::{is_nearest, near_misses},
+};
 use crate::{
     Pod, Rejection, Symbol, Time,
     binding::Binding,
     intern::Map,
+    planner::Planners,
     queue::{Cause, Entry},
     state::State,
 };
@@ -21,7 +26,9 @@ const MAX_GROUPS: usize = 20;
 const MAX_CAUSES: usize = 10;
 const MAX_EXAMPLES: usize = 5;
 const MAX_SHAPES: usize = 3;
-const MAX_ADVICE: usize = 10;
+const MAX_ADVICE: usize = 6;
+/// Smaller groups give only their main cause, one example and their first advice.
+const GROUPS_IN_FULL: usize = 5;
 const MAX_MESSAGE_BYTES: usize = 1024;
 const MAX_LINE_BYTES: usize = 512;
 /// Of all groups together, as JSON.
@@ -41,14 +48,41 @@ pub struct Report {
 pub(crate) struct Reporter {
     /// By scheduler name.
     advice: Map<Symbol, AdviceCache>,
+    /// By scheduler name, for the profiles that send advice to pods.
+    events: Map<Symbol, AdviceEvents>,
+    /// Of the gang whose member was explained last, since the next is likely to be another.
+    explained: GangMemo,
 }
 
 impl Reporter {
     pub(crate) fn forget_profile(&mut self, name: &Symbol) {
         self.advice.remove(name);
+        self.events.remove(name);
     }
 
-    pub(crate) fn report(&mut self, name: &Symbol, binding: &Binding, state: &mut State) -> Report {
+    /// Forgets what pods have been told, because those Events may never have been sent.
+    pub(crate) fn stand_by(&mut self) {
+        self.events.clear();
+    }
+
+    pub(crate) fn explain(
+        &mut self,
+        name: &Symbol,
+        pod: &Arc<Pod>,
+        planners: &Planners,
+        state: &mut State,
+    ) -> Option<Explanation> {
+        explain(name, pod, planners, &mut self.explained, state)
+    }
+
+    pub(crate) fn report(
+        &mut self,
+        name: &Symbol,
+        binding: &Binding,
+        planners: &Planners,
+        state: &mut State,
+    ) -> Report {
+        self.advise_owners(name, binding, planners, state);
         let Some(scheduler) = state.schedulers.get(name) else { return Report::default() };
         let mut groups: BTreeMap<&[Rejection], Vec<(&Entry, &Cause)>> = BTreeMap::new();
         let mut pending_pods = 0;
@@ -67,7 +101,12 @@ impl Reporter {
         let groups: Vec<_> = groups.collect();
 
         let cache = self.advice.entry(name.clone()).or_default();
-        cache.renew(name, groups.iter().flat_map(|(_, pods)| pods).cloned().collect(), state);
+        cache.renew(
+            name,
+            groups.iter().flat_map(|(_, pods)| pods).cloned().collect(),
+            planners,
+            state,
+        );
         let advised = groups.into_iter().map(|(mut diagnostic, pods)| {
             diagnostic.advice = advice(cache, &pods);
             diagnostic
@@ -76,6 +115,7 @@ impl Reporter {
             .filter_map(|(written, pods)| describe_near_miss(written, name, &pods));
         let mut diagnostics: Vec<_> = advised.chain(misspelt).collect();
         diagnostics.sort_by_key(|diagnostic| Reverse(diagnostic.count));
+        diagnostics.iter_mut().skip(GROUPS_IN_FULL).for_each(abridge);
 
         let mut bytes = 0;
         let fits = |diagnostic: &Diagnostic| {
@@ -89,6 +129,39 @@ impl Reporter {
             diagnostics: diagnostics.into_iter().filter(fits).take(MAX_GROUPS).collect(),
         }
     }
+
+    fn advise_owners(
+        &mut self,
+        name: &Symbol,
+        binding: &Binding,
+        planners: &Planners,
+        state: &mut State,
+    ) {
+        let scheduler = state.schedulers.get(name);
+        let Some(scheduler) = scheduler.filter(|it| it.framework.profile.explain.advice) else {
+            return drop(self.events.remove(name));
+        };
+        let entries = scheduler.queue.entries();
+        let entries = entries.filter(|it| it.cause.is_some() && !binding.has(&it.pod.key));
+        let mut waiting: Vec<_> = entries.map(|entry| (entry.pod.clone(), None)).collect();
+        for (written, pods) in
+            near_misses(name, state).filter(|(it, _)| is_nearest(name, it, state))
+        {
+            let text: Arc<str> = format!(
+                "Nobody serves the scheduler {written:?}. If {name:?} was meant, recreate the pod with that schedulerName."
+            )
+            .into();
+            waiting.extend(pods.into_iter().map(|pod| (pod.clone(), Some(text.clone()))));
+        }
+        self.events.entry(name.clone()).or_default().send(name, waiting, planners, state);
+    }
+}
+
+fn abridge(diagnostic: &mut Diagnostic) {
+    diagnostic.causes.truncate(1);
+    diagnostic.example_pods.truncate(1);
+    diagnostic.workloads.truncate(1);
+    diagnostic.advice.truncate(1);
 }
 
 /// The pods that advice is worked out for: the first of each of a group's commonest shapes.
@@ -106,15 +179,15 @@ fn representatives(group: &[(&Entry, &Cause)]) -> Vec<Arc<Pod>> {
 /// A line that does not hold for all of `pods` names the one that it is about.
 fn advice(cache: &AdviceCache, pods: &[Arc<Pod>]) -> Vec<String> {
     let is_shared = |line: &&String| pods.iter().all(|pod| cache.on(pod).contains(line));
-    let shared = pods.iter().take(1).flat_map(|pod| cache.on(pod)).filter(is_shared).cloned();
-    let own = pods.iter().flat_map(|pod| {
-        cache
-            .on(pod)
-            .iter()
-            .filter(|line| !is_shared(line))
-            .map(|line| format!("{}: {line}", pod.key))
+    let longest = pods.iter().map(|pod| cache.on(pod).len()).max().unwrap_or(0);
+    // Each pod's best advice comes before any pod's second best.
+    let by_rank = (0..longest).flat_map(|rank| {
+        pods.iter().enumerate().filter_map(move |(at, pod)| match cache.on(pod).get(rank)? {
+            line if is_shared(&line) => (at == 0).then(|| line.clone()),
+            line => Some(format!("{}: {line}", pod.key)),
+        })
     });
-    shared.chain(own).take(MAX_ADVICE).map(|line| clipped(&line, MAX_LINE_BYTES)).collect()
+    by_rank.take(MAX_ADVICE).map(|line| clipped(&line, MAX_LINE_BYTES)).collect()
 }
 
 fn describe(group: &[(&Entry, &Cause)]) -> Option<Diagnostic> {
@@ -134,13 +207,13 @@ fn describe(group: &[(&Entry, &Cause)]) -> Option<Diagnostic> {
     let causes = causes.into_iter().take(MAX_CAUSES).map(|(it, nodes)| {
         DiagnosticCause::new(it.plugin().into(), clipped(it.reason(), MAX_LINE_BYTES), *nodes)
     });
-    let pods: Vec<_> = group.iter().map(|(entry, _)| &*entry.pod).collect();
+    let pods: Vec<_> = group.iter().map(|(entry, _)| &entry.pod).collect();
     let mut diagnostic = diagnostic(&pods, since, &latest.message);
     diagnostic.causes.extend(causes);
     Some(diagnostic)
 }
 
-fn describe_near_miss(written: &str, meant: &str, pods: &[&Pod]) -> Option<Diagnostic> {
+fn describe_near_miss(written: &str, meant: &str, pods: &[&Arc<Pod>]) -> Option<Diagnostic> {
     let since = pods.iter().map(|pod| pod.created.unwrap_or_default()).min()?;
     let message = format!("These pods ask for the scheduler {written:?}, which nobody serves.");
     let advice = format!("If {meant:?} was meant, recreate them with that schedulerName.");
@@ -149,7 +222,7 @@ fn describe_near_miss(written: &str, meant: &str, pods: &[&Pod]) -> Option<Diagn
     Some(diagnostic)
 }
 
-fn diagnostic(pods: &[&Pod], since: Time, message: &str) -> Diagnostic {
+fn diagnostic(pods: &[&Arc<Pod>], since: Time, message: &str) -> Diagnostic {
     let workloads = pods
         .iter()
         .filter_map(|pod| pod.owner.as_ref().map(|it| (&it.kind, &pod.key.namespace, &it.name)));

@@ -10,17 +10,80 @@ use crate::{
 /// Collects one plugin's advice on one pod.
 ///
 /// Advice may name taints and other namespaces' pods. It goes into the profile's status and
-/// `berth explain`, never onto the pod.
+/// `berth explain`, and reaches the pod only if the plugin [shares](Self::share_with_owner) it.
 pub struct Advice<'a> {
     nodes: &'a NodeSet,
     passes_all_else: bool,
+    audience: Audience,
+    is_shared: bool,
+    /// How many replicas of the pod's workload wait, itself included. They are counted only for a
+    /// pod that could keep its replicas away.
+    pub(crate) waiting_replicas: usize,
+    pub(crate) root_causes: Vec<String>,
     pub(crate) notes: Vec<String>,
     pub(crate) remedies: Vec<Remedy>,
 }
 
+/// Who will read the advice.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Audience {
+    /// Those who may read the whole cluster.
+    Cluster,
+    /// Those whose rights end at this namespace.
+    Namespace(Symbol),
+}
+
 impl<'a> Advice<'a> {
-    pub(crate) fn new(nodes: &'a NodeSet, passes_all_else: bool) -> Self {
-        Self { nodes, passes_all_else, notes: Vec::new(), remedies: Vec::new() }
+    pub(crate) fn new(nodes: &'a NodeSet, passes_all_else: bool, audience: Audience) -> Self {
+        Self {
+            nodes,
+            passes_all_else,
+            audience,
+            is_shared: false,
+            waiting_replicas: 1,
+            root_causes: Vec::new(),
+            notes: Vec::new(),
+            remedies: Vec::new(),
+        }
+    }
+
+    /// Lets the owner of the pod read this advice, if the profile sends advice to pods. The plugin
+    /// thereby promises to name no pod unless it [may](Self::may_name), and nothing else that
+    /// belongs to another namespace.
+    pub fn share_with_owner(&mut self) {
+        self.is_shared = true;
+    }
+
+    /// Whether those who will read this advice may learn of that pod.
+    pub fn may_name(&self, pod: &Pod) -> bool {
+        match &self.audience {
+            Audience::Cluster => true,
+            Audience::Namespace(namespace) => pod.key.namespace == *namespace,
+        }
+    }
+
+    /// A pod as the subject of a sentence.
+    pub(crate) fn subject(&self, pod: &Pod) -> String {
+        match self.may_name(pod) {
+            true => format!("Pod {}", pod.key),
+            false => "A pod of another namespace".into(),
+        }
+    }
+
+    /// Drops what the audience must not read, and the removals that would be in vain.
+    pub(crate) fn vetted(mut self, pod: &Pod) -> Self {
+        if self.audience != Audience::Cluster && !self.is_shared {
+            return Self::new(self.nodes, self.passes_all_else, self.audience);
+        }
+        // A replica's replacement would wait in the pod's place, and a daemon comes back to its node.
+        let is_removable = |other: &Arc<Pod>| {
+            self.may_name(other)
+                && !other.is_replica_of(pod)
+                && !matches!(other.workload(), Some(("DaemonSet" | "Node", _)))
+        };
+        let usable = self.remedies.iter().filter(|it| it.removed().iter().all(is_removable));
+        self.remedies = usable.cloned().collect();
+        self
     }
 
     /// The nodes to speak of: this plugin rejects them, and few others do.
@@ -38,6 +101,11 @@ impl<'a> Advice<'a> {
         self.notes.push(fact.into());
     }
 
+    /// As [`Self::note`], for a fact that makes all else secondary, such as a misspelling.
+    pub(crate) fn note_root_cause(&mut self, fact: impl Into<String>) {
+        self.root_causes.push(fact.into());
+    }
+
     /// Offers a change. Offer the smallest first, since only the first five are tried.
     pub fn suggest(&mut self, remedy: Remedy) {
         self.remedies.push(remedy);
@@ -47,13 +115,24 @@ impl<'a> Advice<'a> {
 /// A change that may get a pod past one plugin. Users hear of it only if it opens a node when tried.
 ///
 /// Its phrase must fit "… would open 3 nodes", as "tolerating gpu:NoSchedule" does.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Remedy {
     pub(crate) phrase: String,
+    pub(crate) extent: Extent,
     edit: Edit,
 }
 
-#[derive(Debug)]
+/// How far a remedy departs from what the pod's author wanted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Extent {
+    /// It mends a slip, and so is what was wanted.
+    Correction,
+    Ordinary,
+    /// The pod would hardly be of use after it.
+    Drastic,
+}
+
+#[derive(Clone, Debug)]
 enum Edit {
     Tolerate(Vec<Toleration>),
     Request(Vec<(Symbol, i64)>),
@@ -109,7 +188,16 @@ impl Remedy {
     }
 
     fn new(phrase: impl Into<String>, edit: Edit) -> Self {
-        Self { phrase: phrase.into(), edit }
+        Self { phrase: phrase.into(), extent: Extent::Ordinary, edit }
+    }
+
+    pub(crate) fn of_extent(self, extent: Extent) -> Self {
+        Self { extent, ..self }
+    }
+
+    /// Whether it only adds tolerations, and so suits any pod.
+    pub(crate) fn only_tolerates(&self) -> bool {
+        matches!(self.edit, Edit::Tolerate(_))
     }
 
     /// Whether it changes a field that Kubernetes does not let a pod change.

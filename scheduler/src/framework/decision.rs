@@ -1,10 +1,16 @@
 //! What a scheduling cycle gives.
 
+use std::sync::Arc;
+
 use super::{Ask, Candidate, Diagnosis, Rejection, Severity};
 use crate::{ApiRequest, NodeId, Symbol};
 
+/// A [`DecisionRecord`](berth_crds::DecisionRecord) as the value of its annotation.
+pub(crate) type Record = Arc<str>;
+
 pub(crate) enum Decision {
-    Placed(NodeId),
+    /// With the record of why, if the profile asks for one.
+    Placed(NodeId, Option<Record>),
     Unschedulable(Box<FitError>),
     /// An extender must be asked first. The cycle is run again once its reply is recorded.
     Ask(Ask),

@@ -53,10 +53,10 @@ pub use self::{
     sieve::Sieve,
     surveys::NodeStatus,
 };
-use self::{cache::ShapeCache, replies::is_interested, scoring::Buffers};
 pub(crate) use self::{
+    advice::{Audience, Extent},
     cycle::{Cycle, pick},
-    decision::{Decision, FitError},
+    decision::{Decision, FitError, Record},
     diagnosis::Diagnosis,
     error::CycleError,
     input::{AllowedNodes, CycleInput, PostFilterFn},
@@ -70,6 +70,7 @@ pub(crate) use self::{
     surveys::{Examined, SavedSurveys},
     timer::{PluginTimer, Timing},
 };
+use self::{cache::ShapeCache, replies::is_interested, scoring::Buffers};
 use crate::Pod;
 
 /// One profile's plugins and extenders, and what its cycles keep from one pod to the next.

@@ -96,19 +96,13 @@ impl<'c, 'a> Observer<'c, 'a> {
         framework.scores_by_plugin(cluster, input, &self.feasible)
     }
 
-    /// Asks a plugin for advice on nodes that it rejects.
-    pub(crate) fn advise<'n>(
-        &self,
-        plugin: PluginId,
-        nodes: &'n NodeSet,
-        passes_all_else: bool,
-    ) -> Advice<'n> {
-        let (mut advice, view) = (Advice::new(nodes, passes_all_else), self.cycle.cluster.view());
-        let pod = self.cycle.input.pod;
+    /// Asks a plugin to fill in advice on nodes that it rejects.
+    pub(crate) fn advise<'n>(&self, plugin: PluginId, mut advice: Advice<'n>) -> Advice<'n> {
+        let (pod, view) = (self.cycle.input.pod, self.cycle.cluster.view());
         // Advice goes through the nodes one by one, and compares entries of the pod with each other.
-        if view.charge(pod.size() * (nodes.len() + pod.size()) / 2).is_ok() {
+        if view.charge(pod.size() * (advice.nodes().len() + pod.size()) / 2).is_ok() {
             self.plugins().get(plugin).advise(pod, view, &mut advice);
         }
-        advice
+        advice.vetted(pod)
     }
 }

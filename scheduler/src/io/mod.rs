@@ -72,6 +72,10 @@ pub enum Effect {
     Consult { ticket: Ticket, call: Call },
     /// Have an extender bind a pod to a node, and answer as for [`Effect::Bind`].
     BindThrough { ticket: Ticket, pod: Arc<Pod>, node: Symbol, extender: Arc<Extender> },
+    /// As [`Effect::Bind`], for a profile that explains its placements. The Binding is to have
+    /// `decision` as its annotation [`ANNOTATION`](berth_crds::DecisionRecord::ANNOTATION), which
+    /// the API server copies to the pod.
+    BindWithRecord { ticket: Ticket, pod: Arc<Pod>, node: Symbol, decision: Arc<str> },
 }
 
 /// What becomes of a pod's `status.nominatedNodeName`.
@@ -102,9 +106,40 @@ pub struct Note {
     pub action: &'static str,
     /// The text, which may be longer than an Event can hold.
     pub message: Arc<str>,
+    /// The value for the Event's annotation [`ANNOTATION`](berth_crds::DecisionRecord::ANNOTATION).
+    pub decision: Option<Arc<str>>,
+    /// Whether it says how things stand, and not what has happened. If the pod has an Event with
+    /// the same reason and text, even from another process, that one is to be renewed instead.
+    pub is_standing: bool,
 }
 
 impl Note {
+    /// The Event of a victim on `node`. If `is_explained`, a sentence on who needed its room follows
+    /// kube-scheduler's words, which names the preemptor only within its own namespace.
+    pub fn preempted(victim: &Arc<Pod>, preemptor: &Pod, node: &str, is_explained: bool) -> Self {
+        let mut message = format!("Preempted by pod {} on node {node}", preemptor.uid);
+        if is_explained {
+            message += &format!(". {}", Self::who_needed_room(victim, preemptor));
+        }
+        let note = Self::normal(victim, "Preempted", "Preempting", message);
+        Self { profile: preemptor.shape.scheduler_name.clone(), ..note }
+    }
+
+    pub(crate) fn who_needed_room(victim: &Pod, preemptor: &Pod) -> String {
+        let (own, theirs) = (victim.priority(), preemptor.priority());
+        if victim.key.namespace != preemptor.key.namespace {
+            let rank =
+                if theirs > own { format!(", with a priority above {own},") } else { "".into() };
+            return format!("A pod of another namespace{rank} needed its room.");
+        }
+        let workload = preemptor.workload().map(|(kind, name)| format!(" of {kind} {name}"));
+        format!(
+            "Pod {}{} needed its room, with priority {theirs} against {own}.",
+            preemptor.name(),
+            workload.unwrap_or_default()
+        )
+    }
+
     pub(crate) fn normal(
         pod: &Arc<Pod>,
         reason: &'static str,
@@ -119,6 +154,8 @@ impl Note {
             reason,
             action,
             message: message.into(),
+            decision: None,
+            is_standing: false,
         }
     }
 

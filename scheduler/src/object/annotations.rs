@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use berth_crds::DecisionRecord;
 use serde::Deserialize;
 
 use super::Labels;
@@ -10,6 +11,9 @@ use super::Labels;
 ///
 /// Longer ones, such as kubectl's copy of the whole object, would outweigh all else.
 pub const MAX_ANNOTATION_BYTES: usize = 256;
+
+/// The API server's limit on the keys and values of one object's annotations together.
+const MAX_TOTAL_BYTES: usize = 256 * 1024;
 
 #[derive(Default, Deserialize)]
 pub(super) struct Annotations(Option<BTreeMap<String, Option<String>>>);
@@ -21,6 +25,15 @@ impl Annotations {
 
     pub(super) fn is_empty(&self) -> bool {
         self.0.as_ref().is_none_or(BTreeMap::is_empty)
+    }
+
+    /// Whether a decision's record could take them over the limit. The API server does not check
+    /// that for a binding, and would then refuse every update of the pod, also the kubelet's.
+    pub(super) fn are_full(&self) -> bool {
+        let pairs = self.0.iter().flatten();
+        let bytes = pairs.map(|(key, value)| key.len() + value.as_ref().map_or(0, String::len));
+        bytes.sum::<usize>() + DecisionRecord::ANNOTATION.len() + DecisionRecord::MAX_BYTES
+            > MAX_TOTAL_BYTES
     }
 
     /// Interns those whose values are short.

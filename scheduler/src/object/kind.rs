@@ -261,6 +261,17 @@ impl Object {
         Self::simulated(pod.key.clone(), Record::Pod(pod))
     }
 
+    /// The same object, but if it is a pod, it asks for this scheduler.
+    pub fn with_scheduler_name(self, scheduler_name: &str) -> Self {
+        let Record::Pod(pod) = &self.record else { return self };
+        let shape = super::Shape {
+            scheduler_name: scheduler_name.into(),
+            ..super::Shape::clone(&pod.shape)
+        };
+        let pod = Pod { shape: crate::intern::Interned::new(shape), ..Pod::clone(pod) };
+        Self { record: Record::Pod(Arc::new(pod)), ..self }
+    }
+
     /// Its kind.
     pub fn kind(&self) -> Kind {
         self.kind

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use berth_crds::shared::top_controller;
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
@@ -29,6 +30,8 @@ pub struct Pod {
     /// Empty once the pod is bound. Annotations matter only while it is being placed, and often
     /// differ for each pod, so keeping them would cost memory.
     pub(crate) annotations: Labels,
+    /// They leave no room for the record of a decision.
+    pub(crate) annotations_are_full: bool,
     pub(crate) owner: Option<Owner>,
     /// The gang that it says it belongs to.
     pub(crate) gang: Option<Box<GangKey>>,
@@ -136,6 +139,29 @@ impl Pod {
     /// Its `spec.nodeName`.
     pub fn node_name(&self) -> Option<&str> {
         self.node_name.as_deref()
+    }
+
+    /// Its `PodScheduled` condition, while that is false.
+    pub fn unscheduled(&self) -> Option<&Condition> {
+        self.unscheduled.as_deref()
+    }
+
+    /// The kind and name of its controller, or of the Deployment behind that.
+    pub fn workload(&self) -> Option<(&str, &str)> {
+        let owner = self.owner.as_ref()?;
+        Some(top_controller((&owner.kind, &owner.name), |label| self.labels.get(label)))
+    }
+
+    /// The name of the PodGroup that it says it belongs to.
+    pub fn pod_group_name(&self) -> Option<&str> {
+        self.gang.as_ref().map(|gang| gang.object.name())
+    }
+
+    /// Whether both are of one workload or, having no controller, have the same labels.
+    pub(crate) fn is_replica_of(&self, other: &Self) -> bool {
+        self.key.namespace == other.key.namespace
+            && self.workload() == other.workload()
+            && (self.owner.is_some() || !self.labels.is_empty() && self.labels == other.labels)
     }
 
     /// Whether it is being deleted.
@@ -410,6 +436,7 @@ impl Decode for RawPod {
         };
         Pod {
             owner: metadata.controller(),
+            annotations_are_full: metadata.annotations.are_full(),
             vanishing: metadata.is_vanishing(),
             gang: gang.map(Box::new),
             annotations: if node_name.is_none() {

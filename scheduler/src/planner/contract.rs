@@ -1,8 +1,10 @@
 //! What the engine asks of a planner.
 
+use std::sync::Arc;
+
 use super::{Context, Plan, Turn};
 use crate::{
-    Input, Kind, ObjectKey, Outcome, Pod, Symbol, Time, framework::Candidate, state::State,
+    Input, Kind, NodeId, ObjectKey, Outcome, Pod, Symbol, Time, framework::Candidate, state::State,
 };
 
 /// Decides for one pod or for several, on the one scheduling cycle. Only [`Self::plan`] is required.
@@ -43,6 +45,21 @@ pub(crate) enum UnitForecast {
     Alone(String),
     /// The unit would start.
     Starts(String),
+    /// It would start, but the pod is not among those that it starts with.
+    StartsWithout(String),
+    /// Too few of its pods fit.
+    TooFew(String, Shortage),
     /// It would not, or only after evictions, of which these are for this pod.
     Waits(String, Option<Candidate>),
+}
+
+/// How far a unit gets.
+pub(crate) struct Shortage {
+    /// In the order in which they were placed.
+    pub(crate) placed: Vec<(Arc<Pod>, NodeId)>,
+    pub(crate) unplaced: Vec<Arc<Pod>>,
+    /// How many more would have to be placed.
+    pub(crate) missing: usize,
+    /// How many it needs on nodes, those that are bound included.
+    pub(crate) min_member: usize,
 }

@@ -13,7 +13,7 @@ mod turn;
 mod unfinished;
 
 pub(crate) use self::{
-    contract::{Planner, UnitForecast},
+    contract::{Planner, Shortage, UnitForecast},
     gang::gang_timeout,
     plan::{Move, Plan, Unit},
     planners::Planners,

@@ -1,12 +1,12 @@
 //! What a planner decides in one turn. It takes effect only when it is committed.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use smallvec::SmallVec;
 
 use crate::{
-    ApiRequest, NodeId, Pod, Symbol,
-    framework::{Ask, Candidate, Replies},
+    ApiRequest, NodeId, ObjectKey, Pod, Symbol,
+    framework::{Ask, Candidate, Record, Replies},
     metrics::{GroupResult, Lap},
     queue::{Failure, PodState},
 };
@@ -15,6 +15,8 @@ use crate::{
 pub(crate) struct Plan {
     /// The pods to assume and bind. Either all get their nodes or none does.
     pub(crate) placements: SmallVec<[(Arc<Pod>, NodeId); 1]>,
+    /// Why they got those nodes, for the pods whose profiles ask for that.
+    pub(crate) records: BTreeMap<ObjectKey, Record>,
     /// Set if the placements were found in trials. The commit must then filter each node again, so
     /// that plugins know the pod at Reserve.
     pub(crate) unit: Option<Unit>,

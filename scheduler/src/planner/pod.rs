@@ -99,8 +99,10 @@ fn run_cycle(turn: &mut Turn, progress: &Progress, context: &mut Context<'_>) ->
     let cycle = Cycle::begin(&mut scheduler.framework, cluster, &input);
 
     Some(match cycle.and_then(Cycle::decide) {
-        Ok(Decision::Placed(node)) => {
-            Plan { placements: [(pod.clone(), node)].into(), ..Plan::default() }
+        Ok(Decision::Placed(node, record)) => {
+            let mut plan = Plan { placements: [(pod.clone(), node)].into(), ..Plan::default() };
+            plan.records.extend(record.map(|record| (pod.key.clone(), record)));
+            plan
         }
         Ok(Decision::Unschedulable(mut error)) => {
             let extenders = extender_hint(&replies, &error, has_changed);

@@ -11,8 +11,8 @@ use crate::{
     NodeId, Placement, Pod, Symbol, Time,
     cluster::{Cluster, Savepoint, Transaction},
     framework::{
-        AllowedNodes, Candidate, Cycle, CycleError, CycleInput, Decision, FitError, Halted,
-        PluginOutput, PostFilterFn, Replies, SavedSurveys,
+        AllowedNodes, Candidate, Cycle, CycleError, CycleInput, Decision, FitError, Framework,
+        Halted, PluginOutput, PostFilterFn, Record, Replies, SavedSurveys,
     },
     state::Schedulers,
 };
@@ -112,9 +112,9 @@ impl<'a> Trial<'a> {
         &mut self,
         pod: &Arc<Pod>,
         constraints: Constraints<'_>,
-    ) -> Result<NodeId, Obstacle> {
+    ) -> Result<(NodeId, Option<Record>), Obstacle> {
         match self.cycle(pod, constraints, |cycle| cycle.decide())?? {
-            Decision::Placed(node) => self.assume(pod, node).map(|()| node),
+            Decision::Placed(node, record) => self.assume(pod, node).map(|()| (node, record)),
             Decision::Unschedulable(error) => Err(Obstacle::Unschedulable(error)),
             Decision::Ask(_) | Decision::Outdated => Err(TrialError::Suspended.into()),
         }
@@ -174,6 +174,11 @@ impl<'a> Trial<'a> {
             }
             Halted::Failed(error) => error.into(),
         })
+    }
+
+    /// The pod's profile and the cluster as the trial has made it, to try further changes on.
+    pub(crate) fn parts(&mut self, pod: &Pod) -> Option<(&mut Framework, &mut Transaction<'a>)> {
+        Some((&mut self.schedulers.of_mut(pod)?.framework, &mut self.transaction))
     }
 
     pub(super) fn savepoint(&self) -> Savepoint {

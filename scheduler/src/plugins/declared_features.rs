@@ -31,6 +31,7 @@ impl Plugin for NodeDeclaredFeatures {
     }
 
     fn advise(&self, pod: &Pod, view: View<'_>, advice: &mut Advice<'_>) {
+        advice.share_with_owner();
         for feature in &pod.shape.features {
             let nodes = advice.nodes().iter();
             let lacking = nodes.filter(|node| !view.node(*node).features.contains(feature)).count();

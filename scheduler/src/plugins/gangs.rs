@@ -34,6 +34,7 @@ impl Plugin for Gangs {
     }
 
     fn advise(&self, pod: &Pod, view: View<'_>, advice: &mut Advice<'_>) {
+        advice.share_with_owner();
         let Some((gang, key)) = self.topology(pod, view) else { return };
         let nodes = view.cluster.gangs.members(gang).placements.values();
         let domains = nodes.filter_map(|name| view.node(view.cluster.id(name)?).labels.value(key));

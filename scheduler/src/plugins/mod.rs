@@ -13,6 +13,7 @@ mod node_affinity;
 mod node_ports;
 mod node_unschedulable;
 mod queueing;
+mod replicas;
 mod rules;
 mod taint_toleration;
 mod topology_spread;

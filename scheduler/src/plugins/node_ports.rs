@@ -1,5 +1,6 @@
 //! Keeps a pod off nodes on which one of its host ports is taken.
 
+use super::replicas;
 use crate::{
     Advice, Change, NodeSet, Plugin, PluginError, Pod, PreFilter, Reads, Remedy, Severity, Sieve,
     View,
@@ -76,6 +77,7 @@ impl Plugin for NodePorts {
     }
 
     fn advise(&self, pod: &Pod, view: View<'_>, advice: &mut Advice<'_>) {
+        advice.share_with_owner();
         let holders = |node| view.pods_on(node).filter(|other| ports_conflict(pod, other, view));
         let Some(node) = advice.nodes().iter().min_by_key(|node| holders(*node).count()) else {
             return;
@@ -86,6 +88,17 @@ impl Plugin for NodePorts {
             return;
         }
         let ports = listed(taken.iter().map(|port| format!("{}/{}", port.number, port.protocol)));
+        match holders(node).next() {
+            Some(holder) if holder.is_replica_of(pod) => {
+                let obstacle = format!("each needs host port {ports} of its node");
+                replicas::note_surplus(pod, view, None, &obstacle, advice);
+            }
+            Some(holder) => {
+                let (holder, node) = (advice.subject(holder), view.node(node).name());
+                advice.note(format!("{holder} holds host port {ports} on {node}."));
+            }
+            None => {}
+        }
         let shape =
             Shape { host_ports: free.into_iter().cloned().collect(), ..Shape::clone(&pod.shape) };
         advice.suggest(Remedy::recreate(format!("doing without host port {ports}"), shape));

@@ -32,6 +32,7 @@ impl Plugin for NodeUnschedulable {
     }
 
     fn advise(&self, _: &Pod, view: View<'_>, advice: &mut Advice<'_>) {
+        advice.share_with_owner();
         let Some(first) = advice.nodes().iter().next() else { return };
         // To the filters, lifting every cordon is the same as tolerating it.
         let others = match view.cluster.index.cordoned.len() - 1 {

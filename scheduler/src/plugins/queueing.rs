@@ -14,6 +14,7 @@ impl Plugin for SchedulingGates {
     }
 
     fn advise(&self, pod: &Pod, _: View<'_>, advice: &mut Advice<'_>) {
+        advice.share_with_owner();
         let gates = listed(&pod.shape.gates);
         advice.note(format!(
             "The pod is not tried until whoever set {gates} takes that out of spec.schedulingGates."

@@ -40,10 +40,17 @@ impl Plugin for UnreadablePods {
     }
 
     fn advise(&self, _: &Pod, view: View<'_>, advice: &mut Advice<'_>) {
+        advice.share_with_owner();
         let note = advice.nodes().iter().find_map(|node| {
             let (pod, cause) =
                 view.pods_on(node).find_map(|pod| Some((pod, pod.shape.unreadable.as_ref()?)))?;
-            Some(format!("Pod {} on {} cannot be read: {cause}.", pod.key, view.node(node).name()))
+            // The cause may quote the pod.
+            let cause = if advice.may_name(pod) { format!(": {cause}") } else { String::new() };
+            Some(format!(
+                "{} on {} cannot be read{cause}.",
+                advice.subject(pod),
+                view.node(node).name()
+            ))
         });
         note.into_iter().for_each(|note| advice.note(note));
     }

@@ -112,7 +112,9 @@ impl Simulation {
     /// Returns whether the engine was given an answer, which may let it try more pods.
     fn carry_out(&mut self, effect: Effect) -> bool {
         let (ticket, seen) = match effect {
-            Effect::Bind { ticket, .. } => (ticket, self.bind(ticket)),
+            Effect::Bind { ticket, .. } | Effect::BindWithRecord { ticket, .. } => {
+                (ticket, self.bind(ticket))
+            }
             Effect::Evict { ticket, victim, preemptor, .. } => {
                 self.placed.remove(&victim.key);
                 self.evicted.push((victim.clone(), preemptor));

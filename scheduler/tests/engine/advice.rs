@@ -15,10 +15,6 @@ use crate::support::{
 
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 
-fn advice(cluster: &mut Cluster) -> Vec<String> {
-    cluster.report().diagnostics.into_iter().flat_map(|group| group.advice).collect()
-}
-
 fn with_term(pod: Manifest, kind: &str, key: &str, labels: &str) -> Manifest {
     let term = json!({"topologyKey": key, "labelSelector": {"matchLabels": pairs(labels)}});
     pod.pushing(&format!("spec.affinity.{kind}.{REQUIRED}"), term)
@@ -98,6 +94,7 @@ fn each_kind_of_obstacle_is_named_with_what_removes_it() {
             serving(pod("p")),
             &[
                 "Doing without host port 80/TCP would open 1 node; the pod must be recreated for that.",
+                "Pod default/x holds host port 80/TCP on a.",
                 "Removing pod default/x would open 1 node.",
             ],
         ),
@@ -141,7 +138,7 @@ fn each_kind_of_obstacle_is_named_with_what_removes_it() {
     ];
     for (objects, pod, expected) in cases {
         let (mut said, mut expected) =
-            (advice(given(profile(), objects).when(pod)), expected.to_vec());
+            (given(profile(), objects).when(pod).advice(), expected.to_vec());
         said.sort_unstable();
         expected.sort_unstable();
         assert_eq!(said, expected);
@@ -151,9 +148,9 @@ fn each_kind_of_obstacle_is_named_with_what_removes_it() {
 #[test]
 fn advice_follows_the_cluster_although_the_pod_is_not_retried() {
     let mut cluster = given(profile(), [node("a").tainted("gpu:NoSchedule"), pod("p")]);
-    assert_eq!(advice(&mut cluster), ["Tolerating gpu:NoSchedule would open 1 node."]);
+    assert_eq!(cluster.advice(), ["Tolerating gpu:NoSchedule would open 1 node."]);
     cluster.apply([node("b").tainted("gpu:NoSchedule")]);
-    assert_eq!(advice(&mut cluster), ["Tolerating gpu:NoSchedule would open 2 nodes."]);
+    assert_eq!(cluster.advice(), ["Tolerating gpu:NoSchedule would open 2 nodes."]);
     assert_eq!(cluster.failures("p"), 1);
 }
 
@@ -161,7 +158,7 @@ fn advice_follows_the_cluster_although_the_pod_is_not_retried() {
 fn advice_that_holds_for_some_of_a_group_names_their_pod() {
     let pods = [("web", "disk=sdd"), ("db", "disk=ssd,rack=9")]
         .map(|(name, labels)| pod(name).selecting(labels));
-    let said = advice(given(profile(), [node("a").labelled("disk=ssd,rack=1")]).apply(pods));
+    let said = given(profile(), [node("a").labelled("disk=ssd,rack=1")]).apply(pods).advice();
     for line in [
         "default/db: No node matches rack=9; the nearest label is rack=1.",
         "default/web: No node matches disk=sdd; the nearest label is disk=ssd.",
@@ -189,7 +186,7 @@ fn only_unattended_pods_with_a_near_miss_of_the_name_are_pointed_out() {
     };
     assert_eq!(unknown_scheduler(&mut cluster), ["default/typo"]);
     assert_eq!(
-        advice(&mut cluster),
+        cluster.advice(),
         [r#"If "berth" was meant, recreate them with that schedulerName."#]
     );
     assert_eq!(unknown_scheduler(cluster.wait_secs(5).delete(pod("typo"))), ["default/young"]);
@@ -440,7 +437,7 @@ fn following_advice_opens_as_many_nodes_to_a_real_attempt_as_it_says() {
         let (mut objects, mut pod) = some_cluster(seed);
         let spec = some_profile(seed, &mut objects, &mut pod);
         let mut cluster = start(&spec, &objects);
-        let said = advice(cluster.when(pod.clone()));
+        let said = cluster.when(pod.clone()).advice();
         if spec == profile() {
             pending += cluster.report().pending_pods;
             unadvised += cluster.report().pending_pods * u32::from(said.is_empty());

@@ -9,10 +9,6 @@ use berth_scheduler::{
 
 use crate::support::*;
 
-fn advice(cluster: &mut Cluster) -> Vec<String> {
-    cluster.report().diagnostics.into_iter().flat_map(|group| group.advice).collect()
-}
-
 /// The built-in plugin's source, which here can reach nothing but the public API.
 fn with_own_taint_plugin(objects: impl IntoIterator<Item = Manifest>) -> Cluster {
     let mut registry = Registry::default();
@@ -27,7 +23,7 @@ fn taint_toleration_built_from_the_public_api_filters_advises_and_wakes() {
     let mut cluster = with_own_taint_plugin([node("n").tainted("gpu=yes:NoSchedule")]);
     cluster.when(pod("p")).then(Pending("1 node(s) had untolerated taint(s)"));
     assert_eq!(cluster.report().diagnostics[0].causes[0].plugin, "OwnTaints");
-    assert_eq!(advice(&mut cluster), ["Tolerating gpu=yes:NoSchedule would open 1 node."]);
+    assert_eq!(cluster.advice(), ["Tolerating gpu=yes:NoSchedule would open 1 node."]);
 
     cluster.edit(pod("p"), |it| it.tolerating("gpu")).then(Bound);
     cluster.when(pod("q")).edit(node("n"), |it| it.labelled("noise"));
@@ -73,10 +69,10 @@ fn a_custom_remedy_is_passed_on_only_if_it_works() {
     let mut cluster = Cluster::new(registry, 0).given(profile, nodes);
     cluster.when(at(pod("p").labelled("careful"), "west")).then(Pending("3 elsewhere"));
     assert_eq!(
-        advice(&mut cluster),
+        cluster.advice(),
         ["Moving to east would open 2 nodes.", "Taking less care would open 1 node."]
     );
     cluster.edit(pod("p"), |it| at(it, "south"));
-    assert_eq!(advice(&mut cluster), ["Moving to east would open 2 nodes."]);
+    assert_eq!(cluster.advice(), ["Moving to east would open 2 nodes."]);
     cluster.edit(pod("p"), |it| at(it, "east")).then(Bound);
 }

@@ -1,6 +1,7 @@
 //! The engine as another crate sees it, driven by one simulated cluster. No test sleeps.
 
 mod advice;
+mod advice_order;
 mod agreement;
 mod binding;
 mod budget;
@@ -16,9 +17,11 @@ mod guard;
 mod hints;
 mod kinds;
 mod memory;
+mod owners;
 mod placement;
 mod preemption;
 mod queue;
+mod records;
 mod rejections;
 mod releases;
 mod report;

@@ -11,7 +11,7 @@ use http::{Method, Response};
 use serde_json::{Value, json};
 
 use self::server::{Answer, Extender};
-use crate::berth;
+use crate::{berth, owners::record_of};
 
 const DONGLE: &str = "example.com/dongle";
 
@@ -127,6 +127,24 @@ fn one_that_counts_its_own_bindings_never_hands_out_a_device_twice() {
     world.eventually("three bindings are counted", || {
         operator.metrics().unwrap().sum("berth_extender_calls_total", &labels) == Some(3.0)
     });
+}
+
+#[test]
+fn a_pod_that_it_binds_gets_the_record_of_its_decision_all_the_same() {
+    let world = World::new();
+    world.add(node("a"));
+    let api = world.api().clone();
+    let extender = Extender::start(None, move |_, asked| {
+        bind(&api, asked);
+        Answer::Json(json!({}))
+    });
+    let binding = calling(SCHEDULER, &extender.origin, json!({"bindVerb": "bind"}));
+    world.add(binding.spec(json!({"explain": {"placements": true}})));
+    let _operator = operator(&world, &[&extender.origin]);
+
+    let job = world.add(pod("job"));
+    world.wait_for(&job, "it has its record", |pod| record_of(pod)["ranking"][0]["node"] == "a");
+    assert_eq!(extender.calls("bind").len(), 1);
 }
 
 #[test]

@@ -1,11 +1,14 @@
-//! `berth explain`: why a pod waits or where it would go, from the engine that schedules.
+//! `berth explain`: why a pod waits, where it would go, or why it went where it did.
 //!
-//! The cluster is listed once into an engine that never takes a step, so nothing is written and no
-//! operator is needed.
+//! With the right to read the cluster, the answer comes from the engine that schedules (`live`).
+//! Without it, and for a pod that is gone, it comes from what the scheduler has recorded (`records`).
 
+mod live;
 mod profiles;
+mod records;
 mod report;
 mod text;
+mod unserved;
 
 use std::{
     collections::BTreeMap,
@@ -14,18 +17,15 @@ use std::{
     path::PathBuf,
     process::ExitCode,
     sync::Arc,
-    time::{SystemTime, UNIX_EPOCH},
 };
 
-use berth_scheduler::{
-    Engine, Input, Kind, KindVersion, ObjectKey, Options, Pod, Registry, Release, Time,
-};
+use berth_scheduler::{Kind, ObjectKey, Pod, Registry, Release};
 use clap::ValueEnum;
 use kube::Client;
-use serde_json::{Value, value::RawValue};
+use serde_json::Value;
 
-use self::{profiles::Profiles, report::Explained};
-use super::listing;
+use self::{live::LiveCluster, profiles::Profiles, report::Explained};
+use super::listing::{self, Forbidden};
 use crate::{
     cluster_args::ClusterArgs,
     error::{Exit, remark},
@@ -34,12 +34,11 @@ use crate::{
         printable,
     },
     release::ReleaseArgs,
-    stored,
 };
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
-    /// The pod, pending or bound [default: all pending pods of the namespace]
+    /// The pod: pending, bound or recently gone [default: all pending pods of the namespace]
     #[arg(value_name = "POD")]
     pod: Option<String>,
     /// The namespace [default: that of the kubeconfig's context]
@@ -79,51 +78,91 @@ impl Args {
         let config = self.cluster.config().await?;
         let namespace = self.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
         let client = Client::try_from(config)?;
-        let now = Time::from_unix(SystemTime::now().duration_since(UNIX_EPOCH)?);
-        let mut engine = Engine::new(registry.clone(), Options::default());
+        let name = self.pod.as_deref().map(|name| {
+            ["pod/", "pods/", "po/"].iter().find_map(|kind| name.strip_prefix(kind)).unwrap_or(name)
+        });
+
+        let needs_cluster =
+            self.all_namespaces || !self.filename.is_empty() || self.profile.is_some();
+        let missing = match self.load(&client, &namespace, name, registry).await {
+            Ok((mut cluster, pods)) if name.is_none() || !pods.is_empty() => {
+                return self.print(cluster.explain(&pods)?);
+            }
+            Ok((cluster, _)) => {
+                let namesakes = cluster.pods().filter(|pod| Some(pod.name()) == name);
+                namesakes
+                    .map(|pod| format!("; try -n {}", pod.namespace()))
+                    .min()
+                    .unwrap_or_default()
+            }
+            Err(error) if error.is::<Forbidden>() && needs_cluster => {
+                let hint = "-A, -f and -p need to read the whole cluster; without them, rights in one namespace are enough";
+                return Err(format!("{error}; {hint}").into());
+            }
+            Err(error) if error.is::<Forbidden>() => {
+                remark!(
+                    "showing what the scheduler has recorded, since you may not read the whole cluster"
+                );
+                String::new()
+            }
+            Err(error) => return Err(error),
+        };
+        let recorded = records::read(&client, &namespace, name).await?;
+        if let (Some(name), []) = (name, &*recorded) {
+            let error = format!(
+                "pod {name:?} is not in namespace {namespace:?}, and no Event tells of it{missing}"
+            );
+            return Err(printable(&error).into());
+        }
+        self.print(recorded.into_iter())
+    }
+
+    /// The cluster, and the pods in it or in the files that are asked about.
+    async fn load(
+        &self,
+        client: &Client,
+        namespace: &str,
+        name: Option<&str>,
+        registry: &Registry,
+    ) -> Result<(LiveCluster, Vec<Arc<Pod>>), Box<dyn Error>> {
         let release = match self.release.kubernetes_version {
             Some(release) => release,
             None => {
-                listing::version(&client).await?.map_or(Ok(Release::default()), |it| it.parse())?
+                listing::version(client).await?.map_or(Ok(Release::default()), |it| it.parse())?
             }
         };
-        engine.handle(now, Input::Release(release));
+        let profiles = match &self.profile {
+            Some(path) => Profiles::from_file(path, registry)?,
+            None => Profiles::from_cluster(client, registry).await?,
+        };
+        let mut cluster = LiveCluster::new(registry, profiles, release)?;
 
         // The files' objects are applied before the cluster's, so that an object which already
         // exists ends up as the cluster has it.
-        let unapplied = self.read_files(&client, &namespace).await?;
-        // Their waiting pods are applied too, or the engine would not see a gang's other members.
-        let members = unapplied.pods.iter().filter(|member| member.pod.node_name().is_none());
-        let members = members.map(|member| member.object.clone());
-        for object in unapplied.objects.into_iter().chain(members) {
-            engine.handle(now, Input::Applied(object));
-        }
-        load_cluster(&client, &mut engine, now).await?;
-        let mut pods: Vec<_> = unapplied.pods.into_iter().map(|member| member.pod).collect();
-        if self.filename.is_empty() {
-            pods = self.choose_pods(&engine, &namespace)?;
+        let unapplied = self.read_files(client, namespace).await?;
+        unapplied.objects.into_iter().for_each(|object| cluster.apply(object));
+        let named = name.map(|name| ObjectKey::new(namespace, name));
+        cluster.load(client, named.as_ref()).await?;
+        if !self.filename.is_empty() {
+            let pods = cluster.admit(unapplied.pods.into_iter().map(|member| member.object));
+            return Ok((cluster, pods));
         }
 
-        let mut profiles = match &self.profile {
-            Some(path) => Profiles::from_file(path, registry)?,
-            None => Profiles::from_cluster(&client, registry).await?,
+        let is_wanted = |pod: &&Arc<Pod>| match &named {
+            Some(key) => pod.key() == key,
+            None => {
+                pod.node_name().is_none() && (self.all_namespaces || pod.namespace() == namespace)
+            }
         };
-        for pod in &pods {
-            profiles.start(pod.scheduler_name(), &mut engine, now)?;
-        }
-        let explained = pods.iter().filter_map(|pod| {
-            Some(Explained {
-                pod: pod.key().to_string(),
-                scheduler_name: pod.scheduler_name(),
-                profile: profiles.name_for(pod.scheduler_name()),
-                node: pod.node_name(),
-                explanation: engine.explain(now, pod.scheduler_name(), pod)?,
-            })
-        });
+        let mut pods: Vec<_> = cluster.pods().filter(is_wanted).cloned().collect();
+        pods.sort_unstable_by(|first, second| first.key().cmp(second.key()));
+        Ok((cluster, pods))
+    }
 
-        let mut out = BufWriter::new(io::stdout().lock());
+    fn print(&self, explained: impl Iterator<Item = Explained>) -> Exit {
+        let (mut explained, mut out) = (explained.peekable(), BufWriter::new(io::stdout().lock()));
         match self.output {
-            Format::Text if pods.is_empty() => remark!("no pod is pending"),
+            Format::Text if explained.peek().is_none() => remark!("no pod is pending"),
             Format::Text => text::write(explained, &mut out)?,
             Format::Json => {
                 let pods: Vec<_> = explained.collect();
@@ -163,49 +202,4 @@ impl Args {
         }
         Ok(cluster)
     }
-
-    fn choose_pods(&self, engine: &Engine, namespace: &str) -> Result<Vec<Arc<Pod>>, String> {
-        let Some(name) = &self.pod else {
-            let is_wanted = |pod: &&Arc<Pod>| {
-                pod.node_name().is_none() && (self.all_namespaces || pod.namespace() == namespace)
-            };
-            let mut pending: Vec<_> = engine.pods().filter(is_wanted).cloned().collect();
-            pending.sort_unstable_by(|first, second| first.key().cmp(second.key()));
-            return Ok(pending);
-        };
-        let name = ["pod/", "pods/", "po/"]
-            .iter()
-            .find_map(|kind| name.strip_prefix(kind))
-            .unwrap_or(name);
-        let key = ObjectKey::new(namespace, name);
-        if let Some(pod) = engine.pods().find(|pod| *pod.key() == key) {
-            return Ok(vec![pod.clone()]);
-        }
-        let elsewhere =
-            engine.pods().filter(|pod| pod.name() == name).map(|pod| pod.namespace()).min();
-        let hint = elsewhere.map(|other| format!("; try -n {other}")).unwrap_or_default();
-        Err(printable(&format!(
-            "pod {name:?} is not in namespace {namespace:?}, or has finished{hint}"
-        )))
-    }
-}
-
-async fn load_cluster(
-    client: &Client,
-    engine: &mut Engine,
-    now: Time,
-) -> Result<(), Box<dyn Error>> {
-    for kind in Kind::ALL {
-        let apply = |api_version: &str, json: &RawValue| {
-            let version = KindVersion::find(api_version, kind.name()).unwrap_or((*kind).into());
-            let object = stored::object(version, json).map(Some).unwrap_or_else(|undecodable| {
-                listing::warn(kind.name(), &undecodable);
-                undecodable.stand_in(*kind)
-            });
-            object.into_iter().for_each(|object| engine.handle(now, Input::Applied(object)));
-            Ok(())
-        };
-        listing::each(client, (*kind).into(), apply).await?;
-    }
-    Ok(())
 }

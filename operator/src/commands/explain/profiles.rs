@@ -2,15 +2,20 @@
 
 use std::{collections::BTreeMap, error::Error, marker::PhantomData, path::Path};
 
-use berth_crds::{Catalog, SchedulerProfileSpec, resolve, resolve_json};
+use berth_crds::{
+    Catalog, ConditionType, SchedulerProfileSpec, SchedulerProfileStatus, resolve, resolve_json,
+};
 use berth_scheduler::{Engine, Profile, Registry, Time};
 use kube::Client;
+use serde::Deserialize;
 use serde_json::Value;
 
+use super::unserved::{self, DEFAULT_SCHEDULER};
 use crate::{
     commands::listing,
     error::remark,
     files,
+    run::routing::{Rule, Table},
     stored::{self, Whole},
 };
 
@@ -23,6 +28,9 @@ const PROFILES: listing::Collection = listing::Collection {
 pub(super) struct Profiles {
     /// By scheduler name, each with the name of its object.
     serving: BTreeMap<String, (String, Profile)>,
+    /// By scheduler name, the name of a profile that asks for it and does not serve it.
+    failing: BTreeMap<String, String>,
+    pub(super) routes: Table,
     /// For any other scheduler name: a file's profile, or the defaults, which have no name.
     fallback: (Option<String>, Profile),
     started: Vec<String>,
@@ -32,7 +40,12 @@ impl Profiles {
     pub(super) fn from_file(path: &Path, registry: &Registry) -> Result<Self, Box<dyn Error>> {
         let (name, profile) = files::only_profile(path, registry)?;
         let fallback = (Some(name), profile);
-        Ok(Self { serving: BTreeMap::new(), fallback, started: Vec::new() })
+        Ok(Self::only(fallback))
+    }
+
+    fn only(fallback: (Option<String>, Profile)) -> Self {
+        let (serving, failing, routes, started) = Default::default();
+        Self { serving, failing, routes, fallback, started }
     }
 
     pub(super) async fn from_cluster(
@@ -52,16 +65,51 @@ impl Profiles {
         // If two profiles have the same scheduler name, the older one serves it. Timestamps are in
         // UTC, so they can be sorted as text.
         objects.sort_by_cached_key(|object| object["metadata"]["creationTimestamp"].to_string());
-        let mut serving = BTreeMap::new();
-        for object in &objects {
-            let name = object["metadata"]["name"].as_str().unwrap_or_default();
-            if let Some(profile) = in_effect(name, object, &catalog) {
-                serving.entry(profile.scheduler_name.clone()).or_insert((name.to_owned(), profile));
-            }
-        }
         let defaults = resolve("default", &SchedulerProfileSpec::default(), &catalog).profile;
-        let fallback = (None, defaults.map_err(|_| "the default plugins are not registered")?);
-        Ok(Self { serving, fallback, started: Vec::new() })
+        let mut profiles =
+            Self::only((None, defaults.map_err(|_| "the default plugins are not registered")?));
+        objects.iter().for_each(|object| profiles.add(object, &catalog));
+        Ok(profiles)
+    }
+
+    fn add(&mut self, object: &Value, catalog: &Catalog) {
+        let name = object["metadata"]["name"].as_str().unwrap_or_default();
+        let status = SchedulerProfileStatus::deserialize(&object["status"]).unwrap_or_default();
+        let Some(profile) = in_effect(name, object, &status, catalog) else {
+            let scheduler_name = object["spec"]["schedulerName"].as_str().unwrap_or(name);
+            self.failing.entry(scheduler_name.to_owned()).or_insert(name.to_owned());
+            return;
+        };
+        let scheduler_name = &profile.scheduler_name;
+        if self.serving.contains_key(scheduler_name) {
+            return;
+        }
+        let ready = status.condition(ConditionType::Ready);
+        let may_route = ready.is_none_or(|ready| ready.reason != "RoutingNotAllowed");
+        let route =
+            profile.route.as_ref().filter(|_| may_route && scheduler_name != DEFAULT_SCHEDULER);
+        self.routes.rules.extend(route.and_then(|route| Rule::new(scheduler_name, route)));
+        self.serving.insert(scheduler_name.clone(), (name.to_owned(), profile));
+    }
+
+    pub(super) fn is_failing(&self, scheduler_name: &str) -> bool {
+        self.failing.contains_key(scheduler_name)
+    }
+
+    /// What to do about a scheduler name that no profile serves. `others` are the names under which
+    /// some scheduler has tried a pod.
+    pub(super) fn advice_on_name(&self, written: &str, others: &[String]) -> String {
+        let named_so = self.serving.iter().find(|(_, (object_name, _))| object_name == written);
+        if let Some(profile) = self.failing.get(written) {
+            format!(
+                "Profile {profile} is meant to serve {written:?}, but does not: `kubectl describe schedulerprofile {profile}` says why."
+            )
+        } else if let Some((scheduler_name, _)) = named_so {
+            unserved::if_meant(written, scheduler_name)
+        } else {
+            let served = self.serving.keys().chain(others).map(String::as_str);
+            unserved::advice(written, served.filter(|name| *name != written))
+        }
     }
 
     /// Starts the profile that explains pods of this scheduler name. It runs under that name,
@@ -100,9 +148,15 @@ impl Profiles {
 
 /// The profile that the operator reports as served. If no operator has seen this generation yet, it
 /// is the profile that one would serve.
-fn in_effect(name: &str, object: &Value, catalog: &Catalog) -> Option<Profile> {
+fn in_effect(
+    name: &str,
+    object: &Value,
+    status: &SchedulerProfileStatus,
+    catalog: &Catalog,
+) -> Option<Profile> {
     let mut specs = [&object["spec"], &object["status"]["lastGoodSpec"]];
-    if object["status"]["observedGeneration"] == object["metadata"]["generation"] {
+    if object["metadata"]["generation"] == status.observed_generation {
+        status.serving_generation?;
         specs.reverse();
     }
     specs

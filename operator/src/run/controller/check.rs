@@ -63,8 +63,10 @@ pub(super) fn check_spec(
     let outcome = resolution
         .profile
         .map_err(|errors| NotReady::new("InvalidSpec", &errors))
-        .and_then(|profile| {
+        .and_then(|mut profile| {
             policy.permit(&profile)?;
+            // A profile that differs in any way is restarted, which only its records are worth.
+            profile.source = profile.explain.placements.then(|| (object_name.into(), generation));
             Ok(Accepted { generation, spec: parse_spec(spec).0, profile })
         });
     CheckedSpec { outcome, warnings: abridge(&resolution.warnings) }

@@ -102,6 +102,11 @@ impl Controller {
         }
     }
 
+    /// Whether the profile that serves this scheduler name gives advice to the owners of pods.
+    pub(super) fn advises_owners(&self, scheduler_name: &str) -> bool {
+        self.running.get(scheduler_name).is_some_and(|profile| profile.explain.advice)
+    }
+
     /// Each profile's name, and whether its current spec is wholly in effect.
     pub(super) fn readiness(&self) -> impl Iterator<Item = (&str, bool)> {
         self.entries.iter().map(|(name, entry)| (name.as_str(), entry.not_ready().is_none()))

@@ -1,6 +1,6 @@
 //! Finds the profiles whose status has changed, and builds the requests and Events that report it.
 
-use berth_crds::{ConditionType, Diagnostic, SchedulerProfileStatus};
+use berth_crds::{ConditionType, Diagnostic, SchedulerProfileStatus, shared::counted};
 use berth_scheduler::Release;
 use http::Method;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -13,6 +13,7 @@ use crate::run::{
 };
 
 const API_VERSION: &str = "scheduling.berth.dev/v1alpha1";
+const GROUPS_IN_SHORT: usize = 5;
 
 pub(in crate::run) struct StatusUpdate {
     pub(super) name: String,
@@ -40,12 +41,14 @@ impl Controller {
             let has_new_warning = entry.not_ready().is_some()
                 && status.condition(ConditionType::Ready)
                     != entry.stored.condition(ConditionType::Ready);
-            // Helm does not upgrade CRDs, and an older one drops this field. Its absence alone is
+            // Helm does not upgrade CRDs, and an older one drops these fields. Their absence alone is
             // therefore no reason to write, or the status would be written every second.
             let version = release.map(|release| release.to_string());
             status.kubernetes_version =
                 entry.stored.kubernetes_version.as_ref().and(version.clone());
+            status.advice.clone_from(&entry.stored.advice);
             let has_changed = status != entry.stored;
+            status.advice = status.diagnostics.iter().take(GROUPS_IN_SHORT).map(in_short).collect();
             status.kubernetes_version = version;
             has_changed.then(|| StatusUpdate {
                 name: name.clone(),
@@ -56,6 +59,16 @@ impl Controller {
         });
         updates.collect()
     }
+}
+
+/// `kubectl describe` sorts fields by name, so these lines stand at the head of the status.
+fn in_short(Diagnostic { count, message, example_pods, advice, .. }: &Diagnostic) -> String {
+    let pods = match (count, example_pods.first()) {
+        (1, Some(pod)) => format!("Pod {pod} waits"),
+        (_, Some(pod)) => format!("{count} pods wait, such as {pod}"),
+        (_, None) => counted(*count as usize, "waiting pod"),
+    };
+    format!("{pods}. {}", advice.first().unwrap_or(message))
 }
 
 impl StatusUpdate {
@@ -90,6 +103,8 @@ impl StatusUpdate {
             reason: ready.reason.clone().into(),
             action: "Validating",
             note: ready.message.clone(),
+            decision: None,
+            is_standing: false,
         })
     }
 }

@@ -15,7 +15,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use tokio::sync::watch;
 
 use self::registration::Registration;
-pub(super) use self::rules::{Rule, Table};
+pub(crate) use self::rules::{ROUTED_LABEL, Rule, Table};
 use super::{
     api::Connection,
     health::Health,

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use berth_crds::resolved::Route;
+use berth_scheduler::{Pod, View};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::{
     ResourceExt,
@@ -14,21 +15,21 @@ use serde_json::{Value, json};
 use super::workload::Workload;
 
 /// Marks the pods whose schedulerName the webhook has set.
-pub(super) const ROUTED_LABEL: &str = "scheduling.berth.dev/routed";
+pub(crate) const ROUTED_LABEL: &str = "scheduling.berth.dev/routed";
 const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
 
 pub(super) type Labels = BTreeMap<String, String>;
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(in crate::run) struct Table {
+pub(crate) struct Table {
     /// The rules, ordered by the age of their profiles, oldest first.
-    pub(in crate::run) rules: Vec<Rule>,
+    pub(crate) rules: Vec<Rule>,
     /// Every scheduler name that a profile serves, with or without a route.
-    pub(in crate::run) served: BTreeSet<String>,
+    pub(crate) served: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(in crate::run) struct Rule {
+pub(crate) struct Rule {
     pub(super) scheduler_name: String,
     namespaces: Selector,
     pods: Selector,
@@ -36,7 +37,7 @@ pub(in crate::run) struct Rule {
 }
 
 impl Rule {
-    pub(in crate::run) fn new(scheduler_name: &str, route: &Route) -> Option<Self> {
+    pub(crate) fn new(scheduler_name: &str, route: &Route) -> Option<Self> {
         let compile = |selector: &Option<_>| {
             Selector::try_from(Option::<LabelSelector>::clone(selector).unwrap_or_default()).ok()
         };
@@ -60,6 +61,20 @@ impl Table {
                 && workload.percentile(&rule.scheduler_name) < rule.percentage
         })?;
         Some(&rule.scheduler_name)
+    }
+
+    /// Where the webhook would send a pod that has yet to be created, if berth runs in the namespace
+    /// that its manifests give it.
+    pub(crate) fn forecast(&self, pod: &Pod, view: View<'_>) -> Option<&str> {
+        let is_routable = pod.scheduler_name() == "default-scheduler"
+            && !["kube-system", "berth-system"].contains(&pod.namespace());
+        let owned = |labels: &berth_scheduler::Labels| -> Labels {
+            labels.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect()
+        };
+        let namespace = view.namespace_labels(pod.namespace()).map(owned).unwrap_or_default();
+        let destination =
+            self.destination(&Workload::of_record(pod), &owned(pod.labels()), &namespace);
+        destination.filter(|_| is_routable)
     }
 }
 

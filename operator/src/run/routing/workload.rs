@@ -34,6 +34,13 @@ impl<'a> Workload<'a> {
         Self { namespace, kind, name }
     }
 
+    /// As [`Self::of`], for a pod as the engine keeps it.
+    pub(super) fn of_record(pod: &'a berth_scheduler::Pod) -> Self {
+        let gang = pod.pod_group_name().map(|name| ("PodGroup", name));
+        let (kind, name) = gang.or(pod.workload()).unwrap_or(("Pod", pod.name()));
+        Self { namespace: pod.namespace(), kind, name }
+    }
+
     /// A number below 100. A route takes the workload if its percentage is higher.
     ///
     /// Every replica and every release must give the same, or a workload's pods would part ways. The

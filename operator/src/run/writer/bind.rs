@@ -10,7 +10,7 @@ use berth_scheduler::{Outcome, Pod, extender::Extender};
 use http::{Method, StatusCode};
 use tokio::time::sleep_until;
 
-use super::bodies::{Binding, Metadata, Target};
+use super::bodies::{Binding, Metadata, Target, recording};
 use crate::run::{
     api::{ApiError, Call, JSON},
     backoff::Backoff,
@@ -26,8 +26,14 @@ const INTERNAL_ERRORS_RETRIED: u32 = 2;
 /// How long an extender's binding may take to show, after it has reported success or said nothing.
 const EXTENDER_GRACE: Duration = Duration::from_secs(5);
 
-pub(super) async fn bind(client: &FencedClient, pod: &Pod, node: &str) -> Outcome {
-    let metadata = Metadata { name: Some(pod.name()), ..Metadata::uid(pod.uid()) };
+pub(super) async fn bind(
+    client: &FencedClient,
+    pod: &Pod,
+    node: &str,
+    decision: Option<&str>,
+) -> Outcome {
+    let (name, annotations) = (Some(pod.name()), decision.map(recording));
+    let metadata = Metadata { name, annotations, ..Metadata::uid(pod.uid()) };
     let binding = Binding { metadata, target: Target { name: node } };
     let call = Call::new(Method::POST, pod_path(pod, "/binding")).with(JSON, &binding);
     let mut backoff = Backoff::default();

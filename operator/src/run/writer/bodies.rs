@@ -1,6 +1,9 @@
 //! The bodies of the writes to a pod. They borrow their strings, which is cheaper than building a
 //! `serde_json::Value` for every write.
 
+use std::collections::BTreeMap;
+
+use berth_crds::DecisionRecord;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::Serialize;
 
@@ -13,6 +16,15 @@ pub(super) struct Metadata<'a> {
     pub(super) uid: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) resource_version: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) annotations: Option<Annotations<'a>>,
+}
+
+pub(super) type Annotations<'a> = BTreeMap<&'static str, &'a str>;
+
+/// The annotations that hold the record of a decision.
+pub(super) fn recording(decision: &str) -> Annotations<'_> {
+    [(DecisionRecord::ANNOTATION, decision)].into()
 }
 
 impl<'a> Metadata<'a> {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use berth_scheduler::{Outcome, Pod};
+use berth_scheduler::{Note, Outcome, Pod};
 use http::{Method, StatusCode};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
@@ -64,14 +64,11 @@ async fn mark_and_delete(
         .await
 }
 
-pub(super) fn event(victim: &Pod, preemptor: &Pod, node: &str) -> EventRecord {
-    EventRecord {
-        regarding: ObjectReference::pod(victim),
-        related: Some(Box::new(ObjectReference::pod(preemptor))),
-        controller: preemptor.scheduler_name().to_owned(),
-        warning: false,
-        reason: "Preempted".into(),
-        action: "Preempting",
-        note: format!("Preempted by pod {} on node {node}", preemptor.uid()),
+/// The victim's Event. Of a preemptor in another namespace it gives the UID alone, as its text does.
+pub(super) fn event(note: Note, preemptor: &Pod) -> EventRecord {
+    let mut related = ObjectReference::pod(preemptor);
+    if preemptor.namespace() != note.regarding.namespace() {
+        (related.namespace, related.name) = Default::default();
     }
+    EventRecord { related: Some(Box::new(related)), ..note.into() }
 }

@@ -25,7 +25,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use berth_scheduler::{Effect, Input, Outcome, Pod, Symbol, Ticket, extender::Extender};
+use berth_scheduler::{Effect, Input, Note, Outcome, Pod, Symbol, Ticket, extender::Extender};
 use tokio::task::{JoinError, JoinSet};
 
 pub(super) use self::events::{EventRecord, ObjectReference};
@@ -110,19 +110,23 @@ impl Writer {
         }
     }
 
-    pub(super) fn submit(&mut self, effect: Effect, now: Instant) {
+    /// `advises_owners` tells of a scheduler name whether its victims learn who needed their room.
+    pub(super) fn submit(
+        &mut self,
+        effect: Effect,
+        advises_owners: impl Fn(&str) -> bool,
+        now: Instant,
+    ) {
         match effect {
-            Effect::Bind { ticket, pod, node } => {
-                self.statuses.forget(&pod);
-                let held = self.statuses.is_in_flight(&pod).then(|| pod.uid().to_owned());
-                let bind = Urgent::Bind { pod, node };
-                match held {
-                    Some(uid) => drop(self.held.insert(uid, (ticket, bind))),
-                    None => self.enqueue(ticket, bind, now),
-                }
+            Effect::Bind { ticket, pod, node } => self.bind(ticket, pod, node, None, now),
+            Effect::BindWithRecord { ticket, pod, node, decision } => {
+                self.bind(ticket, pod, node, Some(decision), now);
             }
             Effect::Evict { ticket, victim, preemptor, node } => {
-                self.enqueue(ticket, Urgent::Evict { victim, preemptor, node }, now);
+                let is_explained = advises_owners(preemptor.scheduler_name());
+                let note = Note::preempted(&victim, &preemptor, &node, is_explained);
+                let event = Box::new(evict::event(note, &preemptor));
+                self.enqueue(ticket, Urgent::Evict { victim, preemptor, event }, now);
             }
             Effect::Write { ticket, request } => self.enqueue(ticket, Urgent::Plugin(request), now),
             Effect::Consult { ticket, call } => {
@@ -153,6 +157,23 @@ impl Writer {
                 ?other,
                 "the engine asked for something that the operator cannot do"
             ),
+        }
+    }
+
+    fn bind(
+        &mut self,
+        ticket: Ticket,
+        pod: Arc<Pod>,
+        node: Symbol,
+        decision: Option<Arc<str>>,
+        now: Instant,
+    ) {
+        self.statuses.forget(&pod);
+        let held = self.statuses.is_in_flight(&pod).then(|| pod.uid().to_owned());
+        let bind = Urgent::Bind { pod, node, decision };
+        match held {
+            Some(uid) => drop(self.held.insert(uid, (ticket, bind))),
+            None => self.enqueue(ticket, bind, now),
         }
     }
 

@@ -12,8 +12,8 @@ use crate::run::{api::Call, fenced_client::FencedClient};
 const RETRY_FOR: Duration = Duration::from_secs(10);
 
 pub(super) enum Urgent {
-    Bind { pod: Arc<Pod>, node: Symbol },
-    Evict { victim: Arc<Pod>, preemptor: Arc<Pod>, node: Symbol },
+    Bind { pod: Arc<Pod>, node: Symbol, decision: Option<Arc<str>> },
+    Evict { victim: Arc<Pod>, preemptor: Arc<Pod>, event: Box<EventRecord> },
     Plugin(ApiRequest),
 }
 
@@ -40,11 +40,13 @@ impl Urgent {
     /// Returns the outcome, and the Event that reports it unless the engine records that.
     pub(super) async fn carry_out(self, client: &FencedClient) -> (Outcome, Option<EventRecord>) {
         match self {
-            Self::Bind { pod, node } => (bind::bind(client, &pod, &node).await, None),
-            Self::Evict { victim, preemptor, node } => {
+            Self::Bind { pod, node, decision } => {
+                (bind::bind(client, &pod, &node, decision.as_deref()).await, None)
+            }
+            Self::Evict { victim, preemptor, event } => {
                 let outcome = evict::evict(client, &victim, &preemptor).await;
                 let is_done = matches!(outcome, Outcome::Done);
-                (outcome, is_done.then(|| evict::event(&victim, &preemptor, &node)))
+                (outcome, is_done.then_some(*event))
             }
             Self::Plugin(request) => (write_for_plugin(client, request).await, None),
         }
@@ -61,7 +63,7 @@ async fn write_for_plugin(client: &FencedClient, request: ApiRequest) -> Outcome
         Err(error) if error.is(StatusCode::NOT_FOUND) => Outcome::Gone,
         Err(error) if error.is(StatusCode::CONFLICT) => Outcome::Conflict,
         Err(error) => {
-            error.log("prepare a pod's volumes or devices");
+            error.log("write a pod's volumes, devices or annotations");
             Outcome::Failed(error.to_string())
         }
     }

@@ -11,7 +11,10 @@ use super::{
 use crate::{
     Pod,
     object::GangKey,
-    planner::{contract::UnitForecast, turn::Context},
+    planner::{
+        contract::{Shortage, UnitForecast},
+        turn::Context,
+    },
     text::counted,
 };
 
@@ -46,8 +49,12 @@ pub(super) fn forecast(
     let request = Request { gang, spec: &spec, members: &members, needed };
     let fit = Search::new(request, 0, context.cluster).run(request, None, context);
     Some(match fit.unwrap_or_else(|error| GangFit::Error(error.to_string())) {
-        GangFit::Now(_) => {
-            UnitForecast::Starts(format!("gang {gang}: {0} of {0} fit.", spec.min_member))
+        GangFit::Now(layout) => {
+            let fit = format!("gang {gang}: {0} of {0} fit", spec.min_member);
+            match layout.placements.iter().any(|it| it.member.pod.key == pod.key) {
+                true => UnitForecast::Starts(format!("{fit}.")),
+                false => UnitForecast::StartsWithout(format!("{fit} without this pod.")),
+            }
         }
         GangFit::AfterEvictions(layout) => {
             let own = layout.placements.into_iter().find(|it| it.member.pod.key == pod.key);
@@ -58,7 +65,14 @@ pub(super) fn forecast(
                 member.pod.nominated_node.is_some()
                     && timeout_of(member, context.schedulers).is_some()
             });
-            waits(shortfall::in_nodes(context.cluster, request, &closest, holds_room), None)
+            let why = shortfall::in_nodes(context.cluster, request, &closest, holds_room);
+            let shortage = Shortage {
+                missing: needed - closest.placements.len(),
+                min_member: spec.min_member,
+                placed: closest.placements.into_iter().map(|it| (it.member.pod, it.node)).collect(),
+                unplaced: closest.unplaced.into_iter().map(|(member, _)| member.pod).collect(),
+            };
+            UnitForecast::TooFew(format!("gang {gang}: {why}"), shortage)
         }
         GangFit::LacksMinResources(why) | GangFit::Error(why) => waits(why, None),
     })

@@ -7,7 +7,7 @@ use super::members::Member;
 use crate::{
     Attempt, NodeId, NodeSet, Pod, Symbol,
     budget::{OutOfBudget, steps_to_confirm},
-    framework::{AllowedNodes, Candidate, PostFilterFn, SavedSurveys},
+    framework::{AllowedNodes, Candidate, PostFilterFn, Record, SavedSurveys},
     object::GangApi,
     planner::trial::{Constraints, Obstacle, Trial},
     preemption::Endings,
@@ -18,6 +18,7 @@ pub(super) struct MemberPlacement {
     pub(super) node: NodeId,
     /// Who has to leave first.
     pub(super) preemption: Option<Candidate>,
+    pub(super) record: Option<Record>,
 }
 
 /// How a member may come by its room.
@@ -117,7 +118,7 @@ impl<'a> Placer<'a> {
     /// Gives a member the node that it had, if that still takes it, with victims chosen afresh.
     pub(super) fn place_again(
         &mut self,
-        MemberPlacement { member, node, preemption }: &MemberPlacement,
+        MemberPlacement { member, node, preemption, record }: &MemberPlacement,
         means: Means,
         allowed: Option<&NodeSet>,
     ) -> Result<Option<MemberPlacement>, OutOfBudget> {
@@ -132,7 +133,8 @@ impl<'a> Placer<'a> {
         let input = MemberInput { nominated, nodes: Some(&nodes), ..MemberInput::default() };
         let outcome = self.place_with(member, means, input);
         self.trial.budget.check()?;
-        Ok(outcome.ok())
+        // The record stays that of the cycle which had other nodes to choose from.
+        Ok(outcome.ok().map(|it| MemberPlacement { record: record.clone(), ..it }))
     }
 
     fn place_with(
@@ -145,7 +147,9 @@ impl<'a> Placer<'a> {
         let latest = self.trial.schedulers.entry(&member.pod).map_or(&member.pod, |it| &it.pod);
         let member = Member { pod: latest.clone(), ..member.clone() };
         let candidate = match self.schedule(&member, means, input) {
-            Ok(node) => return Ok(MemberPlacement { member, node, preemption: None }),
+            Ok((node, record)) => {
+                return Ok(MemberPlacement { member, node, preemption: None, record });
+            }
             Err(Obstacle::Unschedulable(mut error)) => {
                 let has_victims = match means {
                     Means::Preemption => self.may_preempt(&member.pod),
@@ -162,9 +166,9 @@ impl<'a> Placer<'a> {
             _ => self.trial.preempt(&candidate),
         }
         let input = MemberInput { nominated: Some(&freed), surveys: None, ..input };
-        let node = (self.schedule(&member, means, input))
+        let (node, record) = (self.schedule(&member, means, input))
             .inspect_err(|_| self.trial.roll_back_to(savepoint))?;
-        Ok(MemberPlacement { member, node, preemption: Some(candidate) })
+        Ok(MemberPlacement { member, node, preemption: Some(candidate), record })
     }
 
     /// A trial cannot wait for an extender that must be asked before anyone is evicted.
@@ -180,7 +184,7 @@ impl<'a> Placer<'a> {
         member: &Member,
         means: Means,
         MemberInput { nominated, nodes, surveys, random }: MemberInput<'_>,
-    ) -> Result<NodeId, Obstacle> {
+    ) -> Result<(NodeId, Option<Record>), Obstacle> {
         let post_filter: Option<&PostFilterFn<'_>> = match means {
             Means::Probe => Some(&|_: &Attempt<'_>| None),
             Means::FreeRoom | Means::Preemption => None,

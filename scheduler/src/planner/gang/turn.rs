@@ -246,6 +246,9 @@ impl GangTurn<'_, '_> {
                 .iter()
                 .map(|it| (it.member.pod.clone(), it.node))
                 .collect(),
+            records: (layout.placements.iter())
+                .filter_map(|it| Some((it.member.pod.key.clone(), it.record.clone()?)))
+                .collect(),
             unit: Some(Unit {
                 name: format!("gang {}", self.gang),
                 plugin: self.gang.api.plugin().into(),

@@ -296,6 +296,7 @@ impl Plugin for DynamicResources {
     }
 
     fn advise(&self, _: &Pod, view: View<'_>, advice: &mut Advice<'_>) {
+        advice.share_with_owner();
         // A pod that is gated has had no PreFilter, but then there are no nodes to speak of either.
         let Some(state) = &self.state else { return };
         if let Some(claim) = &state.leftover {

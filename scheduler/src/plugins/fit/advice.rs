@@ -1,42 +1,14 @@
 //! Compares what a pod requests with what the nodes have free.
 
-use super::Fit;
+use super::{
+    Fit,
+    amounts::{at_most, meant, written},
+};
 use crate::{
-    Advice, NodeId, Pod, Remedy, Symbol, View,
-    object::{CPU, is_extended},
+    Advice, NodeId, NodeSet, Pod, Remedy, Symbol, View,
+    framework::Extent,
     text::{counted, listed},
 };
-
-const MIB: i64 = 1 << 20;
-
-fn is_bytes(resource: &Symbol) -> bool {
-    *resource != *CPU && !is_extended(resource)
-}
-
-/// An amount as users write it.
-pub(crate) fn written(resource: &Symbol, amount: i64) -> String {
-    const UNITS: [(&str, i64); 7] = [
-        ("Ti", 1 << 40),
-        ("Gi", 1 << 30),
-        ("Mi", MIB),
-        ("T", 1_000_000_000_000),
-        ("G", 1_000_000_000),
-        ("M", 1_000_000),
-        ("Ki", 1 << 10),
-    ];
-    match UNITS.into_iter().find(|(_, unit)| amount > 0 && amount % unit == 0) {
-        _ if amount == i64::MAX => "more than can be counted".into(),
-        _ if *resource == *CPU && amount % 1000 == 0 => (amount / 1000).to_string(),
-        _ if *resource == *CPU => format!("{amount}m"),
-        Some((suffix, unit)) if is_bytes(resource) => format!("{}{suffix}", amount / unit),
-        _ => amount.to_string(),
-    }
-}
-
-/// Rounded down, where that makes it easier to read.
-fn rounded(resource: &Symbol, amount: i64) -> i64 {
-    if is_bytes(resource) && amount > MIB { amount - amount % MIB } else { amount }
-}
 
 /// The pods nominated to a node whose priority is at least that of `pod`. It cannot take their
 /// resources.
@@ -63,47 +35,66 @@ impl Fit {
             advice.note(format!("The limit on the number of pods is reached on every node that passes all else ({full})."));
         }
 
+        let mut corrections = Vec::new();
         for (resource, asked) in self.checked(pod) {
-            if view.cluster.resources.column(resource).is_none()
-                && !self.is_backed(pod, resource, view)
-            {
-                let offered = view
-                    .cluster
-                    .resources
-                    .resources()
-                    .filter(|other| strsim::osa_distance(other, resource) <= 3);
-                let nearest =
-                    offered.min_by_key(|other| (strsim::osa_distance(other, resource), *other));
-                let hint = nearest
-                    .map(|other| format!("; the nearest resource is {other}"))
-                    .unwrap_or_default();
-                advice.note(format!("No node offers {resource}{hint}."));
+            let Some(column) = view.cluster.resources.column(resource) else {
+                if !self.is_backed(pod, resource, view) {
+                    advice.note_root_cause(unoffered(resource, view));
+                }
                 continue;
+            };
+            if view.charge(view.nodes().len() / 4).is_err() {
+                return;
             }
-            let amounts =
-                || nodes.iter().map(|node| (self.available(pod, view, node, resource), node));
-            let most =
-                amounts().min_by_key(|(amount, _)| -amount).filter(|(most, _)| *most < asked);
-            let Some((most, node)) = most.filter(|_| advice.passes_all_else()) else { continue };
-            let total = amounts().fold(0, |sum: i64, (amount, _)| sum.saturating_add(amount));
-            let about = |amount| written(resource, rounded(resource, amount));
-            let mut note = format!(
-                "The most {resource} free on a node that passes all else is {} ({}); the pod asks for {}.",
-                about(most),
-                view.node(node).name(),
-                written(resource, asked)
-            );
-            if total >= asked {
-                note += &format!(
-                    " Together those nodes have {} free, but no one node has enough.",
-                    about(total)
-                );
+            let largest =
+                view.nodes().iter().map(|node| column.allocatable[node]).max().unwrap_or(0);
+            if let Some(meant) = meant(resource, asked, largest) {
+                advice.note_root_cause(format!(
+                    "The request {resource}={} looks like a slip of the unit for {}: the largest node has {}.",
+                    written(resource, asked),
+                    written(resource, meant),
+                    at_most(resource, largest).0,
+                ));
+                corrections.push((resource.clone(), (written(resource, meant), meant)));
+            } else if advice.passes_all_else() {
+                self.note_most_free(pod, view, &nodes, (resource, asked), advice);
             }
-            advice.note(note);
         }
+        if !corrections.is_empty() {
+            advice.suggest(requesting("requesting", corrections).of_extent(Extent::Correction));
+        } else if let Some(remedy) = self.smaller_requests(pod, view, &nodes) {
+            advice.suggest(remedy);
+        }
+    }
 
-        // Suggests requests that fit the node on which the scarcest resource needs the smallest
-        // reduction.
+    fn note_most_free(
+        &self,
+        pod: &Pod,
+        view: View<'_>,
+        nodes: &NodeSet,
+        (resource, asked): (&Symbol, i64),
+        advice: &mut Advice<'_>,
+    ) {
+        let amounts = || nodes.iter().map(|node| (self.available(pod, view, node, resource), node));
+        let most = amounts().min_by_key(|(amount, _)| -amount).filter(|(most, _)| *most < asked);
+        let Some((most, node)) = most else { return };
+        let total = amounts().fold(0, |sum: i64, (amount, _)| sum.saturating_add(amount));
+        let mut note = format!(
+            "The most {resource} free on a node that passes all else is {} ({}); the pod asks for {}.",
+            at_most(resource, most).0,
+            view.node(node).name(),
+            written(resource, asked)
+        );
+        if total >= asked {
+            let (total, _) = at_most(resource, total);
+            note +=
+                &format!(" Together those nodes have {total} free, but no one node has enough.");
+        }
+        advice.note(note);
+    }
+
+    /// Requests that fit the node on which the scarcest resource needs the smallest reduction.
+    fn smaller_requests(&self, pod: &Pod, view: View<'_>, nodes: &NodeSet) -> Option<Remedy> {
         let share = |node: NodeId| {
             let shares = self.checked(pod).map(|(resource, asked)| {
                 self.available(pod, view, node, resource) as f64 / asked as f64
@@ -112,16 +103,30 @@ impl Fit {
         };
         let closest =
             nodes.iter().map(|node| (share(node), node)).min_by(|a, b| b.0.total_cmp(&a.0));
-        let Some((_, node)) = closest.filter(|(share, _)| *share > 0.0) else { return };
+        let (share, node) = closest.filter(|(share, _)| *share > 0.0)?;
         let lowered = self.checked(pod).filter_map(|(resource, asked)| {
             let free = self.available(pod, view, node, resource);
-            (free < asked).then(|| (resource.clone(), rounded(resource, free)))
+            (free < asked).then(|| (resource.clone(), at_most(resource, free)))
         });
-        let lowered: Vec<_> = lowered.collect();
-        let phrases = lowered
-            .iter()
-            .map(|(resource, amount)| format!("{resource}={}", written(resource, *amount)));
-        let phrase = format!("requesting at most {}", listed(phrases));
-        advice.suggest(Remedy::request(phrase, lowered));
+        let extent = if share < 0.5 { Extent::Drastic } else { Extent::Ordinary };
+        Some(requesting("requesting at most", lowered.collect()).of_extent(extent))
+    }
+}
+
+/// Each request is given in words and as an amount.
+fn requesting(verb: &str, requests: Vec<(Symbol, (String, i64))>) -> Remedy {
+    let words = listed(requests.iter().map(|(resource, (text, _))| format!("{resource}={text}")));
+    let amounts = requests.into_iter().map(|(resource, (_, amount))| (resource, amount));
+    Remedy::request(format!("{verb} {words}"), amounts)
+}
+
+fn unoffered(resource: &Symbol, view: View<'_>) -> String {
+    let offered = view.cluster.resources.resources();
+    let distances = offered.map(|other| (strsim::osa_distance(other, resource), other));
+    match distances.filter(|(distance, _)| *distance <= 3).min() {
+        Some((_, nearest)) => {
+            format!("No node offers {resource}; the nearest resource is {nearest}.")
+        }
+        None => format!("No node offers {resource}."),
     }
 }

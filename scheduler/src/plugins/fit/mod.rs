@@ -1,6 +1,7 @@
 //! NodeResourcesFit: keeps pods off nodes that lack the room, and ranks nodes by how full they would be.
 
 mod advice;
+mod amounts;
 mod backed;
 mod domains;
 mod score;
@@ -8,7 +9,7 @@ mod score;
 use multiversion::multiversion;
 
 use self::score::{Curve, Term};
-pub(crate) use self::{advice::written, domains::DomainScorer};
+pub(crate) use self::{amounts::written, domains::DomainScorer};
 pub(super) use self::{
     backed::{BackedColumn, BackedColumns},
     score::{interpolate, scored_column},
@@ -169,6 +170,7 @@ impl Plugin for Fit {
     }
 
     fn advise(&self, pod: &Pod, view: View<'_>, advice: &mut Advice<'_>) {
+        advice.share_with_owner();
         self.advise_on_resources(pod, view, advice);
     }
 

@@ -6,6 +6,7 @@ use super::{InterPodAffinity, anti_affinity_keys, existing_anti_affinity_keys, t
 use crate::{
     Advice, NodeId, Pod, Remedy, Symbol, View,
     object::{Shape, TermKind},
+    plugins::replicas,
     text::{counted, listed},
 };
 
@@ -35,7 +36,10 @@ impl InterPodAffinity {
         };
         let Some(node) = nodes.iter().min_by_key(conflicts) else { return };
         let obstacles = self.obstacles(pod, view, node);
-        if let Some((other, key)) = obstacles.first() {
+        if let Some((_, key)) = obstacles.iter().find(|(other, _)| other.is_replica_of(pod)) {
+            let obstacle = format!("their required anti-affinity allows one for each {key}");
+            replicas::note_surplus(pod, view, Some(key), &obstacle, advice);
+        } else if let Some((other, key)) = obstacles.first() {
             let domain = view.node(node).labels.value(key).map_or("", |value| value.as_str());
             let whose = if anti_affinity_keys(pod, other, view).next().is_some() {
                 "this pod's"
@@ -43,8 +47,8 @@ impl InterPodAffinity {
                 "its own"
             };
             advice.note(format!(
-                "Pod {} keeps it out of {key}={domain}, through {whose} required anti-affinity.",
-                other.key
+                "{} keeps it out of {key}={domain}, through {whose} required anti-affinity.",
+                advice.subject(other)
             ));
         }
         if relaxed.is_empty()

@@ -296,6 +296,7 @@ impl Plugin for InterPodAffinity {
     }
 
     fn advise(&self, pod: &Pod, view: View<'_>, advice: &mut Advice<'_>) {
+        advice.share_with_owner();
         self.advise_on_pods(pod, view, advice);
     }
 

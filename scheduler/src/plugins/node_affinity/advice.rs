@@ -2,6 +2,7 @@
 
 use crate::{
     Advice, Node, NodeSet, Pod, Remedy, View,
+    framework::Extent,
     object::{NodeSelector, NodeTerm, Operator, Requirement, Shape},
     text::{counted, listed},
 };
@@ -48,15 +49,15 @@ pub(super) fn advise(
                 .as_ref()
                 .map(|it| format!("; the nearest label is {it}"))
                 .unwrap_or_default();
-            advice.note(format!("No node matches {requirement}{hint}."));
+            advice.note_root_cause(format!("No node matches {requirement}{hint}."));
             meant.extend(nearest.map(|nearest| (*requirement, nearest)));
         }
     }
     if let ([(written, nearest)], [_]) = (&meant[..], &unmet[..]) {
         let shape =
             rewritten(&pod.shape, |it| Some(if it == *written { nearest } else { it }.clone()));
-        advice
-            .suggest(Remedy::recreate(format!("selecting {nearest} in place of {written}"), shape));
+        let phrase = format!("selecting {nearest} in place of {written}");
+        advice.suggest(Remedy::recreate(phrase, shape).of_extent(Extent::Correction));
     }
     let shape = rewritten(&pod.shape, |it| (!unmet.contains(&it)).then(|| it.clone()));
     advice.suggest(Remedy::recreate(format!("no longer requiring {}", listed(&unmet)), shape));

@@ -105,6 +105,7 @@ impl Plugin for NodeAffinity {
     }
 
     fn advise(&self, pod: &Pod, view: View<'_>, advice: &mut Advice<'_>) {
+        advice.share_with_owner();
         advice::advise(self.added.required.as_ref(), pod, view, advice);
     }
 

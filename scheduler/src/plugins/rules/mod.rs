@@ -111,6 +111,7 @@ impl Plugin for Rules {
     }
 
     fn advise(&self, _: &Pod, _: View<'_>, advice: &mut Advice<'_>) {
+        advice.share_with_owner();
         if !advice.passes_all_else() {
             return;
         }

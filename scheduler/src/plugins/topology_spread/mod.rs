@@ -158,6 +158,7 @@ impl Plugin for TopologySpread {
     }
 
     fn advise(&self, pod: &Pod, _: View<'_>, advice: &mut Advice<'_>) {
+        advice.share_with_owner();
         advice::advise(&self.hard_constraints, pod, advice);
     }
 

@@ -175,6 +175,7 @@ impl Plugin for VolumeBinding {
     }
 
     fn advise(&self, pod: &Pod, view: View<'_>, advice: &mut Advice<'_>) {
+        advice.share_with_owner();
         super::advice::on_claims(pod, view, advice);
     }
 

@@ -79,6 +79,7 @@ impl Plugin for NodeVolumeLimits {
     }
 
     fn advise(&self, _: &Pod, view: View<'_>, advice: &mut Advice<'_>) {
+        advice.share_with_owner();
         for driver in self.drivers() {
             let lacking =
                 advice.nodes().iter().filter(|node| !is_installed(driver, *node, view)).count();

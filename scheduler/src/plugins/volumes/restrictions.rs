@@ -70,22 +70,27 @@ impl Plugin for VolumeRestrictions {
     }
 
     fn advise(&self, pod: &Pod, view: View<'_>, advice: &mut Advice<'_>) {
+        advice.share_with_owner();
         let mut holders = Vec::new();
         for claim in &self.single_pod_claims {
             let nodes = view.cluster.storage.users_of(claim).map(|(node, _)| node);
             let pods = nodes.flat_map(|node| view.pods_on(node));
             for holder in pods.filter(|other| uses(other).any(|used| used == claim)) {
                 let (claim, user) = (claim.key.name(), &holder.key);
-                advice.note(format!("Claim {claim} is ReadWriteOncePod, and pod {user} uses it."));
+                let mut note =
+                    format!("Claim {claim} is ReadWriteOncePod, and pod {user} uses it.");
+                if holder.is_replica_of(pod) {
+                    note += " Replicas cannot share it: each needs a claim of its own, and a rollout must stop the old pod first.";
+                }
+                advice.note_root_cause(note);
                 holders.push(holder.clone());
             }
         }
         let neighbours = advice.nodes().iter().take(1).flat_map(|node| view.pods_on(node));
         for holder in neighbours.filter(|other| disks_conflict(pod, other, view)) {
-            advice.note(format!(
-                "Pod {} mounts one of its disks, and they cannot share it.",
-                holder.key
-            ));
+            let holder_name = advice.subject(holder);
+            advice
+                .note(format!("{holder_name} mounts one of its disks, and they cannot share it."));
             holders.push(holder.clone());
         }
         holders.sort_unstable_by(|one, other| one.key.cmp(&other.key));

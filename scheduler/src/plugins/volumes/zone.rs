@@ -90,6 +90,7 @@ impl Plugin for VolumeZone {
     }
 
     fn advise(&self, pod: &Pod, view: View<'_>, advice: &mut Advice<'_>) {
+        advice.share_with_owner();
         for used in uses(pod).filter(|claim| !claim.ephemeral) {
             let Ok(Some(volume)) = volume_of(used, view) else { continue };
             let excludes_some =

@@ -119,3 +119,26 @@ fn advice_names_the_claim_that_an_attempt_has_made() {
     let start = format!("Claim default/{} was made for", cluster.claims()[0].name());
     assert!(matches!(&advice[..], [only] if only.starts_with(&start)), "{advice:?}");
 }
+
+#[test]
+fn a_gangs_advice_and_records_count_each_device_once() {
+    let member = |name: &str| pod(name).labelled("scheduling.x-k8s.io/pod-group=g").claiming(name);
+    let objects = [
+        class(),
+        node("a"),
+        slice("a", &[0]),
+        node("b").tainted("spot:NoSchedule"),
+        slice("b", &[0]),
+        object(Kind::PodGroup, "default/g").spec(json!({"minMember": 2})),
+        one_gpu("p"),
+        one_gpu("q"),
+        member("p"),
+        member("q"),
+    ];
+    let mut cluster = given(profile().enabling("Coscheduling").explaining(), objects);
+    assert_eq!(cluster.advice()[0], "Tolerating spot:NoSchedule would let gang default/g start.");
+    cluster.apply([node("b")]).wait_secs(20);
+    let mut feasible = ["p", "q"].map(|name| cluster.record(name).unwrap().feasible);
+    feasible.sort_unstable();
+    assert_eq!(feasible, [Some(1), Some(2)]);
+}

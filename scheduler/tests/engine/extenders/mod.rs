@@ -1,6 +1,7 @@
 //! Extenders, played by a function.
 
 mod gangs;
+mod records;
 mod replies;
 mod suspension;
 mod turns;

@@ -64,3 +64,33 @@ fn a_nomination_does_not_let_a_member_leave_the_gangs_domain() {
         .when(member("g", 2).status(json!({"nominatedNodeName": "outside"})))
         .then(Pending("1 node(s) didn't satisfy plugin(s) [Coscheduling]"));
 }
+
+#[test]
+fn a_members_failure_is_shown_beside_a_gang_that_fits_only_if_the_gang_starts_without_it() {
+    let near_leader =
+        json!({"topologyKey": "rack", "labelSelector": {"matchLabels": {"leader": ""}}});
+    let objects = [
+        node("a").labelled("rack=1").with("cpu=8"),
+        group("g", 2),
+        member("g", 0).labelled("leader"),
+        member("g", 1).pushing(
+            "spec.affinity.podAffinity.requiredDuringSchedulingIgnoredDuringExecution",
+            near_leader,
+        ),
+        member("g", 2).requesting("cpu=9"),
+    ];
+    let mut cluster = given(gangs(), []);
+    objects.into_iter().for_each(|object| cluster.server.apply(object));
+    cluster.exchange();
+    let mut explain = |name| {
+        let pod = cluster.pod(name).decode();
+        cluster.engine.explain(cluster.now, SCHEDULER, pod.as_pod().unwrap()).unwrap()
+    };
+
+    let follower = explain("g1");
+    assert_eq!(follower.gang.as_deref(), Some("gang default/g: 2 of 2 fit."));
+    assert_eq!((follower.message, follower.rejected, follower.advice), (None, vec![], vec![]));
+    let spare = explain("g2");
+    assert_eq!(spare.gang.as_deref(), Some("gang default/g: 2 of 2 fit without this pod."));
+    assert!(spare.message.unwrap().contains("Insufficient cpu"));
+}

@@ -1,5 +1,6 @@
 //! Pods that start together or not at all.
 
+mod advice;
 mod elastic;
 mod exhaustive;
 mod explain;

@@ -10,6 +10,7 @@ use std::{
     time::Duration,
 };
 
+use berth_crds::DecisionRecord;
 use berth_scheduler::{
     Effect, Engine, Input, Kind, ObjectKey, Options, Outcome, Pod, Profile, Registry, Release,
     Report, Time,
@@ -355,6 +356,27 @@ impl Cluster {
         let mut text = String::new();
         self.engine.encode_metrics(&mut text);
         text.lines().find_map(|line| line.strip_prefix(series)?.trim().parse().ok()).unwrap_or(0.0)
+    }
+
+    /// The advice in the profile's status, of all groups.
+    pub(crate) fn advice(&mut self) -> Vec<String> {
+        self.report().diagnostics.into_iter().flat_map(|group| group.advice).collect()
+    }
+
+    /// Lets seconds pass with a report in each, as under the operator.
+    pub(crate) fn report_for(&mut self, seconds: u64) -> &mut Self {
+        for _ in 0..seconds {
+            self.wait_secs(1).report();
+        }
+        self.settle()
+    }
+
+    /// The record of a decision that a pod carries.
+    pub(crate) fn record(&self, pod: &str) -> Option<DecisionRecord> {
+        let json =
+            self.pod(pod).0["metadata"]["annotations"][DecisionRecord::ANNOTATION].as_str()?;
+        assert!(json.len() < 1024, "{json}");
+        Some(serde_json::from_str(json).expect("a record"))
     }
 
     pub(crate) fn report(&mut self) -> Report {

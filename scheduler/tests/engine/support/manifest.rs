@@ -124,6 +124,11 @@ impl Manifest {
         self.pushing("plugins.multiPoint.enabled", json!({"name": plugin}))
     }
 
+    /// Has the profile give the owners of pods both records and advice.
+    pub(crate) fn explaining(self) -> Self {
+        self.merged(json!({"explain": {"placements": true, "advice": true}}))
+    }
+
     pub(crate) fn disabling(self, point: &str, plugin: &str) -> Self {
         self.pushing(&format!("plugins.{point}.disabled"), json!({"name": plugin}))
     }
@@ -179,6 +184,25 @@ impl Manifest {
 
     pub(crate) fn selecting(self, node_labels: &str) -> Self {
         self.spec(json!({"nodeSelector": pairs(node_labels)}))
+    }
+
+    pub(crate) fn controlled_by(self, kind: &str, name: &str) -> Self {
+        let owner =
+            json!({"apiVersion": "apps/v1", "kind": kind, "name": name, "controller": true});
+        self.pushing("metadata.ownerReferences", owner)
+    }
+
+    /// Adds a required anti-affinity to the pods with these labels, in every namespace.
+    pub(crate) fn shunning(self, labels: &str, topology_key: &str) -> Self {
+        let selector = json!({"matchLabels": pairs(labels)});
+        self.pushing(
+            "spec.affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution",
+            json!({"topologyKey": topology_key, "labelSelector": selector, "namespaceSelector": {}}),
+        )
+    }
+
+    pub(crate) fn with_host_port(self, port: u16) -> Self {
+        self.container(json!({"ports": [{"hostPort": port}]}))
     }
 
     pub(crate) fn tolerating(self, key: &str) -> Self {

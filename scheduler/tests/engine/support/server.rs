@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use berth_crds::DecisionRecord;
 use berth_scheduler::{
     ApiRequest, Condition, Effect, Input, Kind, Nomination, Note, ObjectKey, Outcome, Pod, Ticket,
     extender::{Call, Reply},
@@ -29,7 +30,9 @@ pub(crate) type Script = Box<dyn FnMut(&Call) -> Result<Reply, String>>;
 /// An effect's verb, and its ticket if it wants an answer.
 pub(crate) fn classify(effect: &Effect) -> (Verb, Option<Ticket>) {
     match effect {
-        Effect::Bind { ticket, .. } => (Verb::Bind, Some(*ticket)),
+        Effect::Bind { ticket, .. } | Effect::BindWithRecord { ticket, .. } => {
+            (Verb::Bind, Some(*ticket))
+        }
         Effect::SetStatus { .. } => (Verb::SetStatus, None),
         Effect::Evict { ticket, .. } => (Verb::Evict, Some(*ticket)),
         Effect::Record(_) => (Verb::Record, None),
@@ -96,9 +99,10 @@ impl Server {
     pub(crate) fn serve(&mut self, effect: Effect) -> Option<Input> {
         match effect {
             Effect::Bind { ticket, pod, node } | Effect::BindThrough { ticket, pod, node, .. } => {
-                let outcome = self.bind(&pod, &node);
-                self.not_bound.extend((outcome != Outcome::Done).then(|| pod.name().into()));
-                Some(Input::Answered(ticket, outcome))
+                Some(self.answer_binding(ticket, &pod, &node, None))
+            }
+            Effect::BindWithRecord { ticket, pod, node, decision } => {
+                Some(self.answer_binding(ticket, &pod, &node, Some(&decision)))
             }
             Effect::SetStatus { pod, condition, nomination } => {
                 self.set_status(&pod, condition, nomination);
@@ -126,7 +130,19 @@ impl Server {
         self.get(Kind::Pod, pod.key()).filter(|stored| stored.text("/metadata/uid") == pod.uid())
     }
 
-    fn bind(&mut self, pod: &Pod, node: &str) -> Outcome {
+    fn answer_binding(
+        &mut self,
+        ticket: Ticket,
+        pod: &Pod,
+        node: &str,
+        record: Option<&str>,
+    ) -> Input {
+        let outcome = self.bind(pod, node, record);
+        self.not_bound.extend((outcome != Outcome::Done).then(|| pod.name().into()));
+        Input::Answered(ticket, outcome)
+    }
+
+    fn bind(&mut self, pod: &Pod, node: &str, record: Option<&str>) -> Outcome {
         let Some(stored) = self.stored(pod).cloned() else { return Outcome::Gone };
         match stored.node_name() {
             Some(other) if other == node => Outcome::Done,
@@ -134,6 +150,10 @@ impl Server {
             None if stored.is_terminating() => Outcome::Failed("the pod is being deleted".into()),
             None => {
                 let scheduled = json!({"type": "PodScheduled", "status": "True"});
+                let annotate = |pod: Manifest, record| {
+                    pod.metadata(json!({"annotations": {DecisionRecord::ANNOTATION: record}}))
+                };
+                let stored = record.into_iter().fold(stored, annotate);
                 self.apply(stored.on(node).with_condition(scheduled));
                 self.bound.push(pod.name().into());
                 Outcome::Done

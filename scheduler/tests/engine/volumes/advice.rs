@@ -73,3 +73,25 @@ fn the_claim_in_the_way_is_named_with_its_cause() {
         assert_eq!(report.diagnostics[0].advice, expected);
     }
 }
+
+#[test]
+fn a_replica_is_not_told_to_remove_the_one_that_has_its_claim() {
+    let replica = |name| pod(name).mounting("data").controlled_by("ReplicaSet", "web");
+    let objects = [node("a"), sole_claim("data"), bound_volume("data"), replica("first").on("a")];
+    assert_eq!(
+        given(profile(), objects).when(replica("p")).advice(),
+        [
+            "Claim data is ReadWriteOncePod, and pod default/first uses it. Replicas cannot share it: each needs a claim of its own, and a rollout must stop the old pod first."
+        ]
+    );
+}
+
+#[test]
+fn the_record_of_a_decision_waits_with_its_pod_for_the_volume() {
+    let objects =
+        [node("a"), node("b"), manual_class(), volume("near").local_to("b"), claim("data")];
+    let mut cluster = given(profile().explaining(), objects);
+    assert_eq!(cluster.when(pod("p").mounting("data")).record("p"), None);
+    let record = cluster.bind_claims().then(BoundTo("b")).record("p").unwrap();
+    assert_eq!((record.nodes, record.feasible), (2, Some(1)));
+}

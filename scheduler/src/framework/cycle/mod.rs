@@ -10,6 +10,8 @@
 //! with the question, and is run again from PreFilter once the reply is in the [`Replies`]. So its
 //! decision holds for the cluster as it is then, and plugins keep nothing across a call.
 
+mod record;
+
 use std::sync::Arc;
 
 use super::{
@@ -33,6 +35,13 @@ pub(crate) struct Cycle<'a> {
     pub(super) pre_filtered: PreFilterResult,
     /// The pod's nominated node, if that passes the filters.
     nominated: Option<NodeId>,
+}
+
+/// The nodes among which the choice is made.
+struct Candidates {
+    nodes: NodeSet,
+    /// How many they were before sampling. It is not known if the nominated node was tried alone.
+    feasible: Option<usize>,
 }
 
 impl<'a> Cycle<'a> {
@@ -64,7 +73,8 @@ impl<'a> Cycle<'a> {
 
     pub(crate) fn decide(mut self) -> Result<Decision, CycleError> {
         let (cluster, replies) = (self.cluster, self.input.replies);
-        let mut nodes = self.candidates()?;
+        let candidates = self.candidates()?;
+        let nodes = &candidates.nodes;
         if nodes.is_empty() && replies.is_none_or(|replies| replies.kept().is_empty()) {
             return post_filter::run(self.framework, cluster, self.input, self.pre_filtered);
         }
@@ -77,34 +87,47 @@ impl<'a> Cycle<'a> {
         if let Some(ask) = ask {
             return Ok(Decision::Ask(ask));
         }
-        if nodes.has_several() {
-            nodes = self.framework.best(cluster, self.input, &nodes)?;
-        }
-        let chosen = nodes.nth(pick(self.input.random, nodes.len()));
-        Ok(chosen.map_or(Decision::Outdated, Decision::Placed))
+        let best = nodes.has_several().then(|| self.framework.best(cluster, self.input, nodes));
+        let best = best.transpose()?;
+        let best = best.as_ref().unwrap_or(nodes);
+        Ok(match best.nth(pick(self.input.random, best.len())) {
+            Some(node) => Decision::Placed(node, self.record(node, candidates)),
+            None => Decision::Outdated,
+        })
     }
 
-    /// The nodes among which the choice is made: the nominated one alone, or else a sample of the
-    /// feasible ones that extenders have not rejected.
-    fn candidates(&mut self) -> Result<NodeSet, CycleError> {
+    /// The nominated node alone, or else a sample of the feasible ones that extenders have not
+    /// rejected.
+    fn candidates(&mut self) -> Result<Candidates, CycleError> {
         let (cluster, replies) = (self.cluster, self.input.replies);
-        if let Some(kept) = replies.map(Replies::kept).filter(|kept| !kept.is_empty()) {
-            let mut nodes = self.feasible()?;
-            nodes.intersect(&kept.iter().filter_map(|name| cluster.id(name)).collect());
-            return Ok(nodes);
-        }
-        let is_rejected =
-            |node| replies.is_some_and(|it| it.rejection(&cluster.node(node).name).is_some());
-        if let Some(node) = self.nominated.filter(|node| !is_rejected(*node)) {
-            return Ok(node.into());
+        let kept = replies.map(Replies::kept).filter(|kept| !kept.is_empty());
+        let nominated = self.nominated.filter(|node| !self.is_rejected(*node));
+        if let (Some(node), None) = (nominated, kept) {
+            return Ok(Candidates { nodes: node.into(), feasible: None });
         }
 
-        let (mut nodes, rejected) = (self.feasible()?, replies.map_or(0, Replies::rejected_count));
-        if rejected > 0 {
-            nodes.retain(|node| !is_rejected(node));
+        let mut nodes = self.unrejected()?;
+        let feasible = Some(nodes.len());
+        match kept {
+            Some(kept) => nodes.intersect(&kept.iter().filter_map(|it| cluster.id(it)).collect()),
+            None => self.sample(&mut nodes),
         }
-        self.sample(&mut nodes);
+        let is_nominated = nominated.is_some() && nodes.only() == nominated;
+        Ok(Candidates { nodes, feasible: feasible.filter(|_| !is_nominated) })
+    }
+
+    /// The feasible nodes that no extender has rejected.
+    fn unrejected(&mut self) -> Result<NodeSet, CycleError> {
+        let mut nodes = self.feasible()?;
+        if self.input.replies.is_some_and(|replies| replies.rejected_count() > 0) {
+            nodes.retain(|node| !self.is_rejected(node));
+        }
         Ok(nodes)
+    }
+
+    fn is_rejected(&self, node: NodeId) -> bool {
+        let name = || &self.cluster.node(node).name;
+        self.input.replies.is_some_and(|replies| replies.rejection(name()).is_some())
     }
 
     /// Keeps as many nodes as `percentageOfNodesToScore` lets be scored, or sent to an extender.
