@@ -70,6 +70,12 @@ impl Api {
         Ok(serde_json::from_value::<Option<_>>(list["items"].take())?.unwrap_or_default())
     }
 
+    /// The pods of all namespaces.
+    pub fn pods(&self) -> Result<Vec<Object>> {
+        let typed = |pod: Object| pod.with(json!({"apiVersion": "v1", "kind": "Pod"}));
+        Ok(self.list("/api/v1/pods")?.into_iter().map(typed).collect())
+    }
+
     /// Creates an object, then writes the status that it carries, as its controller would.
     pub fn create(&self, object: &Object) -> Result<Object> {
         runtime().block_on(self.create_with_status(object))

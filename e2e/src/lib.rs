@@ -6,14 +6,16 @@
 //!   └─ starts ────► Scheduler ─ berth or kube-scheduler ─┘
 //! ```
 //!
-//! Everything listens on loopback. No kubelet or controller runs: a node is only an object, a bound
-//! pod never starts, and whoever creates an object also writes its status.
+//! Everything listens on loopback. Unless a test starts [`Controllers`], no kubelet or controller
+//! runs: a node is only an object, a bound pod never starts, and whoever creates an object also
+//! writes its status.
 //!
 //! The interface blocks, so that a test reads from top to bottom. [`World`] is the tests' side of it
 //! and panics when an expectation fails; the layers below return errors.
 
 mod api;
 mod control_plane;
+mod controllers;
 pub mod guard;
 pub mod manifests;
 pub mod objects;
@@ -27,6 +29,7 @@ mod world;
 
 pub use api::{Api, runtime, status_code};
 pub use control_plane::ControlPlane;
+pub use controllers::Controllers;
 pub use objects::Object;
 pub use port::Port;
 pub use sandbox::{Process, Sandbox, Signal};

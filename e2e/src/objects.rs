@@ -218,6 +218,11 @@ impl Object {
         self["status"]["conditions"].as_array()?.iter().find(|condition| condition["type"] == kind)
     }
 
+    /// Whether it has the condition `Ready=True`.
+    pub fn is_ready(&self) -> bool {
+        self.condition("Ready").is_some_and(|it| it["status"] == "True")
+    }
+
     /// Whether a pod shows the result of an attempt to schedule it: a node, a refusal or an error.
     pub fn was_attempted(&self) -> bool {
         self.condition("PodScheduled").is_some_and(|it| it["reason"] != "SchedulingGated")

@@ -50,17 +50,16 @@ pub(super) fn envtest(index: &str, version: &str, folder: &Path) -> Result<()> {
     unpack(&verified(&archive.self_link, &SHA512, &archive.hash)?, 2, folder)
 }
 
-/// Puts kube-scheduler, which envtest lacks, into `folder/bin`. A minor release stands for its newest
-/// patch.
-pub(super) fn kube_scheduler(site: &str, version: &str, folder: &Path) -> Result<()> {
-    ensure!(OS == "linux", "Kubernetes publishes kube-scheduler for Linux only");
+/// Puts a program that envtest lacks into `folder/bin`. A minor release stands for its newest patch.
+pub(super) fn component(site: &str, name: &str, version: &str, folder: &Path) -> Result<()> {
+    ensure!(OS == "linux", "Kubernetes publishes {name} for Linux only");
     let tag = match version.split('.').count() {
         2 => run(&mut curl(&format!("{site}/stable-{version}.txt")))?.trim().to_owned(),
         _ => format!("v{version}"),
     };
-    let url = format!("{site}/{tag}/bin/{}/kube-scheduler", platform("/"));
+    let url = format!("{site}/{tag}/bin/{}/{name}", platform("/"));
     let file = verified(&url, &SHA256, &run(&mut curl(&format!("{url}.sha256")))?)?;
-    let program = folder.join("bin/kube-scheduler");
+    let program = folder.join("bin").join(name);
     fs::create_dir_all(folder.join("bin"))?;
     fs::copy(file, &program)?;
     Ok(fs::set_permissions(program, Permissions::from_mode(0o755))?)
@@ -170,7 +169,8 @@ mod tests {
             fs::write(published.join("kube-scheduler.sha256"), checksum).unwrap();
 
             let folder = site.path().join(wanted);
-            kube_scheduler(&format!("file://{}", site.path().display()), wanted, &folder).unwrap();
+            let site = format!("file://{}", site.path().display());
+            component(&site, "kube-scheduler", wanted, &folder).unwrap();
             assert_eq!(fs::read_to_string(folder.join("bin/kube-scheduler")).unwrap(), tag);
         }
     }

@@ -43,6 +43,7 @@ fn comparable(version: String) -> String {
 pub enum Program {
     Etcd,
     KubeApiserver,
+    KubeControllerManager,
     Kubectl,
     KubeScheduler,
     Helm,
@@ -53,6 +54,7 @@ impl Program {
         match self {
             Self::Etcd => "etcd",
             Self::KubeApiserver => "kube-apiserver",
+            Self::KubeControllerManager => "kube-controller-manager",
             Self::Kubectl => "kubectl",
             Self::KubeScheduler => "kube-scheduler",
             Self::Helm => "helm",
@@ -123,9 +125,11 @@ impl Program {
             Self::Helm => cached(&format!("helm-{HELM_VERSION}"), |folder| {
                 download::helm(HELM_VERSION, folder)
             }),
-            Self::KubeScheduler => cached(&format!("kube-scheduler-{version}"), |folder| {
-                download::kube_scheduler(download::RELEASES, version, folder)
-            }),
+            Self::KubeControllerManager | Self::KubeScheduler => {
+                cached(&format!("{}-{version}", self.name()), |folder| {
+                    download::component(download::RELEASES, self.name(), version, folder)
+                })
+            }
             _ => cached(&format!("envtest-{version}"), |folder| {
                 download::envtest(download::ENVTEST_INDEX, version, folder)
             }),

@@ -5,8 +5,8 @@ use std::process::Command;
 use std::time::Duration;
 use std::{env, fs, thread};
 
-use berth_e2e::objects::{SCHEDULER, node, pod};
-use berth_e2e::{KubeScheduler, Sandbox, Signal, World, programs, wait};
+use berth_e2e::objects::{SCHEDULER, node, pod, replica_set};
+use berth_e2e::{Controllers, KubeScheduler, Sandbox, Signal, World, programs, wait};
 use serde_json::json;
 
 #[test]
@@ -34,6 +34,21 @@ fn the_first_state_is_found_after_the_object_has_changed_again() {
     }
     let first = world.first_state(&stored, "it has changed", |_| true);
     assert_eq!(first["metadata"]["labels"]["step"], "1");
+}
+
+#[test]
+fn with_controllers_a_deleted_pod_ends_and_its_replacement_becomes_ready() {
+    let world = World::disposable();
+    world.add(node("a"));
+    let _controllers = Controllers::start(&world, &["replicaset"]).unwrap();
+    let set = world.add(replica_set("web").spec(json!({"template": {"spec": {"nodeName": "a"}}})));
+    world.wait_for(&set, "its pod is ready", |set| set["status"]["readyReplicas"] == 1);
+
+    let first = world.api().pods().unwrap().remove(0);
+    world.api().terminate(&first).unwrap();
+    world.eventually("only another pod is left, and is ready", || {
+        matches!(&world.api().pods().unwrap()[..], [pod] if pod.name() != first.name() && pod.is_ready())
+    });
 }
 
 /// The test that ends in these ways is this one, run again in a child process.
