@@ -40,7 +40,8 @@ impl Controllers {
             .args(["--bind-address=127.0.0.1", &format!("--secure-port={port}")])
             .args(["--tls-cert-file=tls.crt", "--tls-private-key-file=tls.key"])
             .args(plane.feature_gates());
-        let mut manager = sandbox.spawn(&format!("kube-controller-manager-{port}"), &mut command)?;
+        let mut manager =
+            sandbox.spawn(&format!("kube-controller-manager-{port}"), &mut command)?;
         let http = plane.connect(&port.url("https"))?;
         wait::until("kube-controller-manager is healthy", || {
             manager.ensure_running()?;

@@ -54,6 +54,7 @@ pub use crate::{
         Condition, Kind, KindVersion, Labels, MAX_ANNOTATION_BYTES, Node, Object, ObjectKey, Pod,
         Taint, TaintEffect, Toleration,
     },
+    quantity::parse_millis,
     release::{Behavior, ParseReleaseError, Release},
     shadow::{Difference, DifferenceKind, Example, Shadow, ShadowSummary},
     simulation::Simulation,

@@ -38,6 +38,11 @@ impl Quantity {
     }
 }
 
+/// A quantity such as `1500m` or `2Gi` in thousandths, from 0 to `i64::MAX`.
+pub fn parse_millis(text: &str) -> Option<i64> {
+    text.parse().ok().map(Quantity::to_millis)
+}
+
 /// The powers of two and of ten that a suffix stands for.
 fn scale(suffix: &str) -> Option<(u32, i64)> {
     const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];

@@ -31,6 +31,7 @@ mod proxy;
 mod random;
 mod released;
 mod releases;
+mod rollouts;
 mod routing;
 mod scheduling;
 mod shadow;

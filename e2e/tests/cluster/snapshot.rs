@@ -2,12 +2,15 @@
 
 use berth_e2e::{
     World,
-    objects::{node, object, pod},
+    objects::{node, object, pod, profile, replica_set},
     programs::run,
 };
 use serde_json::{Value, json};
 
-use crate::berth;
+use crate::{
+    berth,
+    proxy::{Fault, Proxy},
+};
 
 fn snapshot(world: &World) -> String {
     run(world.configure(berth().command().arg("snapshot"))).unwrap()
@@ -29,6 +32,12 @@ fn a_snapshot_holds_no_secret_and_schedules_as_the_cluster_would() {
         "env": [{"name": "TOKEN", "value": "hunter2"}],
         "resources": {"limits": {"cpu": "3"}},
     });
+    let set = replica_set("web").spec(json!({"template": {"spec": {"containers": [container]}}}));
+    world.add(set.clone().with(json!({"kind": "Deployment"})));
+    world.add(set);
+    let extender =
+        json!({"urlPrefix": "https://127.0.0.1:1", "tlsConfig": {"serverName": "hunter2"}});
+    world.add(profile("extended", json!({"extenders": [extender]})));
     for name in ["p", "q"] {
         let annotated = pod(name).with(json!({"metadata": {"annotations": {"note": "hunter2"}}}));
         world.add(annotated.spec(json!({"containers": [container]})));
@@ -36,6 +45,7 @@ fn a_snapshot_holds_no_secret_and_schedules_as_the_cluster_would() {
 
     let saved = snapshot(&world);
     assert!(!saved.contains("hunter2") && !saved.contains("Secret"), "{saved}");
+    assert!(saved.contains("\"Deployment\"") && saved.contains("urlPrefix"), "{saved}");
     let file = world.sandbox().write("snapshot.json", saved).unwrap();
     let report = run(berth().command().args(["simulate", "-o", "json"]).arg(file)).unwrap();
     let result = &serde_json::from_str::<Value>(&report).unwrap()["runs"][0];
@@ -50,4 +60,23 @@ fn a_snapshot_goes_on_past_the_first_page() {
     let list: Value = serde_json::from_str(&snapshot(&world)).unwrap();
     let items = list["items"].as_array().unwrap();
     assert_eq!(items.iter().filter(|item| item["kind"] == "Pod").count(), 501);
+}
+
+#[test]
+fn a_role_without_the_workloads_gives_a_snapshot_and_a_warning() {
+    let world = World::new();
+    world.add(node("a"));
+    // The proxy has the operator's rights, which cover none of these, nor Deployments.
+    let proxy = Proxy::start(&world).unwrap();
+    for kind in ["priorityclasses", "runtimeclasses", "limitranges", "resourceclaimtemplates"] {
+        let none = Fault::Answer(r#"{"metadata": {}, "items": []}"#);
+        proxy.inject(&format!("GET /{kind}"), usize::MAX, none);
+    }
+    let output =
+        berth().command().arg("snapshot").env("KUBECONFIG", &proxy.kubeconfig).output().unwrap();
+    let remarks = String::from_utf8(output.stderr).unwrap();
+    assert!(output.status.success() && remarks.contains("know of no Deployment"), "{remarks}");
+    assert!(!remarks.contains("JobSet"), "{remarks}");
+    let list: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert!(list["items"].as_array().unwrap().iter().any(|item| item["kind"] == "Node"));
 }

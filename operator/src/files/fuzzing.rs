@@ -35,6 +35,23 @@ items:
    "template": {"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [{"name": "c"}]}}}}
 ]}"#,
         "\
+{apiVersion: v1, kind: Node, metadata: {name: a}, status: {capacity: {cpu: 1}}}
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata: {name: d}
+spec:
+  updateStrategy: {rollingUpdate: {maxSurge: 10%}}
+  template: {spec: {containers: [{name: c}]}}
+---
+apiVersion: kubeflow.org/v1
+kind: TFJob
+metadata: {name: t}
+spec:
+  tfReplicaSpecs:
+    Worker: {replicas: 2, template: {spec: {containers: [{name: c}]}}}
+",
+        "\
 apiVersion: scheduling.berth.dev/v1alpha1
 kind: SchedulerProfile
 metadata:

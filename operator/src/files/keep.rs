@@ -9,7 +9,8 @@ use berth_scheduler::MAX_ANNOTATION_BYTES;
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
-/// A path from an object's root, and the fields to keep there, whole. Paths pass through lists.
+/// A path from an object's root, and the fields to keep there, whole. Paths pass through lists, and
+/// `*` stands for each item or value.
 type Fields = (&'static str, &'static str);
 
 const METADATA: Fields = (
@@ -82,6 +83,16 @@ fn fields_of(kind: &str) -> Option<&'static [Fields]> {
         "ResourceQuota" => &[("spec", "scopes scopeSelector"), ("status", "hard used")],
         "PriorityClass" => &[("", "value globalDefault preemptionPolicy")],
         "RuntimeClass" => &[("", "handler overhead scheduling")],
+        "HorizontalPodAutoscaler" => &[("spec", "scaleTargetRef minReplicas maxReplicas")],
+        // An extender is never called, so how to reach it safely is left out.
+        "SchedulerProfile" => &[
+            ("spec", "schedulerName percentageOfNodesToScore plugins pluginConfig route"),
+            (
+                "spec.extenders",
+                "urlPrefix filterVerb prioritizeVerb preemptVerb bindVerb weight nodeCacheCapable \
+                 managedResources ignorable",
+            ),
+        ],
         "LimitRange" => &[("", "spec")],
         "PersistentVolumeClaim" => &[("", "spec"), ("status", "phase")],
         "PersistentVolume" => &[
@@ -123,22 +134,39 @@ pub(crate) struct Keep(BTreeMap<&'static str, Keep>);
 
 impl Keep {
     pub(crate) fn of(kind: &str) -> Self {
+        Self::of_fields(fields_of(kind).unwrap_or_default())
+    }
+
+    /// These fields, and the metadata that every object keeps.
+    pub(super) fn of_fields(fields: &[Fields]) -> Self {
         let mut root = Self::default();
-        for (path, names) in fields_of(kind).unwrap_or_default().iter().chain([&METADATA]) {
-            let steps = path.split('.').filter(|step| !step.is_empty());
-            let parent = steps.fold(&mut root, |keep, step| keep.0.entry(step).or_default());
-            parent.0.extend(names.split_whitespace().map(|name| (name, Self::default())));
-        }
+        fields.iter().chain([&METADATA]).for_each(|(path, names)| root.add(path, names));
         root
+    }
+
+    pub(super) fn add(&mut self, path: &'static str, names: &'static str) {
+        let steps = path.split('.').filter(|step| !step.is_empty());
+        let parent = steps.fold(self, |keep, step| keep.0.entry(step).or_default());
+        parent.0.extend(names.split_whitespace().map(|name| (name, Self::default())));
+    }
+
+    fn of_field(&self, name: &str) -> Option<&Self> {
+        self.0.get(name).or(self.0.get("*"))
+    }
+
+    fn of_item(&self) -> &Self {
+        self.0.get("*").unwrap_or(self)
     }
 
     /// Builds only the fields that are kept, so that nothing in the others can fail the object.
     pub(crate) fn read(&self, json: &RawValue) -> serde_json::Result<Value> {
         match json.get().bytes().next().filter(|_| !self.0.is_empty()) {
-            Some(b'[') => Vec::deserialize(json)?.into_iter().map(|item| self.read(item)).collect(),
+            Some(b'[') => {
+                Vec::deserialize(json)?.into_iter().map(|item| self.of_item().read(item)).collect()
+            }
             Some(b'{') => BTreeMap::<String, &RawValue>::deserialize(json)?
                 .into_iter()
-                .filter_map(|(name, value)| Some((self.0.get(name.as_str())?, name, value)))
+                .filter_map(|(name, value)| Some((self.of_field(&name)?, name, value)))
                 .map(|(keep, name, value)| Ok((name, keep.read(value)?)))
                 .collect(),
             _ => Value::deserialize(json),
@@ -175,9 +203,9 @@ impl Keep {
     fn prune(&self, value: &mut Value) {
         match value {
             _ if self.0.is_empty() => {}
-            Value::Array(items) => items.iter_mut().for_each(|item| self.prune(item)),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.of_item().prune(item)),
             Value::Object(fields) => fields.retain(|name, value| {
-                self.0.get(name.as_str()).inspect(|keep| keep.prune(value)).is_some()
+                self.of_field(name).inspect(|keep| keep.prune(value)).is_some()
             }),
             _ => {}
         }

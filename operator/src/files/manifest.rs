@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{message::Message, place::Place};
 
 /// One Kubernetes object of a file.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Manifest {
     /// A map that has a `kind`.
     pub(crate) json: Value,
@@ -23,8 +23,12 @@ impl Manifest {
 
     /// The API group, which is empty for the core kinds.
     pub(crate) fn group(&self) -> &str {
-        self.api_version().split_once('/').map_or("", |(group, _)| group)
+        group_of(self.api_version())
     }
+}
+
+pub(super) fn group_of(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
 }
 
 /// Takes each object as it is read. An error ends the reading of that file.

@@ -13,8 +13,10 @@ mod aliases;
 pub(crate) mod cluster;
 #[cfg(test)]
 mod coverage;
+mod dump;
 #[cfg(test)]
 mod fuzzing;
+mod helm;
 pub(crate) mod keep;
 mod manifest;
 mod message;

@@ -6,7 +6,7 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use berth_crds::FieldPath;
+use berth_crds::{FieldPath, Segment};
 
 use super::{
     message::Message,
@@ -43,13 +43,24 @@ impl Place {
         Self { path: self.path.index(index), ..self.clone() }
     }
 
+    /// The place of the field at `path` below this one.
+    pub(super) fn at(&self, path: &FieldPath) -> Self {
+        let path = self.path.segments().iter().chain(path.segments()).cloned().collect();
+        Self { path, ..self.clone() }
+    }
+
+    /// The file's name, and the line on which this value begins.
+    pub(crate) fn file_and_line(&self) -> (&str, usize) {
+        (&self.source.name, self.lines(&[FieldPath::default()])[0])
+    }
+
     pub(super) fn is_from_folder(&self) -> bool {
         self.source.from_folder
     }
 
     /// A message about this value as a whole.
     pub(crate) fn message(&self, text: impl Display) -> Message {
-        self.source.message(Some(self.lines(&[FieldPath::default()])[0]), text)
+        self.source.message(Some(self.file_and_line().1), text)
     }
 
     /// A message about one field, which it names.
@@ -95,4 +106,13 @@ impl Place {
 /// `a.b.c` as a path.
 pub(crate) fn field(dotted: &str) -> FieldPath {
     dotted.split('.').fold(FieldPath::default(), |path, name| path.field(name))
+}
+
+pub(super) fn field_path(path: &serde_path_to_error::Path) -> FieldPath {
+    let segments = path.iter().filter_map(|segment| match segment {
+        serde_path_to_error::Segment::Seq { index } => Some(Segment::Index(*index)),
+        serde_path_to_error::Segment::Map { key } => Some(Segment::Field(key.clone())),
+        _ => None,
+    });
+    segments.collect()
 }

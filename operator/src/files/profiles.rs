@@ -2,11 +2,13 @@
 //! would.
 
 use berth_crds::{
-    Cause, FieldError, FieldPath, SchedulerProfile, Suggestion, is_dns_subdomain, resolve_json,
-    resolved::Profile,
+    Cause, ConditionType, FieldError, FieldPath, SchedulerProfile, SchedulerProfileStatus,
+    Suggestion, is_dns_subdomain, resolve_json, resolved::Profile,
 };
 use berth_scheduler::Registry;
 use kube::Resource;
+use serde::Deserialize;
+use serde_json::Value;
 
 use super::{Manifest, Message, Place, field};
 
@@ -64,6 +66,21 @@ pub(crate) fn check(manifest: &Manifest, registry: &Registry) -> Option<CheckedP
     };
     let warnings = place.messages(resolution.warnings.into_iter().map(|it| (it.path, it.concern)));
     Some(CheckedProfile { name: name.to_owned(), place: place.clone(), profile, warnings })
+}
+
+/// Gives a profile that comes from a cluster the spec that the operator reports as served. Returns
+/// false if it reports none. A profile that no operator has seen yet stays as it is.
+pub(crate) fn put_in_effect(profile: &mut Value) -> bool {
+    let status = SchedulerProfileStatus::deserialize(&profile["status"]).unwrap_or_default();
+    if profile["metadata"]["generation"] != status.observed_generation {
+        return true;
+    }
+    let ready = status.condition(ConditionType::Ready);
+    let may_route = ready.is_none_or(|ready| ready.reason != "RoutingNotAllowed");
+    let Some(Value::Object(mut spec)) = status.last_good_spec else { return false };
+    spec.retain(|name, _| may_route || name != "route");
+    profile["spec"] = spec.into();
+    true
 }
 
 fn locate(place: &Place, errors: Vec<FieldError>) -> Vec<Message> {

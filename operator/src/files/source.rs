@@ -9,10 +9,11 @@ use std::{
 
 use walkdir::{DirEntry, WalkDir};
 
-use super::message::Message;
+use super::{dump, helm, message::Message};
 
 const MAX_MIB: u64 = 512;
 const MAX_BYTES: u64 = MAX_MIB << 20;
+const MAX_YAML_LINE: usize = 1000;
 
 /// The text of one file.
 #[derive(Debug)]
@@ -51,7 +52,22 @@ impl Source {
     }
 
     pub(super) fn message(&self, line: Option<usize>, text: impl ToString) -> Message {
-        Message { file: self.name.clone(), line, text: text.to_string() }
+        let mut text = text.to_string();
+        // An action within quotes is good YAML, and fails only as a value.
+        if line.and_then(|line| self.text_of(line)).is_some_and(helm::has_action)
+            && !text.contains(helm::ADVICE)
+        {
+            text = format!("{text}; {}", helm::ADVICE);
+        }
+        Message { file: self.name.clone(), line, text }
+    }
+
+    /// The line with this number, unless it is too long to be one of hand-written YAML.
+    fn text_of(&self, line: usize) -> Option<&str> {
+        let ends = self.line_ends.get().filter(|_| matches!(self.lines, Lines::After(0)))?;
+        let start = line.checked_sub(2).map_or(Some(0), |before| Some(ends.get(before)? + 1))?;
+        let end = ends.get(line.checked_sub(1)?).copied().unwrap_or(self.text.len());
+        Some(&self.text[start..end]).filter(|text| text.len() <= MAX_YAML_LINE)
     }
 }
 
@@ -105,7 +121,8 @@ fn decode(name: String, reader: impl Read, from_folder: bool) -> Result<Source, 
     }
     // A byte-order mark selects UTF-16.
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-    let source = Source { from_folder, ..Source::new(name, text.into_owned(), Lines::After(0)) };
+    let text = dump::without_logs(text.into_owned());
+    let source = Source { from_folder, ..Source::new(name, text, Lines::After(0)) };
     match source.text.find(|c| c == '\0' || (malformed && c == char::REPLACEMENT_CHARACTER)) {
         Some(at) => Err(source.message(
             Some(source.line(at, 1)),

@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use serde_saphyr::{MessageFormatter, UserMessageFormatter, budget::BudgetBreach};
 
 use super::{
-    aliases::Expansion, manifest::Visit, message::Message, objects::Objects, place::Place,
+    aliases::Expansion, helm, manifest::Visit, message::Message, objects::Objects, place::Place,
     source::Source,
 };
 
@@ -49,7 +49,7 @@ pub(super) fn read(source: &Arc<Source>, visit: Visit) -> Result<(), Message> {
         objects.finish()?;
         parsed.map_err(|error| match &not_json {
             Some(error) => json_error(source, 0, error),
-            None => yaml_error(source, range.start, &error),
+            None => yaml_error(source, &range, &error),
         })?;
     }
     Ok(())
@@ -130,7 +130,7 @@ fn yaml_options(len: usize) -> serde_saphyr::Options {
     }
 }
 
-fn yaml_error(source: &Source, start: usize, error: &serde_saphyr::Error) -> Message {
+fn yaml_error(source: &Source, document: &Range<usize>, error: &serde_saphyr::Error) -> Message {
     let cause = error.original_error();
     let text = match (error.budget_breach(), cause) {
         (Some(BudgetBreach::Depth { .. }), _) => too_deep(),
@@ -142,10 +142,14 @@ fn yaml_error(source: &Source, start: usize, error: &serde_saphyr::Error) -> Mes
             text => text.into_owned(),
         },
     };
-    let line = error.location().map_or(1, |location| location.line() as usize);
+    let (start, line) = (document.start, error.location().map_or(1, |it| it.line() as usize));
     // Text pasted from a web page can hold no-break spaces, which look like indentation but are
     // not.
     let culprit = source.text[start..].lines().nth(line.saturating_sub(1)).unwrap_or_default();
+    if culprit.contains("{{") || source.text[document.clone()].lines().any(helm::has_action) {
+        return source
+            .message(Some(source.line(start, line)), format_args!("{} ({text})", helm::ADVICE));
+    }
     let hint = if culprit.contains('\u{a0}') { "; the line holds a no-break space" } else { "" };
     source.message(Some(source.line(start, line)), text + hint)
 }

@@ -233,6 +233,12 @@ pub struct Object {
     pub(crate) record: Record,
 }
 
+impl From<Arc<Pod>> for Object {
+    fn from(pod: Arc<Pod>) -> Self {
+        Self::of_pod(pod)
+    }
+}
+
 impl Object {
     fn new<R: Decode>(kind: Kind, raw: R, wrap: fn(Arc<R::Record>) -> Record) -> Self {
         let (key, resource_version) =

@@ -180,6 +180,11 @@ impl Pod {
         self.shape.requests.actual.iter().map(|(name, amount)| (name.as_str(), amount))
     }
 
+    /// Whether its node selector and its required node affinity allow the node.
+    pub fn selects(&self, node: &super::Node) -> bool {
+        self.shape.selects(node)
+    }
+
     /// The pod with the requests that `release` gives it, unless it has those.
     pub(crate) fn summed_under(&self, release: Release) -> Option<Arc<Self>> {
         let shape = Interned::new(self.shape.summed_under(release)?);

@@ -17,6 +17,23 @@ pub(crate) fn release(pod: &Pod, view: View<'_>) -> Vec<Input> {
         .collect()
 }
 
+/// Each claim of a deleted pod without the pod's reservation, and without its devices if that was the
+/// last one.
+pub(crate) fn unreserve(pod: &Pod, view: View<'_>) -> Vec<Input> {
+    let names = pod.claims.iter().filter_map(|claim| claim.name());
+    let claims = names.filter_map(|it| view.cluster.objects.resource_claim(&pod.key.namespace, it));
+    let reserved = claims.filter(|claim| claim.reserved_for.iter().any(|it| it.is(pod)));
+    let unreserved = reserved.map(|claim| {
+        let mut claim = (**claim).clone();
+        claim.reserved_for = claim.reserved_for.iter().filter(|it| !it.is(pod)).cloned().collect();
+        if claim.reserved_for.is_empty() {
+            (claim.allocation, claim.device_statuses) = Default::default();
+        }
+        Input::Applied(Object::simulated(claim.key.clone(), Record::ResourceClaim(claim.into())))
+    });
+    unreserved.collect()
+}
+
 /// What the watch shows after a request, if that creates, deletes or merges into a claim.
 pub(crate) fn write(request: &ApiRequest, view: View<'_>) -> Option<Input> {
     let path = request.path.strip_prefix("/apis/resource.k8s.io/v1/namespaces/")?;

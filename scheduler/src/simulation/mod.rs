@@ -9,14 +9,14 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use self::clock::Clock;
 use crate::{
-    Effect, Engine, Input, Object, ObjectKey, Options, Outcome, Pod, Profile, ProfileError,
-    Registry, Release, Report, Symbol, Ticket, View,
+    Effect, Engine, Explanation, Input, Object, ObjectKey, Options, Outcome, Pod, Profile,
+    ProfileError, Registry, Release, Report, Symbol, Ticket, View,
     intern::Interned,
     io::Purpose,
     object::{Record, Shape},
 };
 
-/// What one profile would do with a cluster. The same objects and seed give the same answer.
+/// What profiles would do with a cluster. The same objects and seed give the same answer.
 pub struct Simulation {
     engine: Engine,
     scheduler_name: Symbol,
@@ -31,22 +31,31 @@ pub struct Simulation {
 impl Simulation {
     /// A cluster without objects. The profile's extenders are left out.
     pub fn new(registry: Registry, profile: &Profile, seed: u64) -> Result<Self, ProfileError> {
-        let mut engine =
-            Engine::new(registry, Options { seed, ..Options::default() }).without_shares();
-        let clock = Clock::new();
-        let mut profile = profile.clone();
-        profile.extenders.clear();
-        engine.set_profile(clock.now(), &profile)?;
-        let scheduler_name = profile.scheduler_name.as_str().into();
-        Ok(Self {
-            engine,
-            scheduler_name,
-            clock,
+        let mut simulation = Self {
+            engine: Engine::new(registry, Options { seed, ..Options::default() }).without_shares(),
+            scheduler_name: profile.scheduler_name.as_str().into(),
+            clock: Clock::new(),
             placed: BTreeMap::new(),
             pending: BTreeMap::new(),
             evicted: Vec::new(),
             shown_in_budgets: 0,
-        })
+        };
+        simulation.set_profile(profile)?;
+        Ok(simulation)
+    }
+
+    /// Starts a further profile, or replaces the one with the same scheduler name. Its extenders are
+    /// left out. Pods reach it through [`Self::add_for`].
+    pub fn set_profile(&mut self, profile: &Profile) -> Result<(), ProfileError> {
+        let mut profile = profile.clone();
+        profile.extenders.clear();
+        self.clock.note_progress();
+        self.engine.set_profile(self.clock.now(), &profile)
+    }
+
+    /// Stops a profile. Its pending pods stay pending.
+    pub fn remove_profile(&mut self, scheduler_name: &str) {
+        self.engine.remove_profile(self.clock.now(), scheduler_name);
     }
 
     /// Sets the release whose kube-scheduler it decides as, which is 1.34 until then.
@@ -67,6 +76,12 @@ impl Simulation {
     /// As [`Self::add`], but a pod is taken off its node, to be placed afresh.
     pub fn add_unbound(&mut self, object: Object) {
         let Some(pod) = object.as_pod() else { return self.add(object) };
+        self.add_for(&self.scheduler_name.clone(), pod);
+    }
+
+    /// Adds a pod without its node, for the profile with this scheduler name. If there is none, the
+    /// pod stays pending without a message.
+    pub fn add_for(&mut self, scheduler_name: &str, pod: &Pod) {
         if pod.finished || pod.terminating {
             return;
         }
@@ -74,7 +89,7 @@ impl Simulation {
             self.engine.handle(self.clock.now(), deletion);
         }
         let shape = Interned::new(Shape {
-            scheduler_name: self.scheduler_name.clone(),
+            scheduler_name: scheduler_name.into(),
             ..Shape::clone(&pod.shape)
         });
         let pod = Arc::new(Pod {
@@ -90,6 +105,27 @@ impl Simulation {
         self.pending.insert(pod.key.clone(), (pod.clone(), (!gates.is_empty()).then(gated)));
         self.clock.note_progress();
         self.apply(Object::of_pod(pod));
+    }
+
+    /// Deletes an object at once. The pods on a node stay until they are removed too.
+    pub fn remove(&mut self, object: Object) {
+        match object.as_pod() {
+            Some(pod) => self.remove_pod(pod),
+            None => self.engine.handle(self.clock.now(), Input::Deleted(object)),
+        }
+    }
+
+    /// Deletes a pod at once, and frees the devices that no other pod uses. A victim of preemption
+    /// holds its devices until this is called for it.
+    pub fn remove_pod(&mut self, pod: &Arc<Pod>) {
+        self.clock.note_progress();
+        self.placed.remove(&pod.key);
+        self.pending.remove(&pod.key);
+        let claims = [claims::unreserve(pod, self.view()), claims::release(pod, self.view())];
+        let deletion = Input::Deleted(Object::of_pod(pod.clone()));
+        for input in [deletion].into_iter().chain(claims.into_iter().flatten()) {
+            self.engine.handle(self.clock.now(), input);
+        }
     }
 
     /// Tries one pod. When none can be tried, time jumps past backoffs and timeouts. Returns false
@@ -189,6 +225,16 @@ impl Simulation {
     /// Each victim, with the pod that it made room for.
     pub fn evicted(&self) -> &[(Arc<Pod>, Arc<Pod>)] {
         &self.evicted
+    }
+
+    /// The pod of this name as it now is, unless it is gone.
+    pub fn pod(&self, key: &ObjectKey) -> Option<&Arc<Pod>> {
+        self.engine.latest_pod(key)
+    }
+
+    /// What the profile that a pod names makes of it now, if there is such a profile.
+    pub fn explain(&mut self, pod: &Arc<Pod>) -> Option<Explanation> {
+        self.engine.explain(self.clock.now(), pod.scheduler_name(), pod)
     }
 
     /// The pending pods by cause, as the profile's status would show them.

@@ -114,11 +114,57 @@ fn the_way_objects_are_wrapped_and_written_makes_no_difference() {
             "times that only the API server takes",
             clean().replace("spec:\n", "status: {startTime: '9999-12-31T23:59:59Z'}\nspec:\n"),
         ),
+        (
+            "labels and annotations without values",
+            clean().replace("metadata:\n", "metadata:\n  annotations:\n    a:\n  labels: {b: }\n"),
+        ),
         ("kinds that do not matter", clean() + irrelevant),
         ("an empty List", clean() + "---\n{apiVersion: v1, kind: List, items: null}"),
     ] {
         assert_clean_result(simulate(text), case);
     }
+}
+
+#[test]
+fn the_logs_in_a_cluster_info_dump_are_passed_over() {
+    let log = |content: &[u8]| {
+        let marker = |word| format!("==== {word} logs for container c of pod default/p ====\n");
+        [marker("START").as_bytes(), content, marker("END").as_bytes()].concat()
+    };
+    let logs = [log(b""), log(b"{\"kind\": \n---\n\xff\0 no line feed")].concat();
+    let [node, p, q] = objects().try_into().unwrap();
+    for (first, rest) in [
+        (format!("{node:#}\n{p:#}\n"), format!("{q:#}\n")),
+        (format!("{NODE}---\n{}", pod_yaml("p")), format!("---\n{}", pod_yaml("q"))),
+    ] {
+        let dump = |rest: &str| [first.as_bytes(), &logs, rest.as_bytes()].concat();
+        assert_clean_result(simulate(dump(&rest)), &first);
+        let before = first.lines().count() + 6;
+        let line = before + rest.lines().position(|it| it.contains("1500m")).unwrap() + 1;
+        simulate(dump(&rest.replace("1500m", "lots"))).refused(&format!("f:{line}: "));
+    }
+    let cut_short =
+        format!("{node}\n==== START logs for container c of pod default/p ====\nline\n");
+    simulate(cut_short).refused("f:2: not JSON");
+}
+
+#[test]
+fn a_helm_template_is_told_to_be_rendered() {
+    for text in [
+        clean().replace("name: q", "name: {{ .Release.Name }}"),
+        clean().replace("name: q", "name: {{ include \"chart.name\" . }}-q"),
+        clean().replace("1500m", "{{ .Values.cpu | quote }}"),
+        clean().replace("1500m", "\"{{ .Values.cpu }}\""),
+        clean().replace("spec:\n", "spec:\n  {{- with .Values.tolerations }}\n  {{- end }}\n"),
+        format!("{{{{- if .Values.enabled }}}}\n{}{{{{- end }}}}\n", clean()),
+        format!("{{{{/* A comment */}}}}\n{}", clean()),
+    ] {
+        simulate(text).refused("the output of `helm template`");
+    }
+    let alert = "---\napiVersion: v1\nkind: ConfigMap\ndata: {text: '{{ $labels.pod }} is down'}\n";
+    assert_clean_result(simulate(clean() + alert), "another program's template");
+    let broken = simulate(clean() + alert + "\tx: y\n");
+    assert!(!broken.refused("tabs").stderr.contains("helm"), "{broken:?}");
 }
 
 #[test]

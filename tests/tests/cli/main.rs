@@ -1,5 +1,6 @@
 //! The commands that need no cluster, run as a process on files in a scratch folder.
 
+mod change;
 mod files;
 mod import;
 mod manifests;
@@ -7,6 +8,7 @@ mod releases;
 mod shadow;
 mod simulate;
 mod validate;
+mod workloads;
 
 use std::{
     fs,
@@ -129,6 +131,7 @@ fn a_closed_pipe_ends_a_command_without_a_panic() {
         ("simulate c.yaml", closed(), 141),
         ("simulate c.yaml -o json", closed(), 141),
         ("simulate c.yaml -o html", closed(), 141),
+        ("simulate c.yaml -o markdown", closed(), 141),
         ("simulate c.yaml", Stdio::null(), 0),
         ("simulate absent.yaml", Stdio::null(), 1),
     ] {

@@ -13,13 +13,13 @@ fn workload(kind: &str, name: &str, spec: &str, template: &str) -> String {
     )
 }
 
-fn owned_by(kind: &str, name: &str) -> String {
+pub(crate) fn owned_by(kind: &str, name: &str) -> String {
     format!(
         "ownerReferences: [{{apiVersion: apps/v1, kind: {kind}, name: {name}, uid: u, controller: true}}]"
     )
 }
 
-fn placed(documents: &[String]) -> Vec<String> {
+pub(crate) fn placed(documents: &[String]) -> Vec<String> {
     let run = simulated("", documents);
     run["placements"].as_object().unwrap().keys().map(|key| key.replace("default/", "")).collect()
 }
@@ -87,12 +87,6 @@ fn too_many_replicas_are_refused_before_any_is_made() {
     simulation("", &[with("w", 150_000), with("x", 150_000)])
         .refused("c.yaml:4: spec.replicas: 150000 is too many");
     simulation("", &[with("w", -1)]).refused("c.yaml:2: spec.replicas: invalid value");
-}
-
-#[test]
-fn workloads_that_are_not_simulated_are_named() {
-    let output = simulation("", &[node("a", 1), workload("apps/v1/DaemonSet", "w", "", "")]);
-    output.succeeded().said("c.yaml:4: warning: the pods of this DaemonSet are not simulated");
 }
 
 #[test]

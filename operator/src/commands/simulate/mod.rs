@@ -1,13 +1,18 @@
 //! `berth simulate`: what profiles would do with a cluster, answered by the engine that schedules.
 //!
 //! The files are read once. Each profile then gets an engine of its own, in which every waiting pod
-//! arrives at once and is tried until nothing more changes.
+//! arrives at once and is tried until nothing more changes. With `--base` there is one engine, which
+//! has the cluster's own profiles, and the files are a [`change`] to that cluster.
 
+mod change;
 mod html;
+mod markdown;
 mod report;
+mod summary;
 mod table;
 mod trial;
 mod usage;
+mod verdict;
 
 use std::{
     collections::BTreeMap,
@@ -19,15 +24,15 @@ use std::{
 
 use berth_crds::{SchedulerProfileSpec, resolve, resolved::Profile, shared::counted};
 use berth_scheduler::Registry;
-use clap::ValueEnum;
+use clap::{ValueEnum, builder::NonEmptyStringValueParser};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use self::report::{Report, Run};
 use crate::{
     error::{Exit, remark},
     files::{
-        self, Message,
-        cluster::{Cluster, WhatIf},
+        self, Manifest, Message,
+        cluster::{Change, Cluster, TargetCluster, WhatIf},
         field, profiles,
     },
     release::ReleaseArgs,
@@ -44,6 +49,13 @@ pub(crate) struct Args {
     /// Snapshots or manifests: YAML or JSON files, folders of them, or - for standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
+    /// The cluster, usually a snapshot. The other files are then a change to it, which is rolled out
+    /// under the cluster's own profiles. Can be repeated
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["profiles", "afresh"])]
+    base: Vec<PathBuf>,
+    /// The namespace of objects that name none
+    #[arg(short, long, default_value = "default", value_parser = NonEmptyStringValueParser::new())]
+    namespace: String,
     /// Profiles to try, side by side. Can be repeated [default: kube-scheduler's defaults]
     #[arg(short, long = "profile", value_name = "FILE")]
     profiles: Vec<PathBuf>,
@@ -62,7 +74,7 @@ pub(crate) struct Args {
     /// The form of the result
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     output: Format,
-    /// Exit with 3 if any profile leaves such pods
+    /// Exit with 3 if the change, or any profile, leaves such pods
     #[arg(long, value_name = "PODS", value_delimiter = ',')]
     fail_on: Vec<Gate>,
 }
@@ -72,6 +84,7 @@ enum Format {
     Table,
     Json,
     Html,
+    Markdown,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -82,22 +95,68 @@ enum Gate {
 
 impl Args {
     pub(crate) fn run(self, registry: &Registry) -> Exit {
-        let Some(profiles) = self.read_profiles(registry)? else { return Ok(ExitCode::FAILURE) };
-        let cluster = self.read_cluster()?;
-        let mut report = Report::new(&cluster, self.seed);
-        for (name, profile) in profiles {
-            let outcome = trial::run(&cluster, registry, &name, &profile, self.seed)?;
-            report.runs.push(Run::new(name, &cluster, outcome));
-        }
+        let report =
+            if self.base.is_empty() { self.compare(registry) } else { self.judge(registry) };
+        let Some(report) = report? else { return Ok(ExitCode::FAILURE) };
 
         let mut out = BufWriter::new(io::stdout().lock());
         match self.output {
-            Format::Table => table::write(&report, &mut out)?,
+            Format::Table => match &report.change {
+                Some(change) => verdict::write(change, &mut out)?,
+                None => table::write(&report, &mut out)?,
+            },
+            Format::Markdown => markdown::write(&report, &mut out)?,
             Format::Json => writeln!(out, "{}", serde_json::to_string_pretty(&report)?)?,
             Format::Html => html::write(&report, &mut out)?,
         }
         out.flush()?;
         Ok(self.gate(&report))
+    }
+
+    /// A run for each profile, or `None` if one is invalid.
+    fn compare(&self, registry: &Registry) -> Result<Option<Report>, Box<dyn Error>> {
+        let Some(profiles) = self.read_profiles(registry)? else { return Ok(None) };
+        let mut without = Without::new(&self.without);
+        let what_if = WhatIf { afresh: self.afresh, loses: &mut |node| without.loses(node) };
+        let mut cluster =
+            Cluster::read_in(TargetCluster::empty(&self.namespace), &self.files, what_if)?;
+        cluster.release = self.release.kubernetes_version.unwrap_or(cluster.release);
+
+        let mut report = Report::new(&cluster, self.seed);
+        std::mem::take(&mut cluster.warnings).into_messages().for_each(|it| report.warn(it));
+        // A snapshot's profiles are not among the files by anyone's choice.
+        for Manifest { json, place } in
+            cluster.profiles.iter().filter(|it| it.json["metadata"]["uid"].is_null())
+        {
+            if !profiles.iter().any(|(name, _)| json["metadata"]["name"] == **name) {
+                report.warn(place.message("this SchedulerProfile is ignored; try it with --profile, or as a change with --base"));
+            }
+        }
+        without.check()?;
+        if cluster.nodes().next().is_none() && cluster.lost_nodes == 0 {
+            return Err("the files hold no Node; add the output of `berth snapshot`".into());
+        }
+        for (name, profile) in profiles {
+            let outcome = trial::run(&cluster, registry, &name, &profile, self.seed)?;
+            report.runs.push(Run::new(name, &cluster, &outcome));
+        }
+        Ok(Some(report))
+    }
+
+    /// The one run of a change, or `None` if a profile in it is invalid.
+    fn judge(&self, registry: &Registry) -> Result<Option<Report>, Box<dyn Error>> {
+        if self.base.iter().chain(&self.files).filter(|path| path.as_os_str() == "-").count() > 1 {
+            return Err("standard input can be read only once".into());
+        }
+        let (mut base, mut change) = Change::read(&self.base, &self.files, &self.namespace)?;
+        base.release = self.release.kubernetes_version.unwrap_or(base.release);
+        if base.nodes().next().is_none() {
+            return Err("--base holds no Node; give it the output of `berth snapshot`".into());
+        }
+        let mut without = Without::new(&self.without);
+        let edits = change.edits(&mut |node| without.loses(node))?;
+        without.check()?;
+        change::run(base, change, edits, registry, self.seed)
     }
 
     /// The profiles by name. If any is invalid, this prints the errors and returns `None`.
@@ -149,27 +208,6 @@ impl Args {
         Ok(Some(valid))
     }
 
-    fn read_cluster(&self) -> Result<Cluster, Box<dyn Error>> {
-        let mut unmatched: Vec<_> = self.without.iter().collect();
-        let mut loses = |node: &ObjectMeta| {
-            unmatched.retain(|pattern| !matches(pattern, node));
-            self.without.iter().any(|pattern| matches(pattern, node))
-        };
-        let what_if = WhatIf { afresh: self.afresh, loses: &mut loses };
-        let mut cluster = Cluster::read(&self.files, what_if)?;
-        cluster.release = self.release.kubernetes_version.unwrap_or(cluster.release);
-        std::mem::take(&mut cluster.warnings).into_messages().for_each(warn);
-        // A misspelt zone would remove no node, and the result would wrongly say that the cluster
-        // survives its loss.
-        if let Some(pattern) = unmatched.first() {
-            return Err(format!("--without={pattern} matches no node").into());
-        }
-        if cluster.nodes().next().is_none() && cluster.lost_nodes == 0 {
-            return Err("the files hold no Node; add the output of `berth snapshot`".into());
-        }
-        Ok(cluster)
-    }
-
     fn gate(&self, report: &Report) -> ExitCode {
         let mut exit = ExitCode::SUCCESS;
         for run in &report.runs {
@@ -190,6 +228,29 @@ impl Args {
 
 fn warn(message: Message) {
     remark!("{}", message.labelled("warning"));
+}
+
+/// The patterns of `--without`.
+struct Without<'a> {
+    all: &'a [String],
+    unmatched: Vec<&'a String>,
+}
+
+impl<'a> Without<'a> {
+    fn new(patterns: &'a [String]) -> Self {
+        Self { all: patterns, unmatched: patterns.iter().collect() }
+    }
+
+    fn loses(&mut self, node: &ObjectMeta) -> bool {
+        self.unmatched.retain(|pattern| !matches(pattern, node));
+        self.all.iter().any(|pattern| matches(pattern, node))
+    }
+
+    /// A misspelt zone would remove no node, and the result would wrongly say that the cluster
+    /// survives its loss.
+    fn check(self) -> Result<(), String> {
+        self.unmatched.first().map_or(Ok(()), |it| Err(format!("--without={it} matches no node")))
+    }
 }
 
 /// Whether `pattern` is the node's name, or a list of labels that the node has all of.

@@ -1,18 +1,19 @@
 //! The result of a simulation. Its JSON is part of berth's interface.
 
-use std::{
-    cmp::Reverse,
-    collections::{BTreeMap, BTreeSet},
-};
+use std::{cmp::Reverse, collections::BTreeMap};
 
 use berth_crds::shared::counted;
 use serde::Serialize;
 
 use super::{
+    summary::{Summary, examples, reasons},
     trial::Outcome,
     usage::{self, Usage},
 };
-use crate::files::cluster::Cluster;
+use crate::{
+    error::remark,
+    files::{Message, cluster::Cluster},
+};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -26,6 +27,12 @@ pub(super) struct Report {
     /// Pods that each profile is to place.
     pub(super) waiting: usize,
     pub(super) runs: Vec<Run>,
+    /// With `--base`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) change: Option<Summary>,
+    /// Those about the files, for the formats whose readers do not see standard error.
+    #[serde(skip)]
+    pub(super) warnings: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -65,7 +72,15 @@ impl Report {
             running: cluster.pods.len() - waiting,
             waiting,
             runs: Vec::new(),
+            change: None,
+            warnings: Vec::new(),
         }
+    }
+
+    /// Prints a warning, and keeps it.
+    pub(super) fn warn(&mut self, message: Message) {
+        self.warnings.push(message.to_string());
+        remark!("{}", message.labelled("warning"));
     }
 
     /// Reads: `12 nodes, 40 pods running, 8 to place`.
@@ -80,7 +95,7 @@ impl Report {
 }
 
 impl Run {
-    pub(super) fn new(profile: String, cluster: &Cluster, outcome: Outcome) -> Self {
+    pub(super) fn new(profile: String, cluster: &Cluster, outcome: &Outcome) -> Self {
         let mut placements = BTreeMap::new();
         let mut preemptions = BTreeMap::new();
         let mut groups = BTreeMap::<_, PendingGroup>::new();
@@ -131,22 +146,5 @@ impl Run {
 impl PendingGroup {
     pub(super) fn some_pods(&self) -> String {
         examples(self.pods.iter())
-    }
-}
-
-/// The parts of `0/9 nodes are available: 4 this, 5 that. preemption: ...`, without their counts.
-fn reasons(message: &str) -> BTreeSet<&str> {
-    let filtering = message.split_once(" preemption: ").map_or(message, |(before, _)| before);
-    let list = filtering.split_once("available: ").map_or(filtering, |(_, list)| list);
-    let parts = list.trim_end_matches('.').split(", ");
-    parts.map(|part| part.trim_start_matches(|c: char| c.is_ascii_digit())).collect()
-}
-
-/// Reads: `a, b, c and 7 more`.
-fn examples<'a>(mut names: impl Iterator<Item = &'a String>) -> String {
-    let first = names.by_ref().take(3).map(String::as_str).collect::<Vec<_>>().join(", ");
-    match names.count() {
-        0 => first,
-        more => format!("{first} and {more} more"),
     }
 }

@@ -8,6 +8,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use crate::files::cluster::Cluster;
 
 /// What became of the pods.
+#[derive(Default)]
 pub(super) struct Outcome {
     /// The node of each pod that was placed.
     pub(super) bound: BTreeMap<ObjectKey, String>,
@@ -49,7 +50,7 @@ pub(super) fn run(
 }
 
 /// Drawn on standard error if that is a terminal, and gone once it is dropped.
-fn progress_bar(name: &str, pods: u64) -> ProgressBar {
+pub(super) fn progress_bar(name: &str, pods: u64) -> ProgressBar {
     let style =
         ProgressStyle::with_template("{msg} {wide_bar} {human_pos}/{human_len} pods, {eta}");
     ProgressBar::with_draw_target(Some(pods), ProgressDrawTarget::stderr())

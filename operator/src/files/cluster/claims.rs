@@ -1,6 +1,6 @@
 //! What the controllers of volumes and devices do before a new pod can be scheduled.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, rc::Rc};
 
 use k8s_openapi::{
     api::{
@@ -15,34 +15,20 @@ use k8s_openapi::{
 };
 
 use super::{contents::Cluster, inventory::Inventory};
-use crate::files::{Message, Place};
+use crate::files::{Message, Place, field};
 
 const IS_DEFAULT: &str = "storageclass.kubernetes.io/is-default-class";
 const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
 
-pub(super) struct Claims<'a> {
-    inventory: &'a Inventory,
+pub(super) struct Claims {
+    inventory: Rc<Inventory>,
     classes: BTreeMap<String, StorageClass>,
 }
 
-impl<'a> Claims<'a> {
-    pub(super) fn new(inventory: &'a Inventory) -> Result<Self, Message> {
+impl Claims {
+    pub(super) fn new(inventory: &Rc<Inventory>) -> Result<Self, Message> {
         let classes = inventory.of("StorageClass").map(|it| Ok((it.name.clone(), it.parse()?)));
-        Ok(Self { inventory, classes: classes.collect::<Result<_, _>>()? })
-    }
-
-    /// Adds a claim that a controller makes, unless the files hold it already.
-    pub(super) fn add_new_claim(
-        &self,
-        claim: PersistentVolumeClaim,
-        place: &Place,
-        cluster: &mut Cluster,
-    ) -> Result<(), Message> {
-        let (namespace, name) = key(&claim.metadata);
-        match self.inventory.get("PersistentVolumeClaim", namespace, name) {
-            Some(_) => Ok(()),
-            None => self.add_claim(claim, place, cluster),
-        }
+        Ok(Self { inventory: Rc::clone(inventory), classes: classes.collect::<Result<_, _>>()? })
     }
 
     /// Adds a claim. A new one gets the default StorageClass, and is bound to a new volume at once
@@ -107,15 +93,24 @@ impl<'a> Claims<'a> {
                 let metadata = owned_by(&pod.metadata, &volume.name);
                 let claim =
                     PersistentVolumeClaim { metadata, spec: Some(template.spec), status: None };
-                self.add_new_claim(claim, place, cluster)?;
+                self.add_claim(claim, place, cluster)?;
             }
         }
 
         let (namespace, _) = key(&pod.metadata);
-        for wanted in spec.resource_claims.iter().flatten() {
-            let template = wanted.resource_claim_template_name.as_deref();
-            let find = |name| self.inventory.get("ResourceClaimTemplate", namespace, name);
-            let Some(entry) = template.and_then(find) else { continue };
+        for (index, wanted) in spec.resource_claims.iter().flatten().enumerate() {
+            let Some(name) = &wanted.resource_claim_template_name else { continue };
+            let Some(entry) = self.inventory.get("ResourceClaimTemplate", namespace, name) else {
+                cluster.warnings.add(&format!("claim template {namespace}/{name}"), || {
+                    let path = field("spec.resourceClaims").index(index);
+                    let text = format!(
+                        "no ResourceClaimTemplate {name:?} is in namespace {namespace:?}, so the pod \
+                         waits for its claim; if an operator creates the template, add it to the files"
+                    );
+                    place.message_at(&path.field("resourceClaimTemplateName"), text)
+                });
+                continue;
+            };
             let spec = entry.parse::<ResourceClaimTemplate>()?.spec.and_then(|it| it.spec);
             let metadata = owned_by(&pod.metadata, &wanted.name);
             let statuses = &mut pod.status.get_or_insert_default().resource_claim_statuses;

@@ -7,8 +7,8 @@ use berth_scheduler::{KindVersion, Object, Release};
 use k8s_openapi::jiff::Timestamp;
 use serde::{Serialize, de::DeserializeSeed};
 
-use super::{inventory::field_path, warnings::Warnings};
-use crate::files::{Message, Place};
+use super::warnings::Warnings;
+use crate::files::{Manifest, Message, Place, place::field_path};
 
 /// Everything that the engine is given.
 #[derive(Default)]
@@ -19,18 +19,21 @@ pub(crate) struct Cluster {
     pub(crate) objects: Vec<Object>,
     /// In the order of their creation.
     pub(crate) pods: Vec<ClusterPod>,
+    /// SchedulerProfiles, as they are written.
+    pub(crate) profiles: Vec<Manifest>,
     pub(crate) lost_nodes: usize,
     pub(crate) warnings: Warnings,
 }
 
+#[derive(Clone)]
 pub(crate) struct ClusterPod {
     pub(crate) object: Object,
     pub(crate) pod: Arc<berth_scheduler::Pod>,
     /// It belongs to its node, and comes and goes with it: a DaemonSet's pod, or a static one.
     pub(crate) is_daemon: bool,
-    /// The creation time and the position in the files. Pods that do not exist yet sort after all
-    /// that do.
-    pub(super) order: (Timestamp, usize),
+    /// The creation time, whether it is no daemon, and the position in the files. Pods that do not
+    /// exist yet sort after all that do, and a node gets its daemons before any other pod.
+    pub(super) order: (Timestamp, bool, usize),
 }
 
 impl Cluster {

@@ -3,56 +3,25 @@
 //! A pod can come before the PriorityClass that it names, so everything is read first. Objects
 //! wait here as compact JSON, which is a fraction of their size in any parsed form.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+    rc::Rc,
+};
 
-use berth_crds::{FieldPath, Segment, Suggestion};
-use berth_scheduler::{Kind, Release};
+use berth_crds::FieldError;
+use berth_scheduler::Release;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
-use super::{spelling, times, warnings::Warnings};
-use crate::files::{self, Manifest, Message, Place, VERSION_FIELD, field, keep::Keep};
-
-/// The kinds that are read for what they do to pods, whether or not the engine follows them.
-const OTHER_KINDS: [(&str, &str); 8] = [
-    ("apps/v1", "Deployment"),
-    ("batch/v1", "Job"),
-    ("node.k8s.io/v1", "RuntimeClass"),
-    ("resource.k8s.io/v1", "ResourceClaimTemplate"),
-    ("resource.k8s.io/v1beta2", "ResourceClaimTemplate"),
-    ("resource.k8s.io/v1beta1", "ResourceClaimTemplate"),
-    ("scheduling.k8s.io/v1", "PriorityClass"),
-    ("v1", "LimitRange"),
-];
-
-/// What an [`Entry`] has for the kind of a native PodGroup, whose name another kind has too.
-pub(super) const NATIVE_POD_GROUP: &str = "PodGroup.scheduling.k8s.io";
-
-/// The remaining kinds of the groups that hold nodes, pods and workloads.
-const IRRELEVANT: [&str; 8] = [
-    "ComponentStatus",
-    "ConfigMap",
-    "ControllerRevision",
-    "Endpoints",
-    "Event",
-    "PodTemplate",
-    "Secret",
-    "ServiceAccount",
-];
-
-const CLUSTER_SCOPED: [&str; 12] = [
-    "CSIDriver",
-    "CSINode",
-    "DeviceClass",
-    "DeviceTaintRule",
-    "Namespace",
-    "Node",
-    "PersistentVolume",
-    "PriorityClass",
-    "ResourceSlice",
-    "RuntimeClass",
-    "StorageClass",
-    "VolumeAttachment",
-];
+use super::{
+    edit, kinds, spelling, times,
+    warnings::Warnings,
+    workload_kinds::{WorkloadKind, digest_of, saved_digest},
+};
+use crate::files::{
+    self, Manifest, Message, Place, VERSION_FIELD, field, keep::Keep, place::field_path,
+};
 
 /// Where the files' objects are created.
 pub(crate) struct TargetCluster<'a> {
@@ -62,16 +31,31 @@ pub(crate) struct TargetCluster<'a> {
     pub(crate) objects: String,
 }
 
-pub(super) struct Entry {
+impl<'a> TargetCluster<'a> {
+    /// A cluster that has only what the files hold.
+    pub(crate) fn empty(namespace: &'a str) -> Self {
+        Self { namespace, objects: "[]".to_owned() }
+    }
+}
+
+pub(crate) struct Entry {
     pub(super) kind: &'static str,
     /// Empty for a cluster-scoped kind.
     pub(super) namespace: String,
     pub(super) name: String,
+    /// It has one if it has been through an API server.
+    pub(super) uid: Option<String>,
+    /// The kind and name of the workload that controls it.
+    pub(super) controller: Option<(&'static str, String)>,
+    /// For a workload, the digest of each of its templates.
+    pub(super) digests: Vec<String>,
+    /// It is a workload as a snapshot keeps it.
+    pub(super) is_saved: bool,
     /// How many objects came before it.
     pub(super) position: usize,
     pub(super) place: Place,
-    /// That of a pod or of its template. Only 1.35 has the field, so the type of pods drops it.
-    pub(super) workload_ref: Option<Box<serde_json::Value>>,
+    /// That of a pod. Only 1.35 has the field, so the type of pods drops it.
+    pub(super) workload_ref: Option<Box<Value>>,
     json: Box<str>,
 }
 
@@ -86,14 +70,87 @@ impl Entry {
             self.place.message_at(&field_path(error.path()), cause)
         })
     }
+
+    pub(super) fn locate(&self, error: FieldError) -> Message {
+        self.place.message_at(&error.path, error.cause)
+    }
+
+    pub(super) fn has_same_contents(&self, other: &Self) -> bool {
+        self.json == other.json
+    }
 }
 
-#[derive(Default)]
-pub(super) struct Inventory {
+#[derive(Clone, Default)]
+pub(crate) struct Inventory {
     pub(super) release: Release,
-    entries: Vec<Entry>,
+    entries: Vec<Rc<Entry>>,
     /// Positions in `entries`, by `kind/namespace/name`.
-    positions: BTreeMap<Box<str>, usize>,
+    positions: BTreeMap<Rc<str>, usize>,
+    /// By position, the first version of each workload that a later one has replaced.
+    replaced: BTreeMap<usize, Rc<Entry>>,
+    /// For the result of a change, the positions of the objects in the change's files.
+    edited: BTreeSet<usize>,
+}
+
+/// One pass over files.
+struct Reading<'a> {
+    inventory: &'a mut Inventory,
+    /// The cluster that the files are a change to, if they are one.
+    base: Option<&'a Inventory>,
+    namespace: &'a str,
+    warnings: &'a mut Warnings,
+    of_pods: Keep,
+    of_nodes: Keep,
+}
+
+impl Reading<'_> {
+    fn take(&mut self, mut manifest: Manifest) -> Result<(), Message> {
+        let inventory = &mut *self.inventory;
+        if manifest.kind() == "List" {
+            inventory.release = recorded_release(&manifest)?.unwrap_or(inventory.release);
+            return Ok(());
+        }
+        let Some(kind) = kinds::settle(&mut manifest, self.warnings)? else { return Ok(()) };
+        spelling::check(&manifest, self.warnings);
+        let (namespace, name) = inventory.identify(kind, self.namespace, &mut manifest)?;
+        let Manifest { mut json, place } = manifest;
+        match kind {
+            "ResourceClaim" => claim_to_v1(&mut json, "/spec"),
+            "ResourceClaimTemplate" => claim_to_v1(&mut json, "/spec/spec"),
+            _ => {}
+        }
+        if let Some(base) = self.base {
+            let earlier = base.get(kind, &namespace, &name).map(Entry::parse).transpose()?;
+            json = edit::apply(kind, earlier, json);
+        }
+        empty_values_to_text(&mut json);
+        match kind {
+            "Pod" => {
+                self.of_pods.apply_for_rules(&mut json);
+                device_usage_to_newest(&mut json);
+            }
+            "Node" => self.of_nodes.apply(&mut json),
+            _ => {}
+        }
+        times::clamp(&mut json);
+
+        let templates = WorkloadKind::with_id(kind).map(|it| it.templates(&json));
+        let entry = Entry {
+            kind,
+            namespace,
+            name,
+            uid: json["metadata"]["uid"].as_str().map(str::to_owned),
+            controller: WorkloadKind::controller_of(&json),
+            digests: templates.iter().flatten().map(|it| digest_of(it.value)).collect(),
+            is_saved: templates.iter().flatten().any(|it| saved_digest(it.value).is_some()),
+            position: inventory.entries.len(),
+            place,
+            workload_ref: json["spec"].get("workloadRef").cloned().map(Box::new),
+            json: json.to_string().into(),
+        };
+        inventory.insert(entry, self.base.is_some(), self.warnings);
+        Ok(())
+    }
 }
 
 impl Inventory {
@@ -103,46 +160,47 @@ impl Inventory {
         warnings: &mut Warnings,
     ) -> Result<Self, Message> {
         let mut inventory = Self::default();
-        let (of_pods, of_nodes) = (Keep::of("Pod"), Keep::of("Node"));
-        let mut take = |mut manifest: Manifest| {
-            if manifest.kind() == "List" {
-                inventory.release = recorded_release(&manifest)?.unwrap_or(inventory.release);
-                return Ok(());
-            }
-            let Some(kind) = kind_of(&manifest, warnings)? else { return Ok(()) };
-            let is_native = kind == "PodGroup" && manifest.group() == Kind::NativePodGroup.group();
-            let kind = if is_native { NATIVE_POD_GROUP } else { kind };
-            spelling::check(&manifest, warnings);
-            let (namespace, name) = inventory.identify(kind, target.namespace, &mut manifest)?;
-            match kind {
-                "Pod" => {
-                    of_pods.apply_for_rules(&mut manifest.json);
-                    device_usage_to_newest(&mut manifest.json);
-                }
-                "Node" => of_nodes.apply(&mut manifest.json),
-                "ResourceClaim" => claim_to_v1(&mut manifest.json, "/spec"),
-                "ResourceClaimTemplate" => claim_to_v1(&mut manifest.json, "/spec/spec"),
-                _ => {}
-            }
-            times::clamp(&mut manifest.json);
-            let Manifest { json, place } = manifest;
-            let spec =
-                if kind == "Pod" { &json["spec"] } else { &json["spec"]["template"]["spec"] };
-            let workload_ref = spec.get("workloadRef").cloned().map(Box::new);
-            let (position, json) = (inventory.entries.len(), json.to_string().into());
-            inventory.insert(
-                Entry { kind, namespace, name, position, place, workload_ref, json },
-                warnings,
-            );
-            Ok(())
-        };
-        files::read_text("<cluster>", target.objects, &mut take)?;
-        files::read(paths, &mut take)?;
+        let mut reading = inventory.reading(None, target.namespace, warnings);
+        files::read_text("<cluster>", target.objects, &mut |it| reading.take(it))?;
+        files::read(paths, &mut |it| reading.take(it))?;
         Ok(inventory)
     }
 
+    /// The objects once those in `paths` have been applied.
+    pub(super) fn edited_by(
+        &self,
+        namespace: &str,
+        paths: &[impl AsRef<Path>],
+        warnings: &mut Warnings,
+    ) -> Result<Self, Message> {
+        let mut inventory = self.clone();
+        let (mut reading, mut is_empty) =
+            (inventory.reading(Some(self), namespace, warnings), true);
+        files::read(paths, &mut |manifest| {
+            is_empty = false;
+            reading.take(manifest)
+        })?;
+        // A program that fails to render a change prints nothing, and a pipe may hide its exit code.
+        match paths.first().filter(|_| is_empty) {
+            Some(path) => {
+                Err(Message::about_file(path.as_ref().display(), "the change holds no object"))
+            }
+            None => Ok(inventory),
+        }
+    }
+
+    fn reading<'a>(
+        &'a mut self,
+        base: Option<&'a Self>,
+        namespace: &'a str,
+        warnings: &'a mut Warnings,
+    ) -> Reading<'a> {
+        let (of_pods, of_nodes) = (Keep::of("Pod"), Keep::of("Node"));
+        Reading { inventory: self, base, namespace, warnings, of_pods, of_nodes }
+    }
+
     pub(super) fn all(&self) -> impl Iterator<Item = &Entry> {
-        self.entries.iter()
+        self.entries.iter().map(Rc::as_ref)
     }
 
     pub(super) fn of(&self, kind: &str) -> impl Iterator<Item = &Entry> {
@@ -150,7 +208,16 @@ impl Inventory {
     }
 
     pub(super) fn get(&self, kind: &str, namespace: &str, name: &str) -> Option<&Entry> {
-        self.positions.get(&*key(kind, namespace, name)).map(|&position| &self.entries[position])
+        self.positions.get(&*key(kind, namespace, name)).map(|&position| &*self.entries[position])
+    }
+
+    /// The version of a workload that came first in the files, if there are several.
+    pub(super) fn replaced_by(&self, entry: &Entry) -> Option<&Entry> {
+        self.replaced.get(&entry.position).map(Rc::as_ref)
+    }
+
+    pub(super) fn is_edited(&self, entry: &Entry) -> bool {
+        self.edited.contains(&entry.position)
     }
 
     /// Settles the object's namespace and name, as the API server would.
@@ -161,8 +228,8 @@ impl Inventory {
         manifest: &mut Manifest,
     ) -> Result<(String, String), Message> {
         let given = |name: &str| match &manifest.json["metadata"][name] {
-            serde_json::Value::Null => Ok(None),
-            serde_json::Value::String(text) => Ok((!text.is_empty()).then(|| text.clone())),
+            Value::Null => Ok(None),
+            Value::String(text) => Ok((!text.is_empty()).then(|| text.clone())),
             _ => Err(manifest.place.message_at(&field("metadata").field(name), "must be a string")),
         };
         let name = match (given("name")?, given("generateName")?) {
@@ -171,31 +238,70 @@ impl Inventory {
             (None, None) => Err(manifest.place.message_at(&field("metadata.name"), "is required"))?,
         };
         let namespace = given("namespace")?.unwrap_or_else(|| namespace.to_owned());
-        let namespace = if CLUSTER_SCOPED.contains(&kind) { String::new() } else { namespace };
+        let namespace = if kinds::is_cluster_scoped(kind, manifest.group()) {
+            String::new()
+        } else {
+            namespace
+        };
         manifest.json["metadata"]["name"] = name.clone().into();
         manifest.json["metadata"]["namespace"] = namespace.clone().into();
         Ok((namespace, name))
     }
 
     /// A later object replaces an earlier one, so a manifest can be laid over a snapshot.
-    fn insert(&mut self, entry: Entry, warnings: &mut Warnings) {
+    fn insert(&mut self, entry: Entry, is_edit: bool, warnings: &mut Warnings) {
         let key = key(entry.kind, &entry.namespace, &entry.name);
         let position = *self.positions.entry(key).or_insert(entry.position);
+        let is_first_edit = is_edit && self.edited.insert(position);
         if position == entry.position {
-            return self.entries.push(entry);
+            return self.entries.push(Rc::new(entry));
         }
-        warnings.add(&format!("replaced {}", entry.kind), || {
-            let text = format!("replaces the earlier {} named {:?}", entry.kind, entry.name);
-            entry.place.message(text)
-        });
-        self.entries[position] = Entry { position, ..entry };
+        let is_workload = WorkloadKind::with_id(entry.kind).is_some();
+        // A manifest of a workload that runs is to be expected, and is compared with it later.
+        let is_expected =
+            is_first_edit || !is_edit && is_workload && self.entries[position].uid.is_some();
+        if !is_expected {
+            warnings.add(&format!("replaced {}", entry.kind), || {
+                let text = format!("replaces the earlier {} named {:?}", entry.kind, entry.name);
+                entry.place.message(text)
+            });
+        }
+        let earlier =
+            std::mem::replace(&mut self.entries[position], Rc::new(Entry { position, ..entry }));
+        if is_workload {
+            self.replaced.entry(position).or_insert(earlier);
+        }
+    }
+}
+
+/// The API server reads a label or an annotation without a value as one with the empty string.
+fn empty_values_to_text(json: &mut Value) {
+    match json {
+        Value::Array(items) => items.iter_mut().for_each(empty_values_to_text),
+        Value::Object(fields) => {
+            for (name, value) in fields {
+                match (name.as_str(), value) {
+                    (
+                        "annotations" | "labels" | "matchLabels" | "nodeSelector",
+                        Value::Object(map),
+                    ) => {
+                        let empty = map
+                            .iter_mut()
+                            .filter(|(key, it)| it.is_null() && *key != "nodeSelectorTerms");
+                        empty.for_each(|(_, it)| *it = "".into());
+                    }
+                    (_, value) => empty_values_to_text(value),
+                }
+            }
+        }
+        _ => {}
     }
 }
 
 fn recorded_release(list: &Manifest) -> Result<Option<Release>, Message> {
     let release = match &list.json[VERSION_FIELD] {
-        serde_json::Value::Null => return Ok(None),
-        serde_json::Value::String(version) => version.parse().map_err(|error| format!("{error}")),
+        Value::Null => return Ok(None),
+        Value::String(version) => version.parse().map_err(|error| format!("{error}")),
         _ => Err("must be a string".to_owned()),
     };
     release.map(Some).map_err(|cause| list.place.message_at(&field(VERSION_FIELD), cause))
@@ -203,7 +309,7 @@ fn recorded_release(list: &Manifest) -> Result<Option<Release>, Message> {
 
 /// Claims are parsed into the types of v1. v1beta2 has the same fields, and v1beta1 has those of
 /// `exactly` in the request itself.
-fn claim_to_v1(object: &mut serde_json::Value, spec: &str) {
+fn claim_to_v1(object: &mut Value, spec: &str) {
     let version = std::mem::replace(&mut object["apiVersion"], "resource.k8s.io/v1".into());
     let requests = object.pointer_mut(&format!("{spec}/devices/requests"));
     let requests = requests.filter(|_| version == "resource.k8s.io/v1beta1");
@@ -215,7 +321,7 @@ fn claim_to_v1(object: &mut serde_json::Value, spec: &str) {
 }
 
 /// Pods are parsed into the newest type, which lists under `mapping` what 1.36 has in `resources`.
-fn device_usage_to_newest(pod: &mut serde_json::Value) {
+fn device_usage_to_newest(pod: &mut Value) {
     let claims = pod.pointer_mut("/status/nodeAllocatableResourceClaimStatuses");
     for claim in claims.and_then(|it| it.as_array_mut()).into_iter().flatten() {
         if let Some(resources) = claim["resources"].as_object() {
@@ -225,73 +331,6 @@ fn device_usage_to_newest(pod: &mut serde_json::Value) {
     }
 }
 
-fn key(kind: &str, namespace: &str, name: &str) -> Box<str> {
+fn key(kind: &str, namespace: &str, name: &str) -> Rc<str> {
     format!("{kind}/{namespace}/{name}").into()
-}
-
-/// The object's kind, if it matters to scheduling. A wrong case or version is an error, since
-/// skipping the object would silently change the result.
-fn kind_of(manifest: &Manifest, warnings: &mut Warnings) -> Result<Option<&'static str>, Message> {
-    let named: Vec<_> =
-        kinds().filter(|(_, kind)| kind.eq_ignore_ascii_case(manifest.kind())).collect();
-    let Some(&(_, kind)) = named.first() else {
-        warn_if_missed(manifest, warnings);
-        return Ok(None);
-    };
-    let versions: Vec<_> = named.iter().map(|(api_version, _)| *api_version).collect();
-    // A third party's custom resource may also be called Node or PodGroup, and is skipped.
-    if versions.iter().all(|api_version| is_foreign(manifest.group(), api_version)) {
-        return Ok(None);
-    }
-    if kind != manifest.kind() {
-        return Err(manifest.place.message_at(&field("kind"), format_args!("must be {kind}")));
-    }
-    let text = match versions[..] {
-        _ if versions.contains(&manifest.api_version()) => return Ok(Some(kind)),
-        [only] => format!("must be {only}, the only version of {kind} that berth reads"),
-        _ => format!("must be a version of {kind} that berth reads: {}", versions.join(", ")),
-    };
-    Err(manifest.place.message_at(&field("apiVersion"), text))
-}
-
-/// Whether `group` is a third party's, and not that of `api_version`.
-fn is_foreign(group: &str, api_version: &str) -> bool {
-    group.contains('.')
-        && !group.ends_with(".k8s.io")
-        && api_version.split('/').next() != Some(group)
-}
-
-/// Warns if a skipped object would create pods, or has a misspelt kind.
-fn warn_if_missed(manifest: &Manifest, warnings: &mut Warnings) {
-    let kind = manifest.kind();
-    if matches!(kind, "DaemonSet" | "CronJob") {
-        // An object with a UID comes from a cluster, whose snapshot already holds its pods.
-        if manifest.json["metadata"]["uid"].is_null() {
-            let text = format_args!("the pods of this {kind} are not simulated");
-            warnings.add(kind, || manifest.place.message(text));
-        }
-    } else if matches!(manifest.api_version(), "v1" | "apps/v1" | "batch/v1")
-        && !IRRELEVANT.contains(&kind)
-    {
-        warnings.add("unknown kind", || {
-            let nearest = Suggestion::nearest(kind, kinds().map(|(_, kind)| kind));
-            let text = format!("{kind:?} is no kind of {}{nearest}", manifest.api_version());
-            manifest.place.message_at(&field("kind"), text)
-        });
-    }
-}
-
-/// The `apiVersion` and `kind` of all that is read.
-fn kinds() -> impl Iterator<Item = (&'static str, &'static str)> {
-    let followed = Kind::ALL.iter().flat_map(|kind| kind.versions());
-    followed.map(|it| (it.api_version(), it.kind().name())).chain(OTHER_KINDS)
-}
-
-pub(super) fn field_path(path: &serde_path_to_error::Path) -> FieldPath {
-    let segments = path.iter().filter_map(|segment| match segment {
-        serde_path_to_error::Segment::Seq { index } => Some(Segment::Index(*index)),
-        serde_path_to_error::Segment::Map { key } => Some(Segment::Field(key.clone())),
-        _ => None,
-    });
-    segments.collect()
 }

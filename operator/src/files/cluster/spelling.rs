@@ -8,45 +8,60 @@ use std::{collections::BTreeMap, sync::LazyLock};
 use berth_crds::{Cause, Segment, Suggestion};
 use k8s_openapi::{
     Resource,
-    api::{apps::v1 as apps, batch::v1::Job, core::v1 as core},
+    api::{apps::v1 as apps, batch::v1 as batch, core::v1 as core},
     schemars::{JsonSchema, generate::SchemaSettings},
 };
 use serde_json::Value;
 
-use super::warnings::Warnings;
-use crate::files::Manifest;
+use super::{warnings::Warnings, workload_kinds::WorkloadKind};
+use crate::files::{Manifest, Place};
 
 type Schema = LazyLock<Value>;
 
-static SCHEMAS: LazyLock<BTreeMap<&str, Schema>> = LazyLock::new(|| {
+static SCHEMAS: LazyLock<BTreeMap<(&str, &str), Schema>> = LazyLock::new(|| {
     BTreeMap::from([
         schema::<core::Node>(),
         schema::<core::Pod>(),
         schema::<apps::Deployment>(),
         schema::<apps::ReplicaSet>(),
         schema::<apps::StatefulSet>(),
-        schema::<Job>(),
+        schema::<apps::DaemonSet>(),
+        schema::<batch::CronJob>(),
+        schema::<batch::Job>(),
     ])
 });
 
-fn schema<K: Resource + JsonSchema>() -> (&'static str, Schema) {
+fn schema<K: Resource + JsonSchema>() -> ((&'static str, &'static str), Schema) {
     let generate = || {
         let settings = SchemaSettings::default().with(|it| it.inline_subschemas = true);
         settings.into_generator().into_root_schema_for::<K>().to_value()
     };
-    (K::KIND, LazyLock::new(generate))
+    ((K::API_VERSION, K::KIND), LazyLock::new(generate))
 }
 
 pub(super) fn check(manifest: &Manifest, warnings: &mut Warnings) {
-    let Some(schema) = SCHEMAS.get(manifest.kind()) else { return };
-    if manifest.json["metadata"]["uid"].is_null() {
-        walk(&manifest.json, schema, &mut Vec::new(), &mut |path, name, known| {
-            warnings.add(&format!("field {name}"), || {
-                let nearest = Suggestion::nearest(name, known.keys().map(String::as_str));
-                let path = path.iter().map(Step::to_segment).collect();
-                manifest.place.message_at(&path, Cause::UnknownField(nearest))
+    if !manifest.json["metadata"]["uid"].is_null() {
+        return;
+    }
+    let mut check = |value: &Value, kind, place: &Place| {
+        let schemas = SCHEMAS.iter().filter(|(it, _)| **it == kind);
+        for (_, schema) in schemas {
+            walk(value, schema, &mut Vec::new(), &mut |path, name, known| {
+                warnings.add(&format!("field {name}"), || {
+                    let nearest = Suggestion::nearest(name, known.keys().map(String::as_str));
+                    let path = path.iter().map(Step::to_segment).collect();
+                    place.message_at(&path, Cause::UnknownField(nearest))
+                });
             });
-        });
+        }
+    };
+    let kind = (manifest.api_version(), manifest.kind());
+    check(&manifest.json, kind, &manifest.place);
+    // Of another project's workload, only the templates have a schema here.
+    if let Some(custom) = WorkloadKind::find(kind.0, kind.1).filter(|it| !it.is_built_in()) {
+        for template in custom.templates(&manifest.json) {
+            check(template.value, ("v1", "Pod"), &manifest.place.at(&template.path));
+        }
     }
 }
 

@@ -1,0 +1,145 @@
+//! Which profile judges a pod, and changes to other objects than workloads.
+
+use super::{counts, deployment, judge, report, workload};
+use crate::{berth, node, object, pod, profile};
+
+/// The spec of a profile that keeps pods to nodes with the label `pool`, of which there are none.
+const CONFINED: &str = "pluginConfig: [{name: NodeAffinity, args: {addedAffinity:
+    {requiredDuringSchedulingIgnoredDuringExecution:
+    {nodeSelectorTerms: [{matchExpressions: [{key: pool, operator: Exists}]}]}}}}]";
+
+#[test]
+fn a_pod_goes_to_the_profile_that_it_names_or_is_routed_to() {
+    let routed = |route: &str| profile("batch", &format!("route: {route}, {CONFINED}"));
+    let by_namespace = routed("{namespaceSelector: {matchLabels: {tier: batch}}}");
+    let labelled = object("v1/Namespace", "default, labels: {tier: batch}", "");
+    let (plain, naming) = (pod("p", 1, ""), pod("p", 1, "schedulerName: batch"));
+    for (base, change, pending) in [
+        (profile("batch", CONFINED), plain.clone(), 0),
+        (profile("batch", CONFINED), naming.clone(), 1),
+        (profile("batch", CONFINED), naming.clone() + &profile("batch", ""), 0),
+        (profile("batch", ""), naming.clone() + &profile("batch", CONFINED), 1),
+        (String::new(), naming + &profile("batch", ""), 0),
+        (routed("{}"), plain.clone(), 1),
+        (routed("{}"), pod("p", 1, "nodeName: a"), 0),
+        (routed("{}"), pod("p, namespace: kube-system", 1, ""), 0),
+        (routed("{percentage: 0}"), plain.clone(), 0),
+        (String::new(), plain.clone() + &routed("{}"), 1),
+        (by_namespace.clone(), plain.clone(), 0),
+        (by_namespace.clone(), plain.clone() + &labelled, 1),
+        (by_namespace + &labelled, plain + &object("v1/Namespace", "default", ""), 1),
+    ] {
+        assert_eq!(
+            counts(&(node("a", 4) + &base), &change),
+            [1 - pending, pending],
+            "{base}{change}"
+        );
+    }
+}
+
+#[test]
+fn a_name_that_nothing_serves_is_a_pending_pod() {
+    let base = node("a", 4) + &profile("batch", "");
+    for (name, advice) in
+        [("bacth", "If \"batch\" was meant"), ("volcano", "give --base a SchedulerProfile")]
+    {
+        let output =
+            judge("--fail-on=pending", &base, &pod("p", 1, &format!("schedulerName: {name}")));
+        assert_eq!(output.said("no profile serves the scheduler name").said(advice).code, 3);
+    }
+}
+
+#[test]
+fn an_invalid_profile_is_an_error_only_in_the_change() {
+    let invalid = profile("batch", "plugins: {score: {enabled: [{name: NodeAfinity}]}}");
+    judge("", &node("a", 4), &invalid)
+        .refused("change:2: error: spec.plugins.score.enabled[0].name");
+    judge("", &(node("a", 4) + &invalid), &pod("p", 1, ""))
+        .succeeded()
+        .said("this profile is left out");
+}
+
+#[test]
+fn extenders_are_not_called_and_that_is_said_if_they_would_be() {
+    let base = node("a", 4)
+        + &profile("batch", "extenders: [{urlPrefix: 'http://127.0.0.1:1', filterVerb: filter}]");
+    judge("", &base, &pod("p", 1, "schedulerName: batch"))
+        .said("The change fits")
+        .said("base:4: warning: spec.extenders: those of batch are not called");
+    assert_eq!(judge("", &base, &pod("p", 1, "")).succeeded().stderr, "");
+}
+
+#[test]
+fn a_node_is_edited_by_a_part_of_it_or_replaced_by_a_whole() {
+    let part = |fields: &str| object("v1/Node", "a", fields);
+    let cordoned =
+        node("a, labels: {pool: x}", 4).replace("status:", "spec: {unschedulable: true}, status:");
+    let selecting = pod("p", 1, "nodeSelector: {pool: x}");
+    for (edit, pending) in [
+        (part("spec: {}"), 1),
+        (part("spec: {unschedulable: false}"), 0),
+        (
+            part("spec: {unschedulable: false}")
+                .replace("name: a", "name: a, labels: {pool: null}"),
+            1,
+        ),
+        (node("a", 4), 0),
+        (node("a", 0), 1),
+        (node("a, labels: {other: x}", 4), 1),
+    ] {
+        assert_eq!(counts(&cordoned, &(edit.clone() + &selecting))[1], pending, "{edit}");
+    }
+}
+
+#[test]
+fn pods_leave_a_node_that_is_lost_or_evicts_them() {
+    let tainted = |effect| {
+        object("v1/Node", "a", &format!("spec: {{taints: [{{key: k, effect: {effect}}}]}}"))
+    };
+    let tolerant = pod("tolerant", 0, "nodeName: a, tolerations: [{key: k, operator: Exists}]");
+    let base = node("a", 4)
+        + &tolerant
+        + &deployment("replicas: 2", 2)
+        + &workload("apps/v1/DaemonSet", "agent", "", 0, "");
+    assert_eq!(counts(&base, &tainted("NoSchedule")), [0, 0]);
+    assert_eq!(counts(&base, &tainted("NoExecute")), [0, 2]);
+    judge("", &base, &(node("b", 2) + &tainted("NoExecute")))
+        .said("change:4: Node a: drained, 1 of 2 pods placed elsewhere");
+    let run = &report("--without=a", &base, &node("b", 4))["runs"][0];
+    assert_eq!([&run["placed"], &run["pending"]], [4, 0]);
+}
+
+#[test]
+fn a_manifest_applied_again_leaves_what_the_cluster_has_added() {
+    let claim = object("v1/PersistentVolumeClaim", "data", "spec: {accessModes: [ReadWriteOnce]}");
+    let bound = claim
+        .replace(
+            "name: data",
+            "name: data, uid: u, annotations: {pv.kubernetes.io/bind-completed: 'yes'}",
+        )
+        .replace("spec: {", "status: {phase: Bound}, spec: {volumeName: v, ");
+    let elsewhere = "spec: {nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: zone, operator: Exists}]}]}}}";
+    let base = node("a", 4) + &bound + &object("v1/PersistentVolume", "v", elsewhere);
+    let user = pod("p", 1, "volumes: [{name: v, persistentVolumeClaim: {claimName: data}}]");
+    judge("", &base, &(claim + &user)).said("PersistentVolume's node affinity");
+}
+
+#[test]
+fn objects_without_a_namespace_go_to_the_one_that_is_given() {
+    let base =
+        node("a", 4) + &deployment("", 3).replace("{name: web}", "{name: web, namespace: shop}");
+    let pending = ["", "-n shop"]
+        .map(|flag| report(flag, &base, &deployment("", 3))["runs"][0]["pending"].take());
+    assert_eq!(pending, [1, 0]);
+}
+
+#[test]
+fn what_cannot_be_judged_is_refused() {
+    let room = node("a", 4);
+    judge("", &room, "# nothing was rendered\n").refused("change: the change holds no object");
+    judge("", &pod("p", 1, ""), &room).refused("--base holds no Node");
+    judge("", &room, &deployment("replicas: 2000000000", 1))
+        .refused("spec.replicas: 2000000000 is too many");
+    berth("simulate --base - -", &[("-", &room)]).refused("standard input can be read only once");
+    assert_eq!(judge("--afresh", &room, &room).code, 2);
+}
