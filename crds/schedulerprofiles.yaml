@@ -554,6 +554,16 @@ spec:
                           minimum: 0.0
                           nullable: true
                           type: integer
+                        disruptionMode:
+                          description: |-
+                            Coscheduling: with All, a gang that preemption would leave with fewer than minMember pods is
+                            evicted whole. Defaults to Single, with which its other members keep running.
+                          enum:
+                          - Single
+                          - All
+                          - null
+                          nullable: true
+                          type: string
                         enforceDisruptionBudgets:
                           description: |-
                             DefaultPreemption: never evict more pods than their PodDisruptionBudgets allow, where
@@ -890,6 +900,15 @@ spec:
                             type: object
                           maxItems: 101
                           type: array
+                        starvationTimeoutSeconds:
+                          description: |-
+                            Coscheduling: how long a gang waits before room that comes free is held for it. Absent means
+                            never.
+                          format: int64
+                          maximum: 2147483647.0
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
                       type: object
                     name:
                       description: The plugin's name, such as NodeResourcesFit.
@@ -963,6 +982,12 @@ spec:
                   - fieldPath: .args.podGroupBackoffSeconds
                     message: is an argument of Coscheduling only
                     rule: "!has(self.args) || !has(self.args.podGroupBackoffSeconds) || self.name == 'Coscheduling' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Rules'])"
+                  - fieldPath: .args.starvationTimeoutSeconds
+                    message: is an argument of Coscheduling only
+                    rule: "!has(self.args) || !has(self.args.starvationTimeoutSeconds) || self.name == 'Coscheduling' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Rules'])"
+                  - fieldPath: .args.disruptionMode
+                    message: is an argument of Coscheduling only
+                    rule: "!has(self.args) || !has(self.args.disruptionMode) || self.name == 'Coscheduling' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Rules'])"
                   - fieldPath: .args.podGroupRejectPercentage
                     message: is an argument of Coscheduling only
                     rule: "!has(self.args) || !has(self.args.podGroupRejectPercentage) || self.name == 'Coscheduling' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Rules'])"

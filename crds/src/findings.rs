@@ -132,6 +132,9 @@ pub enum Cause {
     /// Anything else, such as what a plugin says of its `args.custom`.
     #[error("{0}")]
     Other(String),
+
+    #[error("{0:?} is not a resource as pods request it, such as cpu or nvidia.com/gpu")]
+    NotResource(String),
 }
 
 /// Why a setting earns a warning.

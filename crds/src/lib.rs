@@ -1,4 +1,5 @@
-//! The `SchedulerProfile` API: its types, its schema, and the rules that make a spec valid.
+//! The `SchedulerProfile` and `SchedulerQueue` APIs: their types, their schemas, and the rules that
+//! make a spec valid.
 //!
 //! ```text
 //! JSON ──parse_spec──► SchedulerProfileSpec ──resolve──► resolved::Profile
@@ -24,6 +25,7 @@ mod last_good;
 mod names;
 mod open_json;
 mod origin;
+mod queue;
 mod resolve;
 pub mod resolved;
 mod schema;
@@ -40,7 +42,10 @@ pub use findings::{
 };
 pub use names::{is_dns_subdomain, is_label_value};
 pub use origin::{Origin, OriginError};
-pub use resolve::{Resolution, resolve, resolve_json};
+pub use queue::{
+    QUEUE_LABEL, QueueSummary, SchedulerQueue, SchedulerQueueSpec, SchedulerQueueStatus,
+};
+pub use resolve::{Resolution, check_queue, resolve, resolve_json};
 pub use shape::parse_spec;
 pub use spec::{SchedulerProfile, SchedulerProfileSpec};
 pub use status::{ConditionType, Diagnostic, DiagnosticCause, SchedulerProfileStatus};

@@ -1,7 +1,14 @@
 //! Helpers that berth's own crates share. They are not part of this crate's API, and may change in
 //! any release.
 
+use std::time::Duration;
+
 pub use crate::open_json::{MAX_NESTING, OpenJson, is_too_deep};
+
+/// A span of zero or more, written as Kubernetes does, such as `1m30s`.
+pub fn parse_duration(text: &str) -> Option<Duration> {
+    text.parse::<kube::core::Duration>().ok().filter(|it| !it.is_negative()).map(Duration::from)
+}
 
 /// A count followed by its noun, such as `1 pod` or `2 pods`.
 pub fn counted(count: usize, noun: &str) -> String {

@@ -13,12 +13,12 @@ metadata:
   labels:
     app.kubernetes.io/name: berth
 rules:
-  # Profiles are read. Only their status is written.
+  # Profiles and queues are read. Only their status is written.
   - apiGroups: [scheduling.berth.dev]
-    resources: [schedulerprofiles]
+    resources: [schedulerprofiles, schedulerqueues]
     verbs: [list, watch]
   - apiGroups: [scheduling.berth.dev]
-    resources: [schedulerprofiles/status]
+    resources: [schedulerprofiles/status, schedulerqueues/status]
     verbs: [patch]
   # Binding, marking as unschedulable, and preempting.
   - apiGroups: [""]

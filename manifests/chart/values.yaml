@@ -19,6 +19,12 @@ resources:
 #         args: {scoringStrategy: {type: MostAllocated}}
 profiles: {}
 
+# SchedulerQueues to install, in the same way.
+#   vision:
+#     namespaceSelector: {matchLabels: {team: vision}}
+#     guaranteed: {nvidia.com/gpu: 8}
+queues: {}
+
 # Installs the webhook that sends new pods to the profile whose `spec.route` selects them.
 routing: false
 

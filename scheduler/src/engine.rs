@@ -129,6 +129,7 @@ impl Engine {
     pub fn step(&mut self, now: Time) -> bool {
         let Self { state, shares, planners, extenders, binding, evictions, ledger, .. } = self;
         state.now = now;
+        state.renew_quotas();
         ledger.reserve_for_refused(binding, state);
         ledger.count_admissions(evictions, state);
         binding.run_timers(state);
@@ -216,6 +217,7 @@ impl Engine {
         pod: &Arc<Pod>,
     ) -> Option<Explanation> {
         self.state.now = now;
+        self.state.renew_quotas();
         self.reporter.explain(&scheduler_name.into(), pod, &self.planners, &mut self.state)
     }
 
@@ -242,7 +244,8 @@ impl Engine {
     /// When the last backoff or wait ends that is now under way. The retry that every unschedulable
     /// pod gets after five minutes does not count.
     pub(crate) fn last_deadline(&self) -> Option<Time> {
-        self.binding.deadlines().chain(self.state.last_deadline()).max()
+        let planners = self.planners.iter().filter_map(|planner| planner.last_deadline());
+        self.binding.deadlines().chain(self.state.last_deadline()).chain(planners).max()
     }
 
     /// How a node stands for an unbound pod, or without one the best node. Nothing is decided.

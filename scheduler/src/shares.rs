@@ -51,7 +51,9 @@ impl Shares {
     }
 
     /// The pod whose turn it is.
-    pub(crate) fn next(&mut self, State { schedulers, now, .. }: &mut State) -> Option<Arc<Pod>> {
+    pub(crate) fn next(&mut self, state: &mut State) -> Option<Arc<Pod>> {
+        let State { schedulers, cluster, now, .. } = state;
+        schedulers.reorder_quotas(cluster);
         if self.accounts.is_empty() {
             return schedulers.next().map(|head| head.pod.clone());
         }
@@ -64,6 +66,7 @@ impl Shares {
             release(&namespace, schedulers);
         }
         let head = loop {
+            schedulers.reorder_quotas(cluster);
             match schedulers.next().map(|head| head.pod.clone()) {
                 Some(pod) if self.is_in_debt(&pod) => defer(&pod, schedulers),
                 head => break head,
@@ -72,7 +75,7 @@ impl Shares {
         if head.is_some() && *now < self.resting_until {
             return head;
         }
-        let is_due = |pod: &Pod| head.as_ref().is_none_or(|it| it.priority() <= pod.priority());
+        let is_due = |pod: &Pod| head.as_ref().is_none_or(|it| !cluster.outranks(it, pod));
         let Some((line, pod)) = self.next_deferred(schedulers, is_due) else { return head };
         if self.serving.as_ref().is_none_or(|(last, steps)| last != line || is_enough(*steps)) {
             self.serving = Some((line.clone(), 0));

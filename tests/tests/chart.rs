@@ -9,7 +9,7 @@ const UPDATE: &str = "BERTH_UPDATE_CHART=1 cargo test --workspace --test chart";
 
 /// Each folder of the chart that holds copies, and the files that it holds copies of.
 const COPIES: [(&str, &[&str]); 2] = [
-    ("manifests/chart/crds", &["crds/schedulerprofiles.yaml"]),
+    ("manifests/chart/crds", &["crds/schedulerprofiles.yaml", "crds/schedulerqueues.yaml"]),
     (
         "manifests/chart/files",
         &[

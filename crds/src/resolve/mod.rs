@@ -6,6 +6,7 @@
 mod args;
 mod extenders;
 mod plugins;
+mod queue;
 mod rules;
 mod selectors;
 mod values;
@@ -14,6 +15,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
+pub use self::queue::check_queue;
 use self::values::percent;
 use crate::{
     Catalog, Cause, FieldError, FieldPath, MAX_TOTAL_WEIGHT, SchedulerProfileSpec, Warning,

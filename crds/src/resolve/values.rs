@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Cause, FieldPath, findings::Findings};
+use crate::{Cause, FieldPath, findings::Findings, shared::parse_duration};
 
 /// Narrows a number that the schema has already held to the range from 0 to 100.
 pub(super) fn percent(value: impl TryInto<u8>) -> u8 {
@@ -15,9 +15,9 @@ pub(super) fn duration(
     findings: &mut Findings,
 ) -> Option<Duration> {
     let text = text?;
-    let parsed = text.parse::<kube::core::Duration>().ok().filter(|it| !it.is_negative());
+    let parsed = parse_duration(text);
     if parsed.is_none() {
         findings.refuse(path, Cause::NotDuration(text.to_owned()));
     }
-    parsed.map(Duration::from)
+    parsed
 }

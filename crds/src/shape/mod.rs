@@ -9,31 +9,43 @@ use std::sync::LazyLock;
 
 use k8s_openapi::ByteString;
 use kube::CustomResourceExt;
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 
 use self::outline::{Field, Length, Outline};
 use crate::{
-    Cause, FieldError, FieldPath, SchedulerProfile, SchedulerProfileSpec, Suggestion,
+    Cause, FieldError, FieldPath, SchedulerProfile, SchedulerProfileSpec, SchedulerQueue,
+    SchedulerQueueSpec, Suggestion,
     open_json::{MAX_NESTING, is_too_deep},
 };
 
-static SPEC: LazyLock<Outline> = LazyLock::new(|| {
-    let version = SchedulerProfile::crd().spec.versions.pop();
+static PROFILE: LazyLock<Outline> = LazyLock::new(outline_of_spec::<SchedulerProfile>);
+static QUEUE: LazyLock<Outline> = LazyLock::new(outline_of_spec::<SchedulerQueue>);
+
+fn outline_of_spec<K: CustomResourceExt>() -> Outline {
+    let version = K::crd().spec.versions.pop();
     let root = version.and_then(|version| version.schema?.open_api_v3_schema);
     let spec = root.and_then(|root| root.properties?.remove("spec"));
     Outline::from(&spec.expect("the CRD describes its spec"))
-});
+}
 
 /// Reads a spec strictly: with an error for each unknown field, wrong type and broken limit.
 /// If there are errors, the spec holds what could be read and must not be served.
 pub fn parse_spec(json: &Value) -> (SchedulerProfileSpec, Vec<FieldError>) {
+    parse(json, &PROFILE)
+}
+
+pub(crate) fn parse_queue(json: &Value) -> (SchedulerQueueSpec, Vec<FieldError>) {
+    parse(json, &QUEUE)
+}
+
+fn parse<T: DeserializeOwned + Default>(json: &Value, outline: &Outline) -> (T, Vec<FieldError>) {
     let mut json = if json.is_null() { Value::Object(Map::new()) } else { json.clone() };
     let mut errors = Vec::new();
-    check(&mut json, &SPEC, &FieldPath::spec(), &mut errors);
-    let spec = SchedulerProfileSpec::deserialize(json).unwrap_or_else(|error| {
+    check(&mut json, outline, &FieldPath::spec(), &mut errors);
+    let spec = T::deserialize(json).unwrap_or_else(|error| {
         errors.push(FieldPath::spec().error(Cause::Other(error.to_string())));
-        SchedulerProfileSpec::default()
+        T::default()
     });
     (spec, errors)
 }
@@ -60,6 +72,14 @@ fn check(value: &mut Value, outline: &Outline, path: &FieldPath, errors: &mut Ve
                 .and_then(|()| check_text(text, choices, *is_base64))
         }
         (Outline::Integer { min, max }, Value::Number(number)) => check_integer(number, *min, *max),
+        (Outline::Amount, Value::String(text)) if !text.starts_with('-') => Ok(()),
+        (Outline::Amount, Value::Number(number)) if number.is_u64() => {
+            return *value = number.to_string().into();
+        }
+        (Outline::Amount, Value::String(_) | Value::Number(_)) => Err(Cause::WrongType {
+            expected: "zero or more, and in quotes unless it is whole",
+            found: "a negative amount or a bare fraction",
+        }),
         (expected, found) => {
             Err(Cause::WrongType { expected: type_name(expected), found: type_of(found) })
         }
@@ -147,6 +167,7 @@ fn placeholder(outline: &Outline) -> Value {
         Outline::List(..) => Value::Array(Vec::new()),
         Outline::Text { choices, .. } => choices.first().cloned().unwrap_or_default().into(),
         Outline::Integer { .. } => 1.into(),
+        Outline::Amount => "0".into(),
         Outline::Boolean => false.into(),
     }
 }
@@ -157,6 +178,7 @@ fn type_name(outline: &Outline) -> &'static str {
         Outline::List(..) => "a list",
         Outline::Text { .. } => "a string",
         Outline::Integer { .. } => "an integer",
+        Outline::Amount => "a quantity",
         Outline::Boolean => "true or false",
     }
 }

@@ -20,6 +20,8 @@ pub(super) enum Outline {
         min: i64,
         max: i64,
     },
+    /// A quantity, as a string or an integer.
+    Amount,
     Boolean,
 }
 
@@ -53,6 +55,7 @@ impl From<&JSONSchemaProps> for Outline {
         }
         match schema.type_.as_deref() {
             _ if schema.x_kubernetes_preserve_unknown_fields == Some(true) => Self::Open,
+            _ if schema.x_kubernetes_int_or_string == Some(true) => Self::Amount,
             Some("object") => {
                 let field = |(name, field): (&String, &JSONSchemaProps)| Field {
                     name: name.clone(),

@@ -1,20 +1,22 @@
 use std::{env, fs};
 
-use berth_crds::SchedulerProfile;
+use berth_crds::{SchedulerProfile, SchedulerQueue};
 use kube::CustomResourceExt;
 
-const FILE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/schedulerprofiles.yaml");
 const REGENERATE: &str = "BERTH_UPDATE_CRD=1 cargo test --workspace --test api crd";
 
 #[test]
 fn the_yaml_is_generated_from_the_types() {
-    let yaml = serde_saphyr::to_string(&SchedulerProfile::crd()).unwrap();
-    let generated = format!("# Generated from the types in src/ by: {REGENERATE}\n{yaml}");
-    if env::var_os("BERTH_UPDATE_CRD").is_some() {
-        fs::write(FILE, &generated).unwrap();
+    for crd in [SchedulerProfile::crd(), SchedulerQueue::crd()] {
+        let file = format!("{}/{}.yaml", env!("CARGO_MANIFEST_DIR"), crd.spec.names.plural);
+        let yaml = serde_saphyr::to_string(&crd).unwrap();
+        let generated = format!("# Generated from the types in src/ by: {REGENERATE}\n{yaml}");
+        if env::var_os("BERTH_UPDATE_CRD").is_some() {
+            fs::write(&file, &generated).unwrap();
+        }
+        let saved = fs::read_to_string(&file).unwrap_or_default();
+        assert!(saved == generated, "{file} is stale; run: {REGENERATE}");
     }
-    let saved = fs::read_to_string(FILE).unwrap_or_default();
-    assert!(saved == generated, "{FILE} is stale; run: {REGENERATE}");
 }
 
 #[test]
@@ -25,8 +27,11 @@ fn every_field_is_described() {
             check(field.get("items").unwrap_or(field), &format!("{path}.{name}"));
         }
     }
-    let crd = serde_json::json!(SchedulerProfile::crd());
-    let root = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
-    assert!(root["properties"]["spec"].is_object());
-    check(root, "");
+    for crd in
+        serde_json::json!([SchedulerProfile::crd(), SchedulerQueue::crd()]).as_array().unwrap()
+    {
+        let root = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
+        assert!(root["properties"]["spec"].is_object());
+        check(root, "");
+    }
 }

@@ -77,7 +77,9 @@ fn explain_shows_a_tenant_the_records_of_bound_waiting_and_gone_pods() {
 
     let large = world.add(pod("large").within("shop").cpu("32"));
     let typo = world.add(pod("typo").within("shop").scheduled_by(&SCHEDULER[1..]));
-    [&large, &typo].map(|pod| world.event(pod, "SchedulingAdvice"));
+    for pod in [&large, &typo] {
+        world.event(pod, "SchedulingAdvice");
+    }
     world.pending(&large, "Insufficient cpu");
     let tolerate = "Advice\n  Tolerating dedicated=batch:NoSchedule would open 1 node.";
     expect(as_tenant(&["large"]).unwrap(), &["Verdict:  0/3 nodes are available", tolerate]);

@@ -172,7 +172,7 @@ fn generated_rollouts_end_as_they_were_simulated() {
     let limit = wait::TIMEOUT * cases.len().div_ceil(20) as u32;
     let running = wait::within(limit, "every workload runs", || {
         let pods = api.pods()?;
-        let wanted = cases.iter().map(|case| case.pods_before).sum();
+        let wanted: usize = cases.iter().map(|case| case.pods_before).sum();
         Ok((pods.len() == wanted && pods.iter().all(Object::is_ready)).then_some(pods))
     });
     let old = running.unwrap().iter().map(|pod| pod["metadata"]["uid"].to_string()).collect();

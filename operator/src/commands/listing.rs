@@ -207,6 +207,11 @@ async fn fetch(
             if is_dispensable || may_be_absent && is_absent(client, api_version, plural).await {
                 return Ok(None);
             }
+            // A role from before there were queues still serves.
+            if status.code == 403 && plural == Kind::SchedulerQueue.plural() {
+                remark!("warning: queues are left out: {}", printable(&status.message));
+                return Ok(None);
+            }
             Err(match status.code {
                 403 => Forbidden(status.message).into(),
                 _ => status.message.into(),

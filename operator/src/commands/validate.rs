@@ -1,4 +1,4 @@
-//! `berth validate`: checks profiles as the operator would, without a cluster.
+//! `berth validate`: checks profiles and queues as the operator would, without a cluster.
 
 use std::{
     collections::BTreeMap,
@@ -12,7 +12,7 @@ use berth_scheduler::Registry;
 
 use crate::{
     error::Exit,
-    files::{self, Message, field, profiles},
+    files::{self, Message, field, profiles, queues},
 };
 
 #[derive(Debug, clap::Args)]
@@ -66,10 +66,14 @@ impl OperatorFlags {
 impl Args {
     pub(crate) fn run(self, registry: &Registry) -> Exit {
         let (mut errors, mut warnings) = (Vec::<Message>::new(), Vec::<Message>::new());
-        let (mut profiles, mut saw_upstream_config) = (0, false);
+        let (mut profiles, mut queues, mut saw_upstream_config) = (0, 0, false);
         let mut holders = BTreeMap::new();
         let unreadable = files::read_all(&self.files, &mut |manifest| {
             saw_upstream_config |= manifest.kind() == "KubeSchedulerConfiguration";
+            if let Some(found) = queues::check(&manifest) {
+                queues += 1;
+                errors.extend(found);
+            }
             let Some(checked) = profiles::check(&manifest, registry) else { return Ok(()) };
             profiles += 1;
             warnings.extend(checked.warnings);
@@ -90,16 +94,20 @@ impl Args {
             Ok(())
         });
         errors.extend(unreadable);
-        if profiles == 0 && errors.is_empty() {
+        if profiles + queues == 0 && errors.is_empty() {
             let hint = "; `berth import` makes one of a KubeSchedulerConfiguration";
             let hint = if saw_upstream_config { hint } else { "" };
             return Err(format!("the files hold no SchedulerProfile{hint}").into());
         }
 
         let fails = !errors.is_empty() || (self.strict && !warnings.is_empty());
+        let checked = match (counted(profiles, "profile"), queues) {
+            (profiles, 0) => profiles,
+            (profiles, queues) => format!("{profiles} and {}", counted(queues, "queue")),
+        };
         let summary = format!(
             "{}: {}, {}",
-            counted(profiles, "profile"),
+            checked,
             counted(errors.len(), "error"),
             counted(warnings.len(), "warning"),
         );

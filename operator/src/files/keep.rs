@@ -81,6 +81,7 @@ fn fields_of(kind: &str) -> Option<&'static [Fields]> {
         ],
         "PodGroup" => &[("", "spec"), ("status", "succeeded")],
         "ResourceQuota" => &[("spec", "scopes scopeSelector"), ("status", "hard used")],
+        "SchedulerQueue" => &[("", "spec")],
         "PriorityClass" => &[("", "value globalDefault preemptionPolicy")],
         "RuntimeClass" => &[("", "handler overhead scheduling")],
         "HorizontalPodAutoscaler" => &[("spec", "scaleTargetRef minReplicas maxReplicas")],

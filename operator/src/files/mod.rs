@@ -14,6 +14,7 @@ pub(crate) mod cluster;
 #[cfg(test)]
 mod coverage;
 mod dump;
+mod envelope;
 #[cfg(test)]
 mod fuzzing;
 mod helm;
@@ -24,6 +25,7 @@ mod objects;
 mod outline;
 mod place;
 pub(crate) mod profiles;
+pub(crate) mod queues;
 mod source;
 mod syntax;
 

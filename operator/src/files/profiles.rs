@@ -2,17 +2,14 @@
 //! would.
 
 use berth_crds::{
-    Cause, ConditionType, FieldError, FieldPath, SchedulerProfile, SchedulerProfileStatus,
-    Suggestion, is_dns_subdomain, resolve_json, resolved::Profile,
+    ConditionType, SchedulerProfile, SchedulerProfileStatus, resolve_json, resolved::Profile,
 };
 use berth_scheduler::Registry;
 use kube::Resource;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Manifest, Message, Place, field};
-
-const ROOT_FIELDS: [&str; 5] = ["apiVersion", "kind", "metadata", "spec", "status"];
+use super::{Manifest, Message, Place, envelope, queues};
 
 /// A profile that was read, valid or not.
 pub(crate) struct CheckedProfile {
@@ -22,34 +19,15 @@ pub(crate) struct CheckedProfile {
     pub(crate) warnings: Vec<Message>,
 }
 
-/// Checks an object that has a profile's kind or API group. Any other object gives `None`.
+/// Checks an object that has a profile's kind, or its API group and is no queue. Any other gives `None`.
 pub(crate) fn check(manifest: &Manifest, registry: &Registry) -> Option<CheckedProfile> {
     let Manifest { json, place } = manifest;
-    let (kind, api_version) = (SchedulerProfile::kind(&()), SchedulerProfile::api_version(&()));
-    if manifest.kind() != kind && manifest.group() != SchedulerProfile::group(&()) {
+    let is_of_group =
+        manifest.group() == SchedulerProfile::group(&()) && !queues::is_queue(manifest);
+    if manifest.kind() != SchedulerProfile::kind(&()) && !is_of_group {
         return None;
     }
-
-    let mut errors = Vec::new();
-    for (name, expected, found) in
-        [("apiVersion", api_version, manifest.api_version()), ("kind", kind, manifest.kind())]
-    {
-        if expected != found {
-            let cause = Cause::WrongKind { expected: expected.into(), found: found.into() };
-            errors.push(field(name).error(cause));
-        }
-    }
-    let keys = json.as_object().into_iter().flat_map(|fields| fields.keys());
-    for key in keys.filter(|key| !ROOT_FIELDS.contains(&key.as_str())) {
-        let cause = Cause::UnknownField(Suggestion::nearest(key, ROOT_FIELDS));
-        errors.push(FieldPath::default().field(key).error(cause));
-    }
-    let name = json["metadata"]["name"].as_str().unwrap_or_default();
-    if !is_dns_subdomain(name) {
-        let cause =
-            if name.is_empty() { Cause::Required } else { Cause::NotObjectName(name.into()) };
-        errors.push(field("metadata.name").error(cause));
-    }
+    let (name, mut errors) = envelope::check::<SchedulerProfile>(manifest);
 
     let resolution = resolve_json(name, &json["spec"], &registry.catalog());
     if let Ok(profile) = &resolution.profile
@@ -61,7 +39,7 @@ pub(crate) fn check(manifest: &Manifest, registry: &Registry) -> Option<CheckedP
         Ok(profile) if errors.is_empty() => Ok(profile),
         other => {
             errors.extend(other.err().into_iter().flatten());
-            Err(locate(place, errors))
+            Err(envelope::locate(place, errors))
         }
     };
     let warnings = place.messages(resolution.warnings.into_iter().map(|it| (it.path, it.concern)));
@@ -81,8 +59,4 @@ pub(crate) fn put_in_effect(profile: &mut Value) -> bool {
     spec.retain(|name, _| may_route || name != "route");
     profile["spec"] = spec.into();
     true
-}
-
-fn locate(place: &Place, errors: Vec<FieldError>) -> Vec<Message> {
-    place.messages(errors.into_iter().map(|error| (error.path, error.cause)))
 }

@@ -371,7 +371,8 @@ impl Driver {
         let is_awaited =
             |kind: &Kind| self.unsynced.contains_key(resource(*kind)) || self.is_catching_up(*kind);
         let late: Vec<_> = Kind::ALL.iter().copied().filter(is_awaited).collect();
-        let are_optional = late.iter().all(|kind| kind.is_optional());
+        // Until the queues are known, any pod may be over a limit.
+        let are_optional = late.iter().all(|it| it.is_optional() && *it != Kind::SchedulerQueue);
         let awaits_more = [PROFILES, VERSION].iter().any(|it| self.unsynced.contains_key(it));
         if late.is_empty() || !are_optional || awaits_more {
             self.awaiting_optional_since = None;

@@ -56,9 +56,10 @@ impl Follower {
         let connection = Connection::new(config, &Batching::default(), &metrics).await;
         let connection = connection.map_err(|error| error as Box<dyn Error>)?;
         let (update, updates) = mpsc::channel(UPDATES_HELD);
+        // Another scheduler is not bound by queues, so they would only make false differences.
         let kinds = Kind::ALL.iter().copied().filter(|kind| match kind {
             Kind::PodGroup => has_coscheduling,
-            _ => *kind != Kind::ResourceQuota,
+            kind => !matches!(kind, Kind::ResourceQuota | Kind::SchedulerQueue),
         });
         let (unsynced, mut watches) = (BTreeSet::from_iter(kinds), JoinSet::new());
         // Neither value ever changes, so the senders can go.

@@ -386,7 +386,11 @@ fn rejected(rejection: Rejection, retry: Retry, state: &State) -> Failure {
 
 fn finish(mut cycle: BindingCycle, state: &mut State) {
     cycle.end_lap("Bind", "Success", state);
-    state.metrics.observe_scheduled(cycle.attempts, state.now.since(cycle.queued_at));
+    let waited = state.now.since(cycle.queued_at);
+    state.metrics.observe_scheduled(cycle.attempts, waited);
+    if let Some(id) = state.cluster.quota_of(&cycle.pod) {
+        state.metrics.quotas.observe_wait(&state.cluster.quotas.account(id).name, waited);
+    }
     if cycle.follows_flush {
         state.metrics.scheduled_after_flush.inc();
     }

@@ -103,7 +103,7 @@ impl Gangs {
     }
 
     /// Whether `pod` may have the room that is held for `nominated`, because it has waited longer.
-    pub(crate) fn gives_way(&self, nominated: &Pod, pod: &Pod) -> bool {
+    pub(super) fn gives_way(&self, nominated: &Pod, pod: &Pod) -> bool {
         let since = nominated.gang.as_deref().and_then(|gang| self.starving.get(gang));
         since.zip(pod.created).is_some_and(|(since, created)| created < *since)
             && pod.priority() == nominated.priority()
@@ -244,7 +244,7 @@ impl Cluster {
 
     /// The gang that must be evicted whole if `pod` is evicted.
     pub(crate) fn whole_gang_of<'p>(&self, pod: &'p Pod) -> Option<&'p GangKey> {
-        let gang = pod.gang.as_deref().filter(|_| !pod.terminating)?;
+        let gang = pod.gang.as_deref().filter(|_| !self.quotas.is_leaving(pod))?;
         let is_whole = if gang.is_native() {
             self.pod_group(gang)?.preemption.is_evicted_whole
         } else {
@@ -265,7 +265,8 @@ impl Cluster {
         };
         self.budget.record(pods.len());
         let importance = |pod: &Pod| (pod.priority(), Reverse((pod.created, pod.key.name.clone())));
-        let fellows = pods.iter().filter(|other| other.gang == pod.gang && !other.terminating);
+        let fellows =
+            pods.iter().filter(|other| other.gang == pod.gang && !self.quotas.is_leaving(other));
         fellows.filter(|other| importance(other) < importance(pod)).count() < spare
     }
 
@@ -289,10 +290,10 @@ impl Cluster {
         gangs.into_iter().filter(|gang| self.is_broken_by(gang, victims)).count()
     }
 
-    fn is_broken_by(&self, key: &GangKey, victims: &[Arc<Pod>]) -> bool {
+    pub(super) fn is_broken_by(&self, key: &GangKey, victims: &[Arc<Pod>]) -> bool {
         self.budget.record(5 + victims.len());
-        let lost =
-            victims.iter().filter(|pod| !pod.terminating && pod.gang.as_deref() == Some(key));
+        let members = victims.iter().filter(|pod| pod.gang.as_deref() == Some(key));
+        let lost = members.filter(|pod| !self.quotas.is_leaving(pod));
         let spare = |size| self.gangs.members(key).placed().checked_sub(size);
         self.size_of(key).and_then(spare).is_some_and(|spare| lost.count() > spare)
     }

@@ -24,6 +24,7 @@ mod node_set;
 mod objects;
 mod per_node;
 mod ports;
+mod quotas;
 mod resources;
 mod selector_counts;
 mod storage;
@@ -48,6 +49,9 @@ pub(crate) use self::{
     node_set::{Block, LANES},
     objects::Objects,
     per_node::{NodeCounts, PerNode, lanes_where},
+    quotas::{
+        Account, Claimant, QuotaId, Quotas, Resource, Right, Rights, Share, Shield, Standing, Tally,
+    },
     resources::Column,
     selector_counts::Query,
     storage::{AssumedBinding, BindingTarget},
@@ -100,6 +104,7 @@ pub(crate) struct Cluster {
     pub(crate) failed_evictions: failed_evictions::FailedEvictions,
     pub(crate) storage: storage::Storage,
     pub(crate) gangs: Gangs,
+    pub(crate) quotas: Quotas,
     /// It is here so that whatever reads the cluster can charge for that.
     pub(crate) budget: WorkBudget,
     pub(crate) changed_nodes: changed_nodes::ChangedNodes,
@@ -145,6 +150,13 @@ impl Cluster {
 
     pub(crate) fn pods_below(&self, id: NodeId, priority: i32) -> impl Iterator<Item = &Arc<Pod>> {
         self.pods_on(id).iter().take_while(move |pod| pod.priority() < priority)
+    }
+
+    pub(crate) fn nodes_with_pods_below(&self, priority: i32) -> NodeSet {
+        let mut nodes = self.nodes.clone();
+        nodes
+            .mask(|block| lanes_where(self.lowest_priority.block(block.index), |it| it < priority));
+        nodes
     }
 
     pub(crate) fn budgets_covering<'a>(
@@ -304,7 +316,7 @@ impl Cluster {
     /// Without a position, the pod goes behind the node's other pods of its priority.
     fn place_at(&mut self, node: &Symbol, pod: Arc<Pod>, position: Option<usize>) {
         self.changed_nodes.note(node);
-        self.gangs.set_placement(&pod, Some(node));
+        self.gangs.set_placement(&pod, (!self.quotas.is_leaving(&pod)).then_some(node));
         let Some(id) = self.id(node) else {
             let pods = self.orphans.entry(node.clone()).or_default();
             return pods.insert(position.unwrap_or(pods.len()), pod);
@@ -340,14 +352,12 @@ impl Cluster {
 
     /// Puts a newer version of a placed pod in its place.
     pub(crate) fn replace(&mut self, node: &Symbol, old: &Arc<Pod>, new: Arc<Pod>) {
-        let pods = self
-            .id(node)
-            .filter(|_| old.schedules_like(&new))
-            .map(|id| &mut self.slots[id.index()].pods);
-        if let Some(held) =
-            pods.and_then(|pods| pods.iter_mut().find(|held| Arc::ptr_eq(held, old)))
+        if let Some(id) = self.id(node).filter(|_| old.schedules_like(&new))
+            && let Some(at) = self.pods_on(id).iter().position(|held| Arc::ptr_eq(held, old))
         {
-            *held = new;
+            self.count_in_quota(id, old, -1);
+            self.count_in_quota(id, &new, 1);
+            self.slots[id.index()].pods[at] = new;
             self.changed_nodes.note(node);
         } else {
             self.unplace(node, old);
@@ -355,8 +365,9 @@ impl Cluster {
         }
     }
 
-    fn count(&mut self, id: NodeId, pod: &Pod, sign: i32) {
+    fn count(&mut self, id: NodeId, pod: &Arc<Pod>, sign: i32) {
         self.resources.count(id, pod, sign);
+        self.count_in_quota(id, pod, sign);
         let steps = self.selector_counts.count_pod(id, pod, sign, &self.objects);
         self.budget.record(200 + steps + 5 * pod.size());
         if let Some(mounts) = &pod.mounts {
@@ -379,6 +390,7 @@ impl Cluster {
 
     pub(crate) fn nominate(&mut self, node: &Symbol, pod: Arc<Pod>) {
         self.changed_nodes.note(node);
+        self.count_nomination_in_quota(&pod, 1);
         self.nominations.entry(node.clone()).or_default().push(pod);
     }
 
@@ -390,6 +402,7 @@ impl Cluster {
             self.nominations.remove(node);
         }
         self.changed_nodes.note(node);
+        self.count_nomination_in_quota(&nominated, -1);
         Some(nominated)
     }
 
@@ -420,6 +433,7 @@ impl Cluster {
             self.note_change_of_all();
         }
         self.devices.update(old.as_ref(), record.as_ref(), &mut changes);
+        self.update_quotas(key, old.as_ref(), record.as_ref());
         changes
     }
 }

@@ -92,6 +92,13 @@ impl NodeCounts {
         self.0.is_empty()
     }
 
+    /// The nodes that have any.
+    pub(crate) fn nodes(&self) -> NodeSet {
+        let mut all = NodeSet::new();
+        self.levels().for_each(|(_, nodes)| all.unite(nodes));
+        all
+    }
+
     /// Each count, with the nodes that have it.
     pub(crate) fn levels(&self) -> impl Iterator<Item = (i32, &NodeSet)> {
         self.0.iter().map(|(count, nodes)| (*count, nodes))

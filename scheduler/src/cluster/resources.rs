@@ -20,6 +20,8 @@ pub(crate) struct Column {
     /// The sums behind the other arrays, wide enough never to overflow.
     held: PerNode<Held>,
     offering_nodes: usize,
+    /// What all nodes offer together.
+    pub(super) total: i128,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -45,6 +47,7 @@ impl Column {
     fn offer(&mut self, node: NodeId, amount: i64) {
         self.offering_nodes =
             self.offering_nodes + usize::from(amount > 0) - usize::from(self.allocatable[node] > 0);
+        self.total += i128::from(amount) - i128::from(self.allocatable[node]);
         self.allocatable[node] = amount;
         self.capacity[node] = amount as f64;
         self.hold(node, 0, 0);

@@ -1,16 +1,21 @@
 //! Everything about one pod's chances, read off the cycle that would schedule it.
 
-use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use serde::Serialize;
 
 use super::advice::{Adviser, GangMemo};
 use crate::{
     Pod, Rejection, Symbol,
-    cluster::{Cluster, Transaction},
+    cluster::{Claimant, Cluster, Transaction},
     framework::{Audience, Cycle, CycleError, CycleInput, Decision, Framework, Observer},
-    planner::{Planners, UnitForecast},
+    planner::{Planners, UnitForecast, describe_quota},
     preemption::Candidate,
+    queue::PodState,
     state::State,
 };
 
@@ -23,6 +28,9 @@ pub struct Explanation {
     pub gated: Option<String>,
     /// How its gang stands, if it is scheduled as a member of one.
     pub gang: Option<String>,
+    /// How its SchedulerQueue stands, if it waits in one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queue: Option<String>,
     /// The message that the pod would get, if no node takes it or a plugin fails.
     pub message: Option<String>,
     /// The nodes that reject it, grouped by all their reasons, the fewest reasons first.
@@ -88,7 +96,7 @@ pub(super) fn explain(
     let forecast = alone.as_ref().and_then(|_| planners.explain(pod, state));
     state.cluster.budget.lift();
 
-    let mut explanation = alone?;
+    let mut explanation = Explanation { queue: queue_of(scheduler_name, pod, state), ..alone? };
     match forecast {
         None => {}
         Some(UnitForecast::Alone(text) | UnitForecast::StartsWithout(text)) => {
@@ -111,6 +119,16 @@ pub(super) fn explain(
     let mut adviser = Adviser::begin(scheduler_name, planners, state, gangs, steps);
     explanation.advice = adviser.advise(pod, &Audience::Cluster);
     Some(explanation)
+}
+
+fn queue_of(scheduler_name: &Symbol, pod: &Pod, state: &State) -> Option<String> {
+    let State { cluster, schedulers, .. } = state;
+    let profile = &schedulers.get(scheduler_name)?.framework.profile;
+    let claimant = Claimant::of(pod, profile, cluster).filter(|_| pod.node_name.is_none())?;
+    let entries = schedulers.occupied().flat_map(|scheduler| scheduler.queue.entries());
+    let ungated = entries.filter(|entry| !matches!(entry.state(), PodState::Gated(_)));
+    let waiting = BTreeSet::from_iter(ungated.filter_map(|entry| entry.quota()));
+    Some(describe_quota(&claimant, &cluster.quotas, waiting.into_iter()))
 }
 
 /// What the pod's own cycle makes of it, with the pod taken off its node.

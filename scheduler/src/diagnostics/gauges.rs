@@ -1,5 +1,7 @@
 //! The gauges among the metrics. They are read off the queues when asked for, so they cannot drift.
 
+use std::sync::atomic::AtomicU64;
+
 use berth_crds::resolved::ExtensionPoint;
 use prometheus_client::{
     metrics::{family::Family, gauge::Gauge},
@@ -11,6 +13,7 @@ use crate::{
     extenders::Extenders,
     intern::Map,
     metrics::{Labels, labels, registered},
+    object::CPU,
     queue::Queue,
     state::{Scheduler, State},
 };
@@ -63,6 +66,9 @@ pub(crate) fn gauges(state: &State, extenders: &Extenders) -> Registry {
     for (kind, size) in [("nodes", nodes), ("pods", placed().count()), ("assumed_pods", assumed)] {
         cached.get_or_create(&labels([("type", kind)])).set(size as i64);
     }
+    if !state.cluster.quotas.is_empty() {
+        add_quotas(&mut registry, state);
+    }
     registry
 }
 
@@ -81,6 +87,39 @@ fn pods_by_last_rejector(Scheduler { queue, framework, .. }: &Scheduler) -> Map<
         }
     }
     counts
+}
+
+fn add_quotas(registry: &mut Registry, State { cluster, schedulers, .. }: &State) {
+    let mut gauge = |name, help| {
+        registered(registry, name, help, Family::<Labels, Gauge<f64, AtomicU64>>::default())
+    };
+    let used = gauge("berth_queue_used", "What a SchedulerQueue's pods on nodes request");
+    let guaranteed = gauge("berth_queue_guaranteed", "What a SchedulerQueue is guaranteed");
+    let limit = gauge("berth_queue_limit", "The most that a SchedulerQueue may use");
+    let share = gauge("berth_queue_share", "The part of the cluster that it borrows, by weight");
+    let pending = gauge("berth_queue_pending_pods", "A SchedulerQueue's pods that wait ungated");
+
+    let mut waiting = Map::<_, u32>::default();
+    let entries = schedulers.occupied().flat_map(|scheduler| scheduler.queue.entries());
+    let entries = entries.filter(|entry| entry.state().queue().is_some_and(|it| it != "gated"));
+    entries.for_each(|entry| *waiting.entry(entry.quota()).or_default() += 1);
+    let quotas = &cluster.quotas;
+    for (id, account) in quotas.iter() {
+        let series = labels([("queue", &account.name)]);
+        share.get_or_create(&series).set(quotas.share_with(id, account.used()).value());
+        pending.get_or_create(&series).set(waiting.get(&Some(id)).copied().unwrap_or(0).into());
+        for (at, resource) in quotas.counted.resources().iter().enumerate() {
+            let series = labels([("queue", &account.name), ("resource", &resource.name)]);
+            let unit = if resource.name == *CPU { 1000.0 } else { 1.0 };
+            let amounts =
+                [Some(account.used().get(at)), account.guaranteed.get(at), account.limit.get(at)];
+            for (gauge, amount) in [&used, &guaranteed, &limit].into_iter().zip(amounts) {
+                amount
+                    .into_iter()
+                    .for_each(|it| _ = gauge.get_or_create(&series).set(it as f64 / unit));
+            }
+        }
+    }
 }
 
 fn pods_by_rejector(queue: &Queue) -> Map<&Symbol, i64> {

@@ -82,7 +82,10 @@ impl EventHandlers<'_> {
 
     fn set_object(&mut self, kind: Kind, key: &ObjectKey, record: Option<Record>) {
         let changes = self.state.cluster.set_object(kind, key, record);
-        self.state.announce_objects(changes);
+        // A queue's status is an echo, and its spec takes effect when the accounts are made anew.
+        if kind != Kind::SchedulerQueue {
+            self.state.announce_objects(changes);
+        }
     }
 
     fn apply_node(&mut self, node: &Arc<Node>) {

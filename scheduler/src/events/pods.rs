@@ -125,7 +125,7 @@ impl EventHandlers<'_> {
     fn update_pending(&mut self, old: &Pod, pod: &Arc<Pod>) {
         let state = &mut *self.state;
         let Some(scheduler) = state.schedulers.of_mut(pod) else { return };
-        scheduler.queue.refresh(pod);
+        scheduler.queue.refresh(pod, state.cluster.quota_of(pod));
         let Some(entry) = scheduler.queue.get_mut(&pod.key) else { return };
         if entry.attempts == 0 {
             entry.condition = pod.unscheduled.as_deref().cloned();
@@ -136,6 +136,9 @@ impl EventHandlers<'_> {
         let (nominated, is_edited) = (entry.nominated.clone(), !old.schedules_like(pod));
         if is_edited || old.annotations != pod.annotations {
             scheduler.wake_on_own_update(old, state.cluster.view(), state.now);
+        }
+        if state.cluster.quota_of(old) != state.cluster.quota_of(pod) {
+            state.wake(pod, "UnschedulablePodUpdate");
         }
         if is_nominated_by_others {
             state.nominate(pod, pod.nominated_node.as_ref());

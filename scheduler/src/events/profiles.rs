@@ -45,7 +45,8 @@ impl EventHandlers<'_> {
             self.dequeue_all(name);
             self.enqueue_all(name);
         }
-        (*self.extenders, *self.evictions) = Default::default();
+        self.evictions.stand_by(self.state);
+        *self.extenders = Default::default();
         self.state.outbox.clear();
     }
 

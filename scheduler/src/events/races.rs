@@ -4,7 +4,7 @@
 //! guard prevents those races, and it may be off or let a binding pass unjudged. So an overfilled
 //! node is reported, and a preemptor that lost its room is slowed.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use crate::{Note, Pod, Symbol, binding::Binding, state::State};
 
@@ -14,7 +14,9 @@ const RACE_WINDOW: Duration = Duration::from_secs(30);
 /// A pod that was not assumed here has just been counted on a node.
 pub(super) fn note_foreign_binding(pod: &Pod, node: &Symbol, binding: &Binding, state: &mut State) {
     let nominated = state.cluster.nominated_to(node).iter();
-    for preemptor in nominated.filter(|preemptor| preemptor.priority() > pod.priority()) {
+    let cluster = &state.cluster;
+    let could_evict = |it: &&Arc<Pod>| it.priority() > pod.priority() || cluster.reclaims(it, pod);
+    for preemptor in nominated.filter(could_evict) {
         if let Some(entry) = state.schedulers.entry_mut(preemptor) {
             entry.preemption_backoff.count_loss(node);
         }

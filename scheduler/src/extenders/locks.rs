@@ -12,7 +12,7 @@
 
 use std::{cmp::Reverse, collections::BTreeMap, sync::Arc, time::Duration};
 
-use crate::{Pod, Symbol, Time};
+use crate::{Pod, Symbol, Time, cluster::QuotaId};
 
 /// A binding that has had no answer for this long is overdue.
 const BINDING_PATIENCE: Duration = Duration::from_secs(2);
@@ -24,6 +24,8 @@ pub(super) type SessionId = u64;
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct LockRequest {
     pub(super) scheduler: Symbol,
+    /// Each quota has a line of its own, so that their shares decide who is next.
+    pub(super) quota: Option<QuotaId>,
     /// The extender that it calls next.
     pub(super) extender: Symbol,
     /// All that manage its pod.

@@ -19,6 +19,7 @@ use std::{cmp::Reverse, collections::VecDeque, sync::Arc, time::Duration};
 use self::locks::{LockRequest, Locks, Position, SessionId};
 use crate::{
     Effect, ObjectKey, Pod, Symbol, Time,
+    cluster::Claimant,
     extender::{Call, Extender, Reply},
     framework::{Ask, ExtenderError, Replies},
     intern::Map,
@@ -81,6 +82,7 @@ impl Extenders {
         let extender = replies.extenders()[ask.extender].clone();
         let request = LockRequest {
             scheduler: pod.shape.scheduler_name.clone(),
+            quota: state.cluster.quota_of(pod),
             extender: lock_name(&extender),
             needs: replies.extenders().iter().map(|it| lock_name(it)).collect(),
             has_called: self.locks.has_called(session.id),
@@ -149,11 +151,19 @@ impl Extenders {
     /// Pods in line came before those in the queues, and give way only to a higher priority.
     fn next_in_line(&self, state: &State) -> Option<ObjectKey> {
         let (request, pod) = self.locks.heads().max_by_key(|(request, pod)| {
-            let last_turn = state.schedulers.of(pod).map(|it| it.queue.last_turn);
-            (request.has_called, pod.priority(), Reverse(last_turn))
+            let scheduler = state.schedulers.of(pod);
+            let claimant =
+                scheduler.and_then(|it| Claimant::of(pod, &it.framework.profile, &state.cluster));
+            let (standing, last_turn) =
+                (claimant.map(|it| it.standing()), scheduler.map(|it| it.queue.last_turn));
+            (request.has_called, Reverse(standing), pod.priority(), Reverse(last_turn))
         })?;
         let rival = state.schedulers.next().filter(|head| head.is_active && !request.has_called);
-        rival.is_none_or(|head| head.pod.priority() <= pod.priority()).then(|| pod.key.clone())
+        // The next pod of a quota joins its line first, or the first quota in line would keep the turn.
+        let gives_way = rival.is_some_and(|head| {
+            head.pod.priority() > pod.priority() || state.cluster.quota_of(head.pod).is_some()
+        });
+        (!gives_way).then(|| pod.key.clone())
     }
 
     /// Closes a pod's session, unless its turn led to another call. If the pod is now being bound,

@@ -1,8 +1,15 @@
 //! A preemption on one node, and how two of them compare.
 
-use std::{cmp::Reverse, collections::BTreeSet, sync::Arc};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
-use crate::{NodeId, Pod, Time, cluster::Cluster};
+use crate::{
+    NodeId, Pod, Time,
+    cluster::{Cluster, QuotaId, Right, Share},
+};
 
 /// What it takes to find a member of a gang by its name, and to rank it.
 const STEPS_PER_VICTIM: usize = 20;
@@ -16,9 +23,13 @@ pub struct Candidate {
     budget_violations: usize,
     /// What the victim policies count against it. Disruption budgets weigh more.
     pub(crate) penalty: usize,
+    /// That of its least expendable victim. It weighs less than the penalty, and more than priority.
+    pub(crate) expendability: Share,
     /// How often evicting its victims has failed of late. Nothing weighs more, since the others
     /// might be evicted in vain.
     pub(crate) failed_evictions: usize,
+    /// The right by which each quota's pods are evicted, once the plan has been judged as a whole.
+    pub(crate) rights: BTreeMap<QuotaId, Right>,
     /// The node's other pods that an extender may add to the victims.
     pub(crate) addable: Vec<Arc<Pod>>,
 }
@@ -63,7 +74,9 @@ impl Candidate {
             victims: Arc::new(Victims::new(victims, on_node)),
             budget_violations: 0,
             penalty: 0,
+            expendability: Share::default(),
             failed_evictions: 0,
+            rights: BTreeMap::new(),
             addable: Vec::new(),
         }
     }
@@ -73,15 +86,17 @@ impl Candidate {
     }
 
     /// Adds the other members of each victim's gang, if that is evicted whole.
-    pub(crate) fn with_whole_gangs(self, cluster: &Cluster) -> Self {
+    pub(crate) fn with_whole_gangs(self, preemptor: &Pod, cluster: &Cluster) -> Self {
+        let whole = self.victims().iter().filter_map(|victim| cluster.whole_gang_of(victim));
         let gangs: BTreeSet<_> =
-            self.victims().iter().filter_map(|victim| cluster.whole_gang_of(victim)).collect();
+            whole.chain(cluster.gangs_broken_by_reclaim(preemptor, self.victims())).collect();
         if gangs.is_empty() {
             return self;
         }
         let mut pods = self.victims().to_vec();
         let is_missing = |pod: &&Arc<Pod>| {
-            pod.gang.as_deref().is_some_and(|gang| !pod.terminating && gangs.contains(gang))
+            pod.gang.as_deref().is_some_and(|gang| gangs.contains(gang))
+                && !cluster.quotas.is_leaving(pod)
                 && self.victims().iter().all(|victim| victim.key != pod.key)
         };
         pods.extend(cluster.pods_on(self.node).iter().filter(is_missing).cloned());
@@ -125,6 +140,7 @@ impl Candidate {
         let running_since = started.iter().copied().chain(has_unstarted.then_some(now)).min();
         (
             (self.failed_evictions, self.budget_violations, self.penalty),
+            Reverse(self.expendability),
             *highest_priority,
             *sum_of_priorities,
             pods.len(),

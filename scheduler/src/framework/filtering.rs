@@ -280,11 +280,7 @@ impl<'a> Filters<'a> {
         overlay: Overlay<'_>,
         why: Option<&mut Diagnosis>,
     ) -> Result<bool, CycleError> {
-        let holds_room = |other: &&Arc<Pod>| {
-            other.priority() >= self.pod.priority()
-                && other.key != self.pod.key
-                && !self.cluster.gangs.gives_way(other, self.pod)
-        };
+        let holds_room = |other: &&Arc<Pod>| self.cluster.holds_room(other, self.pod);
         let added: SmallVec<[_; 4]> = nominated.iter().filter(holds_room).cloned().collect();
         Ok(added.is_empty() || self.passes_under(Overlay { added: &added, ..overlay }, why)?)
     }

@@ -62,7 +62,7 @@ pub(crate) use self::{
     input::{AllowedNodes, CycleInput, PostFilterFn},
     observer::Observer,
     plugin::{DeviceWait, PluginOutput},
-    plugin_set::{MANDATORY_FILTER, PluginId, PluginSet},
+    plugin_set::{MANDATORY_FILTER, PluginId, PluginSet, QUOTA_PLUGIN},
     replies::{Ask, ExtenderError, Replies},
     reserve::Halted,
     sampling::sample_size,

@@ -8,6 +8,9 @@ use crate::{Pod, Symbol, View, object::GangApi};
 /// The plugin that filters first in every profile. No spec can name it, so none can disable it.
 pub(crate) const MANDATORY_FILTER: &str = "UnreadablePods";
 
+/// The plugin that keeps SchedulerQueues to their limits, in the same way.
+pub(crate) const QUOTA_PLUGIN: &str = "SchedulerQueue";
+
 /// A plugin's place among those of its profile.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct PluginId(u32);
@@ -43,8 +46,9 @@ impl PluginSet {
         }
         let filter = built.add(registry, MANDATORY_FILTER, profile)?;
         let native_gangs = built.add(registry, GangApi::Native.plugin(), profile)?;
-        built.order_at(ExtensionPoint::Filter).insert(0, (filter, 0));
-        built.order_at(ExtensionPoint::PreFilter).push((native_gangs, 0));
+        let quota = built.add(registry, QUOTA_PLUGIN, profile)?;
+        built.order_at(ExtensionPoint::Filter).splice(..0, [(filter, 0), (quota, 0)]);
+        built.order_at(ExtensionPoint::PreFilter).extend([(native_gangs, 0), (quota, 0)]);
         let listed = || built.at(ExtensionPoint::PreFilter);
         let unlisted = built.at(ExtensionPoint::Filter).filter(|id| listed().all(|it| it != *id));
         built.pre_filters =

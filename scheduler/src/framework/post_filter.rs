@@ -115,7 +115,7 @@ fn run_plugins(framework: &Framework, input: &CycleInput<'_>, attempt: &Attempt<
             }
             PostFilter::Stop(remark) => return FitError { remarks: vec![remark], ..error },
             PostFilter::Preempt(candidate) => {
-                let candidate = candidate.with_whole_gangs(attempt.cluster);
+                let candidate = candidate.with_whole_gangs(attempt.pod, attempt.cluster);
                 return FitError { remarks: Vec::new(), preemption: Some(candidate), ..error };
             }
         }
@@ -181,7 +181,7 @@ fn still_works(attempt: &Attempt<'_>, plan: &Plan) -> Option<Candidate> {
     if victims.is_empty() || attempt.fits_without(node, &victims) != Ok(true) {
         return None;
     }
-    let candidate = Candidate::new(node, victims).with_whole_gangs(attempt.cluster);
+    let candidate = Candidate::new(node, victims).with_whole_gangs(attempt.pod, attempt.cluster);
     let mut candidate = candidate.violating(plan.budget_violations);
     let failures =
         |victim: &Arc<Pod>| attempt.cluster.failed_evictions.count(victim, attempt.now());

@@ -133,11 +133,10 @@ impl Note {
             return format!("A pod of another namespace{rank} needed its room.");
         }
         let workload = preemptor.workload().map(|(kind, name)| format!(" of {kind} {name}"));
-        format!(
-            "Pod {}{} needed its room, with priority {theirs} against {own}.",
-            preemptor.name(),
-            workload.unwrap_or_default()
-        )
+        // Between queues it is not priority that counts.
+        let rank = (theirs > own).then(|| format!(", with priority {theirs} against {own}"));
+        let (workload, rank) = (workload.unwrap_or_default(), rank.unwrap_or_default());
+        format!("Pod {}{workload} needed its room{rank}.", preemptor.name())
     }
 
     pub(crate) fn normal(

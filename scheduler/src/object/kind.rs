@@ -11,7 +11,7 @@ use super::{
     Decode, GangApi, GangKey, Labels, ObjectKey, PodGroup, Selector, devices, native_pod_group,
     node::{self, Node},
     pod::{self, Pod},
-    pod_group, quota, storage, workloads,
+    pod_group, quota, scheduler_queue, storage, workloads,
 };
 
 /// Declares each kind once: its record, its plural, and what each `apiVersion` is decoded from. The
@@ -114,6 +114,9 @@ kinds! {
         "scheduling.k8s.io/v1alpha2" => native_pod_group::RawGroupOfV1alpha2,
     }
     ResourceQuota(quota::Quota), "resourcequotas", { "v1" => quota::RawQuota }
+    SchedulerQueue(scheduler_queue::SchedulerQueue), "schedulerqueues", {
+        "scheduling.berth.dev/v1alpha1" => scheduler_queue::RawQueue,
+    }
 }
 
 impl Kind {
@@ -143,14 +146,14 @@ impl Kind {
     /// which then have no objects.
     pub fn is_optional(self) -> bool {
         GangApi::of(self).is_some()
-            || self == Self::ResourceQuota
+            || matches!(self, Self::ResourceQuota | Self::SchedulerQueue)
             || self.group() == "resource.k8s.io"
     }
 
     /// Whether the engine rewrites the status of such objects after attempts. An update is then most
     /// likely the echo of that write, and retrying pods for it would never end.
     pub(crate) fn has_status_from_scheduler(self) -> bool {
-        GangApi::of(self).is_some()
+        GangApi::of(self).is_some() || self == Self::SchedulerQueue
     }
 }
 

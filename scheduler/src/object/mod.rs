@@ -24,6 +24,7 @@ mod pod_group;
 mod quota;
 mod requests;
 mod resources;
+mod scheduler_queue;
 mod shape;
 mod sorted;
 pub(crate) mod storage;
@@ -47,7 +48,8 @@ pub(crate) use self::{
     pod_claims::PodClaim,
     quota::Quota,
     requests::ContainerRequest,
-    resources::{Amounts, CPU, EPHEMERAL_STORAGE, IMPLICIT_PREFIX, MEMORY},
+    resources::{Amounts, CPU, EPHEMERAL_STORAGE, IMPLICIT_PREFIX, MEMORY, as_quantity},
+    scheduler_queue::{QueueSpec, SchedulerQueue},
     shape::Shape,
     workloads::{Controller, DisruptionBudget, Service},
 };

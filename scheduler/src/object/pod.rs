@@ -39,6 +39,8 @@ pub struct Pod {
     pub(crate) node_name: Option<Symbol>,
     pub(crate) nominated_node: Option<Symbol>,
     pub(crate) created: Option<Time>,
+    /// When it was bound, if a binding did that.
+    pub(crate) scheduled: Option<Time>,
     pub(crate) started: Option<Time>,
     pub(crate) terminating: bool,
     /// It is terminating without a grace period or a finalizer, and is about to be gone.
@@ -60,7 +62,7 @@ pub struct Pod {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Condition {
-    /// `Unschedulable` or `SchedulerError`.
+    /// `Unschedulable`, `QueueLimit` or `SchedulerError`.
     pub reason: Symbol,
     /// Why.
     pub message: Arc<str>,
@@ -167,6 +169,12 @@ impl Pod {
     /// Whether it is being deleted.
     pub fn is_terminating(&self) -> bool {
         self.terminating
+    }
+
+    /// Since when it has had its node, as nearly as is known, or `None` while it is unbound.
+    pub(crate) fn running_since(&self) -> Option<Time> {
+        let since = self.started.or(self.scheduled).or(self.created).unwrap_or_default();
+        self.node_name.is_some().then_some(since)
     }
 
     /// How many entries its lists have, which plugins may each go through.
@@ -429,8 +437,8 @@ impl Decode for RawPod {
 
     fn into_record(self) -> Pod {
         let Self { metadata, mut spec, status } = self;
-        let unscheduled =
-            status.condition(ConditionType::PodScheduled).filter(|condition| condition.is("False"));
+        let scheduled = status.condition(ConditionType::PodScheduled);
+        let unscheduled = scheduled.filter(|condition| condition.is("False"));
         let key = metadata.key();
         let node_name = non_empty(spec.node_name.take());
         let finished = matches!(status.phase, Some(Phase::Succeeded | Phase::Failed));
@@ -460,6 +468,7 @@ impl Decode for RawPod {
             labels: metadata.labels,
             created: metadata.creation_timestamp,
             terminating: metadata.deletion_timestamp.is_some(),
+            scheduled: scheduled.filter(|it| it.is("True")).and_then(|it| it.last_transition_time),
             started: status.start_time,
             phase: status.phase.unwrap_or_default(),
             finished,

@@ -24,6 +24,32 @@ pub(crate) fn is_scalar(name: &str) -> bool {
         || name.starts_with("attachable-volumes-")
 }
 
+/// Millicores of cpu, and whole units of anything else.
+pub(super) fn in_units(resource: &Symbol, quantity: Quantity) -> i64 {
+    if *resource == *CPU { quantity.to_millis() } else { quantity.to_units() }
+}
+
+/// The way back from [`in_units`]: exact, and in a form that the API server accepts.
+pub(crate) fn as_quantity(resource: &Symbol, amount: i128) -> String {
+    let is_bytes =
+        [&*MEMORY, &*EPHEMERAL_STORAGE].contains(&resource) || resource.starts_with("hugepages-");
+    let units: &[(&str, i128)] = match is_bytes {
+        true => &[
+            ("Ti", 1 << 40),
+            ("Gi", 1 << 30),
+            ("G", 1_000_000_000),
+            ("Mi", 1 << 20),
+            ("M", 1_000_000),
+        ],
+        false if *resource == *CPU => &[("", 1000), ("m", 1)],
+        false => &[],
+    };
+    match units.iter().find(|(_, unit)| amount > 0 && amount % unit == 0) {
+        Some((suffix, unit)) => format!("{}{suffix}", amount / unit),
+        None => amount.to_string(),
+    }
+}
+
 /// Positive amounts of the resources that count: millicores of cpu, whole units of the rest.
 ///
 /// `i64::MAX` stands for any amount that is too large to hold.
@@ -35,13 +61,8 @@ impl Amounts {
         let counted = |name: &Symbol| {
             [&*CPU, &*MEMORY, &*EPHEMERAL_STORAGE].contains(&name) || is_scalar(name)
         };
-        let amounts =
-            quantities.iter().filter(|(name, _)| counted(name)).map(|(name, quantity)| {
-                (
-                    name.clone(),
-                    if *name == *CPU { quantity.to_millis() } else { quantity.to_units() },
-                )
-            });
+        let amounts = quantities.iter().filter(|(name, _)| counted(name));
+        let amounts = amounts.map(|(name, quantity)| (name.clone(), in_units(name, *quantity)));
         Self(amounts.filter(|(_, amount)| *amount > 0).collect())
     }
 

@@ -14,6 +14,9 @@ pub(crate) trait Planner {
     /// Takes a turn, or with `None` leaves it to the next planner.
     fn plan(&mut self, turn: &mut Turn, context: &mut Context<'_>) -> Option<Plan>;
 
+    /// Has the last word on the plan of a turn, whichever planner made it.
+    fn amend(&mut self, plan: &mut Plan, turn: &Turn, context: &mut Context<'_>) {}
+
     /// What a turn of the pod would come to, if this planner has a part in that.
     fn explain(&self, pod: &Pod, context: &mut Context<'_>) -> Option<UnitForecast> {
         None
@@ -32,6 +35,11 @@ pub(crate) trait Planner {
     fn run_timers(&mut self, state: &mut State) {}
 
     fn next_timer(&self) -> Option<Time> {
+        None
+    }
+
+    /// When it will have woken the last pod that it now means to.
+    fn last_deadline(&self) -> Option<Time> {
         None
     }
 

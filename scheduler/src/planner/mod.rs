@@ -8,6 +8,7 @@ mod gang;
 mod plan;
 mod planners;
 mod pod;
+mod quota;
 mod trial;
 mod turn;
 mod unfinished;
@@ -18,6 +19,7 @@ pub(crate) use self::{
     plan::{Move, Plan, Unit},
     planners::Planners,
     pod::failure_of,
+    quota::describe_quota,
     trial::{Obstacle, Trial},
     turn::{Context, Resumption, Turn},
 };

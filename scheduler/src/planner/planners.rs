@@ -7,7 +7,7 @@ use rand_pcg::Pcg64Mcg;
 
 use super::{
     Context, Plan, Planner, Turn, UnitForecast, gang::GangPlanner, pod::PodPlanner,
-    unfinished::TURNS_PER_ATTEMPT,
+    quota::QuotaPlanner, unfinished::TURNS_PER_ATTEMPT,
 };
 use crate::{Pod, budget::scaled, framework::PluginTimer, metrics::Lap, state::State};
 
@@ -25,8 +25,11 @@ pub(crate) struct Planners {
 
 impl Planners {
     pub(crate) fn new(seed: u64, stopwatch: Option<fn() -> Duration>, steps_per_turn: u64) -> Self {
-        let all: Vec<Box<dyn Planner>> =
-            vec![Box::new(GangPlanner::default()), Box::new(PodPlanner::default())];
+        let all: Vec<Box<dyn Planner>> = vec![
+            Box::new(QuotaPlanner::default()),
+            Box::new(GangPlanner::default()),
+            Box::new(PodPlanner::default()),
+        ];
         Self { all, random: Pcg64Mcg::seed_from_u64(seed), stopwatch, steps_per_turn, turns: 0 }
     }
 
@@ -58,8 +61,9 @@ impl Planners {
         turn.lap = self.stopwatch.map(Lap::begin);
         let context = &mut context(state, &mut self.random, steps_per_turn, timer.as_ref());
         let plan = self.all.iter_mut().find_map(|planner| planner.plan(turn, context));
-        let plan = plan.unwrap_or_default();
-        state.cluster.budget.lift();
+        let mut plan = plan.unwrap_or_default();
+        context.cluster.budget.lift();
+        self.all.iter_mut().for_each(|planner| planner.amend(&mut plan, turn, context));
         turn.took += turn.lap.map(Lap::elapsed).unwrap_or_default();
 
         let is_decided = !plan.placements.is_empty() || !plan.failures.is_empty();

@@ -4,6 +4,7 @@ use berth_crds::resolved::PreemptionArgs;
 
 use crate::{
     Attempt, Change, Kind, Plugin, PluginError, PostFilter, Profile, Severity,
+    cluster::Claimant,
     preemption::{Protection, Search, find_candidates_under},
 };
 
@@ -33,12 +34,21 @@ impl DefaultPreemption {
 
 /// Whether victims are still terminating on the pod's nominated node.
 fn awaits_victims(attempt: &Attempt<'_>) -> bool {
-    let held =
-        attempt.nominated_node().filter(|node| attempt.severity(*node) == Severity::Resolvable);
-    let mut pods = held.into_iter().flat_map(|node| attempt.view().pods_on(node));
-    pods.any(|other| {
-        other.terminating && other.preempted && other.priority() < attempt.pod().priority()
-    })
+    let (pod, cluster) = (attempt.pod(), attempt.view().cluster);
+    let Some(held) =
+        attempt.nominated_node().filter(|node| attempt.severity(*node) == Severity::Resolvable)
+    else {
+        return false;
+    };
+    let mut pods = cluster.pods_on(held).iter();
+    match cluster.quota_of(pod) {
+        None => pods.any(|it| it.terminating && it.preempted && it.priority() < pod.priority()),
+        // Its victims may have any priority, and those that bring it under its limit any node.
+        Some(quota) => {
+            pods.any(|other| cluster.quotas.is_leaving(other))
+                || Claimant::exactly(quota, [pod], cluster).awaits_leaving_pods()
+        }
+    }
 }
 
 impl Plugin for DefaultPreemption {

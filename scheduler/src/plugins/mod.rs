@@ -13,6 +13,7 @@ mod node_affinity;
 mod node_ports;
 mod node_unschedulable;
 mod queueing;
+mod quota_limit;
 mod replicas;
 mod rules;
 mod taint_toleration;
@@ -23,10 +24,14 @@ mod volumes;
 use serde::{Serialize, de::DeserializeOwned};
 
 pub(crate) use self::{
-    dynamic_resources::uses_devices,
+    dynamic_resources::{count_devices, uses_devices},
     fit::{DomainScorer, written},
 };
-use crate::{Plugin, PluginError, Registry, framework::MANDATORY_FILTER, object::GangApi};
+use crate::{
+    Plugin, PluginError, Registry,
+    framework::{MANDATORY_FILTER, QUOTA_PLUGIN},
+    object::GangApi,
+};
 
 impl Default for Registry {
     fn default() -> Self {
@@ -67,6 +72,7 @@ fn register(registry: &mut Registry) {
         .provide("NodeDeclaredFeatures", |_| Ok(declared_features::NodeDeclaredFeatures))
         .provide("Rules", rules::Rules::new)
         .provide(MANDATORY_FILTER, |_| Ok(unreadable_pods::UnreadablePods))
+        .provide(QUOTA_PLUGIN, |_| Ok(quota_limit::QuotaLimit))
         .provide("DefaultBinder", |_| Ok(DefaultBinder));
 }
 

@@ -39,7 +39,7 @@ impl Endings {
         let services =
             |it: &Candidate| it.victims().iter().filter(|pod| is_of_service(pod)).count();
         let mut best = held.and_then(examine).or_else(|| {
-            let examined = sweep::run(&dry_run, attempt, nodes, CANDIDATES);
+            let examined = sweep::run(&dry_run, attempt, &[nodes], CANDIDATES);
             let candidates = examined.into_iter().filter_map(|(_, status)| found(status));
             let best = candidates.min_by_key(|it| (services(it), it.harm(attempt.now())))?;
             // It may have been found in an earlier turn.

@@ -39,10 +39,9 @@ impl NativeGangs {
     pub(super) fn applies_to(attempt: &Attempt<'_>) -> bool {
         attempt.view().cluster.gangs.has_native_members()
     }
-}
 
-impl VictimPolicy for NativeGangs {
-    fn priority_limit(&self, attempt: &Attempt<'_>) -> i32 {
+    /// The priority with which a pod preempts, which is the lowest if it must not.
+    fn priority(attempt: &Attempt<'_>) -> i32 {
         let (view, pod) = (attempt.view(), attempt.pod());
         let gang = pod.gang.as_deref().filter(|gang| gang.is_native());
         let Some(group) = gang.and_then(|gang| view.cluster.pod_group(gang)) else {
@@ -55,6 +54,16 @@ impl VictimPolicy for NativeGangs {
             GroupPreemption { priority, .. } => pod.priority().min(priority.unwrap_or(i32::MAX)),
         }
     }
+}
+
+impl VictimPolicy for NativeGangs {
+    fn priority_limit(&self, attempt: &Attempt<'_>) -> i32 {
+        let is_in_quota = attempt.view().cluster.quota_of(attempt.pod()).is_some();
+        match Self::priority(attempt) {
+            priority if is_in_quota && priority > i32::MIN => i32::MAX,
+            priority => priority,
+        }
+    }
 
     fn eligibility(&self, attempt: &Attempt<'_>, pod: &Pod) -> Eligibility {
         let Some(gang) = pod.gang.as_deref().filter(|gang| gang.is_native()) else {
@@ -63,7 +72,8 @@ impl VictimPolicy for NativeGangs {
         let cluster = attempt.view().cluster;
         match cluster.pod_group(gang) {
             _ if is_fellow_member(attempt, pod) => Eligibility::Exempt,
-            Some(group) if group.preemption.priority >= Some(self.priority_limit(attempt)) => {
+            Some(_) if cluster.reclaims(attempt.pod(), pod) => Eligibility::Evictable,
+            Some(group) if group.preemption.priority >= Some(Self::priority(attempt)) => {
                 Eligibility::Exempt
             }
             // A PodGroup that cannot be read may forbid the eviction of single members.

@@ -8,6 +8,7 @@ mod endings;
 mod gangs;
 mod policy;
 mod protection;
+mod quotas;
 mod sweep;
 mod victims;
 mod whole_gangs;
@@ -18,12 +19,12 @@ pub(crate) use self::{endings::Endings, protection::Protection};
 use self::{
     gangs::{NativeGangs, SpareGangs},
     policy::{LowerPriority, VictimPolicy},
+    quotas::{Outranked, QuotaRights},
     victims::DryRun,
 };
 pub use crate::framework::{Candidate, NodeStatus};
 use crate::{
     Attempt, NodeId, NodeSet, PluginError, Time,
-    cluster::lanes_where,
     framework::{Diagnosis, Examined},
 };
 
@@ -68,32 +69,37 @@ pub(crate) fn find_candidates_under(
     attempt: &Attempt<'_>,
     search: Search,
 ) -> Survey {
-    let mut policies: Vec<&dyn VictimPolicy> = vec![&LowerPriority, protection];
+    let (cluster, rights) = (attempt.view().cluster, QuotaRights::of(attempt));
+    let mut policies: Vec<&dyn VictimPolicy> = match &rights {
+        Some(rights) => vec![rights, protection],
+        None if cluster.quotas.is_empty() => vec![&LowerPriority, protection],
+        None => vec![&LowerPriority, &Outranked, protection],
+    };
     if SpareGangs::applies_to(attempt) {
         policies.push(&SpareGangs);
     }
     if NativeGangs::applies_to(attempt) {
         policies.push(&NativeGangs);
     }
-    let cluster = attempt.view().cluster;
     let dry_run = DryRun::new(attempt, &policies);
     // Extenders were offered victims of an earlier turn, which may have become protected since.
     for (node, victims) in attempt.allowed_plans.iter().filter_map(|it| attempt.victims_of(it)) {
-        let allowed = Candidate::new(node, victims).with_whole_gangs(cluster);
+        let allowed = Candidate::new(node, victims).with_whole_gangs(attempt.pod(), cluster);
         if !dry_run.may_evict(allowed.all_victims()) {
             attempt.veto(node);
         }
     }
-    let priority = dry_run.priority_limit;
     let mut without_victims = attempt.resolvable_nodes();
     let (mut unhelpful, mut worth_examining) = (cluster.nodes.clone(), without_victims.clone());
     unhelpful.subtract(&without_victims);
-    worth_examining.mask(|block| {
-        lanes_where(cluster.lowest_priority.block(block.index), |lowest| lowest < priority)
-    });
-    without_victims.subtract(&worth_examining);
+    worth_examining.intersect(&cluster.nodes_with_pods_below(dry_run.priority_limit));
+    let tiers = match &rights {
+        Some(rights) => rights.nodes().iter().map(|nodes| worth_examining.take(nodes)).collect(),
+        None => vec![worth_examining],
+    };
+    tiers.iter().for_each(|nodes| without_victims.subtract(nodes));
 
-    let mut examined = sweep::run(&dry_run, attempt, worth_examining, search.enough);
+    let mut examined = sweep::run(&dry_run, attempt, &tiers, search.enough);
     // These do not count as found, since most extenders add no victims.
     let mut for_extenders = Vec::new();
     examined.retain(|(node, status)| match status {

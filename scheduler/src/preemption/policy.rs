@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use crate::{Attempt, NodeId, Pod};
+use crate::{Attempt, NodeId, Pod, cluster::Share};
 
 #[expect(unused_variables, reason = "the names document the methods")]
 pub(super) trait VictimPolicy {
@@ -23,9 +23,19 @@ pub(super) trait VictimPolicy {
         false
     }
 
+    /// The higher, the sooner a pod should go. It counts before priority.
+    fn expendability(&self, attempt: &Attempt<'_>, pod: &Pod) -> Share {
+        Share::default()
+    }
+
     /// Judges the final victims: gives a penalty, or the reason for which they must not be evicted.
     fn review(&self, attempt: &Attempt<'_>, victims: &[Arc<Pod>]) -> Result<usize, &'static str> {
         Ok(0)
+    }
+
+    /// Whether other victims on a node may pass [`Self::review`] where the least important do not.
+    fn depends_on_choice(&self) -> bool {
+        false
     }
 }
 

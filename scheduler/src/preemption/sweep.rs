@@ -8,23 +8,27 @@ use crate::{
     framework::{Examined, pick},
 };
 
-/// Nothing is returned if the turn runs out of steps.
+/// Each of the `tiers` of nodes is gone through before the next. Nothing is returned if the turn runs out of steps.
 pub(super) fn run(
     dry_run: &DryRun<'_, '_>,
     attempt: &Attempt<'_>,
-    nodes: NodeSet,
+    tiers: &[NodeSet],
     enough: usize,
 ) -> Examined {
     let budget = &attempt.view().cluster.budget;
     let (number, mut examined) = attempt.resume_survey();
-    examined.retain(|(node, _)| nodes.contains(*node));
+    if !examined.is_empty() {
+        let mut nodes = NodeSet::new();
+        tiers.iter().for_each(|tier| nodes.unite(tier));
+        examined.retain(|(node, _)| nodes.contains(*node));
+    }
     let earlier = examined.len();
     if budget.charge(30 * earlier).is_ok() {
         let mut stale: NodeSet = examined.iter().map(|(node, _)| *node).collect();
-        go_on(dry_run, attempt, &nodes, enough, &mut examined);
+        go_on(dry_run, attempt, tiers, enough, &mut examined);
         // A candidate that no longer holds may leave too few.
         while refresh_best(dry_run, attempt, &mut examined, &mut stale) {
-            go_on(dry_run, attempt, &nodes, enough, &mut examined);
+            go_on(dry_run, attempt, tiers, enough, &mut examined);
         }
     }
 
@@ -48,7 +52,7 @@ fn found(status: &NodeStatus) -> Option<&Candidate> {
 fn go_on(
     dry_run: &DryRun<'_, '_>,
     attempt: &Attempt<'_>,
-    nodes: &NodeSet,
+    tiers: &[NodeSet],
     enough: usize,
     examined: &mut Examined,
 ) {
@@ -58,8 +62,10 @@ fn go_on(
     let (mut count, mut has_harmless) =
         (candidates().count(), candidates().any(Candidate::is_harmless));
 
-    let start = pick(attempt.random(), nodes.len());
-    let in_order = nodes.iter().skip(start).chain(nodes.iter().take(start));
+    let in_order = tiers.iter().flat_map(|nodes| {
+        let start = pick(attempt.random(), nodes.len());
+        nodes.iter().skip(start).chain(nodes.iter().take(start))
+    });
     for node in in_order.filter(|node| !done.contains(*node)) {
         if has_harmless && count >= enough {
             return;

@@ -8,7 +8,7 @@ use super::{
     policy::{Eligibility, VictimPolicy},
     whole_gangs::{WholeGang, WholeGangs},
 };
-use crate::{Attempt, NodeId, PluginError, Pod};
+use crate::{Attempt, NodeId, PluginError, Pod, cluster::Share};
 
 const NEEDS_PROTECTED_PODS: &str = "node(s) could be freed only by evicting protected pods";
 
@@ -61,11 +61,17 @@ impl<'d, 'a> DryRun<'d, 'a> {
             });
         }
 
+        let has_choice = self.policies.iter().any(|policy| policy.depends_on_choice());
+        let others = if has_choice { victims.clone() } else { Vec::new() };
         let mut candidate = self.reprieve(node, victims)?;
-        for policy in self.policies {
-            match policy.review(attempt, candidate.all_victims()) {
-                Ok(penalty) => candidate.penalty += penalty,
-                Err(reason) => return Ok(self.forbidden(reason)),
+        if let Err(reason) = self.review(&mut candidate) {
+            let allowed = self.allowed_together(node, others)?;
+            if allowed.is_empty() || !attempt.fits_without(node, &allowed)? {
+                return Ok(self.forbidden(reason));
+            }
+            candidate = self.reprieve(node, allowed)?;
+            if self.review(&mut candidate).is_err() {
+                return Ok(self.forbidden(reason));
             }
         }
         self.restrict_additions(&mut candidate);
@@ -75,6 +81,64 @@ impl<'d, 'a> DryRun<'d, 'a> {
             return Err(PluginError::new(message));
         }
         Ok(NodeStatus::Candidate(candidate))
+    }
+
+    /// Has the policies judge and rank a candidate's final victims.
+    fn review(&self, candidate: &mut Candidate) -> Result<(), &'static str> {
+        // Those on other nodes have not been looked at yet.
+        let elsewhere = &candidate.all_victims()[candidate.victims().len()..];
+        if elsewhere.iter().any(|pod| self.eligibility(pod) != Eligibility::Evictable) {
+            return Err(NEEDS_PROTECTED_PODS);
+        }
+        for policy in self.policies {
+            candidate.penalty += policy.review(self.attempt, candidate.all_victims())?;
+        }
+        let each = candidate.victims().iter().map(|pod| self.expendability(pod));
+        candidate.expendability = each.min().unwrap_or_default();
+        Ok(())
+    }
+
+    /// As many of `pods` as the policies allow to go together, taking the least important first.
+    fn allowed_together(
+        &self,
+        node: NodeId,
+        mut pods: Vec<Arc<Pod>>,
+    ) -> Result<Vec<Arc<Pod>>, PluginError> {
+        let (attempt, mut allowed) = (self.attempt, Vec::new());
+        pods.sort_by_cached_key(|pod| Reverse(self.importance(pod)));
+        for pod in pods {
+            attempt.view().charge(20 * allowed.len())?;
+            allowed.push(pod);
+            let candidate = Candidate::new(node, allowed.clone());
+            let mut candidate = candidate.with_whole_gangs(attempt.pod(), attempt.view().cluster);
+            allowed.truncate(allowed.len() - usize::from(self.review(&mut candidate).is_err()));
+        }
+        Ok(allowed)
+    }
+
+    /// Spares the victims that are not needed once the gangs that go whole are gone.
+    fn without_needless(&self, candidate: Candidate) -> Result<Candidate, PluginError> {
+        let (attempt, node, cluster) =
+            (self.attempt, candidate.node(), self.attempt.view().cluster);
+        let mut victims = candidate.victims().to_vec();
+        let gangs: BTreeSet<_> =
+            cluster.gangs_broken_by_reclaim(attempt.pod(), candidate.victims()).collect();
+        if gangs.is_empty() {
+            return Ok(candidate);
+        }
+        let is_single = |pod: &&Arc<Pod>| pod.gang.as_deref().is_none_or(|it| !gangs.contains(it));
+        for pod in candidate.victims().iter().filter(is_single) {
+            let rest = Vec::from_iter(victims.iter().filter(|it| !Arc::ptr_eq(it, pod)).cloned());
+            if attempt.fits_without(node, &rest)? {
+                victims = rest;
+            }
+        }
+        Ok(Candidate::new(node, victims).with_whole_gangs(attempt.pod(), cluster))
+    }
+
+    fn expendability(&self, pod: &Pod) -> Share {
+        // Only the first policy, which says whom the pod may evict at all, has an order of its own.
+        self.policies[0].expendability(self.attempt, pod)
     }
 
     /// Whether the policies allow evicting these pods.
@@ -118,7 +182,8 @@ impl<'d, 'a> DryRun<'d, 'a> {
             }
         }
         victims.sort_by_key(|pod| self.importance(pod));
-        let mut candidate = Candidate::new(node, victims).with_whole_gangs(cluster);
+        let candidate = Candidate::new(node, victims).with_whole_gangs(attempt.pod(), cluster);
+        let mut candidate = self.without_needless(candidate)?;
         let victims = candidate.all_victims();
         if victims.len() > confirmed {
             let over = over_budget(attempt, victims, |it| it.disruptions_allowed.into())?;
@@ -134,7 +199,8 @@ impl<'d, 'a> DryRun<'d, 'a> {
     fn importance(&self, pod: &Pod) -> impl Ord + use<> {
         let cluster = self.attempt.view().cluster;
         let size = cluster.whole_gang_of(pod).map(|gang| cluster.gangs.members(gang).placed());
-        (Reverse((pod.priority(), size)), pod.started.unwrap_or(self.attempt.now()))
+        let started = pod.started.unwrap_or(self.attempt.now());
+        (self.expendability(pod), Reverse((pod.priority(), size)), started)
     }
 
     /// Orders victims by their chance to stay, and says for each whether it breaks a budget. The first

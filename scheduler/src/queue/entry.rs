@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use super::{Cause, preemption_backoff::PreemptionBackoff};
-use crate::{Condition, Pod, Symbol, Time, framework::PluginId};
+use crate::{Condition, Pod, Symbol, Time, cluster::QuotaId, framework::PluginId};
 
 const INITIAL_BACKOFF: Duration = Duration::from_secs(1);
 const MAX_BACKOFF: Duration = Duration::from_secs(10);
@@ -80,6 +80,9 @@ pub(crate) struct Entry {
     pub(crate) pod: Arc<Pod>,
     pub(super) state: PodState,
     pub(super) stamp: u64,
+    /// Its first stamp.
+    pub(super) arrival: u64,
+    pub(super) quota: Option<QuotaId>,
     pub(crate) arrived: Time,
     pub(crate) attempts: u32,
     rejections: u32,
@@ -108,10 +111,12 @@ pub(crate) struct Entry {
 }
 
 impl Entry {
-    pub(super) fn new(pod: Arc<Pod>, stamp: u64, now: Time) -> Self {
+    pub(super) fn new(pod: Arc<Pod>, quota: Option<QuotaId>, stamp: u64, now: Time) -> Self {
         Self {
             state: PodState::InFlight,
             stamp,
+            arrival: stamp,
+            quota,
             arrived: now,
             attempts: 0,
             rejections: 0,
@@ -133,6 +138,10 @@ impl Entry {
 
     pub(crate) fn state(&self) -> &PodState {
         &self.state
+    }
+
+    pub(crate) fn quota(&self) -> Option<QuotaId> {
+        self.quota
     }
 
     /// Orders equals: the later it arrived or last failed, the greater.

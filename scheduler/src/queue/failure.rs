@@ -1,6 +1,6 @@
 //! How an attempt failed, and when its pod is tried again.
 
-use std::{fmt::Display, time::Duration};
+use std::{fmt::Display, sync::Arc, time::Duration};
 
 use super::Cause;
 use crate::{Nomination, Symbol, Time, framework::CycleError};
@@ -12,6 +12,8 @@ pub(crate) struct Failure {
     pub(crate) nomination: Nomination,
     /// The least time before the pod is tried again, whatever changes.
     pub(crate) rest: Duration,
+    /// The reason and the message for the pod's condition, if it is to say more than the cause.
+    pub(crate) told: Option<(&'static str, Arc<str>)>,
 }
 
 #[derive(Clone)]
@@ -51,7 +53,7 @@ pub(crate) enum ExtenderHint {
 impl Failure {
     /// One that ends the pod's nomination.
     pub(crate) fn new(cause: Cause, retry: Retry) -> Self {
-        Self { cause, retry, nomination: Nomination::Clear, rest: Duration::ZERO }
+        Self { cause, retry, nomination: Nomination::Clear, rest: Duration::ZERO, told: None }
     }
 
     pub(crate) fn error(message: impl Display) -> Self {

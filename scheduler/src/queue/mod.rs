@@ -15,18 +15,26 @@
 mod cause;
 mod entry;
 mod failure;
+mod fair_share;
 mod policy;
 mod preemption_backoff;
 
-use std::{cmp::Reverse, collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
+use self::fair_share::Ready;
 pub(crate) use self::{
     cause::Cause,
     entry::{Entry, FLUSH_AFTER, PodState, Wait},
     failure::{ExtenderHint, Failure, Hints, Retry},
+    fair_share::FairShare,
     policy::{ByPriority, TurnPolicy},
 };
-use crate::{ObjectKey, Pod, Symbol, Time, framework::PluginId, intern::Map};
+use crate::{ObjectKey, Pod, Symbol, Time, cluster::QuotaId, framework::PluginId, intern::Map};
 
 #[derive(Default)]
 pub(crate) struct Queue {
@@ -58,7 +66,11 @@ type ByRank = BTreeMap<(Reverse<i64>, u64), Arc<Pod>>;
 /// The entries by their states. Each key ends in the entry's stamp.
 #[derive(Default)]
 struct Index {
+    /// Those that are in no quota.
     active: ByRank,
+    by_quota: Map<QuotaId, Ready>,
+    /// The quotas of which `by_quota` has changed since they were last taken.
+    changed_quotas: BTreeSet<QuotaId>,
     deferred: BTreeMap<Line, ByRank>,
     backoff: BTreeMap<(Time, Reverse<i64>, u64), Arc<Pod>>,
     /// The pods whose states end at some time.
@@ -78,7 +90,20 @@ impl Index {
             };
         }
         let (pod, stamp) = (present.then_some(&entry.pod), entry.stamp);
+        if let Some(quota) = entry.quota
+            && let PodState::Active { rank } | PodState::Backoff { rank, .. } = entry.state
+        {
+            let Ready { active, backoff } = self.by_quota.entry(quota).or_default();
+            let is_active = matches!(entry.state, PodState::Active { .. });
+            let seniority = (Reverse(rank), entry.pod.created, entry.arrival);
+            set(if is_active { active } else { backoff }, seniority, pod);
+            if active.is_empty() && backoff.is_empty() {
+                self.by_quota.remove(&quota);
+            }
+            self.changed_quotas.insert(quota);
+        }
         match &entry.state {
+            PodState::Active { .. } if entry.quota.is_some() => {}
             PodState::Active { rank } => set(&mut self.active, (Reverse(*rank), stamp), pod),
             &PodState::Deferred { rank, is_unfinished } => {
                 let line = Line { namespace: entry.pod.key.namespace.clone(), is_unfinished };
@@ -135,9 +160,9 @@ impl Queue {
     }
 
     /// Adds a pod, which is not tried until it is moved to another state.
-    pub(crate) fn insert(&mut self, pod: Arc<Pod>, now: Time) {
+    pub(crate) fn insert(&mut self, pod: Arc<Pod>, quota: Option<QuotaId>, now: Time) {
         self.stamps += 1;
-        self.entries.insert(pod.key.clone(), Entry::new(pod, self.stamps, now));
+        self.entries.insert(pod.key.clone(), Entry::new(pod, quota, self.stamps, now));
     }
 
     pub(crate) fn remove(&mut self, key: &ObjectKey) {
@@ -151,8 +176,13 @@ impl Queue {
     }
 
     /// Takes a newer version of a pod, which keeps its state.
-    pub(crate) fn refresh(&mut self, pod: &Arc<Pod>) {
-        self.update(&pod.key, |entry| entry.pod = pod.clone());
+    pub(crate) fn refresh(&mut self, pod: &Arc<Pod>, quota: Option<QuotaId>) {
+        self.update(&pod.key, |entry| (entry.pod, entry.quota) = (pod.clone(), quota));
+    }
+
+    /// Takes a quota whose pods that can be tried have changed.
+    pub(crate) fn pop_changed_quota(&mut self) -> Option<QuotaId> {
+        self.index.changed_quotas.pop_first()
     }
 
     /// Counts an attempt, for which the pod is in flight.

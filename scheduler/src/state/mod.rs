@@ -6,6 +6,7 @@
 
 mod nominations;
 mod pods;
+mod quotas;
 mod scheduler;
 mod schedulers;
 mod waiting_pods;
@@ -124,6 +125,9 @@ impl State {
         if let Some(known) = self.pods.get_mut(&pod.key) {
             known.node = Some(node.clone());
         }
+        if let Some(id) = self.cluster.quota_of(pod) {
+            self.schedulers.fair_share.count_placement(id);
+        }
         self.announce_on(node, |node| Change::PodAdded { node, pod });
     }
 
@@ -141,7 +145,7 @@ impl State {
         let Some(scheduler) = self.schedulers.of_mut(pod).filter(|_| !pod.terminating) else {
             return;
         };
-        scheduler.queue.insert(pod.clone(), self.now);
+        scheduler.queue.insert(pod.clone(), self.cluster.quota_of(pod), self.now);
         scheduler.activate(&pod.key, self.cluster.view(), self.now, "UnschedulablePodAdd");
         if let Some(node) = &pod.nominated_node {
             self.nominate(pod, Some(node));
@@ -199,23 +203,24 @@ impl State {
 
     /// Puts a pod that holds no room back in its queue, and says why on the pod.
     pub(crate) fn fail(&mut self, pod: &Arc<Pod>, failure: Failure, took: Duration) {
-        let Failure { cause, retry, nomination, rest } = failure;
+        let Failure { cause, retry, nomination, rest, told } = failure;
         let Some(scheduler) = self.schedulers.of_mut(pod) else { return };
         let (result, reason) = match retry {
             Retry::AfterError => (AttemptResult::Error, "SchedulerError"),
             _ => (AttemptResult::Unschedulable, "Unschedulable"),
         };
+        let (reason, message) = told.unwrap_or_else(|| (reason, cause.message.clone()));
         scheduler.metrics.observe_attempt(result, took);
         scheduler.requeue(&pod.key, retry, rest, self.now, "ScheduleAttemptFailure");
         let Some(entry) = scheduler.queue.get_mut(&pod.key) else { return };
 
         let condition = Condition {
             reason: reason.into(),
-            message: cause.message.clone(),
+            message: message.clone(),
             last_transition: entry.condition.as_ref().map_or(self.now, |it| it.last_transition),
         };
         let is_new = entry.condition.replace(condition.clone()).as_ref() != Some(&condition);
-        self.outbox.record(Note::warning(pod, "FailedScheduling", cause.message.clone()));
+        self.outbox.record(Note::warning(pod, "FailedScheduling", message));
         entry.cause = Some(cause);
 
         let nomination = self.renominate(pod, nomination);

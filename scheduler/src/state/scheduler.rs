@@ -103,7 +103,8 @@ impl Scheduler {
             PodState::Gated(Wait::for_hints([plugin], now))
         } else {
             if matches!(entry.state(), PodState::Gated(_)) {
-                entry.cause = None;
+                // As in kube-scheduler, the time behind a gate is no waiting time.
+                (entry.cause, entry.arrived) = (None, now);
             }
             state_for(entry, plugins.rank(&entry.pod))
         };

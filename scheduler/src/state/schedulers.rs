@@ -3,8 +3,9 @@
 use super::Scheduler;
 use crate::{
     Pod, Profile, Symbol,
+    cluster::{Claimant, Cluster, QuotaId},
     intern::Map,
-    queue::{ByPriority, Entry, Head, TurnPolicy},
+    queue::{ByPriority, Entry, FairShare, Head, TurnPolicy},
 };
 
 pub(crate) struct Schedulers {
@@ -14,21 +15,69 @@ pub(crate) struct Schedulers {
     /// The places of those that may have pods, sorted. Only [`Self::get_mut`] can give one a pod.
     occupied: Vec<usize>,
     policy: Box<dyn TurnPolicy>,
+    pub(super) fair_share: FairShare,
+    /// Whether the latest turn was that of a pod in a quota.
+    has_served_quota: bool,
     /// How many turns have been taken.
     turns: u64,
 }
 
 impl Default for Schedulers {
     fn default() -> Self {
-        let policy = Box::new(ByPriority);
-        Self { all: Vec::new(), places: Map::default(), occupied: Vec::new(), policy, turns: 0 }
+        Self {
+            all: Vec::new(),
+            places: Map::default(),
+            occupied: Vec::new(),
+            policy: Box::new(ByPriority),
+            fair_share: FairShare::default(),
+            has_served_quota: false,
+            turns: 0,
+        }
     }
 }
 
 impl Schedulers {
-    /// The pod whose turn it is.
+    /// The pod whose turn it is. Between the next one in a quota and the next one in none, priority
+    /// decides, and equals take turns.
     pub(crate) fn next(&self) -> Option<Head<'_>> {
-        self.policy.next(&mut self.occupied().map(|scheduler| &scheduler.queue))
+        let head = self.policy.next(&mut self.occupied().map(|scheduler| &scheduler.queue));
+        let Some(member) = self.fair_share.next() else { return head };
+        let goes_first = |head: &Head<'_>| {
+            head.is_active
+                && (head.pod.priority(), self.has_served_quota) > (member.priority(), false)
+        };
+        head.filter(goes_first).or(Some(Head { pod: member, is_active: true }))
+    }
+
+    /// Brings the order among quotas up to date with their pods and their shares.
+    #[inline]
+    pub(crate) fn reorder_quotas(&mut self, cluster: &mut Cluster) {
+        if cluster.quotas.is_empty() {
+            return;
+        }
+        for (_, scheduler) in &mut self.all {
+            while let Some(id) = scheduler.queue.pop_changed_quota() {
+                cluster.quotas.mark_changed(id);
+            }
+        }
+        let Self { all, places, occupied, fair_share, .. } = self;
+        while let Some(id) = cluster.quotas.pop_changed() {
+            let standing = |pod: &Pod| {
+                let (_, scheduler) = &all[*places.get(&pod.shape.scheduler_name)?];
+                Claimant::of(pod, &scheduler.framework.profile, cluster).map(|it| it.standing())
+            };
+            fair_share.reorder(id, occupied.iter().map(|place| &all[*place].1.queue), standing);
+        }
+    }
+
+    /// Puts each pod in its quota, after the accounts have been made anew.
+    pub(super) fn reassign_quotas(&mut self, cluster: &Cluster) {
+        for (_, Scheduler { queue, .. }) in &mut self.all {
+            queue.pods().iter().for_each(|pod| queue.refresh(pod, None));
+            while queue.pop_changed_quota().is_some() {}
+            queue.pods().iter().for_each(|pod| queue.refresh(pod, cluster.quota_of(pod)));
+        }
+        self.fair_share = FairShare::default();
     }
 
     /// Notes that a pod's profile has had a turn, so that the policy can let others go first.
@@ -38,6 +87,12 @@ impl Schedulers {
         let scheduler = self.of_mut(pod)?;
         scheduler.queue.last_turn = turn;
         Some(scheduler)
+    }
+
+    /// The same for its quota, as its turn begins.
+    pub(crate) fn count_turn_of_quota(&mut self, quota: Option<QuotaId>) {
+        self.has_served_quota = quota.is_some();
+        quota.into_iter().for_each(|id| self.fair_share.count_turn(id));
     }
 
     /// The scheduler that a pod names.

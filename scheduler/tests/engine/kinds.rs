@@ -11,7 +11,9 @@ fn every_version_of_every_kind_is_found_and_decodes() {
         assert_eq!(KindVersion::find(version.api_version(), kind.name()), Some(version));
         let manifest = object(kind, "default/it");
         let taint = serde_json::json!({"key": "k", "effect": "None"});
-        let spec = serde_json::json!({"driver": "d", "pool": {"name": "p"}, "taint": taint});
+        let spec = serde_json::json!({
+            "driver": "d", "pool": {"name": "p"}, "taint": taint, "namespaceSelector": {},
+        });
         let decoded = version.deserialize(&manifest.spec(spec).0);
         assert_eq!(decoded.map(|object| object.kind()).map_err(|it| it.to_string()), Ok(kind));
     }

@@ -21,6 +21,7 @@ mod owners;
 mod placement;
 mod preemption;
 mod queue;
+mod quotas;
 mod records;
 mod rejections;
 mod releases;

@@ -1,7 +1,7 @@
 //! Adds to generated devices and claims the features that 1.34 has behind gates.
 //!
-//! Binding conditions are left out, since no driver runs that would meet them. No request counts more
-//! than one device that may be shared: kube-scheduler 1.34.3 would give it the same device twice.
+//! Binding conditions are left out, since no driver runs that would meet them. So are the cases in which
+//! kube-scheduler 1.34.3 is at fault, which docs/devices.md lists.
 
 use berth_e2e::{Object, World};
 use serde_json::{Value, json};

@@ -52,13 +52,14 @@ fn some_of(names: &[String]) -> String {
 
 /// The verdict and the advice come first, since most readers stop there.
 fn lines(one: &Explained) -> Vec<String> {
-    let Explanation { gated, gang, rejected, ranking, preemption, .. } = &one.explanation;
+    let Explanation { gated, gang, queue, rejected, ranking, preemption, .. } = &one.explanation;
     let verdict = verdict(one);
     let mut lines = Vec::from_iter(profile(one).map(|profile| format!("Profile:  {profile}")));
     lines.push(format!("Verdict:  {verdict}"));
     lines.extend(gated.iter().map(|reason| format!("Gated:    {reason}")));
     let gang = gang.iter().filter(|gang| **gang != verdict);
     lines.extend(gang.map(|gang| format!("Gang:     {}", gang.trim_start_matches("gang "))));
+    lines.extend(queue.iter().map(|queue| format!("Queue:    {queue}")));
 
     let mut section = |title: &str, body: Vec<String>| {
         if !body.is_empty() {

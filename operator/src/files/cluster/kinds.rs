@@ -27,14 +27,13 @@ const OTHER_KINDS: [(&str, &[&str]); 6] = [
 ];
 
 /// The remaining kinds of the groups that hold nodes, pods and workloads.
-const IRRELEVANT: [&str; 9] = [
+const IRRELEVANT: [&str; 8] = [
     "ComponentStatus",
     "ConfigMap",
     "ControllerRevision",
     "Endpoints",
     "Event",
     "PodTemplate",
-    "ResourceQuota",
     "Secret",
     "ServiceAccount",
 ];

@@ -127,12 +127,14 @@ impl Watcher {
     pub(super) async fn run(mut self) {
         // The scheduling loop only goes away with the process.
         let _ = self.needed.wait_for(|kinds| kinds.contains(&self.kind)).await;
+        let mut has_synced = false;
         loop {
             let (began, term) = (Instant::now(), self.terms.borrow().number);
             let result = self.advance(term).await;
             if began.elapsed() > DEADLINE {
                 self.backoff = Backoff::default();
             }
+            has_synced |= result.is_ok();
             let Err(error) = result else { continue };
             let is_absent = error.is(StatusCode::NOT_FOUND) && self.kind.is_optional();
             // Only a list tries every version. Until then the objects must not be taken to be gone.
@@ -158,7 +160,10 @@ impl Watcher {
                 error.log(&task);
             }
             self.interrupted = true;
-            self.send(Update::Unsynced(self.kind, format!("cannot {task}: {error}"))).await;
+            // All pods wait for the first list of queues, unless the role is one from before queues.
+            if self.kind != Kind::SchedulerQueue || has_synced || error.is(StatusCode::FORBIDDEN) {
+                self.send(Update::Unsynced(self.kind, format!("cannot {task}: {error}"))).await;
+            }
             self.backoff.pause(&error).await;
         }
     }

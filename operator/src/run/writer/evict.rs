@@ -41,11 +41,15 @@ async fn mark_and_delete(
     preemptor: &Pod,
 ) -> Result<(), ApiError> {
     let scheduler = preemptor.scheduler_name();
+    let whom = match preemptor.priority() > victim.priority() {
+        true => "a higher priority pod",
+        false => "a pod of another queue",
+    };
     let condition = Condition {
         r#type: "DisruptionTarget",
         status: "True",
         reason: "PreemptionByScheduler",
-        message: &format!("{scheduler}: preempting to accommodate a higher priority pod"),
+        message: &format!("{scheduler}: preempting to accommodate {whom}"),
         observed_generation: victim.generation(),
         last_transition_time: Time(jiff::Timestamp::now()),
     };

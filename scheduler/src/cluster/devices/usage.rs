@@ -48,7 +48,7 @@ impl Usage {
         released.into_iter().fold(false, |freed, held| self.release(held) | freed)
     }
 
-    fn take(&mut self, Held { device, share }: &Held) {
+    fn take(&mut self, Held { device, share, .. }: &Held) {
         self.changed.push(device.clone());
         let usage = self.devices.entry(device.clone()).or_default();
         let Some(share) = share else { return usage.whole += 1 };
@@ -61,7 +61,7 @@ impl Usage {
         }
     }
 
-    fn release(&mut self, Held { device, share }: &Held) -> bool {
+    fn release(&mut self, Held { device, share, .. }: &Held) -> bool {
         self.changed.push(device.clone());
         let Some(usage) = self.devices.get_mut(device) else { return false };
         *if share.is_some() { &mut usage.shares } else { &mut usage.whole } -= 1;

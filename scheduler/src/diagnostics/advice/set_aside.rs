@@ -29,7 +29,7 @@ impl SetAside {
                 nodes.for_system.unite(tainted);
             }
         }
-        if pod.claims.len() == 0 && !pod.requests().any(|(name, _)| is_accelerator(name)) {
+        if pod.claims.is_empty() && !pod.requests().any(|(name, _)| is_accelerator(name)) {
             nodes.with_accelerators = with_accelerators(view);
         }
         nodes

@@ -32,6 +32,8 @@ pub(crate) struct Allocation {
 #[derive(Debug, PartialEq)]
 pub(crate) struct Held {
     pub(crate) device: DeviceId,
+    /// What it was given for: `request`, or `request/entry`.
+    pub(crate) request: Symbol,
     /// What a share consumes of each capacity.
     pub(crate) share: Option<List<(Symbol, Amount)>>,
 }
@@ -73,6 +75,7 @@ impl Given {
         let consumed = || self.consumed_capacity.into_iter().flatten().collect();
         Held {
             device: self.instance.device(),
+            request: self.request,
             share: self.instance.share_id.is_some().then(consumed),
         }
     }

@@ -16,6 +16,8 @@ use crate::{
     object::{Decode, List, Meta, is_extended, list::or_default},
 };
 
+const COUNTS_AS: &str = "scheduling.berth.dev/counts-as";
+
 #[derive(Debug, PartialEq)]
 pub(crate) struct DeviceClass {
     pub(crate) name: Symbol,
@@ -24,6 +26,8 @@ pub(crate) struct DeviceClass {
     pub(crate) config: List<Config>,
     /// A resource for which pods get its devices, on the nodes that do not offer it themselves.
     pub(crate) extended_resource: Option<Symbol>,
+    /// A resource as which queues count its devices, for classes that cannot back one.
+    pub(crate) counts_as: Option<Symbol>,
     /// A field of its spec that berth does not know.
     pub(crate) unsupported: Option<Symbol>,
 }
@@ -162,6 +166,7 @@ impl Decode for RawClass {
             selectors: spec.selectors,
             config: spec.config,
             extended_resource: spec.extended_resource_name.filter(|name| is_extended(name)),
+            counts_as: metadata.annotations.get(COUNTS_AS).map(|name| name.trim().into()),
             unsupported: spec.unknown.in_use(),
         }
     }

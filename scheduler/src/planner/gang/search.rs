@@ -191,7 +191,12 @@ fn leaving_victims(members: &[Member], cluster: &Cluster) -> Vec<(NodeId, Vec<Ar
     let held = members.iter().filter_map(|it| cluster.id(it.nominated.as_ref()?));
     let leaving_from = |node| {
         let pods = cluster.pods_on(node).iter();
-        (node, pods.filter(|pod| pod.terminating && pod.preempted).cloned().collect::<Vec<_>>())
+        // A member of a quota counts on the room of other quotas' pods, whyever they leave.
+        let is_victim = |pod: &&Arc<Pod>| {
+            pod.terminating && pod.preempted
+                || cluster.quotas.is_leaving(pod) && cluster.quota_of(pod).is_some()
+        };
+        (node, pods.filter(is_victim).cloned().collect::<Vec<_>>())
     };
     let nodes: NodeSet = held.collect();
     nodes.iter().map(leaving_from).filter(|(_, victims)| !victims.is_empty()).collect()

@@ -18,6 +18,7 @@
 //! | `writes`, `api` | Put allocations and reservations into claims, and take them out. |
 //! | `conditions` | Waits until devices are ready. |
 //! | `held` | Keeps devices for a gang that has waited long. |
+//! | `inventory` | Counts the cluster's devices for queues. |
 //! | `advice` | Says how many devices a request could get. |
 //!
 //! Evicting pods frees no device, since a claim outlives its pod. So every rejection is unresolvable.
@@ -32,6 +33,7 @@ mod demand;
 mod extended;
 mod generation;
 mod held;
+mod inventory;
 mod pools;
 mod results;
 mod score;
@@ -47,6 +49,7 @@ use std::sync::Arc;
 use berth_crds::resolved::ExtensionPoint;
 
 pub(super) use self::extended::DeviceCounts;
+pub(crate) use self::inventory::count_devices;
 use self::{
     claims::{ResolvedClaims, claims_of, outage},
     conditions::{Ending, Waits},

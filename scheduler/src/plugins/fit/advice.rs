@@ -10,11 +10,10 @@ use crate::{
     text::{counted, listed},
 };
 
-/// The pods nominated to a node whose priority is at least that of `pod`. It cannot take their
-/// resources.
+/// The pods nominated to a node that do not give way to `pod`. It cannot take their resources.
 fn ahead_of<'a>(pod: &'a Pod, view: View<'a>, node: NodeId) -> impl Iterator<Item = &'a Pod> {
     let nominated = view.cluster.nominated_to(&view.node(node).name).iter().map(|other| &**other);
-    nominated.filter(|other| other.priority() >= pod.priority() && other.key != pod.key)
+    nominated.filter(move |other| view.cluster.holds_room(other, pod))
 }
 
 impl Fit {

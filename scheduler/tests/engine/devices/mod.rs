@@ -10,6 +10,7 @@ mod histories;
 mod lifecycle;
 mod partitions;
 mod pools;
+mod quotas;
 mod taints;
 mod turns;
 

@@ -174,6 +174,25 @@ impl Cluster {
         self.settle()
     }
 
+    /// Puts a new engine with this profile in place of the old one, whose requests are lost.
+    pub(crate) fn restart_with(&mut self, spec: &Manifest) -> &mut Self {
+        self.replace_engine(spec);
+        self.settle()
+    }
+
+    /// As [`Self::restart_with`], but the new engine tries no pod yet.
+    pub(crate) fn replace_engine(&mut self, spec: &Manifest) {
+        self.collect();
+        self.engine = Engine::new(self.registry.clone(), Options::default());
+        self.outbox.clear();
+        self.inbox.clear();
+        for object in Kind::ALL.iter().flat_map(|kind| self.server.list(*kind)) {
+            self.engine.handle(self.now, Input::Applied(object.decode()));
+        }
+        let profile = resolve(spec, &self.registry);
+        self.engine.set_profile(self.now, &profile).expect("the plugins can be built");
+    }
+
     /// Tells the engine of the cluster's release.
     pub(crate) fn upgrade_to(&mut self, release: Release) -> &mut Self {
         self.engine.handle(self.now, Input::Release(release));

@@ -27,7 +27,7 @@ pub(super) fn noted(message: Option<String>, gang: &GangKey, state: &State) -> O
     let went = format!("{} went to {}.", counted(others.len(), "member"), listed(names));
 
     let min_member = state.cluster.gang(gang).map_or(0, |spec| spec.min_member);
-    let is_split = !ours.is_empty() || (1..min_member).contains(&members.bound);
+    let is_split = !ours.is_empty() || (1..min_member).contains(&members.bound());
     let parts = [is_split.then(|| SPLIT.to_owned()), Some(went), message];
     Some(Vec::from_iter(parts.into_iter().flatten()).join(" "))
 }

@@ -1,7 +1,10 @@
 //! Evicts a preemptor's victims, and keeps it waiting until they are leaving.
 
+mod justification;
+
 use std::{sync::Arc, time::Duration};
 
+use self::justification::Justification;
 use crate::{
     Behavior, Effect, Nomination, Note, ObjectKey, Outcome, Pod, Symbol, binding::Binding,
     intern::Map, io::Purpose, preemption::Candidate, queue::PodState, state::State,
@@ -14,6 +17,8 @@ const WAKE_EVENT: &str = "AssignedPodDelete";
 pub(crate) struct Evictions {
     /// For each victim that is not yet seen to be leaving, the pods that wait for that.
     preemptors: Map<ObjectKey, Vec<Arc<Pod>>>,
+    /// What the victims of quotas are told once their eviction has succeeded.
+    justifications: Map<ObjectKey, Justification>,
 }
 
 impl Evictions {
@@ -34,14 +39,22 @@ impl Evictions {
             .all_victims()
             .iter()
             .partition(|victim| binding.can_be_called_off(&victim.key, release));
-        running.retain(|victim| !(victim.terminating && victim.preempted));
+        // A member of a quota takes the room of a pod that leaves anyway, and has no right against it.
+        let is_in_quota = state.cluster.quota_of(pod).is_some();
+        running.retain(|victim| !(victim.terminating && (victim.preempted || is_in_quota)));
         if let Some(entry) = state.schedulers.entry_mut(pod) {
             entry.awaited_victims = running.len();
             entry.preemption_backoff.count_preemption(state.now);
         }
         for victim in running {
-            state.cluster.disruptions.record(victim, &state.cluster.objects, state.now);
             self.preemptors.entry(victim.key.clone()).or_default().push(pod.clone());
+            if is_in_quota && state.cluster.quotas.is_leaving(victim) {
+                continue;
+            }
+            state.cluster.disruptions.record(victim, &state.cluster.objects, state.now);
+            let justification = Justification::new(victim, pod, candidate, &state.cluster);
+            self.justifications.extend(justification.map(|it| (victim.key.clone(), it)));
+            set_evicted(&victim.key, true, state);
             let purpose = Purpose::Evict { victim: victim.key.clone(), preemptor: pod.clone() };
             let (victim, preemptor, node) = (victim.clone(), pod.clone(), node.clone());
             state.outbox.request(purpose, |ticket| Effect::Evict {
@@ -79,6 +92,9 @@ impl Evictions {
         outcome: &Outcome,
         state: &mut State,
     ) {
+        if let Some(it) = self.justifications.remove(victim).filter(|_| *outcome == Outcome::Done) {
+            it.record(state);
+        }
         let cause = match outcome {
             Outcome::Done | Outcome::Gone => return,
             Outcome::Conflict => "conflict",
@@ -94,10 +110,21 @@ impl Evictions {
             };
             state.outbox.record(Note::warning(preemptor, "FailedPreemption", message));
         }
-        if let Some(mut waiting) = self.preemptors.remove(victim) {
-            waiting.retain(|pod| pod.key != preemptor.key);
-            self.preemptors.extend((!waiting.is_empty()).then(|| (victim.clone(), waiting)));
+        set_evicted(victim, false, state);
+        state.revisions.decisions += u64::from(!state.cluster.quotas.is_empty());
+        let mut waiting = self.preemptors.remove(victim).unwrap_or_default();
+        // Members of quotas have sent no request of their own for a victim that seemed to be leaving.
+        let is_let_down =
+            |pod: &mut Arc<Pod>| pod.key != preemptor.key && state.cluster.quota_of(pod).is_some();
+        for pod in Vec::from_iter(waiting.extract_if(.., is_let_down)).iter().chain([preemptor]) {
+            Self::back_off(pod, state);
         }
+        waiting.retain(|pod| pod.key != preemptor.key);
+        self.preemptors.extend((!waiting.is_empty()).then(|| (victim.clone(), waiting)));
+    }
+
+    /// Has a pod choose victims again, after its backoff.
+    fn back_off(preemptor: &Pod, state: &mut State) {
         if state.schedulers.entry(preemptor).is_none_or(|entry| entry.awaited_victims == 0) {
             return;
         }
@@ -112,6 +139,7 @@ impl Evictions {
     /// A pod is gone, or is terminating as a victim.
     pub(crate) fn note_leaving(&mut self, victim: &ObjectKey, state: &mut State) {
         state.cluster.failed_evictions.forget(victim);
+        set_evicted(victim, false, state);
         for preemptor in self.preemptors.remove(victim).unwrap_or_default() {
             let entry = state.schedulers.entry_mut(&preemptor);
             let Some(entry) = entry.filter(|entry| entry.awaited_victims > 0) else { continue };
@@ -121,12 +149,22 @@ impl Evictions {
             }
         }
     }
+
+    /// Forgets the evictions under way, whose answers will be ignored.
+    pub(crate) fn stand_by(&mut self, state: &mut State) {
+        std::mem::take(self).preemptors.keys().for_each(|it| set_evicted(it, false, state));
+    }
+}
+
+fn set_evicted(victim: &ObjectKey, is_evicted: bool, state: &mut State) {
+    let placed = state.pods.get(victim).and_then(|known| Some((&known.pod, known.node.as_ref()?)));
+    state.cluster.set_evicted(victim, placed, is_evicted);
 }
 
 /// Pods of lower priority that counted on the node may no longer fit there, and must look again.
 fn clear_lower_nominations(preemptor: &Pod, node: &Symbol, state: &mut State) {
     let nominated = state.cluster.nominated_to(node).iter();
-    let lower = nominated.filter(|other| other.priority() < preemptor.priority());
+    let lower = nominated.filter(|other| state.cluster.outranks(preemptor, other));
     for pod in lower.cloned().collect::<Vec<_>>() {
         let nomination = state.renominate(&pod, Nomination::Clear);
         state.outbox.push(Effect::SetStatus { pod: pod.clone(), condition: None, nomination });

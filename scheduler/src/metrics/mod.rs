@@ -1,5 +1,7 @@
 //! Metrics under kube-scheduler's names, so that its dashboards and alerts go on working.
 
+mod quotas;
+
 use std::time::Duration;
 
 use prometheus_client::{
@@ -12,6 +14,7 @@ use prometheus_client::{
     registry::{Metric, Registry},
 };
 
+use self::quotas::QuotaMetrics;
 use crate::{
     Pod, Symbol,
     framework::{DeviceWait, Framework, Timing},
@@ -95,6 +98,7 @@ pub(crate) struct Metrics {
     pub(crate) preemption_attempts: Counter,
     pub(crate) preemption_victims: Histogram,
     pub(crate) overfilled_nodes: Counter,
+    pub(crate) quotas: QuotaMetrics,
 }
 
 /// One profile's series, held so that counting needs no lookup.
@@ -126,6 +130,7 @@ impl Default for Metrics {
             "Nodes overfilled in a race with another scheduler",
             Counter::default(),
         );
+        let quotas = QuotaMetrics::new(&mut registry);
         let r = registry.sub_registry_with_prefix("scheduler");
         let family = |new: fn() -> Histogram| Histograms::new_with_constructor(new);
         Self {
@@ -220,6 +225,7 @@ impl Default for Metrics {
                 histogram(1.0, 2.0, 7),
             ),
             overfilled_nodes,
+            quotas,
             point_series: Map::default(),
             device_series: Map::default(),
             registry,

@@ -1,0 +1,30 @@
+//! Checks a SchedulerQueue in a file, as the API server would.
+
+use berth_crds::{Cause, FieldPath, SchedulerQueue, check_queue};
+use berth_scheduler::Kind;
+use serde::de::DeserializeSeed;
+
+use super::{Manifest, Message, envelope};
+
+pub(super) fn is_queue(manifest: &Manifest) -> bool {
+    manifest.kind() == Kind::SchedulerQueue.name()
+}
+
+/// Everything that is wrong with a queue. Any other object gives `None`.
+pub(crate) fn check(manifest: &Manifest) -> Option<Vec<Message>> {
+    let (_, mut errors) =
+        is_queue(manifest).then(|| envelope::check::<SchedulerQueue>(manifest))?;
+    errors.extend(check_queue(&manifest.json["spec"]));
+    let mut track = serde_path_to_error::Track::new();
+    let tracked = serde_path_to_error::Deserializer::new(&manifest.json, &mut track);
+    if errors.is_empty()
+        && let Err(error) = Kind::SchedulerQueue.deserialize(tracked)
+    {
+        let path = track
+            .path()
+            .iter()
+            .fold(FieldPath::default(), |path, step| path.field(&step.to_string()));
+        errors.push(path.error(Cause::Other(error.to_string())));
+    }
+    Some(envelope::locate(&manifest.place, errors))
+}

@@ -1,0 +1,99 @@
+//! What a waiting pod is told about its queue.
+
+use super::allowance::Awaited;
+use crate::{
+    cluster::{Claimant, QuotaId, Quotas},
+    text::listed,
+};
+
+const MAX_RESOURCES: usize = 4;
+const MAX_QUEUES: usize = 3;
+
+/// What a unit waits for, unless that is room, and how its quota stands among those that wait.
+pub(super) fn explain_wait(
+    claimant: &Claimant<'_>,
+    awaited: Awaited,
+    quotas: &Quotas,
+    waiting: impl Iterator<Item = QuotaId>,
+) -> String {
+    let (queue, counted) = (&claimant.account().name, &quotas.counted);
+    let subject = if claimant.is_gang() { "The gang" } else { "The pod" };
+    let asked = |resource| counted.in_words(resource, claimant.demand.get(resource));
+    let usage = usage(claimant, awaited, quotas);
+    match awaited {
+        Awaited::Room => format!("{usage} {}", ahead(claimant, quotas, waiting)),
+        Awaited::Limit(resource) => format!(
+            "{subject} asks for {}, which would take queue {queue} over its limit. {usage}",
+            asked(resource)
+        ),
+        Awaited::Others(resource) => format!(
+            "{subject} asks for {}, but the pods that are ahead of it would use up the limit of \
+             queue {queue}, so no node should be added for it. {usage}",
+            asked(resource)
+        ),
+    }
+}
+
+/// The same for a unit that has not been tried.
+pub(crate) fn describe_quota(
+    claimant: &Claimant<'_>,
+    quotas: &Quotas,
+    waiting: impl Iterator<Item = QuotaId>,
+) -> String {
+    let awaited = claimant.over_limit(&[]).map_or(Awaited::Room, Awaited::Limit);
+    explain_wait(claimant, awaited, quotas, waiting)
+}
+
+fn usage(claimant: &Claimant<'_>, awaited: Awaited, quotas: &Quotas) -> String {
+    let (account, counted) = (claimant.account(), &quotas.counted);
+    let resources: Vec<_> = match awaited {
+        Awaited::Limit(resource) | Awaited::Others(resource) => vec![resource],
+        Awaited::Room => {
+            let asked = (0..counted.resources().len()).filter(|at| claimant.demand.get(*at) > 0);
+            asked.take(MAX_RESOURCES).collect()
+        }
+    };
+    let of_resource = |at: usize| {
+        let bounds = [("guaranteed", &account.guaranteed), ("limit", &account.limit)];
+        let bounds =
+            bounds.map(|(word, it)| Some(format!("{word} {}", counted.amount(at, it.get(at)?))));
+        let (used, bounds) =
+            (counted.in_words(at, account.used().get(at)), bounds.into_iter().flatten());
+        match Vec::from_iter(bounds).join(", ") {
+            bounds if bounds.is_empty() => used,
+            bounds => format!("{used} ({bounds})"),
+        }
+    };
+    match resources.is_empty() {
+        true => format!("It is in queue {}.", account.name),
+        false => format!(
+            "Queue {} uses {}.",
+            account.name,
+            listed(resources.into_iter().map(of_resource))
+        ),
+    }
+}
+
+fn ahead(
+    claimant: &Claimant<'_>,
+    quotas: &Quotas,
+    waiting: impl Iterator<Item = QuotaId>,
+) -> String {
+    let own = quotas.share(claimant.quota);
+    let mut ahead: Vec<_> =
+        waiting.map(|id| (quotas.share(id), id)).filter(|(it, _)| *it < own).collect();
+    let has_more = ahead.len() > MAX_QUEUES;
+    if has_more {
+        ahead.select_nth_unstable(MAX_QUEUES);
+        ahead.truncate(MAX_QUEUES);
+    }
+    // By name, so that the message does not change whenever two of them swap places.
+    ahead.sort_unstable_by_key(|(_, id)| *id);
+    let names = ahead.iter().map(|(_, id)| quotas.account(*id).name.as_str());
+    let names = listed(names.chain(has_more.then_some("others")));
+    match ahead.len() {
+        0 => "No other queue is ahead of it.".into(),
+        1 => format!("Queue {names} has a lower share, and is ahead of it."),
+        _ => format!("Queues {names} have lower shares, and are ahead of it."),
+    }
+}
