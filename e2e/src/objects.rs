@@ -28,6 +28,11 @@ pub fn profile(name: &str, spec: Value) -> Object {
     object("scheduling.berth.dev/v1alpha1", "SchedulerProfile", name).spec(spec)
 }
 
+/// A SchedulerQueue.
+pub fn queue(name: &str, spec: Value) -> Object {
+    object("scheduling.berth.dev/v1alpha1", "SchedulerQueue", name).spec(spec)
+}
+
 /// The spec of a profile that sets one plugin's arguments.
 pub fn plugin_args(plugin: &str, args: Value) -> Value {
     json!({"pluginConfig": [{"name": plugin, "args": args}]})

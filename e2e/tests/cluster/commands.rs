@@ -9,7 +9,7 @@ fn command() -> Command {
 }
 
 #[test]
-fn the_demo_shows_placements_a_preemption_and_diagnostics() {
+fn the_demo_shows_placements_a_preemption_diagnostics_and_reclaiming() {
     let shown = run(command().arg("demo")).unwrap();
     for fragment in [
         "batch-1 batch-2 batch-3",
@@ -17,6 +17,7 @@ fn the_demo_shows_placements_a_preemption_and_diagnostics() {
         "5 waiting",
         "Insufficient cpu",
         "Advice: ",
+        "queue vision had borrowed, and queue speech needs it within its guarantee",
     ] {
         assert!(shown.contains(fragment), "{fragment:?} is not in:\n{shown}");
     }

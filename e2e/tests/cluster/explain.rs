@@ -53,7 +53,8 @@ fn it_explains_pending_bound_and_unapplied_pods_and_writes_nothing() {
         assert!(text.contains(line), "{text}");
     }
     assert_eq!(explain(&world, &["-A"]).unwrap(), text);
-    assert!(explain(&world, &["p"]).unwrap_err().contains("try -n explained"));
+    let elsewhere = explain(&world, &["p", "-n", "kube-public"]).unwrap_err();
+    assert!(elsewhere.contains("try -n explained"), "{elsewhere}");
 
     // The profile packs, so the fuller node would be the better one.
     let text = explain(&world, &["small"]).unwrap();

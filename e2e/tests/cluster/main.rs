@@ -28,6 +28,7 @@ mod parity;
 mod preemption;
 mod profiles;
 mod proxy;
+mod queues;
 mod random;
 mod released;
 mod releases;

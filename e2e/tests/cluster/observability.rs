@@ -5,7 +5,7 @@ use std::fs;
 use std::thread::sleep;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
-use berth_e2e::objects::{SCHEDULER, node, pod};
+use berth_e2e::objects::{SCHEDULER, node, pod, queue};
 use berth_e2e::programs::run;
 use berth_e2e::{Object, Signal, World, manifests};
 use serde_json::{Value, json};
@@ -162,7 +162,8 @@ fn a_scorer_that_skips_shows_in_the_metrics_and_does_not_run() {
 #[test]
 fn the_dashboard_and_the_alerts_name_only_metrics_and_labels_that_are_served() {
     let world = World::new();
-    world.add_all([node("a"), pod("victim").cpu("4").on("a")]);
+    let queue = queue("all", json!({"namespaceSelector": {}, "guaranteed": {"cpu": "4"}}));
+    world.add_all([queue, node("a"), pod("victim").cpu("4").on("a")]);
     let (operator, _) = serve(&world, json!({}));
     world.pending(&world.add(pod("too-large").cpu("9")), "");
     world.placed(&world.add(pod("preemptor").cpu("4").priority(10)));
@@ -176,6 +177,7 @@ fn the_dashboard_and_the_alerts_name_only_metrics_and_labels_that_are_served() {
         .as_array()
         .unwrap()
         .iter()
+        .filter(|panel| panel["type"] != "row")
         .flat_map(|panel| panel["targets"].as_array().unwrap());
     let queries = targets
         .chain(alerts[0]["groups"][0]["rules"].as_array().unwrap())

@@ -17,6 +17,7 @@ pub(crate) struct Driver {
     /// The spec of the profile that the pods ask for.
     spec: &'static str,
     pub(crate) attempts: usize,
+    pub(crate) now: Time,
 }
 
 /// What the engine spent on one pod. Decoding is the watch's work, and is left out.
@@ -41,15 +42,15 @@ pub(crate) fn median(spans: impl Iterator<Item = Duration>) -> Duration {
 
 /// Callgrind counts inside this function, by its name.
 #[inline(never)]
-fn counted_step(engine: &mut Engine) -> bool {
-    std::hint::black_box(engine.step(Time::default()))
+fn counted_step(engine: &mut Engine, now: Time) -> bool {
+    std::hint::black_box(engine.step(now))
 }
 
 impl Driver {
     /// An engine with the default profile, which scores every node.
     pub(crate) fn new(options: Options) -> Self {
         let engine = Engine::new(Registry::default(), options);
-        let mut driver = Self { engine, spec: "", attempts: 0 };
+        let mut driver = Self { engine, spec: "", attempts: 0, now: Time::default() };
         driver.serve(DEFAULT_SPEC);
         driver
     }
@@ -63,12 +64,12 @@ impl Driver {
     pub(crate) fn set_profile(&mut self, name: &str, spec: &str) {
         let spec = serde_json::from_str(spec).expect("a spec");
         let profile = resolve(name, &spec, &Default::default()).profile.expect("a valid spec");
-        self.engine.set_profile(Time::default(), &profile).expect("its plugins build");
+        self.engine.set_profile(self.now, &profile).expect("its plugins build");
     }
 
     pub(crate) fn handle(&mut self, input: Input) -> Duration {
         let began = Instant::now();
-        self.engine.handle(Time::default(), input);
+        self.engine.handle(self.now, input);
         began.elapsed()
     }
 
@@ -82,7 +83,7 @@ impl Driver {
 
     pub(crate) fn step(&mut self) -> Duration {
         let began = Instant::now();
-        self.attempts += usize::from(counted_step(&mut self.engine));
+        self.attempts += usize::from(counted_step(&mut self.engine, self.now));
         began.elapsed()
     }
 

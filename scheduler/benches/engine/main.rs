@@ -10,12 +10,14 @@
 //! | `time` | A decision in each workload, as nodes and pods grow tenfold. |
 //! | `neighbours` | What 10,000 unplaceable pods, or fifty idle profiles, cost a pod that fits. |
 //! | `rules` | What a rule on labels adds to a decision. |
+//! | `queues` | What 500 SchedulerQueues add to a decision, with 10,000 pods waiting. |
 //! | `tenants` | The longest call, and the share of the thread, that each costly input gets. Runs only when named. |
 //! | `instructions` | A decision in each workload, counted by callgrind. Runs only when named. |
 
 mod driver;
 mod instructions;
 mod memory;
+mod queues;
 mod tenant_inputs;
 mod tenants;
 mod workloads;
@@ -31,8 +33,16 @@ use self::{
     },
 };
 
-const SECTIONS: [&str; 7] =
-    ["memory", "time", "neighbours", "rules", "tenants", "instructions", instructions::SUBJECT];
+const SECTIONS: [&str; 8] = [
+    "memory",
+    "time",
+    "neighbours",
+    "rules",
+    "queues",
+    "tenants",
+    "instructions",
+    instructions::SUBJECT,
+];
 const USUAL: ClusterSize = ClusterSize { nodes: 5_000, pods_per_node: 30 };
 /// The things compared take turns this many times, so that changes in the machine's load affect
 /// them all alike.
@@ -57,7 +67,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         _ => names.iter().map(find).collect::<Result<Vec<_>, _>>()?,
     };
     if sections.is_empty() {
-        sections.extend(SECTIONS[..4].iter().map(ToString::to_string));
+        sections.extend(SECTIONS[..5].iter().map(ToString::to_string));
     }
     // A peak never comes down, so memory is measured first.
     sections.sort_by_key(|section| section != "memory");
@@ -67,6 +77,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             "time" => time(&workloads),
             "neighbours" => neighbours(),
             "rules" => rules(),
+            "queues" => queues::run(),
             "tenants" => tenants::run(&[])?,
             "instructions" => instructions::run(&workloads)?,
             _ => instructions::be_counted(&workloads),

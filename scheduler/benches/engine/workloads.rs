@@ -54,6 +54,8 @@ impl ClusterSize {
 
 #[derive(Clone, Default)]
 pub(crate) struct Pod {
+    /// `None` is `default`.
+    pub(crate) namespace: Option<String>,
     pub(crate) name: String,
     pub(crate) millicores: usize,
     pub(crate) mebibytes: usize,
@@ -73,16 +75,17 @@ impl Pod {
     }
 
     pub(crate) fn json(&self) -> String {
-        let Self { name, millicores, mebibytes, priority, metadata, spec } = self;
+        let Self { namespace, name, millicores, mebibytes, priority, metadata, spec } = self;
+        let namespace = namespace.as_deref().unwrap_or("default");
         let requests = format!(r#"{{"cpu":"{millicores}m","memory":"{mebibytes}Mi"}}"#);
         let containers = format!(r#"[{{"image":"app:1","resources":{{"requests":{requests}}}}}]"#);
         format!(
-            r#"{{"metadata":{{"namespace":"default","name":"{name}","uid":"{name}"{metadata}}},"spec":{{"schedulerName":"{SCHEDULER}","priority":{priority},"containers":{containers}{spec}}}}}"#
+            r#"{{"metadata":{{"namespace":"{namespace}","name":"{name}","uid":"{name}"{metadata}}},"spec":{{"schedulerName":"{SCHEDULER}","priority":{priority},"containers":{containers}{spec}}}}}"#
         )
     }
 }
 
-fn small() -> Pod {
+pub(crate) fn small() -> Pod {
     Pod { millicores: 100, mebibytes: 500, ..Pod::default() }
 }
 

@@ -154,8 +154,9 @@ impl Extenders {
             let scheduler = state.schedulers.of(pod);
             let claimant =
                 scheduler.and_then(|it| Claimant::of(pod, &it.framework.profile, &state.cluster));
-            let (standing, last_turn) =
-                (claimant.map(|it| it.standing()), scheduler.map(|it| it.queue.last_turn));
+            let order = &state.schedulers.fair_share;
+            let standing = claimant.map(|it| (it.standing(), order.last_served(it.quota)));
+            let last_turn = scheduler.map(|it| it.queue.last_turn);
             (request.has_called, Reverse(standing), pod.priority(), Reverse(last_turn))
         })?;
         let rival = state.schedulers.next().filter(|head| head.is_active && !request.has_called);

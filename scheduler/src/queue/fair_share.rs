@@ -73,6 +73,11 @@ impl FairShare {
         self.order.extend(turns.place.map(|place| (place, pod.clone())));
     }
 
+    /// The higher, the later.
+    pub(crate) fn last_served(&self, id: QuotaId) -> u64 {
+        self.turns.get(&id).map_or(0, |turns| turns.last_served)
+    }
+
     pub(crate) fn count_turn(&mut self, id: QuotaId) {
         let turns = self.turns.entry(id).or_default();
         turns.fruitless = turns.fruitless.saturating_add(1);

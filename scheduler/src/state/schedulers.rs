@@ -15,7 +15,7 @@ pub(crate) struct Schedulers {
     /// The places of those that may have pods, sorted. Only [`Self::get_mut`] can give one a pod.
     occupied: Vec<usize>,
     policy: Box<dyn TurnPolicy>,
-    pub(super) fair_share: FairShare,
+    pub(crate) fair_share: FairShare,
     /// Whether the latest turn was that of a pod in a quota.
     has_served_quota: bool,
     /// How many turns have been taken.

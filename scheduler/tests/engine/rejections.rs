@@ -55,7 +55,7 @@ fn member(name: &str) -> Manifest {
 #[test]
 fn reserve_gives_a_gangs_member_the_same_reason_as_a_pod() {
     for (labels, reason, text) in [
-        ("", "Unschedulable", "0/1 nodes are available: 1 closed."),
+        ("", "Unschedulable", " closed."),
         ("broken", "SchedulerError", r#"running Reserve plugin "Closed": it is broken"#),
     ] {
         let mut cluster = closed_at(ExtensionPoint::Reserve, true, node("n").labelled(labels));

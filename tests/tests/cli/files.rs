@@ -164,7 +164,7 @@ fn a_helm_template_is_told_to_be_rendered() {
     let alert = "---\napiVersion: v1\nkind: ConfigMap\ndata: {text: '{{ $labels.pod }} is down'}\n";
     assert_clean_result(simulate(clean() + alert), "another program's template");
     let broken = simulate(clean() + alert + "\tx: y\n");
-    assert!(!broken.refused("tabs").stderr.contains("helm"), "{broken:?}");
+    assert!(!broken.refused("while parsing").stderr.contains("helm"), "{broken:?}");
 }
 
 #[test]

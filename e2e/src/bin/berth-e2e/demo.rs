@@ -4,15 +4,15 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use berth_e2e::objects::{node, pod, replica_set};
+use berth_e2e::objects::{namespace, node, pod, replica_set};
 use berth_e2e::programs::{self, Program};
 use berth_e2e::{Api, ControlPlane, Object, manifests, wait};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 const NODES: [&str; 4] = ["node-1", "node-2", "node-3", "gpu-1"];
 const GPU: &str = "nvidia.com/gpu";
 
-/// Show placements, a preemption and the diagnostics
+/// Show placements, a preemption, the diagnostics, and two teams that share GPUs
 #[derive(clap::Args)]
 pub(crate) struct Options {
     /// Keep the cluster up for kubectl, until Ctrl-C
@@ -33,6 +33,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     place(plane.api(), &owners)?;
     preempt(plane.api())?;
     diagnose(plane.api(), &packing)?;
+    share(&plane)?;
 
     if !options.keep {
         println!("\nTo look around with kubectl, run `cargo demo --keep`.");
@@ -74,9 +75,7 @@ fn apply_profiles(plane: &ControlPlane) -> Result<Object> {
     };
     apply("spreading")?;
     let packing = apply("bin-packing")?;
-    for line in programs::run(plane.kubectl()?.args(["get", "schedulerprofiles"]))?.lines() {
-        println!("  {line}");
-    }
+    show(plane, "schedulerprofiles")?;
     Ok(packing)
 }
 
@@ -146,6 +145,55 @@ fn diagnose(api: &Api, profile: &Object) -> Result<()> {
         for advice in items(&group["advice"]) {
             println!("    Advice: {}", text(advice));
         }
+    }
+    Ok(())
+}
+
+fn share(plane: &ControlPlane) -> Result<()> {
+    println!(
+        "\n5. A node with 8 GPUs joins, and the queues vision and speech are each guaranteed 4."
+    );
+    println!("   speech is idle, so vision borrows its part.\n");
+    let api = plane.api();
+    api.create(&node("pool-1").offering(GPU, "8").taint("pool", "shared", "NoSchedule"))?;
+    api.create_all(&["vision", "speech"].map(|team| namespace(team).label("team", team)))?;
+    let queues = manifests::read("manifests/queues/example.yaml")?;
+    api.create_all(&queues)?;
+    let run_jobs = |team: &str, count| {
+        let tolerations = json!({"tolerations": [{"key": "pool", "operator": "Exists"}]});
+        (1..=count).try_for_each(|index| {
+            let job = pod(&format!("{team}-{index}")).within(team).requesting(GPU, "1");
+            placed(api, &api.create(&job.spec(tolerations.clone()).scheduled_by("bin-packing"))?)
+                .map(drop)
+        })
+    };
+    let await_use = |used: [&str; 2]| {
+        queues.iter().zip(used).try_for_each(|(queue, used)| {
+            wait_for(api, queue, "up to date", |it| it["status"]["used"][GPU] == used).map(drop)
+        })
+    };
+    await_use(["0", "0"])?;
+    run_jobs("vision", 8)?;
+    await_use(["8", "0"])?;
+    show(plane, "schedulerqueues")?;
+
+    println!("\n   speech starts three pods, and takes back what it lent.\n");
+    run_jobs("speech", 3)?;
+    let events = wait::until("the victims are told", || {
+        let events = api.list("/apis/events.k8s.io/v1/events?fieldSelector=reason%3DReclaimed")?;
+        Ok((events.len() == 3).then_some(events))
+    })?;
+    for event in events {
+        println!("  {}: {}", text(&event["regarding"]["name"]), text(&event["note"]));
+    }
+    println!();
+    await_use(["5", "3"])?;
+    show(plane, "schedulerqueues")
+}
+
+fn show(plane: &ControlPlane, resource: &str) -> Result<()> {
+    for line in programs::run(plane.kubectl()?.args(["get", resource]))?.lines() {
+        println!("  {line}");
     }
     Ok(())
 }

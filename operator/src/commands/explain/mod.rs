@@ -114,6 +114,12 @@ impl Args {
             );
             return Err(printable(&error).into());
         }
+        if !missing.is_empty() {
+            remark!(
+                "{}",
+                printable(&format!("the pod is not in namespace {namespace:?}{missing}"))
+            );
+        }
         self.print(recorded.into_iter())
     }
 

@@ -70,7 +70,7 @@ fn schema_of(kind: Kind) -> Option<Value> {
         of::<storage::VolumeAttachment>,
     ];
     let schema = schemas.iter().find_map(|of| of(kind));
-    let is_custom = kind.group().ends_with(".x-k8s.io");
+    let is_custom = kind.group().ends_with(".x-k8s.io") || kind == Kind::SchedulerQueue;
     assert!(schema.is_some() || is_custom, "add the type of {kind} to these schemas");
     schema
 }

@@ -94,6 +94,7 @@ fn only_admin_access_shares_a_device() {
         (&user, json!([{"allocationMode": "All"}]), Err(NO_DEVICES)),
         (&user, json!([{"allocationMode": "All", "adminAccess": true}]), Ok("g0 g1")),
         (&user, json!([{"adminAccess": true}, {"adminAccess": true}]), Ok("g0 g1")),
+        (&watcher, json!([{"adminAccess": true}, {}]), Ok("g0 g1")),
         (&watcher, json!([{"count": 2}]), Ok("g0 g1")),
     ] {
         check(vec![slice("n", &[0, 0]), other.clone(), claim("c", requests)], expected);

@@ -144,5 +144,5 @@ fn gated_pods_count_as_nothing() {
     cluster
         .edit(pod("a/gated"), |it| it.spec(json!({"schedulingGates": null})))
         .expect("a/gated", Bound);
-    assert_eq!(cluster.metric(r#"berth_queue_wait_seconds_bucket{le="0.25",queue="a"}"#), 1.0);
+    assert_eq!(cluster.metric(r#"berth_queue_wait_seconds_bucket{queue="a",le="0.25"}"#), 1.0);
 }

@@ -7,6 +7,7 @@ mod membership;
 mod oracle;
 mod order;
 mod rights;
+mod starvation;
 mod status;
 
 use berth_scheduler::Kind;

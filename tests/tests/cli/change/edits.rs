@@ -143,3 +143,15 @@ fn what_cannot_be_judged_is_refused() {
     berth("simulate --base - -", &[("-", &room)]).refused("standard input can be read only once");
     assert_eq!(judge("--afresh", &room, &room).code, 2);
 }
+
+#[test]
+fn a_change_meets_the_queues_and_may_edit_them() {
+    let queue = |limit: u32| {
+        let spec = format!("spec: {{namespaceSelector: {{}}, limit: {{cpu: {limit}}}}}");
+        object("scheduling.berth.dev/v1alpha1/SchedulerQueue", "all", &spec)
+    };
+    let (base, web) = (node("a", 8) + &queue(2), deployment("replicas: 3", 1));
+    assert_eq!(counts(&base, &web), [2, 1]);
+    judge("", &base, &web).said("Queue all would need a limit of cpu=3");
+    assert_eq!(counts(&base, &(web + &queue(3))), [3, 0]);
+}
