@@ -30,8 +30,13 @@ struct Wanted {
 
 #[derive(Debug, PartialEq)]
 enum Outcome {
-    Bound { node: String, allocation: String },
+    Bound {
+        node: String,
+        allocation: String,
+    },
     Refused(String),
+    /// kube-scheduler 1.34.3 now and then tries a pod twice, and deletes the claim that it has made.
+    ClaimDeleted,
 }
 
 #[test]
@@ -54,8 +59,9 @@ fn compare(is_gated: bool) {
         world.add(namespace(NAMESPACE).label("resource.kubernetes.io/admin-access", "true"));
         let mut reference = KubeScheduler::new(reference::NAME, &json!({})).attempting_once();
         let mut objects = nodes_and_devices(&random);
+        let features = gated_devices::Features::of(seed, &world);
         if is_gated {
-            objects = gated_devices::added_to(objects, &world, &random);
+            objects = gated_devices::added_to(objects, features, &world, &random);
             reference = reference.flag(gates(&world));
         }
         world.add_all(objects);
@@ -67,18 +73,19 @@ fn compare(is_gated: bool) {
             let mut wanted =
                 Wanted { devices: device_claim(&random, pinned.is_some()), pod: json!({}) };
             if is_gated {
-                gated_devices::vary(&mut wanted.devices, &mut wanted.pod, &random);
+                gated_devices::vary(&mut wanted.devices, &mut wanted.pod, features, &random);
             }
             let name = |scheduler| format!("{scheduler}-{index}");
             let actual = offer(&world, &name(SCHEDULER), SCHEDULER, &wanted, pinned, false);
             let (held_to, kind) = match &actual {
                 Outcome::Bound { node, .. } => (Some(node.as_str()), "allocated"),
                 Outcome::Refused(_) => (pinned, "refused"),
+                Outcome::ClaimDeleted => panic!("berth has deleted a claim of {}", name(SCHEDULER)),
             };
             let stays = kind == "allocated" && random.chance(0.2);
             let expected =
                 offer(&world, &name(reference::NAME), reference::NAME, &wanted, held_to, stays);
-            if actual != expected {
+            if actual != expected && expected != Outcome::ClaimDeleted {
                 eprintln!("PARITY_SEED={seed}, claim {index}: {} {}", wanted.devices, wanted.pod);
                 eprintln!("  kube-scheduler: {expected:?}\n  berth:          {actual:?}");
                 differences += 1;
@@ -120,11 +127,16 @@ fn offer(
         claims.push(claim(made, Value::Null).within(NAMESPACE));
         written.push(json!({"requestMappings": extended["requestMappings"]}));
     }
-    written.extend(claims.iter().map(|claim| comparable(&world.read(claim))));
+    let stored: Vec<_> = claims.iter().filter_map(|it| world.api().get(it).unwrap()).collect();
+    written.extend(stored.iter().map(comparable));
     world.delete(&pod);
-    for claim in claims.iter().filter(|_| !stays) {
-        world.patch(claim, json!({"metadata": {"finalizers": null}}));
-        world.delete(claim);
+    for claim in stored.iter().filter(|_| !stays) {
+        if world.api().patch(claim, json!({"metadata": {"finalizers": null}})).is_ok() {
+            world.delete(claim);
+        }
+    }
+    if stored.len() < claims.len() {
+        return Outcome::ClaimDeleted;
     }
     match (decided.node_name(), decided.condition("PodScheduled")) {
         (Some(node), _) => {
