@@ -34,6 +34,8 @@ pub struct Profile {
     /// The name and generation of the SchedulerProfile that it comes from, for the records of its
     /// decisions. Whoever has read that object fills it in.
     pub source: Option<(String, i64)>,
+    /// Whether it only stands in for another scheduler, which knows no SchedulerQueues.
+    pub is_stand_in: bool,
     /// The names in `spec.pluginConfig`, in order.
     pub(crate) configured: Vec<String>,
 }

@@ -39,8 +39,8 @@ pub const QUEUE_LABEL: &str = "scheduling.berth.dev/queue";
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct SchedulerQueueSpec {
-    /// The namespaces whose pods are in this queue. An empty selector takes all but kube-system,
-    /// after every other queue.
+    /// The namespaces whose pods are in this queue. An empty selector takes what no other queue does,
+    /// except kube-system and pods of a system-critical priority.
     pub namespace_selector: LabelSelector,
     /// What the queue can take back from others at any time, by resource. While it is idle, it is
     /// lent.

@@ -54,7 +54,8 @@ pub(super) fn spec_rules() -> Vec<Value> {
             &format!(
                 "!has(self.{field}) || self.{field}.all(name, name in ['cpu', 'memory', \
                  'ephemeral-storage', 'pods'] || name.startsWith('hugepages-') || \
-                 (name.contains('/') && !name.startsWith('requests.')))"
+                 (name.contains('/') && !name.startsWith('requests.') && \
+                 !name.startsWith('limits.')))"
             ),
             "each key must be a resource as pods request it, such as cpu or nvidia.com/gpu",
         )

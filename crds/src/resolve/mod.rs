@@ -94,6 +94,7 @@ fn build(
         route: spec.route.clone(),
         explain: spec.explain,
         source: None,
+        is_stand_in: false,
         configured: spec.plugin_config.iter().map(|config| config.name.clone()).collect(),
     };
     check_total_weight(&profile, findings);

@@ -21,7 +21,8 @@ pub fn check_queue(json: &Value) -> Vec<FieldError> {
 }
 
 fn is_resource(name: &str) -> bool {
+    let is_key_of_quota = name.starts_with("requests.") || name.starts_with("limits.");
     ["cpu", "memory", "ephemeral-storage", "pods"].contains(&name)
         || name.starts_with("hugepages-")
-        || name.contains('/') && !name.starts_with("requests.") && names::is_qualified(name)
+        || name.contains('/') && !is_key_of_quota && names::is_qualified(name)
 }

@@ -115,6 +115,7 @@ fn the_api_server_and_validate_refuse_the_same_queues() {
         (json!({"guaranteed": {"cpu": 3}, "limit": {"cpu": "2500m"}}), Some("above the limit")),
         (json!({"guaranteed": {"gpu": 1}}), Some("guaranteed")),
         (json!({"limit": {"requests.nvidia.com/gpu": 1}}), Some("limit")),
+        (json!({"limit": {"limits.nvidia.com/gpu": 1}}), Some("limit")),
         (json!({"limit": {"cpu": -1}}), Some("limit")),
         (json!({"limit": {"cpu": "-1"}}), Some("limit")),
         (json!({"limit": {"memory": "8GB"}}), Some("limit")),
@@ -123,10 +124,12 @@ fn the_api_server_and_validate_refuse_the_same_queues() {
     ] {
         let queue = queue("q", json!({"namespaceSelector": {}})).spec(spec);
         let file = world.sandbox().write("queue.json", queue.to_string()).unwrap();
-        let by_server = world.api().dry_run(&queue).map(drop);
-        let by_berth = run(berth().command().arg("validate").arg(file)).map(drop);
+        let by_server = world.api().dry_run(&queue).map(drop).map_err(|error| format!("{error:#}"));
+        let output = berth().command().arg("validate").arg(file).output().unwrap();
+        let printed = String::from_utf8(output.stdout).unwrap();
+        let by_berth = if output.status.success() { Ok(()) } else { Err(printed) };
         for outcome in [by_server, by_berth] {
-            match (fault, outcome.map_err(|error| format!("{error:#}"))) {
+            match (fault, outcome) {
                 (None, Ok(())) => {}
                 (Some(fault), Err(error)) if error.contains(fault) => {}
                 (_, outcome) => panic!("{}: {outcome:?}", queue["spec"]),

@@ -79,8 +79,8 @@ spec:
                 type: string
               namespaceSelector:
                 description: |-
-                  The namespaces whose pods are in this queue. An empty selector takes all but kube-system,
-                  after every other queue.
+                  The namespaces whose pods are in this queue. An empty selector takes what no other queue does,
+                  except kube-system and pods of a system-critical priority.
                 properties:
                   matchExpressions:
                     description: >-
@@ -137,10 +137,10 @@ spec:
             x-kubernetes-validations:
             - fieldPath: .guaranteed
               message: each key must be a resource as pods request it, such as cpu or nvidia.com/gpu
-              rule: "!has(self.guaranteed) || self.guaranteed.all(name, name in ['cpu', 'memory', 'ephemeral-storage', 'pods'] || name.startsWith('hugepages-') || (name.contains('/') && !name.startsWith('requests.')))"
+              rule: "!has(self.guaranteed) || self.guaranteed.all(name, name in ['cpu', 'memory', 'ephemeral-storage', 'pods'] || name.startsWith('hugepages-') || (name.contains('/') && !name.startsWith('requests.') && !name.startsWith('limits.')))"
             - fieldPath: .limit
               message: each key must be a resource as pods request it, such as cpu or nvidia.com/gpu
-              rule: "!has(self.limit) || self.limit.all(name, name in ['cpu', 'memory', 'ephemeral-storage', 'pods'] || name.startsWith('hugepages-') || (name.contains('/') && !name.startsWith('requests.')))"
+              rule: "!has(self.limit) || self.limit.all(name, name in ['cpu', 'memory', 'ephemeral-storage', 'pods'] || name.startsWith('hugepages-') || (name.contains('/') && !name.startsWith('requests.') && !name.startsWith('limits.')))"
             - fieldPath: .guaranteed
               message: must not be above the limit
               rule: "!has(self.guaranteed) || !has(self.limit) || self.guaranteed.all(name, !(name in self.limit) || !quantity(string(self.guaranteed[name])).isGreaterThan(quantity(string(self.limit[name]))))"

@@ -21,7 +21,7 @@ pub(crate) struct Gangs {
     /// The same for the gangs of schedulers that do not run here.
     evicts_others_whole: bool,
     /// The gangs for which room is held because they have waited long, each with since when.
-    pub(crate) starving: Map<GangKey, Time>,
+    pub(super) starving: Map<GangKey, Time>,
 }
 
 /// The pods that name one gang.
@@ -88,7 +88,7 @@ impl Gangs {
     }
 
     /// Takes each profile's `disruptionMode`. Other schedulers' gangs get the one that all agree on.
-    pub(crate) fn follow_profiles<'p>(&mut self, profiles: impl Iterator<Item = &'p Profile>) {
+    pub(super) fn follow_profiles<'p>(&mut self, profiles: impl Iterator<Item = &'p Profile>) {
         let mode = |profile: &Profile| profile.gangs().map(|args| args.is_evicted_whole);
         let modes: Vec<_> =
             profiles.map(|it| (it.scheduler_name.as_str().into(), mode(it))).collect();
@@ -166,9 +166,12 @@ impl Gangs {
         });
     }
 
-    /// Sets how many members have succeeded, as a PodGroup says that is seen for the first time.
-    pub(crate) fn set_succeeded(&mut self, gang: &GangKey, count: usize) {
-        self.edit(gang, |members| members.run.succeeded = count);
+    /// Takes up the run of a PodGroup that is seen for the first time, or forgets that of one that is gone.
+    pub(crate) fn restore_run(&mut self, gang: &GangKey, group: Option<&PodGroup>) {
+        self.edit(gang, |members| match group {
+            Some(group) => members.run.restore(&group.status),
+            None => members.run = Run::NONE,
+        });
     }
 
     /// Notes the node on which a pod now counts.

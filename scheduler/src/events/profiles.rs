@@ -25,7 +25,7 @@ impl EventHandlers<'_> {
             state.schedulers.add(name.clone(), scheduler);
             self.enqueue_all(name);
         }
-        self.state.cluster.gangs.follow_profiles(self.state.schedulers.profiles());
+        self.state.cluster.follow_profiles(self.state.schedulers.profiles());
     }
 
     pub(crate) fn remove_profile(&mut self, name: &Symbol) {
@@ -33,7 +33,7 @@ impl EventHandlers<'_> {
         self.dequeue_all(name);
         if self.state.schedulers.remove(name).is_some() {
             self.state.metrics.forget_profile(name);
-            self.state.cluster.gangs.follow_profiles(self.state.schedulers.profiles());
+            self.state.cluster.follow_profiles(self.state.schedulers.profiles());
         }
     }
 

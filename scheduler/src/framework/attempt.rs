@@ -148,6 +148,10 @@ impl<'a> Attempt<'a> {
     /// ended. Gives the nodes that this may open.
     pub(crate) fn count_on_victims_devices(&self) -> NodeSet {
         self.state.borrow_mut().frees_devices = true;
+        self.nodes_without_devices()
+    }
+
+    pub(crate) fn nodes_without_devices(&self) -> NodeSet {
         let (mut nodes, rejections) = (NodeSet::new(), self.diagnosis.rejections.iter());
         let for_devices = rejections.filter(|(it, _)| it.plugin() == "DynamicResources");
         for_devices.for_each(|(_, rejected)| nodes.unite(rejected));

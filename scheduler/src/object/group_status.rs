@@ -20,6 +20,13 @@ impl GroupStatus {
             Self::Condition(_) => 0,
         }
     }
+
+    /// The names of the members' controllers.
+    pub(crate) fn owners(&self) -> impl Iterator<Item = &str> {
+        let owners =
+            if let Self::Phase(status) = self { status.occupied_by.as_deref() } else { None };
+        owners.unwrap_or_default().split(',').filter_map(|owner| Some(owner.split_once('/')?.1))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use berth_crds::resolved::PreemptionArgs;
 
 use crate::{
-    Attempt, Change, Kind, Plugin, PluginError, PostFilter, Profile, Severity,
+    Attempt, Change, Kind, Plugin, PluginError, Pod, PostFilter, Profile, Severity,
     cluster::Claimant,
     preemption::{Protection, Search, find_candidates_under},
 };
@@ -35,20 +35,18 @@ impl DefaultPreemption {
 /// Whether victims are still terminating on the pod's nominated node.
 fn awaits_victims(attempt: &Attempt<'_>) -> bool {
     let (pod, cluster) = (attempt.pod(), attempt.view().cluster);
-    let Some(held) =
-        attempt.nominated_node().filter(|node| attempt.severity(*node) == Severity::Resolvable)
-    else {
-        return false;
-    };
+    let Some(held) = attempt.nominated_node() else { return false };
+    let is_resolvable = attempt.severity(held) == Severity::Resolvable;
     let mut pods = cluster.pods_on(held).iter();
-    match cluster.quota_of(pod) {
-        None => pods.any(|it| it.terminating && it.preempted && it.priority() < pod.priority()),
-        // Its victims may have any priority, and those that bring it under its limit any node.
-        Some(quota) => {
-            pods.any(|other| cluster.quotas.is_leaving(other))
-                || Claimant::exactly(quota, [pod], cluster).awaits_leaving_pods()
-        }
-    }
+    let Some(quota) = cluster.quota_of(pod) else {
+        let is_victim = |it: &Pod| it.terminating && it.preempted && it.priority() < pod.priority();
+        return is_resolvable && pods.any(|it| is_victim(it));
+    };
+    // Its victims may have any priority, and those that bring it under its limit any node.
+    let lacks_devices = attempt.nodes_without_devices().contains(held);
+    (is_resolvable || lacks_devices) && pods.any(|other| cluster.quotas.is_leaving(other))
+        || is_resolvable && Claimant::exactly(quota, [pod], cluster).awaits_leaving_pods()
+        || lacks_devices && cluster.is_releasing_devices(held)
 }
 
 impl Plugin for DefaultPreemption {

@@ -51,7 +51,8 @@ impl Plugin for QuotaLimit {
         let Some(claimant) = limited(pod, view) else { return };
         let Some(at) = claimant.over_limit(&[]) else { return };
         let resource = &view.cluster.quotas.counted.resources()[at].name;
-        let needed = claimant.after(&[]).get(at).try_into().unwrap_or(i64::MAX);
+        let needed = claimant.after(&[]).get(at) + claimant.held_for_gangs().get(at);
+        let needed = needed.try_into().unwrap_or(i64::MAX);
         advice.note(format!(
             "Queue {} would need a limit of {resource}={} to take the pod as well.",
             claimant.account().name,

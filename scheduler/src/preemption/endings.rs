@@ -72,7 +72,7 @@ impl VictimPolicy for Endings {
 fn could_be_preempted(attempt: &Attempt<'_>, pod: &Pod) -> bool {
     let (preemptor, profile) = (attempt.pod(), attempt.profile);
     let mut post_filters = profile.plugins_at(ExtensionPoint::PostFilter).iter();
-    pod.priority() < preemptor.priority()
+    attempt.view().cluster.outranks(preemptor, pod)
         && preemptor.shape.may_preempt
         && post_filters.any(|plugin| plugin.name == "DefaultPreemption")
         && profile.args.preemption.protected_labels.is_none()

@@ -90,6 +90,10 @@ pub(crate) fn find_candidates_under(
         }
     }
     let mut without_victims = attempt.resolvable_nodes();
+    // kube-scheduler evicts nobody for devices, but what a quota has lent must come back.
+    if rights.is_some() {
+        without_victims.unite(&attempt.count_on_victims_devices());
+    }
     let (mut unhelpful, mut worth_examining) = (cluster.nodes.clone(), without_victims.clone());
     unhelpful.subtract(&without_victims);
     worth_examining.intersect(&cluster.nodes_with_pods_below(dry_run.priority_limit));

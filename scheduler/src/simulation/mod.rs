@@ -115,10 +115,13 @@ impl Simulation {
         }
     }
 
-    /// Deletes a pod at once, and frees the devices that no other pod uses. A victim of preemption
-    /// holds its devices until this is called for it.
+    /// Deletes a pod at once, and frees the devices that no other pod uses.
     pub fn remove_pod(&mut self, pod: &Arc<Pod>) {
         self.clock.note_progress();
+        self.forget(pod);
+    }
+
+    fn forget(&mut self, pod: &Arc<Pod>) {
         self.placed.remove(&pod.key);
         self.pending.remove(&pod.key);
         let claims = [claims::unreserve(pod, self.view()), claims::release(pod, self.view())];
@@ -152,9 +155,10 @@ impl Simulation {
                 (ticket, self.bind(ticket))
             }
             Effect::Evict { ticket, victim, preemptor, .. } => {
-                self.placed.remove(&victim.key);
-                self.evicted.push((victim.clone(), preemptor));
-                (ticket, Some(Input::Deleted(Object::of_pod(victim))))
+                self.engine.handle(self.clock.now(), Input::Answered(ticket, Outcome::Done));
+                self.forget(&victim);
+                self.evicted.push((victim, preemptor));
+                return true;
             }
             Effect::Write { ticket, request } => {
                 let bound = volumes::bind(&request, self.engine.view());

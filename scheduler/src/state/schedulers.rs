@@ -113,7 +113,7 @@ impl Schedulers {
         self.of_mut(pod)?.queue.get_mut(&pod.key).filter(|entry| entry.pod.uid == pod.uid)
     }
 
-    pub(crate) fn profiles(&self) -> impl Iterator<Item = &Profile> {
+    pub(crate) fn profiles(&self) -> impl Iterator<Item = &Profile> + Clone {
         self.all.iter().map(|(_, scheduler)| &scheduler.framework.profile)
     }
 

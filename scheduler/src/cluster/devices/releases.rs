@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Devices, usage::DeviceUsage};
 use crate::{
-    Pod, View,
+    Kind, NodeId, Pod, View,
     cluster::Cluster,
     object::devices::{Allocation, DeviceId, ResourceClaim},
 };
@@ -29,11 +29,27 @@ impl Cluster {
         claims
     }
 
-    /// The whole devices of those claims. One that is shared may have other users.
+    /// The whole devices of those claims. One that is shared may have other users, and one that
+    /// several nodes reach cannot be held for whoever counts on it.
     pub(crate) fn devices_freed_by(&self, pods: &[Arc<Pod>]) -> Vec<DeviceId> {
         let claims = self.claims_released_by(pods);
-        let held = claims.iter().flat_map(|claim| &claim.allocation).flat_map(|it| &it.held);
-        held.filter(|held| held.share.is_none()).map(|held| held.device.clone()).collect()
+        let local = claims.iter().flat_map(|it| &it.allocation).filter(|it| it.node().is_some());
+        let whole = local.flat_map(|it| &it.held).filter(|held| held.share.is_none());
+        whole.map(|held| held.device.clone()).collect()
+    }
+
+    /// Whether a claim still holds devices of a node for pods that have left it. Its controller frees
+    /// them a moment after the pods are gone.
+    pub(crate) fn is_releasing_devices(&self, node: NodeId) -> bool {
+        let (name, pods) = (&self.node(node).name, self.pods_on(node));
+        self.objects.keys(Kind::ResourceClaim).any(|key| {
+            self.budget.record(10);
+            self.objects.resource_claim(&key.namespace, &key.name).is_some_and(|claim| {
+                claim.allocation.as_deref().and_then(Allocation::node) == Some(name)
+                    && !claim.reserved_for.is_empty()
+                    && !claim.reserved_for.iter().any(|user| pods.iter().any(|pod| user.is(pod)))
+            })
+        })
     }
 }
 

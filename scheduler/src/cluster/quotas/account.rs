@@ -51,6 +51,9 @@ pub(crate) struct Account {
     /// How many of those each node has.
     pub(crate) nodes: NodeCounts,
     pub(super) nominated: Map<ObjectKey, Arc<Pod>>,
+    /// The pods that are nominated only because their gangs have waited long. They count against the
+    /// limit, or others would use it up, but towards no share.
+    pub(super) starving: Map<ObjectKey, Arc<Pod>>,
     cover: OnceCell<Cover>,
     pub(super) share: OnceCell<Share>,
 }
@@ -81,6 +84,7 @@ impl Account {
             uncovered: 0,
             nodes: NodeCounts::default(),
             nominated: Map::default(),
+            starving: Map::default(),
             cover: OnceCell::new(),
             share: OnceCell::new(),
         }

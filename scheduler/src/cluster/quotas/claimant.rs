@@ -109,7 +109,21 @@ impl<'a> Claimant<'a> {
 
     /// The resource whose limit it would pass, even once `victims` and all leaving pods are gone.
     pub(crate) fn over_limit(&self, victims: &[Arc<Pod>]) -> Option<usize> {
-        self.account().limit.exceeded(&self.after(victims), &self.demand)
+        let mut after = self.after(victims);
+        after += &self.held_for_gangs();
+        self.account().limit.exceeded(&after, &self.demand)
+    }
+
+    /// What its quota's starving gangs keep from it.
+    pub(crate) fn held_for_gangs(&self) -> Tally {
+        let (cluster, starving) = (self.cluster, &self.account().starving);
+        cluster.budget.record(STEPS_PER_MEMBER * starving.len());
+        let is_ahead = |other: &&Pod| {
+            self.pods
+                .first()
+                .is_none_or(|pod| pod.gang != other.gang && cluster.holds_room(other, pod))
+        };
+        cluster.demands().of(starving.values().map(Arc::as_ref).filter(is_ahead))
     }
 
     /// The resource whose limit it would pass if it were bound as soon as `victims` are gone.

@@ -38,9 +38,9 @@ pub(crate) use self::{
 use self::{membership::Membership, usage::Demands};
 use super::{Cluster, NodeCounts, NodeId};
 use crate::{
-    Kind, ObjectKey, Pod, Symbol, Time,
+    Kind, ObjectKey, Pod, Profile, Symbol, Time,
     intern::Map,
-    object::{Record, SchedulerQueue},
+    object::{GangKey, Record, SchedulerQueue},
 };
 
 /// A quota's place in the order of their names. It holds until the accounts are made anew.
@@ -72,6 +72,8 @@ pub(crate) struct Quotas {
     counts_all: bool,
     capacity: Tally,
     membership: Membership,
+    /// The schedulers whose pods are in a quota only once they are bound.
+    stand_ins: Vec<Symbol>,
     /// The victims that the watch does not yet show to be terminating.
     evicted: Map<ObjectKey, ()>,
     /// How many leaving members of any quota each node has.
@@ -152,8 +154,36 @@ impl Quotas {
 impl Cluster {
     #[inline]
     pub(crate) fn quota_of(&self, pod: &Pod) -> Option<QuotaId> {
-        let Quotas { accounts, membership, .. } = &self.quotas;
-        if accounts.is_empty() { None } else { membership.of(pod, accounts, &self.objects) }
+        let Quotas { accounts, membership, stand_ins, .. } = &self.quotas;
+        let is_exempt = || pod.node_name.is_none() && stand_ins.contains(&pod.shape.scheduler_name);
+        if accounts.is_empty() || is_exempt() {
+            return None;
+        }
+        membership.of(pod, accounts, &self.objects)
+    }
+
+    pub(crate) fn follow_profiles<'p>(
+        &mut self,
+        profiles: impl Iterator<Item = &'p Profile> + Clone,
+    ) {
+        self.gangs.follow_profiles(profiles.clone());
+        let stand_ins = profiles.filter(|profile| profile.is_stand_in);
+        let stand_ins: Vec<_> = stand_ins.map(|it| it.scheduler_name.as_str().into()).collect();
+        self.quotas.is_stale |= self.quotas.stand_ins != stand_ins;
+        self.quotas.stand_ins = stand_ins;
+    }
+
+    /// Sets the gangs for which room is held because they have waited long, each with since when.
+    pub(crate) fn set_starving(&mut self, gangs: Map<GangKey, Time>) {
+        let is_concerned = |pod: &&Arc<Pod>| {
+            let gang = pod.gang.as_deref();
+            gang.is_some_and(|gang| gangs.contains_key(gang)) != self.gangs.is_starving(pod)
+        };
+        let pods =
+            Vec::from_iter(self.nominations.values().flatten().filter(is_concerned).cloned());
+        pods.iter().for_each(|pod| self.count_nomination_in_quota(pod, -1));
+        self.gangs.starving = gangs;
+        pods.iter().for_each(|pod| self.count_nomination_in_quota(pod, 1));
     }
 
     pub(crate) fn scheduler_queue(&self, name: &str) -> Option<&Arc<SchedulerQueue>> {
@@ -186,10 +216,15 @@ impl Cluster {
         let Some(id) = self.quota_of(pod) else { return };
         let demands = Demands { counted: &self.quotas.counted, objects: &self.objects };
         let account = &mut self.quotas.accounts[id.0];
-        account.committed.count(pod, sign, demands);
+        let pods = if self.gangs.is_starving(pod) {
+            &mut account.starving
+        } else {
+            account.committed.count(pod, sign, demands);
+            &mut account.nominated
+        };
         match sign {
-            1 => account.nominated.insert(pod.key.clone(), pod.clone()),
-            _ => account.nominated.remove(&pod.key),
+            1 => pods.insert(pod.key.clone(), pod.clone()),
+            _ => pods.remove(&pod.key),
         };
         self.quotas.membership.count(pod, sign);
         self.quotas.note_change(id);
@@ -287,6 +322,7 @@ impl Cluster {
             counted,
             counts_all,
             evicted: std::mem::take(&mut self.quotas.evicted),
+            stand_ins: std::mem::take(&mut self.quotas.stand_ins),
             generation: self.quotas.generation + 1,
             ..Quotas::default()
         };

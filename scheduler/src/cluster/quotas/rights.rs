@@ -138,10 +138,7 @@ impl Rights<'_> {
         let outcome =
             if by_quota.contains_key(&own) { self.claimant.outcome(victims) } else { self.outcome };
         let right = |(id, victims): (QuotaId, Vec<&Pod>)| {
-            // Room that is only held for a starving gang must not cost its quota a pod that runs.
-            let account = cluster.quotas.account(id);
-            let gone = victims.into_iter().chain(cluster.starving_in(id));
-            let left = account.committed.after([], gone, cluster.demands());
+            let left = cluster.quotas.account(id).committed.after([], victims, cluster.demands());
             let against = || self.against(cluster.quotas.share_with(id, &left), outcome);
             let right = if id == own { Some(Right::Priority) } else { against() };
             Ok((id, right.ok_or(Shield::NoRight)?))
@@ -182,24 +179,18 @@ impl Cluster {
             return false;
         };
         let account = self.quotas.account(id);
-        let gang = || self.starving_in(id).filter(|other| other.gang == member.gang);
+        self.budget.record(STEPS_PER_VICTIM * account.starving.len());
+        let starving = || account.starving.values().map(Arc::as_ref);
+        let gang = || starving().filter(|other| other.gang == member.gang);
         let is_guaranteed = || {
-            account.guaranteed.hold(account.committed())
+            account.guaranteed.hold(&account.committed.after(gang(), [], self.demands()))
                 && account.guaranteed.concern(&self.demands().of(gang()))
         };
         if own == id || is_guaranteed() {
             return false;
         }
-        let left = account.committed.after([], gang(), self.demands());
         let rights = Claimant::exactly(own, [pod], self).rights(pod);
-        rights.against(self.quotas.share_with(id, &left), rights.outcome).is_some()
-    }
-
-    /// A quota's pods that are nominated only because their gangs have waited long.
-    fn starving_in(&self, id: QuotaId) -> impl Iterator<Item = &Pod> {
-        let nominated = &self.quotas.account(id).nominated;
-        self.budget.record(STEPS_PER_VICTIM * nominated.len());
-        nominated.values().map(Arc::as_ref).filter(|pod| self.gangs.is_starving(pod))
+        rights.against(self.quotas.share(id), rights.outcome).is_some()
     }
 
     /// Whether two pods are in different quotas, so that priority does not count between them.

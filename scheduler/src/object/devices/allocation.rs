@@ -28,6 +28,15 @@ pub(crate) struct Allocation {
     pub(crate) timestamp: Option<Time>,
 }
 
+impl Allocation {
+    /// The node that can use it, if only one can.
+    pub(crate) fn node(&self) -> Option<&Symbol> {
+        let [term] = &*self.node_selector.as_ref()?.terms else { return None };
+        let named = term.on_name.iter().find(|it| !it.accepts(None) && it.values.len() == 1)?;
+        named.values.first()
+    }
+}
+
 /// A device, or a share of it.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Held {

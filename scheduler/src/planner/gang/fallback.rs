@@ -136,6 +136,10 @@ fn may_find_victims(members: &[Member], means: Means, cluster: &Cluster) -> bool
         return means.has_victims();
     }
     let preemptors = members.iter().filter(|member| member.pod.shape.may_preempt);
+    // Priority does not say whom a member of a quota may evict.
+    if preemptors.clone().any(|member| cluster.quota_of(&member.pod).is_some()) {
+        return true;
+    }
     let priority = preemptors.map(|member| member.pod.priority()).max();
     cluster.budget.record(cluster.node_count());
     cluster.nodes.iter().any(|node| Some(cluster.lowest_priority[node]) < priority)

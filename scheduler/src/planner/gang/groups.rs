@@ -147,7 +147,7 @@ impl Groups {
         if old.map(|group| &group.uid) != new.map(|group| &group.uid) {
             self.backoffs.remove(key);
             self.statuses.reset(key, new.is_some());
-            state.cluster.gangs.set_succeeded(key, new.map_or(0, |it| it.status.succeeded()));
+            state.cluster.gangs.restore_run(key, new);
         }
         if old.map(|it| (&it.uid, &it.gang)) != new.map(|it| (&it.uid, &it.gang)) {
             self.note_change(key, true, state);

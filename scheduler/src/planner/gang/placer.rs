@@ -161,9 +161,10 @@ impl<'a> Placer<'a> {
         };
         let savepoint = self.trial.savepoint();
         let freed = self.trial.node(candidate.node()).name.clone();
-        match means {
-            Means::Waiting(_) => self.trial.outlast(&candidate),
-            _ => self.trial.preempt(&candidate),
+        let is_in_quota = self.trial.view().cluster.quota_of(&member.pod).is_some();
+        match is_in_quota || matches!(means, Means::Waiting(_)) {
+            true => self.trial.outlast(&candidate),
+            false => self.trial.preempt(&candidate),
         }
         let input = MemberInput { nominated: Some(&freed), surveys: None, ..input };
         let (node, record) = (self.schedule(&member, means, input))

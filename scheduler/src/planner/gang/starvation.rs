@@ -182,7 +182,7 @@ impl Starvation {
         let holding = || self.gangs.iter().filter(|(_, gang)| gang.is_holding());
         if mem::take(&mut self.has_changed) {
             let since = |(key, gang): (&GangKey, &Starving)| (key.clone(), gang.waits_since);
-            state.cluster.gangs.starving = holding().map(since).collect();
+            state.cluster.set_starving(holding().map(since).collect());
         }
         if mem::replace(&mut self.room, state.revisions.room) != state.revisions.room {
             let is_woken = |state: &PodState| {

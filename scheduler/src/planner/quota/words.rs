@@ -49,17 +49,23 @@ fn usage(claimant: &Claimant<'_>, awaited: Awaited, quotas: &Quotas) -> String {
     let resources: Vec<_> = match awaited {
         Awaited::Limit(resource) | Awaited::Others(resource) => vec![resource],
         Awaited::Room => {
-            let asked = (0..counted.resources().len()).filter(|at| claimant.demand.get(*at) > 0);
-            asked.take(MAX_RESOURCES).collect()
+            // Borrowing one resource makes the pod a borrower, whichever it asks for.
+            let is_borrowed =
+                |at| account.guaranteed.get(at).is_some_and(|it| account.used().get(at) > it);
+            let matters = |at: &usize| claimant.demand.get(*at) > 0 || is_borrowed(*at);
+            (0..counted.resources().len()).filter(matters).take(MAX_RESOURCES).collect()
         }
     };
+    let held = claimant.held_for_gangs();
     let of_resource = |at: usize| {
         let bounds = [("guaranteed", &account.guaranteed), ("limit", &account.limit)];
         let bounds =
             bounds.map(|(word, it)| Some(format!("{word} {}", counted.amount(at, it.get(at)?))));
         let (used, bounds) =
             (counted.in_words(at, account.used().get(at)), bounds.into_iter().flatten());
-        match Vec::from_iter(bounds).join(", ") {
+        let held = (held.get(at) > 0).then(|| counted.amount(at, held.get(at)));
+        let held = held.map(|it| format!("{it} more held for a gang that has waited long"));
+        match Vec::from_iter(bounds.chain(held)).join(", ") {
             bounds if bounds.is_empty() => used,
             bounds => format!("{used} ({bounds})"),
         }

@@ -1,4 +1,5 @@
-//! Keeps the devices that come free on a node for the member of a starving gang that waits there.
+//! Keeps the devices that come free on a node for the pod that waits there: the member of a starving
+//! gang, or one that has reclaimed them for its quota.
 //!
 //! A nomination holds no devices. To search for the member's and another pod's together would be too
 //! costly in every cycle, so the node's devices are held by class.
@@ -6,12 +7,17 @@
 use super::{claims::claims_of, demand::Demand, extended};
 use crate::{NodeId, Pod, Symbol, View};
 
-pub(super) const HELD: &str = "node(s) had their devices held for a gang that has waited long";
+pub(super) const HELD: &str = "node(s) had their devices held for another pod";
+
+/// Whether a nomination of this pod holds devices.
+pub(super) fn holds_devices(pod: &Pod, view: View<'_>) -> bool {
+    view.cluster.gangs.is_starving(pod) || view.cluster.quota_of(pod).is_some()
+}
 
 /// Whether the pods that are nominated to the overlay's node hold devices that a demand asks for.
 pub(super) fn blocks(demand: &Demand, view: View<'_>) -> bool {
     let (Some(overlay), Ok(claims)) = (view.overlay, &demand.claims) else { return false };
-    let mut holders = overlay.added.iter().filter(|pod| view.cluster.gangs.is_starving(pod));
+    let mut holders = overlay.added.iter().filter(|pod| holds_devices(pod, view));
     let is_wanted = |class: &Symbol| {
         view.cluster.budget.record(claims.len());
         claims.iter().flat_map(|claim| claim.classes.iter().flatten()).any(|it| it.name == *class)

@@ -17,11 +17,12 @@
 //! | `allocation` | Turns the picks into an allocation. |
 //! | `writes`, `api` | Put allocations and reservations into claims, and take them out. |
 //! | `conditions` | Waits until devices are ready. |
-//! | `held` | Keeps devices for a gang that has waited long. |
+//! | `held` | Keeps devices for a starving gang, or for a pod that has reclaimed them. |
 //! | `inventory` | Counts the cluster's devices for queues. |
 //! | `advice` | Says how many devices a request could get. |
 //!
 //! Evicting pods frees no device, since a claim outlives its pod. So every rejection is unresolvable.
+//! Only a quota's pod counts on its victims' claims being freed, and waits for that.
 
 mod advice;
 mod allocation;
@@ -328,7 +329,7 @@ impl Plugin for DynamicResources {
             Change::DevicesFreed => true,
             // Devices may have been held for it.
             Change::PodAdded { pod, .. } | Change::PodRemoved { pod, .. } => {
-                pod.gang.is_some() && pod.node_name.is_none() && may_need_devices(pod)
+                pod.node_name.is_none() && may_need_devices(pod)
             }
             _ => change.is_of_node_or_self(),
         }
@@ -348,7 +349,7 @@ impl Plugin for DynamicResources {
             }
             Change::OwnUpdate { old } => old.claims != pod.claims,
             Change::PodAdded { pod: member, .. } | Change::PodRemoved { pod: member, .. } => {
-                view.cluster.gangs.is_starving(member)
+                held::holds_devices(member, view)
             }
             _ => true,
         }

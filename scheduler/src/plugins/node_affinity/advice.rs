@@ -39,6 +39,12 @@ pub(super) fn advise(
         return;
     };
 
+    // A DaemonSet's pod is of no use on another node.
+    let is_daemon = pod.workload().is_some_and(|(kind, _)| kind == "DaemonSet");
+    if is_daemon && unmet.iter().any(|requirement| requirement.key == *"metadata.name") {
+        return;
+    }
+
     let mut meant = Vec::new();
     for requirement in unmet.iter().filter(|requirement| requirement.key != *"metadata.name") {
         let mut matching = view.nodes().clone();

@@ -45,7 +45,7 @@ fn a_shared_claim_gets_the_device_that_enough_nodes_reach() {
 
 #[test]
 fn devices_that_come_free_are_kept_for_a_gang_that_starves() {
-    const HELD: &str = "devices held for a gang";
+    const HELD: &str = "devices held for another pod";
     let claiming = |pod: Manifest| pod.clone().claiming(pod.name());
     let extended = |pod: Manifest| pod.requesting(&format!("{GPU}=1"));
     for with_gpu in [&claiming as &dyn Fn(Manifest) -> Manifest, &extended] {

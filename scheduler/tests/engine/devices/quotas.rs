@@ -52,3 +52,57 @@ fn a_claim_counts_with_the_most_that_it_may_get_until_it_is_allocated() {
     cluster.expect("a", Bound).expect("b", Bound).expect("c", Pending("The pod asks for 3"));
     assert_eq!(cluster.queue_status("default")["used"][GPU], "2");
 }
+
+/// A node with two devices, both borrowed by team `a`, while team `b` is guaranteed two.
+fn lent(profile: Manifest, with_gpu: impl Fn(Manifest) -> Manifest) -> Cluster {
+    let supply = [node("n"), slice("n", &[0, 0]), backing()];
+    let mut cluster =
+        given(profile, supply.into_iter().chain([queue("a"), queue("b").guaranteed(2)]));
+    cluster.apply(["a/old0", "a/old1", "a/again", "b/p", "b/q"].map(|key| {
+        let (namespace, name) = key.split_once('/').unwrap();
+        one_gpu(name).metadata(json!({"namespace": namespace}))
+    }));
+    cluster.apply(["a/old0", "a/old1"].map(|name| with_gpu(pod(name))));
+    cluster
+}
+
+/// Deletes the victims' claims, as their controller does a moment after the pods.
+fn free_claims(cluster: &mut Cluster) {
+    let evicted = cluster.server.evicted.clone();
+    let is_left = |claim: &&Manifest| evicted.iter().any(|it| claim.consumers() == [it.as_str()]);
+    for claim in Vec::from_iter(cluster.claims().into_iter().filter(is_left).cloned()) {
+        cluster.delete(claim);
+    }
+}
+
+#[test]
+fn devices_that_were_lent_are_taken_back_once_and_held_until_they_are_free() {
+    let claiming = |pod: Manifest| pod.clone().claiming(pod.name());
+    let extended = |pod: Manifest| pod.requesting(&format!("{GPU}=1"));
+    for with_gpu in [&claiming as &dyn Fn(Manifest) -> Manifest, &extended] {
+        let mut cluster = lent(profile(), with_gpu);
+        cluster
+            .when(with_gpu(pod("b/p")))
+            .when(with_gpu(pod("a/again").priority(-1)))
+            .wait_secs(30);
+        assert_eq!(cluster.expect("b/p", NominatedTo("n")).server.evicted.len(), 1);
+        free_claims(&mut cluster);
+        cluster.wait_secs(11).expect("b/p", Bound).expect("a/again", Pending(NO_DEVICES));
+        assert_eq!(cluster.server.evicted.len(), 1);
+    }
+}
+
+#[test]
+fn two_pods_or_a_gang_take_back_two_devices_of_one_node() {
+    let claiming = |pod: Manifest| pod.clone().claiming(pod.name());
+    for label in ["", "scheduling.x-k8s.io/pod-group=g"] {
+        let mut cluster = lent(profile().enabling("Coscheduling"), claiming);
+        cluster.when(object(Kind::PodGroup, "b/g").spec(json!({"minMember": 2})));
+        cluster.apply(["b/p", "b/q"].map(|name| claiming(pod(name).labelled(label))));
+        for _ in 0..2 {
+            free_claims(cluster.wait_secs(30));
+        }
+        cluster.wait_secs(11).expect("b/p", Bound).expect("b/q", Bound);
+        assert_eq!(cluster.server.evicted.len(), 2);
+    }
+}

@@ -64,3 +64,17 @@ fn a_member_that_exits_well_because_it_is_deleted_has_not_succeeded() {
         .when(member("g", 3))
         .then(Pending("waiting until it has 3 members"));
 }
+
+#[test]
+fn a_restart_keeps_the_run_of_a_job_whose_only_member_waits() {
+    let of_job = |member: Manifest| member.owned_by("Job", "first");
+    let mut cluster = after_a_success(of_job);
+    cluster.edit(pod("g1"), |it| it.in_phase("Succeeded")).delete(pod("g1")).delete(pod("g2"));
+    cluster.when(of_job(member("g", 3)).selecting("spare=yes")).wait_secs(2);
+    cluster.replace_engine(&gangs());
+    cluster
+        .wait_secs(2)
+        .when(node("spare").labelled("spare=yes"))
+        .wait_secs(11)
+        .expect("g3", Bound);
+}

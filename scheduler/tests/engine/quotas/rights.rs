@@ -210,3 +210,34 @@ fn a_native_gang_reclaims_and_is_reclaimed_whatever_its_priority() {
     cluster.apply(gang("a", 99)).apply(gang("b", 0)).wait_secs(2);
     cluster.expect("b/b0", Bound).expect("b/b1", Bound).expect("a/a0", Gone).expect("a/a1", Gone);
 }
+
+#[test]
+fn a_gang_that_is_tied_to_one_zone_reclaims_in_the_zone_that_is_large_enough() {
+    let term = json!({"topologyKey": "topology.kubernetes.io/zone", "labelSelector": {"matchLabels": {MEMBER_LABEL: "g"}}});
+    let affinity =
+        json!({"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
+    crate::support::generator::for_seeds(8, |seed| {
+        let mut objects = vec![queue("a").guaranteed(3), queue("b"), group("a/g", 3)];
+        for (at, zone) in "xxyyzzz".chars().enumerate() {
+            let name = format!("n{at}");
+            objects.push(gpu_node(&name, 1).in_zone(&zone.to_string()));
+            objects.push(job(&format!("b/b{at}"), 1).running(&name, 0));
+        }
+        let member =
+            |at| job(&format!("a/g{at}"), 1).in_gang("g").spec(json!({"affinity": affinity}));
+        objects.extend((0..3).map(member));
+        let mut cluster = Cluster::new(Default::default(), seed).given(gangs(), objects);
+        cluster.wait_secs(11).server.evicted.sort();
+        assert_eq!(cluster.server.evicted, ["b4", "b5", "b6"]);
+    });
+}
+
+#[test]
+fn a_queue_for_everyone_else_leaves_critical_pods_out() {
+    let rest = object(Kind::SchedulerQueue, "rest").spec(json!({"namespaceSelector": {}}));
+    let critical = job("drivers/plugin", 1).priority(2_000_001_000);
+    let objects = [rest, queue("a").guaranteed(1), gpu_node("n", 1), job("a/p", 1).running("n", 0)];
+    let mut cluster = given(profile(), objects);
+    cluster.when(critical).wait_secs(11).expect("drivers/plugin", Bound);
+    cluster.when(job("a/again", 1)).wait_secs(11).expect("a/again", Pending("Insufficient"));
+}

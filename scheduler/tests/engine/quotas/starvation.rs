@@ -42,3 +42,16 @@ fn held_room_does_not_raise_the_share_for_which_running_pods_are_reclaimed() {
     cluster.when(on_own_node(job("b/p", 1)).created_at(61)).wait_secs(11);
     assert_eq!(cluster.server.evicted, [""; 0]);
 }
+
+#[test]
+fn held_room_counts_against_the_limit_and_not_against_the_guarantee() {
+    let elsewhere = [gpu_node("small", 1), job("b/borrowed", 1).running("small", 0)];
+    let pod = job("a/p", 1).selecting("kubernetes.io/hostname=small").created_at(61);
+    for (a, expected) in [
+        (queue("a").guaranteed(2), Bound),
+        (queue("a").guaranteed(2).limited(8), Pending("8 more held for a gang")),
+    ] {
+        let mut cluster = starving([a, queue("b")]);
+        cluster.apply(elsewhere.clone()).when(pod.clone()).wait_secs(11).expect("a/p", expected);
+    }
+}
