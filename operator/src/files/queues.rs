@@ -6,8 +6,10 @@ use serde::de::DeserializeSeed;
 
 use super::{Manifest, Message, envelope};
 
+/// Also with a slip in its kind, which is then reported as that.
 pub(super) fn is_queue(manifest: &Manifest) -> bool {
-    manifest.kind() == Kind::SchedulerQueue.name()
+    let (kind, is_of_group) = (manifest.kind(), manifest.group() == Kind::SchedulerQueue.group());
+    kind == Kind::SchedulerQueue.name() || is_of_group && kind.to_lowercase().contains("queue")
 }
 
 /// Everything that is wrong with a queue. Any other object gives `None`.

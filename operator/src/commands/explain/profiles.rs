@@ -65,7 +65,8 @@ impl Profiles {
         // If two profiles have the same scheduler name, the older one serves it. Timestamps are in
         // UTC, so they can be sorted as text.
         objects.sort_by_cached_key(|object| object["metadata"]["creationTimestamp"].to_string());
-        let defaults = resolve("default", &SchedulerProfileSpec::default(), &catalog).profile;
+        let mut defaults = resolve("default", &SchedulerProfileSpec::default(), &catalog).profile;
+        defaults.iter_mut().for_each(|profile| profile.is_stand_in = true);
         let mut profiles =
             Self::only((None, defaults.map_err(|_| "the default plugins are not registered")?));
         objects.iter().for_each(|object| profiles.add(object, &catalog));

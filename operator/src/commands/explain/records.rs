@@ -27,7 +27,9 @@ use crate::{
 const ADVICE: &str = "SchedulingAdvice";
 /// The reasons of the Events that schedulers record.
 const REASONS: [&str; 5] =
-    [ADVICE, "FailedScheduling", "FailedPreemption", "Scheduled", "Preempted"];
+    [ADVICE, "BindingConditionsPending", "FailedScheduling", "FailedPreemption", "Scheduled"];
+/// Those of a victim's Events, which come from its preemptor's scheduler.
+const EVICTIONS: [&str; 3] = ["Preempted", "PreemptedInQueue", "Reclaimed"];
 const EVENTS_SHOWN: usize = 5;
 
 /// The pod of this name, if anything is known of it, or without a name the namespace's pending pods.
@@ -82,7 +84,7 @@ async fn read_events(
     let fields = format!("involvedObject.kind=Pod{named}");
     let mut events: BTreeMap<_, Vec<_>> = BTreeMap::new();
     let keep = |event: Event| {
-        if REASONS.contains(&reason(&event)) {
+        if REASONS.contains(&reason(&event)) || is_eviction(&event) {
             events
                 .entry(event.involved_object.name.clone().unwrap_or_default())
                 .or_default()
@@ -129,9 +131,7 @@ fn of_gone_pod(events: &[Event]) -> Option<Explained> {
     let last = &events.last()?.involved_object;
     let key = format!("{}/{}", last.namespace.as_ref()?, last.name.as_ref()?);
     let mut explained = of_events(key, last.uid.as_ref(), events);
-    // A victim's Event comes from its preemptor's scheduler.
-    let own =
-        events.iter().rfind(|it| it.involved_object.uid == last.uid && reason(it) != "Preempted");
+    let own = events.iter().rfind(|it| it.involved_object.uid == last.uid && !is_eviction(it));
     explained.scheduler_name =
         own.and_then(|it| it.reporting_component.clone()).unwrap_or_default();
     explained.node =
@@ -157,8 +157,7 @@ fn of_events(pod: String, uid: Option<&String>, events: &[Event]) -> Explained {
     explained.explanation.advice = advice.lines().map(str::to_owned).collect();
 
     // The owner of a StatefulSet's new pod wants to know what became of the one before it.
-    let is_shown =
-        |event: &&Event| reason(event) == "Preempted" || is_own(event) && reason(event) != ADVICE;
+    let is_shown = |event: &&Event| is_eviction(event) || is_own(event) && reason(event) != ADVICE;
     let shown = events.iter().rev().filter(is_shown).take(EVENTS_SHOWN).map(|event| PastEvent {
         time: time(event),
         reason: reason(event).to_owned(),
@@ -168,6 +167,10 @@ fn of_events(pod: String, uid: Option<&String>, events: &[Event]) -> Explained {
     explained.events = shown.collect();
     explained.events.reverse();
     explained
+}
+
+fn is_eviction(event: &Event) -> bool {
+    EVICTIONS.contains(&reason(event))
 }
 
 fn reason(event: &Event) -> &str {

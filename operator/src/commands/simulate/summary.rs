@@ -153,7 +153,9 @@ impl AdvisedGroup {
 pub(super) fn reasons(message: &str) -> BTreeSet<&str> {
     let filtering = message.split_once(" preemption: ").map_or(message, |(before, _)| before);
     let list = filtering.split_once("available: ").map_or(filtering, |(_, list)| list);
-    let parts = list.trim_end_matches('.').split(", ");
+    // A queue or a gang may have put words of its own before those.
+    let opening = message.split(|c: char| !c.is_alphabetic()).next();
+    let parts = list.trim_end_matches('.').split(", ").chain(opening);
     parts.map(|part| part.trim_start_matches(|c: char| c.is_ascii_digit())).collect()
 }
 

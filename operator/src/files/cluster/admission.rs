@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use berth_scheduler::parse_millis;
 use k8s_openapi::{
     api::{
         core::v1::{Container, LimitRange, Pod, PodAffinityTerm, PodSpec, Toleration},
@@ -80,7 +81,8 @@ impl Admission {
                 port.host_port = Some(port.container_port);
             }
         }
-        self.set_runtime(spec, place, warnings);
+        check_limits(spec, place, warnings)?;
+        self.set_runtime(spec, place, warnings)?;
         tolerate_brief_outages(spec);
         if let Some(labels) = &pod.metadata.labels {
             affinity_terms(spec).for_each(|term| select_by_label_keys(term, labels));
@@ -131,15 +133,20 @@ impl Admission {
         Ok(())
     }
 
-    fn set_runtime(&self, spec: &mut PodSpec, place: &Place, warnings: &mut Warnings) {
+    fn set_runtime(
+        &self,
+        spec: &mut PodSpec,
+        place: &Place,
+        warnings: &mut Warnings,
+    ) -> Result<(), Message> {
         let Some(name) = spec.runtime_class_name.as_deref().filter(|it| !it.is_empty()) else {
-            return;
+            return Ok(());
         };
         let Some(class) = self.runtimes.get(name).cloned() else {
-            return warnings.add(&format!("runtime {name}"), || {
+            return warnings.refuse(&format!("runtime {name}"), || {
                 let text = format!(
                     "no RuntimeClass {name:?} is in the files, so its overhead and its choice of \
-                     nodes are left out"
+                     nodes are unknown"
                 );
                 place.message_at(&field("spec.runtimeClassName"), text)
             });
@@ -152,6 +159,7 @@ impl Admission {
         spec.tolerations
             .get_or_insert_default()
             .extend(scheduling.tolerations.into_iter().flatten());
+        Ok(())
     }
 }
 
@@ -175,6 +183,25 @@ fn check_containers(spec: &PodSpec, place: &Place) -> Result<(), Message> {
                     let text = format!("must not be negative, as {:?} is", amount.0);
                     return Err(place.message_at(&path.field(map).field(name), text));
                 }
+            }
+        }
+    }
+    Ok(())
+}
+
+fn check_limits(spec: &PodSpec, place: &Place, warnings: &mut Warnings) -> Result<(), Message> {
+    for (index, container) in spec.containers.iter().enumerate() {
+        let Some(resources) = &container.resources else { continue };
+        for (name, limit) in resources.limits.iter().flatten() {
+            let request = resources.requests.as_ref().and_then(|requests| requests.get(name));
+            let amounts = request.and_then(|it| parse_millis(&it.0)).zip(parse_millis(&limit.0));
+            if amounts.is_some_and(|(request, limit)| request > limit) {
+                warnings.refuse("above limit", || {
+                    let path = field("spec.containers").index(index).field("resources");
+                    let text =
+                        format!("is above the limit of {}, so the API server refuses it", limit.0);
+                    place.message_at(&path.field("requests").field(name), text)
+                })?;
             }
         }
     }

@@ -1,7 +1,11 @@
 //! What the controllers of volumes and devices do before a new pod can be scheduled.
 
-use std::{collections::BTreeMap, rc::Rc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+};
 
+use berth_crds::Suggestion;
 use k8s_openapi::{
     api::{
         core::v1::{
@@ -18,17 +22,28 @@ use super::{contents::Cluster, inventory::Inventory};
 use crate::files::{Message, Place, field};
 
 const IS_DEFAULT: &str = "storageclass.kubernetes.io/is-default-class";
+const NO_PROVISIONER: &str = "kubernetes.io/no-provisioner";
 const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
 
 pub(super) struct Claims {
     inventory: Rc<Inventory>,
     classes: BTreeMap<String, StorageClass>,
+    /// Those that some PersistentVolume has. The empty name is none.
+    classes_of_volumes: BTreeSet<String>,
 }
 
 impl Claims {
     pub(super) fn new(inventory: &Rc<Inventory>) -> Result<Self, Message> {
         let classes = inventory.of("StorageClass").map(|it| Ok((it.name.clone(), it.parse()?)));
-        Ok(Self { inventory: Rc::clone(inventory), classes: classes.collect::<Result<_, _>>()? })
+        let of_volumes = inventory.of("PersistentVolume").map(|entry| {
+            let spec = entry.parse::<PersistentVolume>()?.spec;
+            Ok(spec.and_then(|it| it.storage_class_name).unwrap_or_default())
+        });
+        Ok(Self {
+            inventory: Rc::clone(inventory),
+            classes: classes.collect::<Result<_, _>>()?,
+            classes_of_volumes: of_volumes.collect::<Result<_, _>>()?,
+        })
     }
 
     /// Adds a claim. A new one gets the default StorageClass, and is bound to a new volume at once
@@ -43,13 +58,19 @@ impl Claims {
             return cluster.add(&claim, place);
         }
         let (namespace, name) = key(&claim.metadata);
-        let uid = format!("pvc.{namespace}.{name}");
+        let (uid, name) = (format!("pvc.{namespace}.{name}"), name.to_owned());
         claim.metadata.uid = Some(uid.clone());
         let spec = claim.spec.get_or_insert_default();
         spec.storage_class_name = spec.storage_class_name.take().or_else(|| self.default_class());
         let class = spec.storage_class_name.as_ref().and_then(|name| self.classes.get(name));
         let mode = class.and_then(|class| class.volume_binding_mode.as_deref());
-        if spec.volume_name.is_none() && mode != Some("WaitForFirstConsumer") {
+        let needs_volume = spec.volume_name.is_none() && mode != Some("WaitForFirstConsumer");
+        let class = spec.storage_class_name.as_deref().unwrap_or_default();
+        if let Some(cause) = self.why_unbound(class).filter(|_| needs_volume) {
+            cluster.warnings.add(&format!("unbound {class}"), || {
+                place.message(format_args!("claim {name} gets no volume, since {cause}"))
+            });
+        } else if needs_volume {
             cluster.warnings.add("provisioned", || {
                 place.message("a new claim is taken to get a volume that every node can reach")
             });
@@ -68,6 +89,22 @@ impl Claims {
             claim.status.get_or_insert_default().phase = Some("Bound".to_owned());
         }
         cluster.add(&claim, place)
+    }
+
+    /// Why a claim of this class would stay unbound. Files without any class say nothing about storage.
+    fn why_unbound(&self, class: &str) -> Option<String> {
+        if self.classes.is_empty() || self.classes_of_volumes.contains(class) {
+            return None;
+        }
+        match self.classes.get(class) {
+            Some(it) if it.provisioner != NO_PROVISIONER => None,
+            Some(_) => Some(format!("StorageClass {class:?} has no provisioner and no volume")),
+            None if class.is_empty() => Some("it has no StorageClass, by name or default".into()),
+            None => {
+                let nearest = Suggestion::nearest(class, self.classes.keys().map(String::as_str));
+                Some(format!("no StorageClass is named {class:?}{nearest}"))
+            }
+        }
     }
 
     fn default_class(&self) -> Option<String> {

@@ -20,7 +20,7 @@ use super::{
     workload_kinds::{WorkloadKind, digest_of, saved_digest},
 };
 use crate::files::{
-    self, Manifest, Message, Place, VERSION_FIELD, field, keep::Keep, place::field_path,
+    self, Manifest, Message, Place, VERSION_FIELD, field, keep::Keep, place::field_path, queues,
 };
 
 /// Where the files' objects are created.
@@ -111,6 +111,10 @@ impl Reading<'_> {
             return Ok(());
         }
         let Some(kind) = kinds::settle(&mut manifest, self.warnings)? else { return Ok(()) };
+        let is_unchecked = manifest.json["metadata"]["uid"].is_null() || self.base.is_some();
+        if let Some(error) = queues::check(&manifest).into_iter().flatten().find(|_| is_unchecked) {
+            return Err(error);
+        }
         spelling::check(&manifest, self.warnings);
         let (namespace, name) = inventory.identify(kind, self.namespace, &mut manifest)?;
         let Manifest { mut json, place } = manifest;

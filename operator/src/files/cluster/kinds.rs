@@ -115,7 +115,7 @@ pub(super) fn settle(
     };
     let Some(&known) = named.iter().find(|it| it.group() == group).or(named.iter().find(is_slip))
     else {
-        warn_if_missed(manifest, !named.is_empty(), warnings);
+        warn_if_missed(manifest, !named.is_empty(), warnings)?;
         return Ok(None);
     };
     let kind = known.name();
@@ -157,16 +157,20 @@ pub(super) fn settle(
 
 /// Warns if a skipped object would create pods, has a misspelt kind, or could be taken for a kind that
 /// is read.
-fn warn_if_missed(manifest: &Manifest, is_namesake: bool, warnings: &mut Warnings) {
+fn warn_if_missed(
+    manifest: &Manifest,
+    is_namesake: bool,
+    warnings: &mut Warnings,
+) -> Result<(), Message> {
     let (kind, api_version) = (manifest.kind(), manifest.api_version());
     let is_own = manifest.group() == SchedulerProfile::group(&());
     if is_own || matches!(api_version, "v1" | "apps/v1" | "batch/v1") && !IRRELEVANT.contains(&kind)
     {
-        warnings.add("unknown kind", || {
+        warnings.refuse("unknown kind", || {
             let nearest = Suggestion::nearest(kind, Known::all().map(Known::name));
             let text = format!("{kind:?} is no kind of {api_version}{nearest}");
             manifest.place.message_at(&field("kind"), text)
-        });
+        })?;
     } else if WITHOUT_TEMPLATE.contains(&kind)
         || kind != "ControllerRevision" && has_containers(&manifest.json)
     {
@@ -182,6 +186,7 @@ fn warn_if_missed(manifest: &Manifest, is_namesake: bool, warnings: &mut Warning
             manifest.place.message(text)
         });
     }
+    Ok(())
 }
 
 /// Whether a container is described at any depth. The schema in a CRD has maps in these places.

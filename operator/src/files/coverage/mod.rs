@@ -37,7 +37,7 @@ const NOT_SAVED: &[&str] = &[
     "ObjectMeta.generation",
     "ObjectMeta.resourceVersion",
     "PodCondition.message",
-    "PodGroup.status",
+    "PodGroupStatus.conditions",
 ];
 
 /// `None` for a custom resource.

@@ -106,7 +106,8 @@ fn pods_leave_a_node_that_is_lost_or_evicts_them() {
     judge("", &base, &(node("b", 2) + &tainted("NoExecute")))
         .said("change:4: Node a: drained, 1 of 2 pods placed elsewhere");
     let run = &report("--without=a", &base, &node("b", 4))["runs"][0];
-    assert_eq!([&run["placed"], &run["pending"]], [4, 0]);
+    assert_eq!([&run["placed"], &run["pending"]], [3, 0]);
+    judge("--without=a", &base, &node("b", 4)).said("2 pods placed elsewhere, 1 pod removed");
 }
 
 #[test]
@@ -150,8 +151,81 @@ fn a_change_meets_the_queues_and_may_edit_them() {
         let spec = format!("spec: {{namespaceSelector: {{}}, limit: {{cpu: {limit}}}}}");
         object("scheduling.berth.dev/v1alpha1/SchedulerQueue", "all", &spec)
     };
-    let (base, web) = (node("a", 8) + &queue(2), deployment("replicas: 3", 1));
+    let base = node("a", 8) + &queue(2) + &profile("batch", "");
+    assert_eq!(
+        counts(&base, &deployment("replicas: 3", 1)),
+        [3, 0],
+        "kube-scheduler knows no queue"
+    );
+    let web = workload("apps/v1/Deployment", "web", "replicas: 3", 1, "schedulerName: batch");
     assert_eq!(counts(&base, &web), [2, 1]);
     judge("", &base, &web).said("Queue all would need a limit of cpu=3");
     assert_eq!(counts(&base, &(web + &queue(3))), [3, 0]);
+}
+
+#[test]
+fn a_key_of_the_users_own_is_never_taken_for_a_default() {
+    let web = |mode| {
+        workload(
+            "apps/v1/Deployment",
+            "web",
+            "replicas: 1",
+            1,
+            &format!("nodeSelector: {{mode: {mode}}}"),
+        )
+    };
+    assert_eq!(counts(&(node("a, labels: {mode: x}", 4) + &web("x")), &web("nowhere")), [0, 1]);
+}
+
+#[test]
+fn what_the_api_server_would_refuse_is_an_error() {
+    let above =
+        "spec: {containers: [{name: c, resources: {requests: {cpu: 2}, limits: {cpu: 1}}}]}";
+    let queue = "spec: {namespaceSelector: {}, limits: {cpu: 2}}";
+    for (change, cause) in [
+        (object("apps/v1/Deploymnet", "web", ""), "try \"Deployment\""),
+        (pod("p", 1, "runtimeClassName: absent"), "no RuntimeClass \"absent\""),
+        (object("v1/Pod", "p", above), "requests.cpu: is above the limit of 1"),
+        (object("scheduling.berth.dev/v1alpha1/SchedulerQueue", "q", queue), "try \"limit\""),
+    ] {
+        judge("", &node("a", 4), &change).refused(cause);
+    }
+}
+
+#[test]
+fn a_claim_that_nothing_would_bind_keeps_its_pod_pending() {
+    let class = |name, provisioner| {
+        object("storage.k8s.io/v1/StorageClass", name, &format!("provisioner: {provisioner}"))
+    };
+    let base =
+        node("a", 4) + &class("fast", "disk") + &class("local", "kubernetes.io/no-provisioner");
+    for (name, pending) in [("fast", 0), ("fsat", 1), ("local", 1), ("null", 1)] {
+        let claim = object(
+            "v1/PersistentVolumeClaim",
+            "data",
+            &format!("spec: {{storageClassName: {name}}}"),
+        );
+        let user = pod("p", 1, "volumes: [{name: v, persistentVolumeClaim: {claimName: data}}]");
+        assert_eq!(counts(&base, &(claim + &user)), [1 - pending, pending], "{name}");
+    }
+}
+
+#[test]
+fn a_replica_that_waited_may_wait_again_after_a_complete_rollout() {
+    let web = |cpu, pods| workload("apps/v1/Deployment", "web", "replicas: 9", cpu, pods);
+    let base = node("a", 8) + &web(1, "");
+    assert_eq!(counts(&base, &web(1, "hostname: other")), [8, 0]);
+    assert_ne!(counts(&base, &web(2, ""))[1], 0);
+}
+
+#[test]
+fn the_pods_of_a_renamed_group_make_room_for_their_successors() {
+    let ray = |group: &str| {
+        let workers = format!(
+            "{{groupName: {group}, replicas: 4, template: {{{}}}}}",
+            crate::pod_spec(1, "")
+        );
+        object("ray.io/v1/RayCluster", "ray", &format!("spec: {{workerGroupSpecs: [{workers}]}}"))
+    };
+    assert_eq!(counts(&(node("a", 4) + &ray("old")), &ray("new")), [4, 0]);
 }

@@ -27,6 +27,8 @@ pub(super) struct Controller {
     /// How many of `outdated` have a successor, and how many have one that is ready.
     replaced: usize,
     ready: usize,
+    /// How many of `outdated` had no node before the change.
+    waited: usize,
 }
 
 /// A new replica that is not ready.
@@ -45,6 +47,7 @@ impl Controller {
     ) -> Result<Self, Message> {
         let Rollout { strategy, surplus, mut outdated, mut missing, recipe, old_recipe } = rollout;
         surplus.iter().for_each(|pod| world.delete(pod));
+        let waited = outdated.iter().filter(|(_, pods)| !world.are_bound(pods)).count();
         if let Some(mut old_recipe) = old_recipe {
             let mut added = Vec::new();
             for slot in missing.drain(..) {
@@ -67,6 +70,7 @@ impl Controller {
             starting: Vec::new(),
             replaced: 0,
             ready: 0,
+            waited,
         })
     }
 
@@ -129,6 +133,13 @@ impl Controller {
             pods.iter().for_each(|pod| world.delete(pod));
         }
         before != (self.old.len(), self.starting.len())
+    }
+
+    /// Once every old replica is gone, as many new ones may wait as old ones did. Returns their pods.
+    pub(super) fn waiting_as_before(&self) -> Vec<ObjectKey> {
+        let is_done = self.old.is_empty() && self.replaced == self.outdated.len();
+        let excused = self.starting.iter().rev().take(if is_done { self.waited } else { 0 });
+        excused.flat_map(|replica| replica.pods.iter().cloned()).collect()
     }
 
     fn deleted(&self) -> u64 {

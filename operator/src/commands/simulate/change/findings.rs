@@ -121,10 +121,10 @@ fn effects(world: &World, intents: &[Intent], controllers: &[Controller]) -> Vec
             name: origin.key.name().to_owned(),
             file: place.map(|(file, _)| file.to_owned()),
             line: place.map(|(_, line)| line),
-            action: if cause.drained.is_empty() { Action::Schedule } else { Action::Drain },
+            action: if origin.kind == "Node" { Action::Drain } else { Action::Schedule },
             wanted: drained.len(),
             placed: placed(&drained),
-            removed: 0,
+            removed: cause.lost,
             pending_groups: Vec::new(),
             preempted: cause.victims.keys().map(ToString::to_string).collect(),
         });
@@ -172,6 +172,9 @@ fn advise(
 ) {
     for Group { example, advised, .. } in groups.iter_mut().take(MAX_ADVISED) {
         advised.advice = match world.simulation.explain(example) {
+            Some(it) if it.advice.is_empty() => {
+                Vec::from_iter(it.gated.map(|why| format!("It is held back: {why}.")))
+            }
             Some(explanation) => explanation.advice,
             None => vec![profiles.advice_on(example.scheduler_name())],
         };

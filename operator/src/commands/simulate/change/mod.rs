@@ -95,5 +95,12 @@ fn roll_out(
         world.settle();
         bar.set_position(controllers.iter().map(|it| it.created.len() as u64).sum());
     }
+    for controller in &controllers {
+        let mut excused = controller.waiting_as_before();
+        excused.retain(|pod| world.node_of(pod).is_none());
+        world.excuse(&excused);
+        let own = intents.iter_mut().filter(|intent| intent.cause == controller.cause);
+        own.for_each(|intent| intent.wanted = intent.wanted.saturating_sub(excused.len()));
+    }
     Ok((intents, controllers))
 }

@@ -35,7 +35,9 @@ impl Profiles {
     ) -> Result<Self, &'static str> {
         let defaults =
             resolve(DEFAULT_SCHEDULER, &SchedulerProfileSpec::default(), &registry.catalog());
-        let defaults = defaults.profile.map_err(|_| "the default plugins are not registered")?;
+        let mut defaults =
+            defaults.profile.map_err(|_| "the default plugins are not registered")?;
+        defaults.is_stand_in = true;
         let mut profiles = Self { stored: BTreeMap::new(), defaults, warnings: Vec::new() };
         for mut manifest in manifests.iter().cloned() {
             if profiles::put_in_effect(&mut manifest.json) {

@@ -42,6 +42,8 @@ pub(super) struct Cause {
     pub(super) victims: BTreeMap<ObjectKey, String>,
     /// For a node, the pods that have had to leave it.
     pub(super) drained: Vec<ObjectKey>,
+    /// And how many more it had, which no controller replaces.
+    pub(super) lost: usize,
 }
 
 impl World {
@@ -74,7 +76,7 @@ impl World {
     }
 
     pub(super) fn add_cause(&mut self, origin: Origin) -> usize {
-        self.causes.push(Cause { origin, victims: BTreeMap::new(), drained: Vec::new() });
+        self.causes.push(Cause { origin, victims: BTreeMap::new(), drained: Vec::new(), lost: 0 });
         self.causes.len() - 1
     }
 
@@ -102,6 +104,8 @@ impl World {
             pods.retain(|pod| self.pods.get(pod.key()).is_some_and(|it| !it.member.is_daemon));
             if !pods.is_empty() {
                 let cause = self.add_cause(self.change.node(node));
+                self.causes[cause].lost =
+                    pods.extract_if(.., |pod| pod.workload().is_none()).count();
                 self.causes[cause].drained = pods.iter().map(|pod| pod.key().clone()).collect();
                 pods.iter().for_each(|pod| self.replace(pod, cause));
             }
@@ -150,7 +154,6 @@ impl World {
     }
 
     fn note_eviction(&mut self, victim: &Arc<Pod>, preemptor: &Pod) {
-        self.simulation.remove_pod(victim);
         let known = self.pods.get(preemptor.key()).and_then(|it| it.cause);
         let origin = || Origin { kind: "Pod", key: preemptor.key().clone(), place: None };
         let cause = known.unwrap_or_else(|| self.add_cause(origin()));
@@ -172,11 +175,19 @@ impl World {
 
     /// Lets a pod that is gone wait again, as its controller's next one would.
     fn replace(&mut self, pod: &Pod, cause: usize) {
-        self.simulation.add_for(pod.scheduler_name(), pod);
+        let routed = self.routes.forecast(pod, self.simulation.view());
+        self.simulation.add_for(routed.unwrap_or(pod.scheduler_name()), pod);
         if let (Some(tracked), Some(unbound)) =
             (self.pods.get_mut(pod.key()), self.simulation.pod(pod.key()))
         {
             (tracked.cause, tracked.member.pod) = (Some(cause), Arc::clone(unbound));
+        }
+    }
+
+    /// Takes pods to wait for a cause that was there before the change.
+    pub(super) fn excuse(&mut self, pods: &[ObjectKey]) {
+        for key in pods {
+            self.pods.entry(key.clone()).and_modify(|tracked| tracked.cause = None);
         }
     }
 

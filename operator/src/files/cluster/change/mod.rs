@@ -57,11 +57,14 @@ impl Change {
     ) -> Result<(Cluster, Self), Message> {
         let mut warnings = Warnings::default();
         let before = Inventory::read(TargetCluster::empty(namespace), base, &mut warnings)?;
+        warnings.is_strict = true;
         let after = before.edited_by(namespace, paths, &mut warnings)?;
+        warnings.is_strict = false;
         let mut builder = Builder::new(before, warnings)?;
         builder.build(WhatIf { afresh: false, loses: &mut |_| false })?;
         let mut cluster = std::mem::take(&mut builder.cluster);
         builder.cluster.warnings = std::mem::take(&mut cluster.warnings);
+        builder.cluster.warnings.is_strict = true;
         let before = builder.switch_to(after)?;
         let nodes_before = cluster.nodes().cloned().collect();
         Ok((cluster, Self { builder, before, nodes_before, nodes_after: Vec::new() }))

@@ -103,6 +103,24 @@ impl<'a> Planner<'a> {
                 rollouts.extend(self.rollout(workload, set, earlier)?);
             }
         }
+        // The pods of a set that is gone, such as a renamed group of workers, go with it.
+        for (earlier, set) in earlier.iter().flat_map(|it| it.sets.iter().map(move |set| (it, set)))
+        {
+            if workload.set(&set.role).is_none() {
+                let replicas = earlier.replicas(set, &self.builder.owners);
+                let members = replicas.iter().flat_map(|replica| &replica.members);
+                let (maker, namespace) =
+                    (PodMaker::new(earlier, set, None)?, earlier.entry.namespace.clone());
+                rollouts.push(Rollout {
+                    strategy: set.strategy,
+                    surplus: members.map(|member| member.key.clone()).collect(),
+                    outdated: Vec::new(),
+                    missing: Vec::new(),
+                    recipe: Recipe { maker, namespace },
+                    old_recipe: None,
+                });
+            }
+        }
         let has_pods =
             workload.sets.iter().any(|it| !workload.replicas(it, &self.builder.owners).is_empty());
         Ok((rollouts, has_pods))

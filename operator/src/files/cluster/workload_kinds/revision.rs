@@ -98,9 +98,9 @@ fn is_listed(list: &str, field: &str) -> bool {
 }
 
 fn is_ignored(parent: &str, field: &str) -> bool {
-    IGNORED
-        .iter()
-        .any(|(under, list)| under.is_none_or(|it| it == parent) && is_listed(list, field))
+    let applies =
+        |under: &Option<&str>| under.map_or(!FREE_MAPS.contains(&parent), |it| it == parent);
+    IGNORED.iter().any(|(under, list)| applies(under) && is_listed(list, field))
 }
 
 fn is_default(parent: &str, field: &str, value: &Value) -> bool {
