@@ -59,6 +59,7 @@ pub(crate) const OPTIONAL: &[(&str, &[ExtensionPoint])] = &[
     // Coscheduling does its work at QueueSort and PreFilter. The other points are accepted because
     // profiles written for scheduler-plugins name them too.
     (GANGS, &[QueueSort, PreFilter, PostFilter, Reserve, Permit, PostBind]),
+    ("Fragmentation", &[PreScore, Score]),
     ("Rules", &[PreFilter, Filter, PreScore, Score]),
 ];
 

@@ -81,6 +81,8 @@ pub struct Args {
     pub fit: FitArgs,
     /// The resources that NodeResourcesBalancedAllocation keeps level.
     pub balanced_resources: Vec<String>,
+    /// The resources that Fragmentation keeps usable, each with its weight.
+    pub fragmentation_resources: Vec<(String, u8)>,
     /// What NodeAffinity adds to every pod's own affinity.
     pub added_affinity: Option<NodeAffinity>,
     /// DefaultPreemption's arguments.

@@ -32,19 +32,23 @@ pub(crate) fn rule_at(field: &str, rule: &str, message: impl ToString) -> Value 
 }
 
 /// `owners` pairs each argument with the built-in plugin that takes it.
-pub(crate) fn plugin_config_rules(owners: &[(&str, &str)]) -> Vec<Value> {
+pub(crate) fn plugin_config_rules(
+    owners: impl Iterator<Item = (&'static str, Vec<&'static str>)>,
+) -> Vec<Value> {
     // A name that is not built in may be another crate's plugin or a misspelling. Only the operator
     // can tell which, so these rules let it pass.
     let built_in: Vec<_> = catalog::built_in().map(|name| format!("'{name}'")).collect();
     let not_built_in = format!("!(self.name in [{}])", built_in.join(", "));
-    let owned = owners.iter().map(|(field, owner)| {
+    let owned = owners.map(|(field, owners)| {
+        let is_owner =
+            Vec::from_iter(owners.iter().map(|it| format!("self.name == '{it}'"))).join(" || ");
         rule_at(
             &format!(".args.{field}"),
             &format!(
-                "!has(self.args) || !has(self.args.{field}) || self.name == '{owner}' || \
+                "!has(self.args) || !has(self.args.{field}) || {is_owner} || \
                  {not_built_in}"
             ),
-            format!("is an argument of {owner} only"),
+            format!("is an argument of {} only", owners.join(" and ")),
         )
     });
     let others = [

@@ -17,11 +17,13 @@ use crate::{
         SpreadDefaults, Strategy,
     },
     spec::{
-        CurvePoint, DefaultingType, DisruptionMode, OWNERS, PluginArgs, PluginConfig,
-        ResourceWeight, ScoringStrategy, ScoringStrategyType,
+        CurvePoint, DefaultingType, DisruptionMode, PluginArgs, PluginConfig, ResourceWeight,
+        ScoringStrategy, ScoringStrategyType, owners,
     },
 };
 
+const FRAGMENTATION: &str = "Fragmentation";
+const MAX_FRAGMENTATION_RESOURCES: usize = 8;
 const NATIVE_RESOURCES: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
 
 /// One plugin's arguments, empty if the spec gives none, and where they are.
@@ -58,6 +60,7 @@ pub(super) fn resolve(
     let mut args = Args {
         fit: fit(&of(FIT), findings),
         balanced_resources: balanced(&of("NodeResourcesBalancedAllocation"), findings),
+        fragmentation_resources: fragmentation(&of(FRAGMENTATION), plugins, findings),
         added_affinity: affinity.args.added_affinity.clone(),
         preemption: preemption(&of("DefaultPreemption"), findings),
         spread_defaults: spread(&of(SPREAD), findings),
@@ -127,9 +130,9 @@ fn check_entries(
         }
 
         let given = serde_json::json!(args);
-        for (field, owner) in OWNERS {
-            if owner != name && given.get(field).is_some() {
-                let cause = Cause::ForeignArgument { owner, plugin: name.clone() };
+        for (field, owners) in owners() {
+            if !owners.contains(&name.as_str()) && given.get(field).is_some() {
+                let cause = Cause::ForeignArgument { owner: owners[0], plugin: name.clone() };
                 findings.refuse(path.field(field), cause);
             }
         }
@@ -244,6 +247,32 @@ fn balanced(Given { args, path }: &Given, findings: &mut Findings) -> Vec<String
         resources.push(name);
     }
     resources
+}
+
+fn fragmentation(
+    Given { args, path }: &Given,
+    plugins: &Merged,
+    findings: &mut Findings,
+) -> Vec<(String, u8)> {
+    let (resources, count) = (&args.resources, args.resources.len());
+    if count == 0 && runs(plugins, FRAGMENTATION, ExtensionPoint::Score) {
+        let text = "Fragmentation needs resources, such as [{name: nvidia.com/gpu}]";
+        findings.refuse(path.clone(), Cause::Other(text.into()));
+    } else if count > MAX_FRAGMENTATION_RESOURCES {
+        let text =
+            format!("has {count} entries, and Fragmentation takes {MAX_FRAGMENTATION_RESOURCES}");
+        findings.refuse(path.field("resources"), Cause::Other(text));
+    }
+    for (index, ResourceWeight { name, .. }) in resources.iter().enumerate() {
+        let path = path.field("resources").index(index).field("name");
+        if !names::is_extended_resource(name) {
+            let text = format!("{name:?} is no extended resource, such as nvidia.com/gpu");
+            findings.refuse(path, Cause::Other(text));
+        } else if resources[..index].iter().any(|earlier| earlier.name == *name) {
+            findings.refuse(path, Cause::Duplicate(name.clone()));
+        }
+    }
+    resources.iter().map(|it| (it.name.clone(), percent(it.weight.unwrap_or(1).max(1)))).collect()
 }
 
 fn preemption(Given { args, path }: &Given, findings: &mut Findings) -> PreemptionArgs {

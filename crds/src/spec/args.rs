@@ -13,12 +13,14 @@ use serde::{Deserialize, Serialize};
 use super::rules::{FilterRule, ScoreRule};
 use crate::schema;
 
-/// Each field of [`PluginArgs`] that belongs to a built-in plugin, with that plugin.
-pub(crate) const OWNERS: [(&str, &str); 25] = [
+/// Each field of [`PluginArgs`] that belongs to a built-in plugin, with that plugin. One that several
+/// take has a row for each, and they follow each other.
+const OWNERS: [(&str, &str); 26] = [
     ("ignoredResources", "NodeResourcesFit"),
     ("ignoredResourceGroups", "NodeResourcesFit"),
     ("scoringStrategy", "NodeResourcesFit"),
     ("resources", "NodeResourcesBalancedAllocation"),
+    ("resources", "Fragmentation"),
     ("addedAffinity", "NodeAffinity"),
     ("minCandidateNodesPercentage", "DefaultPreemption"),
     ("minCandidateNodesAbsolute", "DefaultPreemption"),
@@ -42,9 +44,15 @@ pub(crate) const OWNERS: [(&str, &str); 25] = [
     ("deniedPGExpirationTimeSeconds", "Coscheduling"),
 ];
 
+/// Each of those fields once, with its plugins.
+pub(crate) fn owners() -> impl Iterator<Item = (&'static str, Vec<&'static str>)> {
+    let rows = OWNERS.chunk_by(|one, next| one.0 == next.0);
+    rows.map(|rows| (rows[0].0, rows.iter().map(|(_, owner)| *owner).collect()))
+}
+
 /// One plugin's arguments.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[schemars(extend("x-kubernetes-validations" = schema::plugin_config_rules(&OWNERS)))]
+#[schemars(extend("x-kubernetes-validations" = schema::plugin_config_rules(owners())))]
 #[non_exhaustive]
 pub struct PluginConfig {
     /// The plugin's name, such as NodeResourcesFit.
@@ -86,7 +94,7 @@ pub struct PluginArgs {
     pub scoring_strategy: Option<ScoringStrategy>,
 
     /// NodeResourcesBalancedAllocation: the resources whose use is kept level, each with a weight
-    /// of 1. Defaults to cpu and memory.
+    /// of 1. Defaults to cpu and memory. Fragmentation: the extended resources that are kept usable.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
     pub resources: Vec<ResourceWeight>,

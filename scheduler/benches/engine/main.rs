@@ -11,10 +11,12 @@
 //! | `neighbours` | What 10,000 unplaceable pods, or fifty idle profiles, cost a pod that fits. |
 //! | `rules` | What a rule on labels adds to a decision. |
 //! | `queues` | What 500 SchedulerQueues add to a decision, with 10,000 pods waiting. |
+//! | `fragmentation` | What that score adds to MostAllocated, while 400 kinds of pods fill a cluster. |
 //! | `tenants` | The longest call, and the share of the thread, that each costly input gets. Runs only when named. |
 //! | `instructions` | A decision in each workload, counted by callgrind. Runs only when named. |
 
 mod driver;
+mod fragmentation;
 mod instructions;
 mod memory;
 mod queues;
@@ -33,12 +35,13 @@ use self::{
     },
 };
 
-const SECTIONS: [&str; 8] = [
+const SECTIONS: [&str; 9] = [
     "memory",
     "time",
     "neighbours",
     "rules",
     "queues",
+    "fragmentation",
     "tenants",
     "instructions",
     instructions::SUBJECT,
@@ -67,7 +70,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         _ => names.iter().map(find).collect::<Result<Vec<_>, _>>()?,
     };
     if sections.is_empty() {
-        sections.extend(SECTIONS[..5].iter().map(ToString::to_string));
+        sections.extend(SECTIONS[..6].iter().map(ToString::to_string));
     }
     // A peak never comes down, so memory is measured first.
     sections.sort_by_key(|section| section != "memory");
@@ -78,6 +81,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             "neighbours" => neighbours(),
             "rules" => rules(),
             "queues" => queues::run(),
+            "fragmentation" => fragmentation::run(),
             "tenants" => tenants::run(&[])?,
             "instructions" => instructions::run(&workloads)?,
             _ => instructions::be_counted(&workloads),

@@ -59,6 +59,7 @@ pub(crate) struct Pod {
     pub(crate) name: String,
     pub(crate) millicores: usize,
     pub(crate) mebibytes: usize,
+    pub(crate) gpus: usize,
     pub(crate) priority: i32,
     /// More fields, each after a comma.
     pub(crate) metadata: String,
@@ -75,9 +76,10 @@ impl Pod {
     }
 
     pub(crate) fn json(&self) -> String {
-        let Self { namespace, name, millicores, mebibytes, priority, metadata, spec } = self;
+        let Self { namespace, name, millicores, mebibytes, gpus, priority, metadata, spec } = self;
+        let gpus = if *gpus > 0 { format!(r#","vendor.io/gpu":"{gpus}""#) } else { String::new() };
         let namespace = namespace.as_deref().unwrap_or("default");
-        let requests = format!(r#"{{"cpu":"{millicores}m","memory":"{mebibytes}Mi"}}"#);
+        let requests = format!(r#"{{"cpu":"{millicores}m","memory":"{mebibytes}Mi"{gpus}}}"#);
         let containers = format!(r#"[{{"image":"app:1","resources":{{"requests":{requests}}}}}]"#);
         format!(
             r#"{{"metadata":{{"namespace":"{namespace}","name":"{name}","uid":"{name}"{metadata}}},"spec":{{"schedulerName":"{SCHEDULER}","priority":{priority},"containers":{containers}{spec}}}}}"#

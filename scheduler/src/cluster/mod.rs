@@ -12,6 +12,7 @@
 //! A pod counts on its node from the moment it is assumed or seen bound, whoever placed it. The pods
 //! of a node that is not known are kept aside, and count once it appears.
 
+mod census;
 mod changed_nodes;
 mod devices;
 mod disruptions;
@@ -42,6 +43,7 @@ use std::{
 use slab::Slab;
 
 pub(crate) use self::{
+    census::{NodeChoice, PodKind},
     devices::{PendingAllocation, SliceEntry},
     gangs::{Gangs, Members},
     long_term_lists::{MatchedTerm, TermList},
@@ -105,6 +107,7 @@ pub(crate) struct Cluster {
     pub(crate) storage: storage::Storage,
     pub(crate) gangs: Gangs,
     pub(crate) quotas: Quotas,
+    pub(crate) census: census::Census,
     /// It is here so that whatever reads the cluster can charge for that.
     pub(crate) budget: WorkBudget,
     pub(crate) changed_nodes: changed_nodes::ChangedNodes,

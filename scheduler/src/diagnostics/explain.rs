@@ -63,6 +63,9 @@ pub struct RankedNode {
     pub total: i32,
     /// By plugin, the score times the weight. A plugin that skips the pod is left out.
     pub scores: BTreeMap<String, i32>,
+    /// By plugin, what is behind its score. Only the best node has these, and the plugin's worst.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub remarks: BTreeMap<String, String>,
 }
 
 /// A preemption that has not been carried out.
@@ -165,7 +168,7 @@ impl Explanation {
         let mut observer = Observer::of(&mut cycle)?;
         self.rejected = rejected_nodes(&observer, cluster)?;
         if !observer.feasible().is_empty() {
-            self.ranking = ranking(&mut observer, cluster)?;
+            self.ranking = ranking(input.pod, &mut observer, cluster)?;
         } else if let Decision::Unschedulable(error) = cycle.decide()? {
             self.message = Some(error.message(cluster.node_count()));
             self.preemption = error.preemption.map(|candidate| Eviction::of(&candidate, cluster));
@@ -193,6 +196,7 @@ fn rejected_nodes(
 }
 
 fn ranking(
+    pod: &Pod,
     observer: &mut Observer<'_, '_>,
     cluster: &Cluster,
 ) -> Result<Vec<RankedNode>, CycleError> {
@@ -204,9 +208,19 @@ fn ranking(
             node: cluster.node(node).name.to_string(),
             total: scores.values().sum(),
             scores,
+            remarks: BTreeMap::new(),
         }
     });
     let mut ranking: Vec<_> = ranked.collect();
     ranking.sort_unstable_by(|a, b| b.total.cmp(&a.total).then_with(|| a.node.cmp(&b.node)));
+    for (id, _) in &by_plugin {
+        let (plugin, name) = (observer.plugins().get(*id), observer.plugins().name(*id).as_str());
+        let worst = (0..ranking.len()).min_by_key(|at| ranking[*at].scores[name]);
+        for at in [0].into_iter().chain(worst) {
+            let node = cluster.view().find_node(&ranking[at].node);
+            let remark = node.and_then(|node| plugin.describe_score(pod, cluster.view(), node));
+            ranking[at].remarks.extend(remark.map(|remark| (name.to_owned(), remark)));
+        }
+    }
     Ok(ranking)
 }

@@ -24,6 +24,7 @@ impl EventHandlers<'_> {
         }
         let (old, counted_on) =
             (std::mem::replace(&mut known.pod, pod.clone()), known.node.clone());
+        self.state.cluster.census.replace(&old.shape, &pod.shape);
         if let Some(node) = &counted_on {
             self.state.cluster.replace(node, &old, pod.clone());
             if !old.schedules_like(&pod) {
@@ -58,6 +59,7 @@ impl EventHandlers<'_> {
         for pod in changed {
             let Some(known) = self.state.pods.get_mut(&pod.key) else { continue };
             let old = std::mem::replace(&mut known.pod, pod.clone());
+            self.state.cluster.census.replace(&old.shape, &pod.shape);
             if let Some(node) = &known.node {
                 self.state.cluster.replace(node, &old, pod);
             }
@@ -82,11 +84,13 @@ impl EventHandlers<'_> {
         self.end_attempt(&pod, None);
         self.state.remove_from_node(key);
         self.state.pods.remove(&pod);
+        self.state.cluster.census.count(&pod.shape, -1);
         self.evictions.note_leaving(key, self.state);
     }
 
     fn add_pod(&mut self, pod: &Arc<Pod>) {
         self.state.pods.insert(pod);
+        self.state.cluster.census.count(&pod.shape, 1);
         match &pod.node_name {
             Some(node) => self.see_bound(pod, node, None),
             None => self.state.enqueue(pod),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Advice, Attempt, Candidate, Change, PluginError, Scores, Severity, Sieve};
 use crate::{
-    ApiRequest, NodeSet, Note, Outcome, Pod, Symbol, Time, View,
+    ApiRequest, NodeId, NodeSet, Note, Outcome, Pod, Symbol, Time, View,
     cluster::{Cluster, ObjectChange},
 };
 
@@ -67,6 +67,12 @@ pub trait Plugin {
     /// Score: gives each of [`Scores::nodes`] from 0 to 100. A node that is left out gets 0.
     fn score(&self, pod: &Pod, view: View<'_>, scores: &mut Scores<'_>) -> Result<(), PluginError> {
         Ok(())
+    }
+
+    /// For `berth explain`, a sentence on what is behind a node's score. [`score`](Self::score) has
+    /// just run.
+    fn describe_score(&self, pod: &Pod, view: View<'_>, node: NodeId) -> Option<String> {
+        None
     }
 
     /// Reserve: sets aside what the pod needs on the chosen node.

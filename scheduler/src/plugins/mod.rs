@@ -6,6 +6,7 @@ mod default_preemption;
 mod domain_counts;
 mod dynamic_resources;
 mod fit;
+mod fragmentation;
 mod gangs;
 mod image_locality;
 mod inter_pod_affinity;
@@ -70,6 +71,7 @@ fn register(registry: &mut Registry) {
         .provide(GangApi::Native.plugin(), |_| Ok(gangs::Gangs(GangApi::Native)))
         .provide("ImageLocality", |_| Ok(image_locality::ImageLocality))
         .provide("NodeDeclaredFeatures", |_| Ok(declared_features::NodeDeclaredFeatures))
+        .provide("Fragmentation", |profile| Ok(fragmentation::Fragmentation::new(profile)))
         .provide("Rules", rules::Rules::new)
         .provide(MANDATORY_FILTER, |_| Ok(unreadable_pods::UnreadablePods))
         .provide(QUOTA_PLUGIN, |_| Ok(quota_limit::QuotaLimit))

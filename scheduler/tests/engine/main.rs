@@ -11,6 +11,7 @@ mod dry_run;
 mod evaluator;
 mod extenders;
 mod faults;
+mod fragmentation;
 mod fuzzing;
 mod gangs;
 mod guard;

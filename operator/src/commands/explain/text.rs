@@ -83,6 +83,10 @@ fn lines(one: &Explained) -> Vec<String> {
         &format!("Best nodes{now}, with weighted scores"),
         best_nodes(ranking, one.node.as_deref()),
     );
+    let remarks = ranking.iter().flat_map(|RankedNode { node, remarks, .. }| {
+        remarks.iter().map(move |(plugin, remark)| format!("{plugin} on {node}: {remark}"))
+    });
+    section("Behind the scores, on the best node and on the worst", remarks.collect());
     section("Rejected nodes", rejections(rejected));
     lines
 }

@@ -63,7 +63,7 @@ impl BackedColumns {
 }
 
 impl BackedColumn {
-    fn update(
+    pub(in crate::plugins) fn update(
         &mut self,
         resource: &Symbol,
         class: &DeviceClass,

@@ -5,6 +5,7 @@ mod capacity;
 mod combined;
 mod conditions;
 mod extended;
+mod fragmentation;
 mod gangs;
 mod histories;
 mod lifecycle;
