@@ -44,6 +44,54 @@ spec:
               How pods are placed: an entry of KubeSchedulerConfiguration's `profiles`, with its extenders.
               An empty spec means kube-scheduler's defaults.
             properties:
+              consolidation:
+                description: Moves running pods, so that nodes become empty.
+                nullable: true
+                properties:
+                  after:
+                    description: How long a pod must have run before it is moved. Defaults to 10m.
+                    maxLength: 32
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  alsoMove:
+                    description: |-
+                      Pods that are otherwise never moved: those of Jobs, members of Gangs, pods with LocalData, and
+                      the LastReplicas of their workloads that are Ready.
+                    items:
+                      description: A sort of pod that is moved only if the profile says so.
+                      enum:
+                      - Jobs
+                      - Gangs
+                      - LocalData
+                      - LastReplicas
+                      type: string
+                    maxItems: 4
+                    type: array
+                  maxNodes:
+                    description: How many nodes are emptied at a time. Defaults to 3.
+                    format: int32
+                    maximum: 20.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  mode:
+                    description: |-
+                      With Report, the status says what could be done. With Evict, berth does it, if it was started
+                      with `--allow-consolidation`. Defaults to Report.
+                    enum:
+                    - Report
+                    - Evict
+                    - null
+                    nullable: true
+                    type: string
+                  timeout:
+                    description: How long a move may take until its new pod is Ready. Defaults to 10m.
+                    maxLength: 32
+                    minLength: 1
+                    nullable: true
+                    type: string
+                type: object
               explain:
                 description: What the owner of a pod is told, beyond what kube-scheduler says.
                 properties:
@@ -754,7 +802,7 @@ spec:
                         resources:
                           description: |-
                             NodeResourcesBalancedAllocation: the resources whose use is kept level, each with a weight
-                            of 1. Defaults to cpu and memory.
+                            of 1. Defaults to cpu and memory. Fragmentation: the extended resources that are kept usable.
                           items:
                             description: A resource, and how much it counts.
                             properties:
@@ -921,82 +969,82 @@ spec:
                   x-kubernetes-validations:
                   - fieldPath: .args.ignoredResources
                     message: is an argument of NodeResourcesFit only
-                    rule: "!has(self.args) || !has(self.args.ignoredResources) || self.name == 'NodeResourcesFit' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Rules'])"
+                    rule: "!has(self.args) || !has(self.args.ignoredResources) || self.name == 'NodeResourcesFit' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Fragmentation', 'Rules'])"
                   - fieldPath: .args.ignoredResourceGroups
                     message: is an argument of NodeResourcesFit only
-                    rule: "!has(self.args) || !has(self.args.ignoredResourceGroups) || self.name == 'NodeResourcesFit' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Rules'])"
+                    rule: "!has(self.args) || !has(self.args.ignoredResourceGroups) || self.name == 'NodeResourcesFit' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Fragmentation', 'Rules'])"
                   - fieldPath: .args.scoringStrategy
                     message: is an argument of NodeResourcesFit only
-                    rule: "!has(self.args) || !has(self.args.scoringStrategy) || self.name == 'NodeResourcesFit' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Rules'])"
+                    rule: "!has(self.args) || !has(self.args.scoringStrategy) || self.name == 'NodeResourcesFit' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Fragmentation', 'Rules'])"
                   - fieldPath: .args.resources
-                    message: is an argument of NodeResourcesBalancedAllocation only
-                    rule: "!has(self.args) || !has(self.args.resources) || self.name == 'NodeResourcesBalancedAllocation' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Rules'])"
+                    message: is an argument of NodeResourcesBalancedAllocation and Fragmentation only
+                    rule: "!has(self.args) || !has(self.args.resources) || self.name == 'NodeResourcesBalancedAllocation' || self.name == 'Fragmentation' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Fragmentation', 'Rules'])"
                   - fieldPath: .args.addedAffinity
                     message: is an argument of NodeAffinity only
-                    rule: "!has(self.args) || !has(self.args.addedAffinity) || self.name == 'NodeAffinity' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Rules'])"
+                    rule: "!has(self.args) || !has(self.args.addedAffinity) || self.name == 'NodeAffinity' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Fragmentation', 'Rules'])"
                   - fieldPath: .args.minCandidateNodesPercentage
                     message: is an argument of DefaultPreemption only
-                    rule: "!has(self.args) || !has(self.args.minCandidateNodesPercentage) || self.name == 'DefaultPreemption' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Rules'])"
+                    rule: "!has(self.args) || !has(self.args.minCandidateNodesPercentage) || self.name == 'DefaultPreemption' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Fragmentation', 'Rules'])"
                   - fieldPath: .args.minCandidateNodesAbsolute
                     message: is an argument of DefaultPreemption only
-                    rule: "!has(self.args) || !has(self.args.minCandidateNodesAbsolute) || self.name == 'DefaultPreemption' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Rules'])"
+                    rule: "!has(self.args) || !has(self.args.minCandidateNodesAbsolute) || self.name == 'DefaultPreemption' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Fragmentation', 'Rules'])"
                   - fieldPath: .args.enforceDisruptionBudgets
                     message: is an argument of DefaultPreemption only
-                    rule: "!has(self.args) || !has(self.args.enforceDisruptionBudgets) || self.name == 'DefaultPreemption' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Rules'])"
+                    rule: "!has(self.args) || !has(self.args.enforceDisruptionBudgets) || self.name == 'DefaultPreemption' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Fragmentation', 'Rules'])"
                   - fieldPath: .args.protectedPods
                     message: is an argument of DefaultPreemption only
-                    rule: "!has(self.args) || !has(self.args.protectedPods) || self.name == 'DefaultPreemption' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Rules'])"
+                    rule: "!has(self.args) || !has(self.args.protectedPods) || self.name == 'DefaultPreemption' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Fragmentation', 'Rules'])"
                   - fieldPath: .args.filters
                     message: is an argument of Rules only
-                    rule: "!has(self.args) || !has(self.args.filters) || self.name == 'Rules' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Rules'])"
+                    rule: "!has(self.args) || !has(self.args.filters) || self.name == 'Rules' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Fragmentation', 'Rules'])"
                   - fieldPath: .args.scores
                     message: is an argument of Rules only
-                    rule: "!has(self.args) || !has(self.args.scores) || self.name == 'Rules' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Rules'])"
+                    rule: "!has(self.args) || !has(self.args.scores) || self.name == 'Rules' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Fragmentation', 'Rules'])"
                   - fieldPath: .args.defaultingType
                     message: is an argument of PodTopologySpread only
-                    rule: "!has(self.args) || !has(self.args.defaultingType) || self.name == 'PodTopologySpread' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Rules'])"
+                    rule: "!has(self.args) || !has(self.args.defaultingType) || self.name == 'PodTopologySpread' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Fragmentation', 'Rules'])"
                   - fieldPath: .args.defaultConstraints
                     message: is an argument of PodTopologySpread only
-                    rule: "!has(self.args) || !has(self.args.defaultConstraints) || self.name == 'PodTopologySpread' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Rules'])"
+                    rule: "!has(self.args) || !has(self.args.defaultConstraints) || self.name == 'PodTopologySpread' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Fragmentation', 'Rules'])"
                   - fieldPath: .args.hardPodAffinityWeight
                     message: is an argument of InterPodAffinity only
-                    rule: "!has(self.args) || !has(self.args.hardPodAffinityWeight) || self.name == 'InterPodAffinity' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Rules'])"
+                    rule: "!has(self.args) || !has(self.args.hardPodAffinityWeight) || self.name == 'InterPodAffinity' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Fragmentation', 'Rules'])"
                   - fieldPath: .args.ignorePreferredTermsOfExistingPods
                     message: is an argument of InterPodAffinity only
-                    rule: "!has(self.args) || !has(self.args.ignorePreferredTermsOfExistingPods) || self.name == 'InterPodAffinity' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Rules'])"
+                    rule: "!has(self.args) || !has(self.args.ignorePreferredTermsOfExistingPods) || self.name == 'InterPodAffinity' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Fragmentation', 'Rules'])"
                   - fieldPath: .args.shape
                     message: is an argument of VolumeBinding only
-                    rule: "!has(self.args) || !has(self.args.shape) || self.name == 'VolumeBinding' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Rules'])"
+                    rule: "!has(self.args) || !has(self.args.shape) || self.name == 'VolumeBinding' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Fragmentation', 'Rules'])"
                   - fieldPath: .args.bindTimeoutSeconds
                     message: is an argument of VolumeBinding only
-                    rule: "!has(self.args) || !has(self.args.bindTimeoutSeconds) || self.name == 'VolumeBinding' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Rules'])"
+                    rule: "!has(self.args) || !has(self.args.bindTimeoutSeconds) || self.name == 'VolumeBinding' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Fragmentation', 'Rules'])"
                   - fieldPath: .args.filterTimeout
                     message: is an argument of DynamicResources only
-                    rule: "!has(self.args) || !has(self.args.filterTimeout) || self.name == 'DynamicResources' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Rules'])"
+                    rule: "!has(self.args) || !has(self.args.filterTimeout) || self.name == 'DynamicResources' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Fragmentation', 'Rules'])"
                   - fieldPath: .args.bindingTimeout
                     message: is an argument of DynamicResources only
-                    rule: "!has(self.args) || !has(self.args.bindingTimeout) || self.name == 'DynamicResources' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Rules'])"
+                    rule: "!has(self.args) || !has(self.args.bindingTimeout) || self.name == 'DynamicResources' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Fragmentation', 'Rules'])"
                   - fieldPath: .args.permitWaitingTimeSeconds
                     message: is an argument of Coscheduling only
-                    rule: "!has(self.args) || !has(self.args.permitWaitingTimeSeconds) || self.name == 'Coscheduling' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Rules'])"
+                    rule: "!has(self.args) || !has(self.args.permitWaitingTimeSeconds) || self.name == 'Coscheduling' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Fragmentation', 'Rules'])"
                   - fieldPath: .args.podGroupBackoffSeconds
                     message: is an argument of Coscheduling only
-                    rule: "!has(self.args) || !has(self.args.podGroupBackoffSeconds) || self.name == 'Coscheduling' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Rules'])"
+                    rule: "!has(self.args) || !has(self.args.podGroupBackoffSeconds) || self.name == 'Coscheduling' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Fragmentation', 'Rules'])"
                   - fieldPath: .args.starvationTimeoutSeconds
                     message: is an argument of Coscheduling only
-                    rule: "!has(self.args) || !has(self.args.starvationTimeoutSeconds) || self.name == 'Coscheduling' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Rules'])"
+                    rule: "!has(self.args) || !has(self.args.starvationTimeoutSeconds) || self.name == 'Coscheduling' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Fragmentation', 'Rules'])"
                   - fieldPath: .args.disruptionMode
                     message: is an argument of Coscheduling only
-                    rule: "!has(self.args) || !has(self.args.disruptionMode) || self.name == 'Coscheduling' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Rules'])"
+                    rule: "!has(self.args) || !has(self.args.disruptionMode) || self.name == 'Coscheduling' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Fragmentation', 'Rules'])"
                   - fieldPath: .args.podGroupRejectPercentage
                     message: is an argument of Coscheduling only
-                    rule: "!has(self.args) || !has(self.args.podGroupRejectPercentage) || self.name == 'Coscheduling' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Rules'])"
+                    rule: "!has(self.args) || !has(self.args.podGroupRejectPercentage) || self.name == 'Coscheduling' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Fragmentation', 'Rules'])"
                   - fieldPath: .args.deniedPGExpirationTimeSeconds
                     message: is an argument of Coscheduling only
-                    rule: "!has(self.args) || !has(self.args.deniedPGExpirationTimeSeconds) || self.name == 'Coscheduling' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Rules'])"
+                    rule: "!has(self.args) || !has(self.args.deniedPGExpirationTimeSeconds) || self.name == 'Coscheduling' || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Fragmentation', 'Rules'])"
                   - fieldPath: .args.custom
                     message: is for plugins that are not built in
-                    rule: "!has(self.args) || !has(self.args.custom) || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Rules'])"
+                    rule: "!has(self.args) || !has(self.args.custom) || !(self.name in ['SchedulingGates', 'PrioritySort', 'NodeUnschedulable', 'NodeName', 'TaintToleration', 'NodeAffinity', 'NodePorts', 'NodeResourcesFit', 'VolumeRestrictions', 'NodeVolumeLimits', 'VolumeBinding', 'VolumeZone', 'PodTopologySpread', 'InterPodAffinity', 'DynamicResources', 'DefaultPreemption', 'NodeResourcesBalancedAllocation', 'ImageLocality', 'DefaultBinder', 'NodeDeclaredFeatures', 'Coscheduling', 'Fragmentation', 'Rules'])"
                   - fieldPath: .args.defaultingType
                     message: must be List when defaultConstraints are given
                     rule: >-
@@ -1959,6 +2007,80 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              consolidation:
+                description: >-
+                  Which nodes could be emptied. It is present whenever the spec asks for
+                  consolidation.
+                nullable: true
+                properties:
+                  blocked:
+                    description: The emptiest of the other nodes in use, each with a reason why it stays so.
+                    items:
+                      description: A node that cannot be emptied.
+                      properties:
+                        name:
+                          default: ""
+                          description: Its name.
+                          type: string
+                        reason:
+                          default: ""
+                          description: The first thing that was found in the way.
+                          type: string
+                      type: object
+                    type: array
+                  emptying:
+                    description: The nodes that are being emptied now.
+                    items:
+                      type: string
+                    type: array
+                  freeableNodes:
+                    default: 0
+                    description: How many nodes could be emptied together, counting those that are being emptied.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  message:
+                    description: Why the last attempt to empty a node was given up, if it was.
+                    nullable: true
+                    type: string
+                  nodes:
+                    description: The first of them, in the order in which they would be emptied.
+                    items:
+                      description: A node whose pods all fit elsewhere.
+                      properties:
+                        moves:
+                          default: []
+                          description: The first of those moves.
+                          items:
+                            description: A pod that is evicted, and the node that its replacement gets.
+                            properties:
+                              from:
+                                default: ""
+                                description: The node that it leaves.
+                                type: string
+                              pod:
+                                default: ""
+                                description: The pod, as namespace/name.
+                                type: string
+                              to:
+                                default: ""
+                                description: The node that it goes to.
+                                type: string
+                            type: object
+                          type: array
+                        name:
+                          default: ""
+                          description: Its name.
+                          type: string
+                        pods:
+                          default: 0
+                          description: How many pods would move.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                      type: object
+                    type: array
+                type: object
               diagnostics:
                 description: >-
                   Pods that cannot be placed, grouped by cause. Only the largest groups, the

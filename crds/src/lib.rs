@@ -18,6 +18,7 @@
 //! ```
 
 mod catalog;
+mod consolidation_status;
 mod decision;
 mod extension_point;
 mod findings;
@@ -36,6 +37,7 @@ pub mod spec;
 mod status;
 
 pub use catalog::Catalog;
+pub use consolidation_status::{BlockedNode, ConsolidationStatus, FreeableNode, PodMove};
 pub use decision::{ChosenBy, DecisionRecord, ScoredNode};
 pub use findings::{
     Cause, Concern, FieldError, FieldPath, MAX_TOTAL_WEIGHT, Segment, Suggestion, Warning,

@@ -31,6 +31,8 @@ pub struct Profile {
     pub route: Option<Route>,
     /// What the owner of a pod is told.
     pub explain: Explain,
+    /// How running pods are moved, if they are.
+    pub consolidation: Option<ConsolidationArgs>,
     /// The name and generation of the SchedulerProfile that it comes from, for the records of its
     /// decisions. Whoever has read that object fills it in.
     pub source: Option<(String, i64)>,
@@ -262,4 +264,27 @@ pub struct ExtenderTls {
     pub ca_pem: Option<Vec<u8>>,
     /// berth's certificate, in place of the Secret's `tls.crt`.
     pub cert_pem: Option<Vec<u8>>,
+}
+
+/// `spec.consolidation`, with its defaults.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct ConsolidationArgs {
+    /// Whether pods are moved, and not only reported.
+    pub evicts: bool,
+    /// How long a pod must have run.
+    pub after: Duration,
+    /// How long one move may take.
+    pub timeout: Duration,
+    /// How many nodes are emptied at a time.
+    pub max_nodes: usize,
+    /// The sorts of pod that are moved although they are not by default.
+    pub also_move: Vec<crate::spec::Movable>,
+}
+
+impl Default for ConsolidationArgs {
+    fn default() -> Self {
+        let (after, timeout) = (Duration::from_secs(600), Duration::from_secs(600));
+        Self { evicts: false, after, timeout, max_nodes: 3, also_move: Vec::new() }
+    }
 }

@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::schema;
+use crate::{ConsolidationStatus, schema};
 
 /// Whether the scheduler runs, with which plugins, and why pods wait.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -40,6 +40,9 @@ pub struct SchedulerProfileStatus {
     /// Pods that cannot be placed, grouped by cause. Only the largest groups, the largest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub diagnostics: Vec<Diagnostic>,
+    /// Which nodes could be emptied. It is present whenever the spec asks for consolidation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub consolidation: Option<ConsolidationStatus>,
     /// The plugins in effect at each extension point, in the order in which they run.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub plugins: BTreeMap<String, Vec<String>>,
@@ -64,6 +67,7 @@ impl Default for SchedulerProfileStatus {
             warnings: Vec::new(),
             pending_pods: 0,
             diagnostics: Vec::new(),
+            consolidation: None,
             plugins: BTreeMap::new(),
             score_weights: BTreeMap::new(),
             last_good_spec: None,

@@ -27,6 +27,10 @@ rules:
   - apiGroups: [""]
     resources: [pods/binding]
     verbs: [create]
+  # Consolidation moves pods through the Eviction API, which obeys disruption budgets.
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]

@@ -25,6 +25,9 @@ profiles: {}
 #     guaranteed: {nvidia.com/gpu: 8}
 queues: {}
 
+# Lets a profile move running pods, with `spec.consolidation.mode: Evict`.
+consolidation: false
+
 # Installs the webhook that sends new pods to the profile whose `spec.route` selects them.
 routing: false
 

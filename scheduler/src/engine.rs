@@ -15,7 +15,7 @@ use crate::{
     framework::Framework,
     guard::{LedgerSync, PodNews},
     io::Purpose,
-    planner::{Planners, Turn},
+    planner::{Findings, Planners, Turn, survey_at_once},
     shares::Shares,
     state::State,
 };
@@ -252,6 +252,13 @@ impl Engine {
     pub(crate) fn rate(&mut self, now: Time, pod: &Pod, node: Option<&Symbol>) -> Option<Rating> {
         self.state.now = now;
         diagnostics::rate(pod, node, &self.planners, &mut self.state)
+    }
+
+    /// The nodes that a profile could empty together. Nothing is decided.
+    pub(crate) fn survey(&mut self, now: Time, scheduler_name: &Symbol) -> Findings {
+        self.state.now = now;
+        self.state.renew_quotas();
+        survey_at_once(scheduler_name, &mut self.state)
     }
 
     /// The pod of this name, unless it has finished.

@@ -57,7 +57,7 @@ pub use crate::{
     quantity::parse_millis,
     release::{Behavior, ParseReleaseError, Release},
     shadow::{Difference, DifferenceKind, Example, Shadow, ShadowSummary},
-    simulation::Simulation,
+    simulation::{Consolidated, Simulation},
     text::listed,
     time::Time,
 };

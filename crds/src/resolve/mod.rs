@@ -4,6 +4,7 @@
 //! the way; the profile is handed out only if no part found an error.
 
 mod args;
+mod consolidation;
 mod extenders;
 mod plugins;
 mod queue;
@@ -93,6 +94,7 @@ fn build(
         extenders,
         route: spec.route.clone(),
         explain: spec.explain,
+        consolidation: spec.consolidation.as_ref().map(|it| consolidation::resolve(it, findings)),
         source: None,
         is_stand_in: false,
         configured: spec.plugin_config.iter().map(|config| config.name.clone()).collect(),

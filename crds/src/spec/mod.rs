@@ -1,6 +1,7 @@
 //! A profile as users write it. The comments on these types are what `kubectl explain` prints.
 
 mod args;
+mod consolidation;
 mod extender;
 mod root;
 mod rules;
@@ -10,7 +11,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::{args::*, extender::*, rules::*};
+pub use self::{args::*, consolidation::*, extender::*, rules::*};
 use crate::{SchedulerProfileStatus, extension_point::ExtensionPoint, schema};
 
 /// How pods are placed: an entry of KubeSchedulerConfiguration's `profiles`, with its extenders.
@@ -64,6 +65,9 @@ pub struct SchedulerProfileSpec {
     /// What the owner of a pod is told, beyond what kube-scheduler says.
     #[serde(default, skip_serializing_if = "is_default")]
     pub explain: Explain,
+    /// Moves running pods, so that nodes become empty.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub consolidation: Option<Consolidation>,
 }
 
 impl SchedulerProfileSpec {

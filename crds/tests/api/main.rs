@@ -6,6 +6,7 @@ mod errors;
 mod extenders;
 mod gangs;
 mod merging;
+mod packing;
 mod status;
 mod warnings;
 

@@ -5,6 +5,7 @@
 mod commands;
 mod connecting;
 #[cfg(target_os = "linux")]
+mod consolidation;
 mod deployment;
 mod devices;
 mod examples;

@@ -64,6 +64,9 @@ spec:
           args:
             - run
             - --listen=[::]:8080
+            {{- if .Values.consolidation }}
+            - --allow-consolidation
+            {{- end }}
             {{- if .Values.routing }}
             - --allow-routing
             - --routing-webhook=zzz-berth

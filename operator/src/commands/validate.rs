@@ -37,6 +37,9 @@ pub(super) struct OperatorFlags {
     /// Profiles may route pods to themselves
     #[arg(long)]
     allow_routing: bool,
+    /// Profiles may move running pods
+    #[arg(long)]
+    allow_consolidation: bool,
     /// A profile may serve the name default-scheduler
     #[arg(long)]
     allow_default_scheduler: bool,
@@ -51,6 +54,9 @@ impl OperatorFlags {
         }
         if profile.route.is_some() && !self.allow_routing {
             missing.push((field("spec.route"), "--allow-routing".to_owned()));
+        }
+        if profile.consolidation.as_ref().is_some_and(|it| it.evicts) && !self.allow_consolidation {
+            missing.push((field("spec.consolidation.mode"), "--allow-consolidation".to_owned()));
         }
         for extender in &profile.extenders {
             if !self.allow_extender.contains(&extender.origin) {

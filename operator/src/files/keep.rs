@@ -20,7 +20,10 @@ const METADATA: Fields = (
 
 /// The annotations that are always kept. Others may hold secrets: `last-applied-configuration`, for
 /// one, repeats a pod's env.
-const ANNOTATION_PREFIXES: [&str; 8] = [
+const ANNOTATION_PREFIXES: [&str; 11] = [
+    "cluster-autoscaler.kubernetes.io/",
+    "descheduler.alpha.kubernetes.io/",
+    "karpenter.sh/do-not-disrupt",
     "kubernetes.io/config.mirror",
     "pv.kubernetes.io/",
     "resource.kubernetes.io/extended-resource-claim",
@@ -49,6 +52,8 @@ const POD: &[Fields] = &[
     ("spec.volumes", "name persistentVolumeClaim"),
     ("spec.volumes", DISKS),
     ("spec.volumes.ephemeral.volumeClaimTemplate", "spec"),
+    ("spec.volumes.emptyDir", "medium"),
+    ("spec.volumes.hostPath", "type"),
     ("spec.volumes.cinder", "volumeID readOnly"),
     ("spec.volumes.csi", "driver readOnly"),
     ("spec.volumes.image", "reference"),
@@ -87,7 +92,10 @@ fn fields_of(kind: &str) -> Option<&'static [Fields]> {
         "HorizontalPodAutoscaler" => &[("spec", "scaleTargetRef minReplicas maxReplicas")],
         // An extender is never called, so how to reach it safely is left out.
         "SchedulerProfile" => &[
-            ("spec", "schedulerName percentageOfNodesToScore plugins pluginConfig route"),
+            (
+                "spec",
+                "schedulerName percentageOfNodesToScore plugins pluginConfig route consolidation",
+            ),
             (
                 "spec.extenders",
                 "urlPrefix filterVerb prioritizeVerb preemptVerb bindVerb weight nodeCacheCapable \

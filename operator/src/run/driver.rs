@@ -449,11 +449,7 @@ impl Driver {
         let release = (!self.unsynced.contains_key(VERSION)).then(|| self.engine.view().release());
         let pending = |scheduler_name: &str| {
             let report = self.engine.report(clock::now(), scheduler_name);
-            let diagnostics = match self.context.status_counts_only {
-                true => report.diagnostics.into_iter().map(reduce_to_counts).collect(),
-                false => report.diagnostics,
-            };
-            (report.pending_pods, diagnostics)
+            if self.context.status_counts_only { reduce_to_counts(report) } else { report }
         };
         for update in self.controller.status_updates(
             pending,

@@ -12,9 +12,11 @@
 //! | `rules` | What a rule on labels adds to a decision. |
 //! | `queues` | What 500 SchedulerQueues add to a decision, with 10,000 pods waiting. |
 //! | `fragmentation` | What that score adds to MostAllocated, while 400 kinds of pods fill a cluster. |
+//! | `consolidation` | A survey of 5,000 nodes: its work in all, and its longest step. |
 //! | `tenants` | The longest call, and the share of the thread, that each costly input gets. Runs only when named. |
 //! | `instructions` | A decision in each workload, counted by callgrind. Runs only when named. |
 
+mod consolidation;
 mod driver;
 mod fragmentation;
 mod instructions;
@@ -35,13 +37,14 @@ use self::{
     },
 };
 
-const SECTIONS: [&str; 9] = [
+const SECTIONS: [&str; 10] = [
     "memory",
     "time",
     "neighbours",
     "rules",
     "queues",
     "fragmentation",
+    "consolidation",
     "tenants",
     "instructions",
     instructions::SUBJECT,
@@ -70,7 +73,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         _ => names.iter().map(find).collect::<Result<Vec<_>, _>>()?,
     };
     if sections.is_empty() {
-        sections.extend(SECTIONS[..6].iter().map(ToString::to_string));
+        sections.extend(SECTIONS[..7].iter().map(ToString::to_string));
     }
     // A peak never comes down, so memory is measured first.
     sections.sort_by_key(|section| section != "memory");
@@ -81,6 +84,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             "neighbours" => neighbours(),
             "rules" => rules(),
             "queues" => queues::run(),
+            "consolidation" => consolidation::run(),
             "fragmentation" => fragmentation::run(),
             "tenants" => tenants::run(&[])?,
             "instructions" => instructions::run(&workloads)?,

@@ -108,6 +108,8 @@ pub(crate) struct Cluster {
     pub(crate) gangs: Gangs,
     pub(crate) quotas: Quotas,
     pub(crate) census: census::Census,
+    /// The nodes that are being emptied. A pod gets one only if no other takes it.
+    pub(crate) emptying: Vec<Symbol>,
     /// It is here so that whatever reads the cluster can charge for that.
     pub(crate) budget: WorkBudget,
     pub(crate) changed_nodes: changed_nodes::ChangedNodes,

@@ -42,6 +42,8 @@ pub struct Report {
     pub pending_pods: u32,
     /// Those that wait for a reason, the largest group first. At most 20 groups and 20 KiB.
     pub diagnostics: Vec<Diagnostic>,
+    /// Which nodes could be emptied, if the profile asks for that.
+    pub consolidation: Option<berth_crds::ConsolidationStatus>,
 }
 
 #[derive(Default)]
@@ -126,6 +128,7 @@ impl Reporter {
         };
         Report {
             pending_pods,
+            consolidation: planners.iter().find_map(|planner| planner.consolidation(name)),
             diagnostics: diagnostics.into_iter().filter(fits).take(MAX_GROUPS).collect(),
         }
     }

@@ -25,7 +25,7 @@ pub(crate) enum Purpose {
         victim: ObjectKey,
         preemptor: Arc<Pod>,
     },
-    /// The status of an object that a planner looks after.
+    /// The status of an object that a planner looks after, or the eviction of a pod that it moves.
     Status {
         kind: Kind,
         object: ObjectKey,

@@ -1,5 +1,6 @@
 //! Metrics under kube-scheduler's names, so that its dashboards and alerts go on working.
 
+mod consolidation;
 mod quotas;
 
 use std::time::Duration;
@@ -14,7 +15,7 @@ use prometheus_client::{
     registry::{Metric, Registry},
 };
 
-use self::quotas::QuotaMetrics;
+use self::{consolidation::ConsolidationMetrics, quotas::QuotaMetrics};
 use crate::{
     Pod, Symbol,
     framework::{DeviceWait, Framework, Timing},
@@ -99,6 +100,7 @@ pub(crate) struct Metrics {
     pub(crate) preemption_victims: Histogram,
     pub(crate) overfilled_nodes: Counter,
     pub(crate) quotas: QuotaMetrics,
+    pub(crate) consolidation: ConsolidationMetrics,
 }
 
 /// One profile's series, held so that counting needs no lookup.
@@ -131,6 +133,7 @@ impl Default for Metrics {
             Counter::default(),
         );
         let quotas = QuotaMetrics::new(&mut registry);
+        let consolidation = ConsolidationMetrics::new(&mut registry);
         let r = registry.sub_registry_with_prefix("scheduler");
         let family = |new: fn() -> Histogram| Histograms::new_with_constructor(new);
         Self {
@@ -226,6 +229,7 @@ impl Default for Metrics {
             ),
             overfilled_nodes,
             quotas,
+            consolidation,
             point_series: Map::default(),
             device_series: Map::default(),
             registry,

@@ -15,6 +15,8 @@ pub const MAX_ANNOTATION_BYTES: usize = 256;
 /// The API server's limit on the keys and values of one object's annotations together.
 const MAX_TOTAL_BYTES: usize = 256 * 1024;
 
+const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+
 #[derive(Default, Deserialize)]
 pub(super) struct Annotations(Option<BTreeMap<String, Option<String>>>);
 
@@ -34,6 +36,17 @@ impl Annotations {
         let bytes = pairs.map(|(key, value)| key.len() + value.as_ref().map_or(0, String::len));
         bytes.sum::<usize>() + DecisionRecord::ANNOTATION.len() + DecisionRecord::MAX_BYTES
             > MAX_TOTAL_BYTES
+    }
+
+    /// Whether a pod asks the descheduler, Karpenter or Cluster Autoscaler to leave it alone.
+    pub(super) fn opt_out_of_moves(&self) -> bool {
+        self.get("descheduler.alpha.kubernetes.io/prefer-no-eviction").is_some()
+            || self.get("karpenter.sh/do-not-disrupt").is_some_and(|value| value != "false")
+            || self.get(SAFE_TO_EVICT).is_some_and(|value| value != "true")
+    }
+
+    pub(super) fn make_local_data_safe(&self) -> bool {
+        self.get(SAFE_TO_EVICT) == Some("true")
     }
 
     /// Interns those whose values are short.

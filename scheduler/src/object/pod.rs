@@ -48,6 +48,13 @@ pub struct Pod {
     pub(crate) phase: Phase,
     /// It has succeeded or failed, and holds nothing any more.
     pub(crate) finished: bool,
+    pub(crate) is_ready: bool,
+    /// An annotation asks that it not be moved.
+    pub(crate) opts_out: bool,
+    /// It would lose the contents of a volume, and no annotation says that this is safe.
+    pub(crate) has_local_data: bool,
+    /// It does not exist, and only holds room for a pod that is expected.
+    pub(crate) is_placeholder: bool,
     /// A scheduler has marked it as a victim.
     pub(crate) preempted: bool,
     /// Its `PodScheduled` condition, while that is false.
@@ -169,6 +176,16 @@ impl Pod {
     /// Whether it is being deleted.
     pub fn is_terminating(&self) -> bool {
         self.terminating
+    }
+
+    /// Whether it belongs to its node, as a DaemonSet's pod or a static one does.
+    pub(crate) fn is_daemon(&self) -> bool {
+        self.owner.as_ref().is_some_and(|owner| matches!(&*owner.kind, "DaemonSet" | "Node"))
+    }
+
+    /// Its `metadata.creationTimestamp`.
+    pub fn created(&self) -> Option<Time> {
+        self.created
     }
 
     /// Since when it has had its node, as nearly as is known, or `None` while it is unbound.
@@ -322,6 +339,7 @@ struct RawCondition {
 #[derive(PartialEq, Deserialize)]
 enum ConditionType {
     PodScheduled,
+    Ready,
     DisruptionTarget,
     PodResizePending,
     #[serde(other)]
@@ -450,6 +468,11 @@ impl Decode for RawPod {
         Pod {
             owner: metadata.controller(),
             annotations_are_full: metadata.annotations.are_full(),
+            is_ready: status.condition(ConditionType::Ready).is_some_and(|it| it.is("True")),
+            opts_out: metadata.annotations.opt_out_of_moves(),
+            has_local_data: spec.volumes.iter().any(RawMount::is_local)
+                && !metadata.annotations.make_local_data_safe(),
+            is_placeholder: false,
             vanishing: metadata.is_vanishing(),
             gang: gang.map(Box::new),
             annotations: if node_name.is_none() {

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use berth_crds::ConsolidationStatus;
+
 use super::{Context, Plan, Turn};
 use crate::{
     Input, Kind, NodeId, ObjectKey, Outcome, Pod, Symbol, Time, framework::Candidate, state::State,
@@ -28,7 +30,7 @@ pub(crate) trait Planner {
     /// A profile has been started, edited or stopped, and its suspended attempts called off.
     fn profile_changed(&mut self, name: &Symbol, state: &State) {}
 
-    /// The write of an object's status has been answered.
+    /// A write to an object's status, or a pod's eviction, has been answered.
     fn status_written(&mut self, kind: Kind, object: &ObjectKey, outcome: &Outcome, now: Time) {}
 
     /// Does what is due before the next turn, such as waking pods and writing statuses.
@@ -40,6 +42,11 @@ pub(crate) trait Planner {
 
     /// When it will have woken the last pod that it now means to.
     fn last_deadline(&self) -> Option<Time> {
+        None
+    }
+
+    /// Which nodes a profile could empty, if this planner looks after that.
+    fn consolidation(&self, scheduler_name: &Symbol) -> Option<ConsolidationStatus> {
         None
     }
 

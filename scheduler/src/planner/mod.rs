@@ -3,6 +3,7 @@
 //! A planner runs the scheduling cycle, once or in [`Trial`]s, and leaves the cluster and the queues
 //! as it found them. Only the commit of its plan changes them.
 
+mod consolidation;
 mod contract;
 mod gang;
 mod plan;
@@ -14,6 +15,7 @@ mod turn;
 mod unfinished;
 
 pub(crate) use self::{
+    consolidation::{Findings, survey_at_once},
     contract::{Planner, Shortage, UnitForecast},
     gang::gang_timeout,
     plan::{Move, Plan, Unit},

@@ -6,8 +6,8 @@ use rand::SeedableRng;
 use rand_pcg::Pcg64Mcg;
 
 use super::{
-    Context, Plan, Planner, Turn, UnitForecast, gang::GangPlanner, pod::PodPlanner,
-    quota::QuotaPlanner, unfinished::TURNS_PER_ATTEMPT,
+    Context, Plan, Planner, Turn, UnitForecast, consolidation::Consolidator, gang::GangPlanner,
+    pod::PodPlanner, quota::QuotaPlanner, unfinished::TURNS_PER_ATTEMPT,
 };
 use crate::{Pod, budget::scaled, framework::PluginTimer, metrics::Lap, state::State};
 
@@ -27,6 +27,7 @@ impl Planners {
     pub(crate) fn new(seed: u64, stopwatch: Option<fn() -> Duration>, steps_per_turn: u64) -> Self {
         let all: Vec<Box<dyn Planner>> = vec![
             Box::new(QuotaPlanner::default()),
+            Box::new(Consolidator::new(steps_per_turn)),
             Box::new(GangPlanner::default()),
             Box::new(PodPlanner::default()),
         ];

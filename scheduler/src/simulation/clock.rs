@@ -25,7 +25,10 @@ pub(super) struct Clock {
 
 impl Clock {
     pub(super) fn new() -> Self {
-        let now = Time::from_unix(START);
+        Self::starting_at(Time::from_unix(START))
+    }
+
+    pub(super) fn starting_at(now: Time) -> Self {
         Self { now, end_of_round: now, idle_rounds: 0, messages: Map::default() }
     }
 
@@ -49,9 +52,18 @@ impl Clock {
         }
     }
 
-    /// Moves on to the next timer of an engine that has nothing to try. Returns whether it did.
-    pub(super) fn jump(&mut self, engine: &Engine) -> bool {
-        let Some(next) = engine.next_wakeup().filter(|next| *next > self.now) else { return false };
+    /// Returns whether that is later.
+    pub(super) fn move_to(&mut self, time: Time) -> bool {
+        let is_later = time > self.now;
+        self.now = self.now.max(time);
+        is_later
+    }
+
+    /// Moves on to the next timer of an engine that has nothing to try, unless that is after `end`.
+    /// Returns whether it did.
+    pub(super) fn jump(&mut self, engine: &Engine, end: Option<Time>) -> bool {
+        let is_ahead = |next: &Time| *next > self.now && end.is_none_or(|end| *next <= end);
+        let Some(next) = engine.next_wakeup().filter(is_ahead) else { return false };
         if next > self.end_of_round {
             let Some(end) = engine.last_deadline().filter(|_| self.idle_rounds < MAX_IDLE_ROUNDS)
             else {

@@ -3,14 +3,16 @@
 
 mod claims;
 mod clock;
+mod consolidation;
 mod volumes;
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use self::clock::Clock;
+pub use self::consolidation::Consolidated;
 use crate::{
     Effect, Engine, Explanation, Input, Object, ObjectKey, Options, Outcome, Pod, Profile,
-    ProfileError, Registry, Release, Report, Symbol, Ticket, View,
+    ProfileError, Registry, Release, Report, Symbol, Ticket, Time, View,
     intern::Interned,
     io::Purpose,
     object::{Record, Shape},
@@ -19,6 +21,8 @@ use crate::{
 /// What profiles would do with a cluster. The same objects and seed give the same answer.
 pub struct Simulation {
     engine: Engine,
+    /// The one that it was begun with.
+    profile: Profile,
     scheduler_name: Symbol,
     clock: Clock,
     placed: BTreeMap<ObjectKey, Arc<Pod>>,
@@ -26,6 +30,8 @@ pub struct Simulation {
     evicted: Vec<(Arc<Pod>, Arc<Pod>)>,
     /// How many of those the statuses of disruption budgets show.
     shown_in_budgets: usize,
+    /// If time is told, the pods that have been bound since they were last asked for.
+    newly_bound: Option<Vec<(Arc<Pod>, Time)>>,
 }
 
 impl Simulation {
@@ -39,16 +45,24 @@ impl Simulation {
             pending: BTreeMap::new(),
             evicted: Vec::new(),
             shown_in_budgets: 0,
+            newly_bound: None,
+            profile: profile.clone(),
         };
         simulation.set_profile(profile)?;
         Ok(simulation)
+    }
+
+    /// Starts the clock at a real time, so that the ages of pods count. It must come before any object.
+    #[must_use]
+    pub fn starting_at(self, time: Time) -> Self {
+        Self { clock: Clock::starting_at(time), newly_bound: Some(Vec::new()), ..self }
     }
 
     /// Starts a further profile, or replaces the one with the same scheduler name. Its extenders are
     /// left out. Pods reach it through [`Self::add_for`].
     pub fn set_profile(&mut self, profile: &Profile) -> Result<(), ProfileError> {
         let mut profile = profile.clone();
-        profile.extenders.clear();
+        (profile.extenders, profile.consolidation) = Default::default();
         self.clock.note_progress();
         self.engine.set_profile(self.clock.now(), &profile)
     }
@@ -134,12 +148,38 @@ impl Simulation {
     /// Tries one pod. When none can be tried, time jumps past backoffs and timeouts. Returns false
     /// once that has stopped helping.
     pub fn step(&mut self) -> bool {
+        self.step_before(None)
+    }
+
+    /// As [`Self::step`], but time does not pass `end`. Once it returns false, the time is that.
+    pub fn step_until(&mut self, end: Time) -> bool {
+        self.step_before(Some(end)) || self.clock.move_to(end) && self.step_before(Some(end))
+    }
+
+    /// Since the last call, the pods that have got their nodes, each with the time. There are none
+    /// without [`Self::starting_at`].
+    pub fn take_bindings(&mut self) -> Vec<(Arc<Pod>, Time)> {
+        self.newly_bound.as_mut().map(std::mem::take).unwrap_or_default()
+    }
+
+    /// The time on its clock.
+    pub fn now(&self) -> Time {
+        self.clock.now()
+    }
+
+    /// The name of the SchedulerQueue that a pod is in, as of the last step.
+    pub fn queue_of(&self, pod: &Pod) -> Option<&str> {
+        let cluster = self.view().cluster;
+        Some(&cluster.quotas.account(cluster.quota_of(pod)?).name)
+    }
+
+    fn step_before(&mut self, end: Option<Time>) -> bool {
         loop {
             let (tried, mut has_answered) = (self.engine.step(self.clock.now()), false);
             while let Some(effect) = self.engine.poll_effect() {
                 has_answered |= self.carry_out(effect);
             }
-            if tried || !has_answered && !self.clock.jump(&self.engine) {
+            if tried || !has_answered && !self.clock.jump(&self.engine, end) {
                 return tried;
             }
             if !has_answered {
@@ -187,7 +227,10 @@ impl Simulation {
     /// Binds the pod that a ticket was issued to bind, if any, and gives the watch's event for that.
     fn bind(&mut self, ticket: Ticket) -> Option<Input> {
         let Purpose::Bind { pod, node } = self.engine.purpose(ticket)? else { return None };
-        let bound = Arc::new(Pod { node_name: Some(node.clone()), ..Pod::clone(pod) });
+        let (node_name, now) = (Some(node.clone()), self.clock.now());
+        let scheduled = self.newly_bound.is_some().then_some(now).or(pod.scheduled);
+        let bound = Arc::new(Pod { node_name, scheduled, is_ready: true, ..Pod::clone(pod) });
+        self.newly_bound.iter_mut().for_each(|pods| pods.push((bound.clone(), now)));
         self.pending.remove(&bound.key);
         self.placed.insert(bound.key.clone(), bound.clone());
         self.clock.note_progress();

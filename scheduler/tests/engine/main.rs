@@ -5,6 +5,7 @@ mod advice_order;
 mod agreement;
 mod binding;
 mod budget;
+mod consolidation;
 mod custom_plugins;
 mod devices;
 mod dry_run;

@@ -4,6 +4,7 @@ mod change;
 mod files;
 mod import;
 mod manifests;
+mod packing;
 mod releases;
 mod shadow;
 mod simulate;

@@ -84,6 +84,10 @@ fn of_runs(report: &Report) -> Vec<String> {
                 code(&run.some_victims())
             ));
         }
+        for (title, lines) in table::sections(run) {
+            blocks.push(format!("\n**{title} under {}**\n\n", code(&run.profile)));
+            blocks.extend(lines.iter().map(|line| format!("- {}\n", code(line))));
+        }
     }
     blocks
 }

@@ -5,11 +5,14 @@
 //! has the cluster's own profiles, and the files are a [`change`] to that cluster.
 
 mod change;
+mod cost;
 mod html;
 mod markdown;
+mod replay;
 mod report;
 mod summary;
 mod table;
+mod timeline;
 mod trial;
 mod usage;
 mod verdict;
@@ -27,7 +30,11 @@ use berth_scheduler::Registry;
 use clap::{ValueEnum, builder::NonEmptyStringValueParser};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-use self::report::{Report, Run};
+use self::{
+    cost::Prices,
+    report::{Report, Run},
+    trial::Settings,
+};
 use crate::{
     error::{Exit, remark},
     files::{
@@ -51,7 +58,7 @@ pub(crate) struct Args {
     files: Vec<PathBuf>,
     /// The cluster, usually a snapshot. The other files are then a change to it, which is rolled out
     /// under the cluster's own profiles. Can be repeated
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["profiles", "afresh"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["profiles", "afresh", "replay", "consolidate", "prices"])]
     base: Vec<PathBuf>,
     /// The namespace of objects that name none
     #[arg(short, long, default_value = "default", value_parser = NonEmptyStringValueParser::new())]
@@ -62,6 +69,17 @@ pub(crate) struct Args {
     /// Place the running pods again too, except those of DaemonSets and static pods
     #[arg(long)]
     afresh: bool,
+    /// Let pods arrive at their creationTimestamp, and end after their annotation
+    /// scheduling.berth.dev/duration
+    #[arg(long)]
+    replay: bool,
+    /// Then move running pods so that nodes become empty, as the profile's spec.consolidation would
+    #[arg(long, conflicts_with = "replay")]
+    consolidate: bool,
+    /// What a node of this instance type costs for an hour, unless it has the annotation
+    /// scheduling.berth.dev/price. Can be repeated
+    #[arg(long = "price", value_name = "TYPE=PRICE", value_delimiter = ',', value_parser = cost::of_instance_type)]
+    prices: Vec<(String, f64)>,
     /// Leave out a node, or all nodes with these labels, and place their pods elsewhere. Can be
     /// repeated
     #[arg(long, value_name = "NAME|KEY=VALUE,...")]
@@ -136,9 +154,12 @@ impl Args {
         if cluster.nodes().next().is_none() && cluster.lost_nodes == 0 {
             return Err("the files hold no Node; add the output of `berth snapshot`".into());
         }
+        let prices = Prices::new(&cluster, &self.prices)?;
+        let settings =
+            Settings { seed: self.seed, replays: self.replay, consolidates: self.consolidate };
         for (name, profile) in profiles {
-            let outcome = trial::run(&cluster, registry, &name, &profile, self.seed)?;
-            report.runs.push(Run::new(name, &cluster, &outcome));
+            let outcome = trial::run(&cluster, registry, &name, &profile, settings)?;
+            report.runs.push(Run::new(name, &cluster, &outcome, prices.as_ref()));
         }
         Ok(Some(report))
     }

@@ -1,18 +1,26 @@
 //! The result of a simulation. Its JSON is part of berth's interface.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
 
-use berth_crds::shared::counted;
+use berth_crds::{BlockedNode, PodMove, shared::counted};
 use serde::Serialize;
 
 use super::{
+    cost::{Cost, Prices},
     summary::{Summary, examples, reasons},
+    timeline::Replay,
     trial::Outcome,
     usage::{self, Usage},
 };
 use crate::{
     error::remark,
-    files::{Message, cluster::Cluster},
+    files::{
+        Message,
+        cluster::{Cluster, ClusterPod},
+    },
 };
 
 #[derive(Serialize)]
@@ -51,6 +59,17 @@ pub(super) struct Run {
     pub(super) placements: BTreeMap<String, String>,
     /// The node from which each victim was evicted.
     pub(super) preemptions: BTreeMap<String, String>,
+    /// The workloads of several replicas that this run has put all on one node.
+    pub(super) on_one_node: Vec<String>,
+    /// With `--consolidate`, in their order.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) moves: Option<Vec<PodMove>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) blocked_nodes: Vec<BlockedNode>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) replay: Option<Replay>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) cost: Option<Cost>,
 }
 
 /// Pods that were refused for the same reasons, whatever the number of nodes that gave each.
@@ -95,7 +114,12 @@ impl Report {
 }
 
 impl Run {
-    pub(super) fn new(profile: String, cluster: &Cluster, outcome: &Outcome) -> Self {
+    pub(super) fn new(
+        profile: String,
+        cluster: &Cluster,
+        outcome: &Outcome,
+        prices: Option<&Prices>,
+    ) -> Self {
         let mut placements = BTreeMap::new();
         let mut preemptions = BTreeMap::new();
         let mut groups = BTreeMap::<_, PendingGroup>::new();
@@ -118,6 +142,17 @@ impl Run {
         }
         let mut pending_groups: Vec<_> = groups.into_values().collect();
         pending_groups.sort_by_key(|group| Reverse(group.pods.len()));
+        let moves = outcome.consolidated.iter().flat_map(|it| &it.moves);
+        let moved: BTreeMap<_, _> = moves.map(|it| (it.pod.as_str(), it.to.as_str())).collect();
+        for (member, node) in &mut bound_pods {
+            *node = moved.get(&*member.pod.key().to_string()).unwrap_or(node);
+        }
+        let lives = outcome.history.as_ref().map(|history| &history.lives);
+        bound_pods.retain(|(it, _)| lives.is_none_or(|lives| lives[it.pod.key()].ended.is_none()));
+        let replay = outcome.history.as_ref().map(Replay::of);
+        let used = bound_pods.iter().filter(|(it, _)| !it.is_daemon).map(|(_, node)| *node);
+        let hours = replay.as_ref().map(|replay| &replay.all.hours_by_node);
+        let cost = prices.map(|prices| prices.cost(&used.collect(), hours));
         let (nodes_used, resources) = usage::measure(cluster, &bound_pods);
         Self {
             profile,
@@ -129,7 +164,39 @@ impl Run {
             pending_groups,
             placements,
             preemptions,
+            on_one_node: if cluster.nodes().nth(1).is_some() {
+                on_one_node(&bound_pods)
+            } else {
+                Vec::new()
+            },
+            moves: outcome.consolidated.as_ref().map(|it| it.moves.clone()),
+            blocked_nodes: outcome.consolidated.iter().flat_map(|it| it.blocked.clone()).collect(),
+            replay,
+            cost,
         }
+    }
+
+    pub(super) fn nodes_emptied(&self) -> usize {
+        BTreeSet::from_iter(self.moves.iter().flatten().map(|it| &it.from)).len()
+    }
+
+    /// Sentences on what the figures hide.
+    pub(super) fn cautions(&self) -> Vec<String> {
+        let unpriced = self.cost.as_ref().map_or(0, |cost| cost.unpriced_nodes);
+        let cautions = [
+            (
+                self.on_one_node.len(),
+                format!(
+                    "All replicas share one node, and fail with it: {}.",
+                    examples(self.on_one_node.iter())
+                ),
+            ),
+            (
+                unpriced,
+                format!("The cost leaves out {} without a price.", counted(unpriced, "node")),
+            ),
+        ];
+        cautions.into_iter().filter(|(count, _)| *count > 0).map(|(_, text)| text).collect()
     }
 
     /// The largest `count` groups, and how many pods are in the others.
@@ -141,6 +208,27 @@ impl Run {
     pub(super) fn some_victims(&self) -> String {
         examples(self.preemptions.keys())
     }
+}
+
+/// Only services count, since a job is lost with any of its pods.
+fn on_one_node(pods: &[(&ClusterPod, &str)]) -> Vec<String> {
+    let mut workloads = BTreeMap::<_, Vec<_>>::new();
+    for (ClusterPod { pod, .. }, node) in pods {
+        if let Some((kind @ ("Deployment" | "ReplicaSet" | "StatefulSet"), name)) = pod.workload() {
+            workloads
+                .entry((pod.namespace(), name, kind))
+                .or_default()
+                .push((*node, pod.node_name()));
+        }
+    }
+    workloads.retain(|_, replicas| {
+        let is_new = replicas.iter().any(|(node, before)| *before != Some(node));
+        is_new && replicas.len() > 1 && replicas.iter().all(|(node, _)| *node == replicas[0].0)
+    });
+    workloads
+        .into_keys()
+        .map(|(namespace, name, kind)| format!("{kind} {namespace}/{name}"))
+        .collect()
 }
 
 impl PendingGroup {

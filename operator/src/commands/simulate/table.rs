@@ -5,10 +5,17 @@ use std::io::{self, Write};
 use berth_crds::shared::counted;
 use comfy_table::{CellAlignment, ContentArrangement, Table, presets};
 
-use super::report::{Report, Run};
+use super::{
+    cost::Sum,
+    report::{Report, Run},
+    timeline::{Timeline, in_words},
+};
 use crate::files::printable;
 
 const MAX_GROUPS: usize = 5;
+const MAX_MOVES: usize = 10;
+/// Of pools, and of queues.
+const MAX_PARTS: usize = 20;
 
 /// The figures of all runs side by side: each row's label, and its cell for each run.
 pub(super) fn rows(report: &Report) -> Vec<(String, Vec<String>)> {
@@ -22,6 +29,39 @@ pub(super) fn rows(report: &Report) -> Vec<(String, Vec<String>)> {
         row("Nodes used", &|run| run.nodes_used.to_string()),
         row("Nodes empty", &|run| (report.nodes - run.nodes_used).to_string()),
     ];
+    let first = report.runs.first();
+    if first.is_some_and(|run| run.moves.is_some()) {
+        rows.push(row("Nodes emptied", &|run| run.nodes_emptied().to_string()));
+        rows.push(row("Moves", &|run| run.moves.as_ref().map_or(0, Vec::len).to_string()));
+    }
+    if let Some(replay) = first.and_then(|run| run.replay.as_ref()) {
+        for queue in [None].into_iter().chain(replay.queues.keys().take(MAX_PARTS).map(Some)) {
+            let mut add = |label: &str, cell: &dyn Fn(&Timeline) -> String| {
+                let of_run = |run: &Run| {
+                    let replay = run.replay.as_ref()?;
+                    queue.map_or(Some(&replay.all), |queue| replay.queues.get(queue)).map(cell)
+                };
+                rows.push(row(label, &|run| of_run(run).unwrap_or_default()));
+            };
+            let title =
+                queue.map_or("Median wait".into(), |queue| format!("Queue {queue}: median wait"));
+            add(&title, &|it| in_words(it.wait_seconds.median));
+            add("  90th percentile", &|it| in_words(it.wait_seconds.p90));
+            add("  longest", &|it| in_words(it.wait_seconds.max));
+            add("  most nodes used", &|it| it.peak_nodes().to_string());
+            add("  node hours", &|it| format!("{:.1}", it.node_hours));
+        }
+    }
+    if let Some(cost) = first.and_then(|run| run.cost.as_ref()) {
+        let show = |sum: &Sum| format!("{:.2}", sum.total.unwrap_or(sum.per_hour));
+        let title = if cost.all.total.is_some() { "Cost in all" } else { "Cost per hour" };
+        rows.push(row(title, &|run| run.cost.iter().map(|it| show(&it.all)).collect()));
+        for pool in cost.pools.keys().take(MAX_PARTS).filter(|_| cost.pools.len() > 1) {
+            rows.push(row(&format!("  {pool}"), &|run| {
+                run.cost.iter().map(|it| show(&it.pools[pool])).collect()
+            }));
+        }
+    }
     let resources = report.runs.iter().take(1).flat_map(|run| &run.resources);
     for (index, resource) in resources.enumerate() {
         let name = &resource.name;
@@ -78,6 +118,26 @@ pub(super) fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
                 printable(&run.some_victims())
             )?;
         }
+        for (title, lines) in sections(run) {
+            writeln!(out, "\n{title} under {}", run.profile)?;
+            lines.iter().try_for_each(|line| writeln!(out, "  {}", printable(line)))?;
+        }
     }
     Ok(())
+}
+
+/// What a run has to say beside its figures and its pending pods, each under a title.
+pub(super) fn sections(run: &Run) -> Vec<(&'static str, Vec<String>)> {
+    let moves = run.moves.as_deref().unwrap_or_default();
+    let shown =
+        moves.iter().take(MAX_MOVES).map(|it| format!("{}: {} to {}", it.pod, it.from, it.to));
+    let more = (moves.len() > MAX_MOVES)
+        .then(|| format!("and {} more; -o json lists all", moves.len() - MAX_MOVES));
+    let blocked = run.blocked_nodes.iter().map(|it| format!("{}: {}", it.name, it.reason));
+    let sections = [
+        ("Moves", shown.chain(more).collect()),
+        ("The emptiest nodes left", blocked.collect()),
+        ("Warnings", run.cautions()),
+    ];
+    sections.into_iter().filter(|(_, lines)| !lines.is_empty()).collect()
 }

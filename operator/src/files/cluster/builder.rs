@@ -8,7 +8,7 @@ use std::{
 
 use berth_scheduler::ObjectKey;
 use k8s_openapi::{
-    api::core::v1::{Namespace, Node, Pod, PodStatus},
+    api::core::v1::{Namespace, Node, Pod, PodCondition, PodStatus},
     apimachinery::pkg::{api::resource::Quantity, apis::meta::v1::ObjectMeta},
     jiff::Timestamp,
 };
@@ -293,6 +293,14 @@ impl Builder {
             let resource_claim_statuses =
                 pod.status.take().and_then(|it| it.resource_claim_statuses);
             pod.status = Some(PodStatus { resource_claim_statuses, ..PodStatus::default() });
+        } else if pod.status.is_none() {
+            // A manifest that names its node stands for a pod that runs there.
+            let ready = PodCondition {
+                type_: "Ready".into(),
+                status: "True".into(),
+                ..PodCondition::default()
+            };
+            pod.status = Some(PodStatus { conditions: Some(vec![ready]), ..PodStatus::default() });
         }
         self.push_pod(new, position)
     }

@@ -2,6 +2,7 @@
 
 use berth_crds::{
     Catalog, Origin, SchedulerProfileSpec, parse_spec, resolve_json, resolved::Profile,
+    spec::ConsolidationMode,
 };
 use serde_json::Value;
 
@@ -24,6 +25,9 @@ pub(in crate::run) struct Policy {
     /// Serve the webhook that sends new pods to the profile whose spec.route selects them
     #[arg(long)]
     pub(in crate::run) allow_routing: bool,
+    /// Let profiles move running pods, with spec.consolidation.mode Evict
+    #[arg(long)]
+    pub(super) allow_consolidation: bool,
 }
 
 /// A spec that may be served.
@@ -65,6 +69,7 @@ pub(super) fn check_spec(
         .map_err(|errors| NotReady::new("InvalidSpec", &errors))
         .and_then(|mut profile| {
             policy.permit(&profile)?;
+            profile.consolidation.iter_mut().for_each(|it| it.evicts &= policy.allow_consolidation);
             // A profile that differs in any way is restarted, which only its records are worth.
             profile.source = profile.explain.placements.then(|| (object_name.into(), generation));
             Ok(Accepted { generation, spec: parse_spec(spec).0, profile })
@@ -94,14 +99,23 @@ impl Policy {
         }
     }
 
-    /// Checks `spec.route`. This is apart from `permit` because a forbidden route must not stop the
-    /// scheduler: pods that were routed earlier may still be waiting for it.
-    pub(super) fn permit_route(&self, profile: &Profile) -> Result<(), NotReady> {
+    /// Checks `spec.route` and `spec.consolidation`. This is apart from `permit` because neither must
+    /// stop the scheduler when it is forbidden: pods that were routed earlier may still be waiting for it.
+    pub(super) fn permit_extras(
+        &self,
+        Accepted { spec, profile, .. }: &Accepted,
+    ) -> Result<(), NotReady> {
         if profile.route.is_some() && !self.allow_routing {
             return Err(NotReady::new(
                 "RoutingNotAllowed",
                 &["spec.route: is followed only with --allow-routing"],
             ));
+        }
+        let mode = spec.consolidation.as_ref().and_then(|it| it.mode);
+        if mode == Some(ConsolidationMode::Evict) && !self.allow_consolidation {
+            let finding =
+                "spec.consolidation.mode: is Report unless berth runs with --allow-consolidation";
+            return Err(NotReady::new("ConsolidationNotAllowed", &[finding]));
         }
         Ok(())
     }

@@ -156,7 +156,7 @@ impl Controller {
             entry.last_good.take_if(|last_good| run(&last_good.profile).is_err());
             if let Some(last_good) = &entry.last_good {
                 (entry.serving, entry.serving_error) =
-                    (true, self.policy.permit_route(&last_good.profile).err());
+                    (true, self.policy.permit_extras(last_good).err());
                 holders.insert(entry.scheduler_name.clone(), name);
             }
         }

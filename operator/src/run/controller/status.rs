@@ -1,7 +1,7 @@
 //! Finds the profiles whose status has changed, and builds the requests and Events that report it.
 
 use berth_crds::{ConditionType, Diagnostic, SchedulerProfileStatus, shared::counted};
-use berth_scheduler::Release;
+use berth_scheduler::{Release, Report};
 use http::Method;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::json;
@@ -24,11 +24,11 @@ pub(in crate::run) struct StatusUpdate {
 }
 
 impl Controller {
-    /// `pending` gives the number of pods that wait for a scheduler name, and their diagnostics.
+    /// `report` says how the pods of a scheduler name stand.
     /// `release` is `None` while it is not known. `blocked` is why nothing at all can be scheduled.
     pub(in crate::run) fn status_updates(
         &self,
-        mut pending: impl FnMut(&str) -> (u32, Vec<Diagnostic>),
+        mut report: impl FnMut(&str) -> Report,
         release: Option<Release>,
         blocked: Option<&str>,
         now: &Time,
@@ -36,7 +36,10 @@ impl Controller {
         let updates = self.entries.iter().filter_map(|(name, entry)| {
             let mut status = entry.status(blocked, now);
             if entry.serving {
-                (status.pending_pods, status.diagnostics) = pending(&entry.scheduler_name);
+                let report = report(&entry.scheduler_name);
+                (status.pending_pods, status.diagnostics) =
+                    (report.pending_pods, report.diagnostics);
+                status.consolidation = report.consolidation;
             }
             let has_new_warning = entry.not_ready().is_some()
                 && status.condition(ConditionType::Ready)
@@ -109,9 +112,17 @@ impl StatusUpdate {
     }
 }
 
-/// Removes everything from a diagnostic that could name an object in the cluster. Counts, the time
-/// and the plugins' names remain.
-pub(in crate::run) fn reduce_to_counts(diagnostic: Diagnostic) -> Diagnostic {
+/// Removes everything from a report that could name an object in the cluster. Counts, times and the
+/// plugins' names remain.
+pub(in crate::run) fn reduce_to_counts(mut report: Report) -> Report {
+    report.diagnostics = report.diagnostics.into_iter().map(without_names).collect();
+    if let Some(status) = &mut report.consolidation {
+        status.freeable_nodes = std::mem::take(status).freeable_nodes;
+    }
+    report
+}
+
+fn without_names(diagnostic: Diagnostic) -> Diagnostic {
     let Diagnostic { count, since, mut causes, .. } = diagnostic;
     causes.iter_mut().for_each(|cause| cause.reason = "withheld".into());
     let message = "Details are withheld here; each pod's own status has its message.".into();

@@ -82,7 +82,7 @@ impl World {
     fn publish(&mut self, blocked: Option<&str>) -> usize {
         let now = self.now();
         let updates =
-            self.controller.status_updates(|_| (0, Vec::new()), self.release, blocked, &now);
+            self.controller.status_updates(|_| Default::default(), self.release, blocked, &now);
         for update in &updates {
             self.objects.get_mut(&update.name).unwrap()["status"] = json!(update.status);
             self.observe(Event::Apply(self.object(&update.name)));
@@ -139,8 +139,12 @@ fn a_new_profile_is_served_or_told_why_not() {
         json!({"extenders": [{"urlPrefix": "http://127.0.0.1:9/x", "filterVerb": "filter"}]});
     let default_name = json!({"schedulerName": "default-scheduler"});
     let (strict, origins) = (Policy::default(), vec!["http://127.0.0.1:9".parse().unwrap()]);
-    let lax =
-        Policy { allow_extender: origins, allow_default_scheduler: true, allow_routing: true };
+    let lax = Policy {
+        allow_extender: origins,
+        allow_default_scheduler: true,
+        allow_routing: true,
+        allow_consolidation: true,
+    };
     for (spec, policy, summary, fragment) in [
         (json!({}), &strict, "[Ready, Serving] Scheduling", "schedulerName is p"),
         (misspelt(), &strict, "[Stalled] InvalidSpec", "spec.plugins.score.enabled[0].name"),

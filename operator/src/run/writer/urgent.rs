@@ -63,7 +63,7 @@ async fn write_for_plugin(client: &FencedClient, request: ApiRequest) -> Outcome
         Err(error) if error.is(StatusCode::NOT_FOUND) => Outcome::Gone,
         Err(error) if error.is(StatusCode::CONFLICT) => Outcome::Conflict,
         Err(error) => {
-            error.log("write a pod's volumes, devices or annotations");
+            error.log("write to a pod, a claim, a volume or a status");
             Outcome::Failed(error.to_string())
         }
     }

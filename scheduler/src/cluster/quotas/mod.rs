@@ -156,7 +156,7 @@ impl Cluster {
     pub(crate) fn quota_of(&self, pod: &Pod) -> Option<QuotaId> {
         let Quotas { accounts, membership, stand_ins, .. } = &self.quotas;
         let is_exempt = || pod.node_name.is_none() && stand_ins.contains(&pod.shape.scheduler_name);
-        if accounts.is_empty() || is_exempt() {
+        if accounts.is_empty() || pod.is_placeholder || is_exempt() {
             return None;
         }
         membership.of(pod, accounts, &self.objects)

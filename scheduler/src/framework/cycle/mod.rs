@@ -108,6 +108,11 @@ impl<'a> Cycle<'a> {
 
         let mut nodes = self.unrejected()?;
         let feasible = Some(nodes.len());
+        if kept.is_none() && !cluster.emptying.is_empty() {
+            let emptying =
+                nodes.take(&cluster.emptying.iter().filter_map(|it| cluster.id(it)).collect());
+            nodes = if nodes.is_empty() { emptying } else { nodes };
+        }
         match kept {
             Some(kept) => nodes.intersect(&kept.iter().filter_map(|it| cluster.id(it)).collect()),
             None => self.sample(&mut nodes),

@@ -87,6 +87,24 @@ with_in_tree_sources! {
         iscsi: Option<Source>,
         rbd: Option<CephImage>,
         image: Option<ImageSource>,
+        empty_dir: Option<EmptyDir>,
+        host_path: Option<IgnoredAny>,
+    }
+}
+
+#[derive(Deserialize)]
+struct EmptyDir {
+    medium: Option<Box<str>>,
+}
+
+impl RawMount {
+    /// Whether its contents stay behind when the pod goes to another node. Those in memory do not
+    /// count, as with Cluster Autoscaler.
+    pub(crate) fn is_local(&self) -> bool {
+        let is_on_disk = |it: &EmptyDir| it.medium.as_deref().unwrap_or_default().is_empty();
+        self.host_path.is_some()
+            || self.ephemeral.is_some()
+            || self.empty_dir.as_ref().is_some_and(is_on_disk)
     }
 }
 

@@ -203,6 +203,18 @@ impl Server {
             self.apply(Manifest(request.body));
             return Outcome::Done;
         }
+        if request.body["kind"] == "Eviction" {
+            let named = |field: &str| request.body["metadata"][field].as_str().unwrap();
+            let key = ObjectKey::new(named("namespace"), named("name"));
+            let Some(stored) = self.get(Kind::Pod, &key).cloned() else { return Outcome::Gone };
+            if stored.0["metadata"]["uid"] != request.body["deleteOptions"]["preconditions"]["uid"]
+            {
+                return Outcome::Conflict;
+            }
+            self.evicted.push(stored.name().into());
+            self.apply(stored.terminating());
+            return Outcome::Done;
+        }
         let Some((kind, key)) = target(&request.path).filter(|_| request.method != "POST") else {
             return Outcome::Done;
         };

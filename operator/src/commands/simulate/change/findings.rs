@@ -46,7 +46,7 @@ pub(super) fn report(
     seed: u64,
 ) -> Report {
     let (outcome, already_pending) = outcome(&world, &profiles, &mut result.pods);
-    let mut run = Run::new("the change".to_owned(), &result, &outcome);
+    let mut run = Run::new("the change".to_owned(), &result, &outcome, None);
     let victims = world.causes.iter().flat_map(|cause| &cause.victims);
     run.preemptions = victims.map(|(pod, node)| (pod.to_string(), node.clone())).collect();
     run.preempted = run.preemptions.len();
