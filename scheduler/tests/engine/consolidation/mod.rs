@@ -50,7 +50,7 @@ impl Manifest {
     }
 }
 
-/// A cluster with controllers and kubelets. Pods take two seconds to start, and two to stop.
+/// A cluster with controllers and kubelets. Pods take up to three seconds to start or to stop.
 struct World {
     cluster: Cluster,
     /// Each template, with its number of replicas.
@@ -86,7 +86,7 @@ impl World {
         self.seconds += 1;
         let (now, mut written, mut gone) =
             (self.cluster.now.to_timestamp(), Vec::new(), Vec::new());
-        for pod in self.pods().filter(|_| self.seconds.is_multiple_of(2)) {
+        for pod in self.pods().filter(|_| self.seconds.is_multiple_of(3)) {
             if pod.is_terminating() {
                 gone.push(pod.key());
             } else if pod.node_name().is_some() && !pod.is_serving() && self.starts_pods {
