@@ -80,15 +80,15 @@ fn bin_packing_fills_one_node() {
 }
 
 #[test]
-fn gpu_packing_follows_gpus_rather_than_cpus() {
+fn gpu_packing_gives_small_pods_the_gpus_that_have_few_cpus_left() {
     let mut cluster: Vec<_> =
         three_zones().into_iter().map(|node| node.offering(GPU, "8")).collect();
     cluster
         .extend([pod("uses-gpus").requesting(GPU, "4").on("a"), pod("uses-cpus").cpu("3").on("b")]);
     let (packed, plain) =
         place("gpu-packing", cluster, pod("").cpu("100m").requesting(GPU, "1"), 4);
-    assert_eq!(packed, on(&[("a", 4)]));
-    assert!(plain.len() > 1, "{plain:?}");
+    assert_eq!(packed, on(&[("b", 4)]));
+    assert!(!plain.contains_key("b"), "{plain:?}");
 }
 
 #[test]

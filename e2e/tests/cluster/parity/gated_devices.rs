@@ -101,7 +101,7 @@ pub(super) fn vary(devices: &mut Value, pod: &mut Value, features: Features, ran
         devices["requests"].as_array_mut().into_iter().for_each(|requests| requests.truncate(1));
     }
     let vary = |way: &mut Value| {
-        vary_subrequest(way, !features.is_1_34 || way["count"].is_number(), random);
+        vary_subrequest(way, features, random);
     };
     for request in devices["requests"].as_array_mut().into_iter().flatten() {
         match request.get_mut("firstAvailable").and_then(Value::as_array_mut) {
@@ -129,7 +129,8 @@ pub(super) fn vary(devices: &mut Value, pod: &mut Value, features: Features, ran
     }
 }
 
-fn vary_subrequest(way: &mut Value, may_share: bool, random: &Random) {
+fn vary_subrequest(way: &mut Value, features: Features, random: &Random) {
+    let may_share = !features.is_1_34 || way["count"].is_number();
     if way["deviceClassName"] == "link" && !may_share {
         way["deviceClassName"] = "gpu".into();
     } else if way["deviceClassName"] == "gpu" && may_share && random.chance(0.35) {
@@ -142,7 +143,10 @@ fn vary_subrequest(way: &mut Value, may_share: bool, random: &Random) {
     });
     way["tolerations"] = json!(random.maybe(0.4, [toleration]));
     let is_link = way["deviceClassName"] == "link";
-    let memory = json!({"requests": {"memory": random.pick(&["1Gi", "5Gi", "13Gi", "30Gi"])}});
+    // kube-scheduler 1.34.3 may refuse a device an amount that another device of its slice lacks.
+    let amounts =
+        if features.is_1_34 { &["1Gi", "5Gi"][..] } else { &["1Gi", "5Gi", "13Gi", "30Gi"] };
+    let memory = json!({"requests": {"memory": random.pick(amounts)}});
     way["capacity"] = json!(random.maybe(if is_link { 0.7 } else { 0.15 }, memory));
     if is_link && way["count"].is_number() {
         // kube-scheduler 1.34.3 would give one request the same device twice.
