@@ -91,7 +91,7 @@ fn fuzz() {
         });
         errors.extend(read.err());
         let target = TargetCluster { namespace: "default", objects: text.clone() };
-        let what_if = WhatIf { afresh: false, loses: &mut |_| false };
+        let what_if = WhatIf { afresh: false, replays: false, loses: &mut |_| false };
         errors.extend(Cluster::read_in(target, &[""; 0], what_if).err());
 
         // The parser puts an unexpected end on the line after the last.

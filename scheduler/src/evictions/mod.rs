@@ -164,8 +164,8 @@ fn set_evicted(victim: &ObjectKey, is_evicted: bool, state: &mut State) {
 /// Pods of lower priority that counted on the node may no longer fit there, and must look again.
 fn clear_lower_nominations(preemptor: &Pod, node: &Symbol, state: &mut State) {
     let nominated = state.cluster.nominated_to(node).iter();
-    let lower =
-        nominated.filter(|other| !other.is_placeholder && state.cluster.outranks(preemptor, other));
+    let lower = nominated
+        .filter(|other| other.placeholder.is_none() && state.cluster.outranks(preemptor, other));
     for pod in lower.cloned().collect::<Vec<_>>() {
         let nomination = state.renominate(&pod, Nomination::Clear);
         state.outbox.push(Effect::SetStatus { pod: pod.clone(), condition: None, nomination });

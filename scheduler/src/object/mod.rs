@@ -44,7 +44,7 @@ pub(crate) use self::{
     list::List,
     meta::{Meta, Owner},
     node_selector::{NodeAffinity, NodeSelector, NodeTerm},
-    pod::Phase,
+    pod::{Phase, Placeholder},
     pod_claims::PodClaim,
     quota::Quota,
     requests::ContainerRequest,

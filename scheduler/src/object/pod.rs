@@ -54,7 +54,7 @@ pub struct Pod {
     /// It would lose the contents of a volume, and no annotation says that this is safe.
     pub(crate) has_local_data: bool,
     /// It does not exist, and only holds room for a pod that is expected.
-    pub(crate) is_placeholder: bool,
+    pub(crate) placeholder: Option<Placeholder>,
     /// A scheduler has marked it as a victim.
     pub(crate) preempted: bool,
     /// Its `PodScheduled` condition, while that is false.
@@ -86,6 +86,14 @@ pub(crate) enum Phase {
     #[default]
     #[serde(other)]
     Pending,
+}
+
+/// Whose room a placeholder holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Placeholder {
+    /// That of the successor of a running pod, which counts in its SchedulerQueue for both.
+    OfRunning,
+    OfEvicted,
 }
 
 impl Pod {
@@ -472,7 +480,7 @@ impl Decode for RawPod {
             opts_out: metadata.annotations.opt_out_of_moves(),
             has_local_data: spec.volumes.iter().any(RawMount::is_local)
                 && !metadata.annotations.make_local_data_safe(),
-            is_placeholder: false,
+            placeholder: None,
             vanishing: metadata.is_vanishing(),
             gang: gang.map(Box::new),
             annotations: if node_name.is_none() {

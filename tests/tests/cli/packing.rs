@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::{berth, node, object, pod, profile, simulated, simulation};
+use crate::{berth, node, object, pod, pod_spec, profile, simulated, simulation};
 
 const OWNER: &str = "ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: web, uid: u, controller: true}]";
 
@@ -16,12 +16,15 @@ fn spread_thin() -> Vec<String> {
     (0..3).flat_map(of_node).collect()
 }
 
-/// A pod of 4 cpus that arrives so many minutes into the day, and runs for `duration`.
-fn job(name: &str, minute: u32, duration: &str) -> String {
-    let metadata = format!(
+/// The metadata of what arrives so many minutes into the day, and runs for `duration`.
+fn timed(name: &str, minute: u32, duration: &str) -> String {
+    format!(
         "{name}, creationTimestamp: '2026-01-01T00:{minute:02}:00Z', annotations: {{scheduling.berth.dev/duration: {duration}}}"
-    );
-    pod(&metadata, 4, "")
+    )
+}
+
+fn job(name: &str, minute: u32, duration: &str) -> String {
+    pod(&timed(name, minute, duration), 4, "")
 }
 
 #[test]
@@ -125,7 +128,7 @@ fn the_nodes_in_use_are_priced_by_annotation_or_by_type_and_summed_by_pool() {
         node("other", 4),
     ];
     cluster.extend(["a", "b", "other"].map(|name| pod(name, 1, &format!("nodeName: {name}"))));
-    let cost = &simulated("--price=big=2", &cluster)["cost"];
+    let cost = &simulated("--price=big=2,absent=1", &cluster)["cost"];
     assert_eq!([&cost["perHour"], &cost["pools"]["pool-a"]["perHour"]], [2.5, 2.0]);
     assert_eq!(cost["unpricedNodes"], 1);
     assert!(simulated("", &spread_thin())["cost"].is_null());
@@ -139,4 +142,35 @@ fn a_price_or_a_duration_that_cannot_be_read_is_named() {
     simulation("--price=huge=1", &[node("a", 4)]).refused("instance-type=huge");
     simulation("--replay", &[node("a", 4), job("p", 0, "2d")])
         .refused("pod default/p: the annotation");
+    let ages = ["p", "q", "r"].map(|name| job(name, 0, "2562047h")).concat();
+    simulation("--replay", &[node("a", 4), ages])
+        .refused("duration takes the replay into the year 2500");
+    simulation("--replay", &[node("a", 4), job("p", 0, "1h").replace("2026", "9999")])
+        .refused("pod default/p: its creationTimestamp takes the replay");
+}
+
+#[test]
+fn a_replay_takes_jobs_and_pods_that_run_or_have_finished() {
+    let of_job = |name: &str, minute: u32, more: &str| {
+        let spec = format!("spec: {{{more} template: {{{}}}}}", pod_spec(4, ""));
+        object("batch/v1/Job", &timed(name, minute, "10m"), &spec)
+    };
+    let finished = |metadata: &str| {
+        let fields = format!("{}, status: {{phase: Succeeded}}", pod_spec(4, "nodeName: gone"));
+        object("v1/Pod", metadata, &fields)
+    };
+    let cluster = [
+        node("a", 4),
+        pod(&timed("running", 0, "5m"), 4, "nodeName: a"),
+        of_job("early", 0, ""),
+        of_job("late", 30, "completions: 3,"),
+        finished(&timed("finished", 50, "10m")),
+        finished("untimed"),
+    ];
+    let run = simulated("--replay", &cluster);
+    assert_eq!([&run["placed"], &run["pending"]], [3, 0]);
+    assert_eq!([&run["replay"]["seconds"], &run["replay"]["waitSeconds"]["max"]], [3600.0, 300.0]);
+    simulation("--replay", &cluster)
+        .said("not its later completions")
+        .said("this pod has finished");
 }

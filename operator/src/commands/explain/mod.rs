@@ -198,7 +198,7 @@ impl Args {
             .await?;
         }
         let target = TargetCluster { namespace, objects: Value::Array(objects).to_string() };
-        let what_if = WhatIf { afresh: true, loses: &mut |_| false };
+        let what_if = WhatIf { afresh: true, replays: false, loses: &mut |_| false };
         let mut cluster = Cluster::read_in(target, &self.filename, what_if)?;
         for warning in std::mem::take(&mut cluster.warnings).into_messages() {
             remark!("{}", warning.labelled("warning"));

@@ -24,8 +24,9 @@ fn parse(text: &str) -> Option<f64> {
 
 /// Reads one `--price`.
 pub(super) fn of_instance_type(text: &str) -> Result<(String, f64), &'static str> {
-    let parsed =
-        text.split_once('=').and_then(|(name, price)| Some((name.to_owned(), parse(price)?)));
+    let parsed = text
+        .split_once('=')
+        .and_then(|(name, price)| Some((name.trim().to_owned(), parse(price)?)));
     parsed.ok_or("must be an instance type and its price for an hour, such as m5.large=0.096")
 }
 
@@ -60,9 +61,10 @@ impl<'a> Prices<'a> {
         by_type: &[(String, f64)],
     ) -> Result<Option<Self>, String> {
         let type_of = |node: &'a Node| node.labels().get(INSTANCE_TYPE);
-        if let Some((name, _)) =
-            by_type.iter().find(|(name, _)| cluster.nodes().all(|it| type_of(it) != Some(name)))
-        {
+        // One table may serve many clusters, so only one that fits no node is taken for a mistake.
+        let is_unused =
+            |(name, _): &(String, f64)| cluster.nodes().all(|it| type_of(it) != Some(name));
+        if let Some((name, _)) = by_type.first().filter(|_| by_type.iter().all(is_unused)) {
             return Err(format!("--price: no node has the label {INSTANCE_TYPE}={name}"));
         }
         let mut prices = BTreeMap::new();

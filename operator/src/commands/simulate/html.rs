@@ -15,7 +15,6 @@ use super::{
 const WIDTH: usize = 400;
 const HEIGHT: f32 = 140.0;
 const MAX_GROUPS: usize = 20;
-const MAX_QUEUES: usize = 20;
 
 #[derive(Template)]
 #[template(path = "report.html")]
@@ -112,7 +111,8 @@ fn over_time(report: &Report) -> Vec<TimeChart<'_>> {
         };
         TimeChart { title, most, length: in_words(longest), lines: series.map(line).collect() }
     };
-    let parts = [None].into_iter().chain(first.queues.keys().take(MAX_QUEUES).map(Some));
+    let parts =
+        [None].into_iter().chain(first.queues.keys().take(super::table::MAX_PARTS).map(Some));
     let charts = parts.flat_map(|queue| {
         let of = queue.map(|queue| format!(" in queue {queue}")).unwrap_or_default();
         [

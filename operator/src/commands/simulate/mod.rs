@@ -135,7 +135,11 @@ impl Args {
     fn compare(&self, registry: &Registry) -> Result<Option<Report>, Box<dyn Error>> {
         let Some(profiles) = self.read_profiles(registry)? else { return Ok(None) };
         let mut without = Without::new(&self.without);
-        let what_if = WhatIf { afresh: self.afresh, loses: &mut |node| without.loses(node) };
+        let what_if = WhatIf {
+            afresh: self.afresh,
+            replays: self.replay,
+            loses: &mut |node| without.loses(node),
+        };
         let mut cluster =
             Cluster::read_in(TargetCluster::empty(&self.namespace), &self.files, what_if)?;
         cluster.release = self.release.kubernetes_version.unwrap_or(cluster.release);

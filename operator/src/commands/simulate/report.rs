@@ -11,6 +11,7 @@ use serde::Serialize;
 use super::{
     cost::{Cost, Prices},
     summary::{Summary, examples, reasons},
+    table::MAX_PARTS,
     timeline::Replay,
     trial::Outcome,
     usage::{self, Usage},
@@ -183,7 +184,22 @@ impl Run {
     /// Sentences on what the figures hide.
     pub(super) fn cautions(&self) -> Vec<String> {
         let unpriced = self.cost.as_ref().map_or(0, |cost| cost.unpriced_nodes);
+        let queues = self.replay.as_ref().map_or(0, |replay| replay.queues.len());
+        let parts = queues.max(self.cost.as_ref().map_or(0, |cost| cost.pools.len()));
         let cautions = [
+            (
+                self.replay.as_ref().map_or(0, |_| self.pending),
+                format!(
+                    "The waits leave out {} that never got a node.",
+                    counted(self.pending, "pod")
+                ),
+            ),
+            (
+                parts.saturating_sub(MAX_PARTS),
+                format!(
+                    "Only the first {MAX_PARTS} queues and pools are shown; -o json lists all."
+                ),
+            ),
             (
                 self.on_one_node.len(),
                 format!(

@@ -15,7 +15,7 @@ use crate::files::printable;
 const MAX_GROUPS: usize = 5;
 const MAX_MOVES: usize = 10;
 /// Of pools, and of queues.
-const MAX_PARTS: usize = 20;
+pub(super) const MAX_PARTS: usize = 20;
 
 /// The figures of all runs side by side: each row's label, and its cell for each run.
 pub(super) fn rows(report: &Report) -> Vec<(String, Vec<String>)> {
@@ -53,7 +53,10 @@ pub(super) fn rows(report: &Report) -> Vec<(String, Vec<String>)> {
         }
     }
     if let Some(cost) = first.and_then(|run| run.cost.as_ref()) {
-        let show = |sum: &Sum| format!("{:.2}", sum.total.unwrap_or(sum.per_hour));
+        let show = |sum: &Sum| match sum.total.unwrap_or(sum.per_hour) {
+            small if small > 0.0 && small < 0.1 => format!("{small:.4}"),
+            amount => format!("{amount:.2}"),
+        };
         let title = if cost.all.total.is_some() { "Cost in all" } else { "Cost per hour" };
         rows.push(row(title, &|run| run.cost.iter().map(|it| show(&it.all)).collect()));
         for pool in cost.pools.keys().take(MAX_PARTS).filter(|_| cost.pools.len() > 1) {

@@ -20,6 +20,7 @@ use super::{
     contents::{Cluster, ClusterPod, decode},
     inventory::{Entry, Inventory},
     kinds::{NATIVE_POD_GROUP, PROFILE},
+    timing::{DURATION, Timing, duration_of},
     warnings::Warnings,
     workloads::{self, Allowance, NewPod, Owners, PodMaker, Slot, Surroundings, Workload},
 };
@@ -31,6 +32,8 @@ const KUBELETS_MAX_PODS: &str = "110";
 pub(crate) struct WhatIf<'a> {
     /// Running pods wait to be placed again.
     pub(crate) afresh: bool,
+    /// Pods arrive in time, so those that have finished run again.
+    pub(crate) replays: bool,
     /// Whether a node is lost, so that its pods wait to be placed elsewhere.
     pub(crate) loses: &'a mut dyn FnMut(&ObjectMeta) -> bool,
 }
@@ -75,8 +78,8 @@ impl Builder {
     pub(super) fn build(&mut self, what_if: WhatIf) -> Result<(), Message> {
         self.add_nodes(what_if.loses)?;
         Rc::clone(&self.inventory).all().try_for_each(|entry| self.add_other(entry))?;
-        self.add_pods(what_if.afresh)?;
-        self.add_workloads(what_if.afresh)?;
+        self.add_pods(what_if.afresh, what_if.replays)?;
+        self.add_workloads(what_if.afresh, what_if.replays)?;
         self.add_namespaces()?;
         self.cluster.pods.sort_by_key(|pod| pod.order);
         Ok(())
@@ -131,18 +134,25 @@ impl Builder {
         self.cluster.add(&group, place)
     }
 
-    fn add_pods(&mut self, afresh: bool) -> Result<(), Message> {
+    fn add_pods(&mut self, afresh: bool, replays: bool) -> Result<(), Message> {
         for entry in Rc::clone(&self.inventory).of("Pod") {
             let new = pod_of(entry)?;
             let phase = new.pod.status.as_ref().and_then(|status| status.phase.as_deref());
+            let has_finished = matches!(phase, Some("Succeeded" | "Failed"));
+            let runs_again = replays && has_finished && duration_of(&new.pod.metadata).is_some();
             // Pods that are terminating or finished are left out, since their resources are or will
             // soon be free.
-            if new.pod.metadata.deletion_timestamp.is_none()
-                && !matches!(phase, Some("Succeeded" | "Failed"))
-            {
+            if new.pod.metadata.deletion_timestamp.is_none() && (runs_again || !has_finished) {
                 self.owners.count(&new.pod, &self.inventory);
                 self.pod_names.insert(ObjectKey::new(&entry.namespace, &entry.name));
-                self.add_pod(new, entry.position, afresh)?;
+                self.add_pod(new, entry.position, afresh || runs_again)?;
+            } else if replays && has_finished {
+                self.cluster.warnings.add("finished pod", || {
+                    let text = format!(
+                        "this pod has finished, and is replayed only with the annotation {DURATION}"
+                    );
+                    entry.place.message(text)
+                });
             } else if phase == Some("Succeeded") {
                 // A pod that succeeded uses no resources, but still counts as a member of its gang.
                 self.cluster.add(&new.pod, &entry.place)?;
@@ -152,7 +162,7 @@ impl Builder {
     }
 
     /// Adds the pods that workloads lack. All are counted before any is made.
-    fn add_workloads(&mut self, afresh: bool) -> Result<(), Message> {
+    fn add_workloads(&mut self, afresh: bool, replays: bool) -> Result<(), Message> {
         let inventory = Rc::clone(&self.inventory);
         let surroundings = Surroundings::new(&inventory, self.cluster.nodes().cloned().collect())?;
         let (mut allowance, mut lacking) = (Allowance::default(), Vec::new());
@@ -201,9 +211,13 @@ impl Builder {
         lacking.sort_by_key(|(entry, ..)| entry.kind != "StatefulSet");
         for (entry, kind, mut maker, slots) in lacking {
             self.add_prerequisites(&mut maker)?;
+            let timing =
+                replays.then(|| Timing::of(entry, slots.len(), &mut self.cluster.warnings));
+            let timing = timing.transpose()?;
             for slot in slots {
                 let (pods, has_free_name) = self.make(&mut maker, &entry.namespace, &slot);
-                for new in pods.into_iter().filter(|_| has_free_name) {
+                for mut new in pods.into_iter().filter(|_| has_free_name) {
+                    timing.iter().for_each(|it| it.pass_on(&mut new.pod));
                     self.owners.add(kind, &entry.name, &new.pod);
                     self.add_pod(new, entry.position, afresh)?;
                 }
@@ -310,11 +324,18 @@ impl Builder {
         let created = pod.metadata.creation_timestamp.as_ref().map_or(Timestamp::MAX, |it| it.0);
         let is_daemon = is_daemon(&pod.metadata);
         let (order, mut json) = ((created, !is_daemon, position), json!(pod));
+        let duration = duration_of(&pod.metadata).cloned();
         if let Some(workload_ref) = workload_ref {
             json["spec"]["workloadRef"] = workload_ref;
         }
         self.cluster.pods.extend(decode(&json, &place)?.and_then(|object| {
-            Some(ClusterPod { pod: Arc::clone(object.as_pod()?), object, is_daemon, order })
+            Some(ClusterPod {
+                pod: Arc::clone(object.as_pod()?),
+                object,
+                is_daemon,
+                duration,
+                order,
+            })
         }));
         Ok(())
     }

@@ -31,6 +31,8 @@ pub(crate) struct ClusterPod {
     pub(crate) pod: Arc<berth_scheduler::Pod>,
     /// It belongs to its node, and comes and goes with it: a DaemonSet's pod, or a static one.
     pub(crate) is_daemon: bool,
+    /// Its annotation [`DURATION`](super::DURATION), which the engine drops once it is bound.
+    pub(crate) duration: Option<String>,
     /// The creation time, whether it is no daemon, and the position in the files. Pods that do not
     /// exist yet sort after all that do, and a node gets its daemons before any other pod.
     pub(super) order: (Timestamp, bool, usize),

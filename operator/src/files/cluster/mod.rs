@@ -14,6 +14,7 @@ mod inventory;
 mod kinds;
 mod spelling;
 mod times;
+mod timing;
 mod warnings;
 mod workload_kinds;
 mod workloads;
@@ -26,6 +27,7 @@ pub(crate) use self::{
     change::{Change, Origin, Plan, Recipe, Rollout},
     contents::{Cluster, ClusterPod},
     inventory::TargetCluster,
+    timing::DURATION,
     workload_kinds::{Strategy, WORKLOADS, WorkloadKind},
     workloads::Slot,
 };

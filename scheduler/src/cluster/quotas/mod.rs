@@ -40,7 +40,7 @@ use super::{Cluster, NodeCounts, NodeId};
 use crate::{
     Kind, ObjectKey, Pod, Profile, Symbol, Time,
     intern::Map,
-    object::{GangKey, Record, SchedulerQueue},
+    object::{GangKey, Placeholder, Record, SchedulerQueue},
 };
 
 /// A quota's place in the order of their names. It holds until the accounts are made anew.
@@ -156,7 +156,7 @@ impl Cluster {
     pub(crate) fn quota_of(&self, pod: &Pod) -> Option<QuotaId> {
         let Quotas { accounts, membership, stand_ins, .. } = &self.quotas;
         let is_exempt = || pod.node_name.is_none() && stand_ins.contains(&pod.shape.scheduler_name);
-        if accounts.is_empty() || pod.is_placeholder || is_exempt() {
+        if accounts.is_empty() || pod.placeholder == Some(Placeholder::OfRunning) || is_exempt() {
             return None;
         }
         membership.of(pod, accounts, &self.objects)

@@ -15,11 +15,13 @@ use crate::{
     ApiRequest, Change, Kind, Note, ObjectKey, Pod, Symbol, Time,
     cluster::{Cluster, Transaction},
     io::Purpose,
+    object::Placeholder,
     state::State,
 };
 
 /// The name under which metrics count a replacement that is woken here.
 const WAKE_EVENT: &str = "AssignedPodDelete";
+const REST_AFTER_TIMEOUT: Duration = Duration::from_hours(24);
 
 pub(super) struct Emptying {
     pub(super) profile: Symbol,
@@ -57,13 +59,9 @@ impl Emptying {
         state.cluster.emptying.push(drain.node.clone());
         state.revisions.decisions += 1;
         let hold = |relocation: Relocation| {
-            let pod = &relocation.pod;
-            let key = ObjectKey::new(pod.namespace(), &format!("{} (its replacement)", pod.name()));
-            let placeholder =
-                Pod { key, node_name: None, gang: None, is_placeholder: true, ..Pod::clone(pod) };
-            let placeholder = Arc::new(placeholder);
-            state.cluster.nominate(&relocation.to, placeholder.clone());
-            Held { relocation, placeholder: Some(placeholder) }
+            let mut held = Held { relocation, placeholder: None };
+            held.hold(Placeholder::OfRunning, &mut state.cluster);
+            held
         };
         let moves = drain.moves.into_iter().map(hold).collect();
         let (profile, deadline) = (profile.clone(), state.now + timeout);
@@ -101,6 +99,16 @@ impl Emptying {
         }
     }
 
+    /// The pod whose move has failed through its own workload, and for how long to leave that alone.
+    pub(super) fn setback(&self, now: Time) -> Option<(&Pod, Duration)> {
+        let pod = &self.under_way()?.pod;
+        match self.replacement().is_some_and(|it| it.node_name.is_some()) {
+            // Its controller chooses the node, so no move can ever succeed.
+            true => Some((pod, Duration::MAX)),
+            false => (self.deadline <= now).then_some((pod, REST_AFTER_TIMEOUT)),
+        }
+    }
+
     /// Lets other pods have the room that is held, until the transaction ends.
     pub(super) fn withdraw(&self, transaction: &mut Transaction<'_>) {
         for Held { relocation, placeholder } in &self.moves {
@@ -110,11 +118,7 @@ impl Emptying {
 
     /// Ends the current placeholder's nomination, since its replacement is about to take the room.
     pub(super) fn hand_over(&mut self, cluster: &mut Cluster) {
-        if let Some(Held { relocation, placeholder }) = self.moves.front_mut()
-            && let Some(placeholder) = placeholder.take()
-        {
-            cluster.withdraw_nomination(&relocation.to, &placeholder);
-        }
+        self.moves.front_mut().and_then(|held| held.withdraw(cluster));
     }
 
     pub(super) fn extend_deadline(&mut self, now: Time) {
@@ -122,7 +126,9 @@ impl Emptying {
     }
 
     pub(super) fn evict(&mut self, state: &mut State) {
-        let Some(Relocation { pod, .. }) = self.current() else { return };
+        let Some(held) = self.moves.front_mut() else { return };
+        held.hold(Placeholder::OfEvicted, &mut state.cluster);
+        let pod = &held.relocation.pod;
         let (namespace, name) = (pod.namespace(), pod.name());
         let eviction = json!({
             "apiVersion": "policy/v1",
@@ -197,9 +203,25 @@ impl Emptying {
 }
 
 impl Held {
+    fn hold(&mut self, placeholder: Placeholder, cluster: &mut Cluster) {
+        self.withdraw(cluster);
+        let Relocation { pod, to, .. } = &self.relocation;
+        let key = ObjectKey::new(pod.namespace(), &format!("{} (its replacement)", pod.name()));
+        let placeholder = Some(placeholder);
+        let pod =
+            Arc::new(Pod { key, node_name: None, gang: None, placeholder, ..Pod::clone(pod) });
+        cluster.nominate(to, pod.clone());
+        self.placeholder = Some(pod);
+    }
+
+    fn withdraw(&mut self, cluster: &mut Cluster) -> Option<Arc<Pod>> {
+        let pod = self.placeholder.take()?;
+        cluster.withdraw_nomination(&self.relocation.to, &pod);
+        Some(pod)
+    }
+
     fn release(&mut self, state: &mut State) {
-        let Some(pod) = self.placeholder.take() else { return };
-        state.cluster.withdraw_nomination(&self.relocation.to, &pod);
+        let Some(pod) = self.withdraw(&mut state.cluster) else { return };
         state.announce_on(&self.relocation.to, |node| Change::PodRemoved { node, pod: &pod });
     }
 }

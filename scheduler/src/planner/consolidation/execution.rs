@@ -6,7 +6,7 @@ use berth_crds::resolved::ConsolidationArgs;
 
 use super::{
     emptying::{Emptying, Stage},
-    movable::{self, Judge, ReadyReplicas, Tie, is_resident},
+    movable::{self, Controllers, Judge, Setbacks, Tie, is_resident},
     proof::{NAME, Proof, Relocation},
     survey::Drain,
 };
@@ -28,6 +28,7 @@ pub(super) struct Execution {
     pub(super) nodes: Vec<Emptying>,
     /// Why all must be given up, once that is known.
     pub(super) surprise: Option<String>,
+    pub(super) setbacks: Setbacks,
     recheck_at: Time,
 }
 
@@ -46,9 +47,7 @@ impl Execution {
         let may_receive = |it: &Relocation| {
             cluster.id(&it.to).is_some_and(|to| movable::may_receive(to, cluster))
         };
-        // A move that is under way may be all that uses up a budget, or leaves one replica.
-        let is_for_now =
-            |tie| matches!(tie, Tie::Budget | Tie::LastReplica) && !self.nodes.is_empty();
+        let is_for_now = |tie: Tie| tie.may_follow_a_move() && !self.nodes.is_empty();
         let holds = pods.len() == drain.moves.len()
             && pods.len() == cluster.pods_on(node).iter().filter(|pod| is_resident(pod)).count()
             && !movable::opts_out(cluster.node(node))
@@ -56,7 +55,7 @@ impl Execution {
             && cluster.nominated_to(&drain.node).is_empty()
             && self.nodes.iter().flat_map(Emptying::moves).all(|it| it.to != drain.node)
             && drain.moves.iter().all(may_receive)
-            && ties_of(&pods, state).into_iter().all(is_for_now)
+            && ties_of(&pods, &self.setbacks, state).into_iter().all(is_for_now)
             && self.prove(&drain.moves, state).is_ok();
         if holds {
             self.nodes.push(Emptying::begin(profile, drain.clone(), args.timeout, state));
@@ -145,9 +144,9 @@ impl Execution {
             self.nodes[at].extend_deadline(state.now);
             return Ok(());
         }
-        match ties_of(std::slice::from_ref(&pod), state).first() {
-            // These can be the effect of the last move, which a budget's status shows a moment late.
-            Some(Tie::Budget | Tie::LastReplica) if state.now < emptying.deadline => return Ok(()),
+        match ties_of(std::slice::from_ref(&pod), &self.setbacks, state).first() {
+            // A budget's status shows the end of the last move a moment late.
+            Some(tie) if tie.may_follow_a_move() && state.now < emptying.deadline => return Ok(()),
             Some(tie) => return Err(format!("pod {} {tie}", pod.key)),
             None => {}
         }
@@ -233,13 +232,13 @@ impl Execution {
     }
 }
 
-fn ties_of(pods: &[Arc<Pod>], state: &State) -> Vec<Tie> {
+fn ties_of(pods: &[Arc<Pod>], setbacks: &Setbacks, state: &State) -> Vec<Tie> {
     let State { cluster, schedulers, now, .. } = state;
     let is_wanted = |other: &Pod| pods.iter().any(|pod| pod.key.namespace == other.key.namespace);
     let judge = Judge {
         cluster,
         schedulers,
-        replicas: &ReadyReplicas::count(state, is_wanted),
+        controllers: &Controllers::count(state, setbacks, is_wanted),
         evicts: true,
         now: *now,
     };

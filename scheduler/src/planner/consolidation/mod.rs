@@ -20,7 +20,7 @@ use std::{collections::BTreeMap, time::Duration};
 use berth_crds::{ConsolidationStatus, FreeableNode, resolved::ConsolidationArgs};
 
 pub(crate) use self::survey::Findings;
-use self::{execution::Execution, proof::Relocation, survey::Survey};
+use self::{execution::Execution, movable::Setbacks, proof::Relocation, survey::Survey};
 use super::{Context, Plan, Planner, Turn};
 use crate::{
     Input, Kind, ObjectKey, Outcome, Symbol, Time,
@@ -93,7 +93,7 @@ impl Consolidator {
         state.cluster.budget.begin(u64::MAX);
         let (mut survey, earlier) = profile.survey.take().unwrap_or_else(|| {
             profile.is_outdated = false;
-            (Survey::new(name, profile.args.evicts, state), 0)
+            (Survey::new(name, profile.args.evicts, &self.execution.setbacks, state), 0)
         });
         let has_ended = survey.advance(steps_for_survey(self.steps_per_turn, state), state);
         let steps = state.cluster.budget.spent();
@@ -101,7 +101,7 @@ impl Consolidator {
         if has_ended {
             profile.not_before =
                 state.now + SURVEY_EVERY.max(duration_of(earlier + steps) * REST_PER_SURVEY);
-            profile.is_outdated |= survey.findings.has_young_pods;
+            profile.is_outdated |= survey.findings.changes_with_time;
             (profile.findings, self.may_begin) = (survey.findings, true);
         } else {
             profile.not_before = state.now + duration_of(steps) * REST_PER_WORK;
@@ -130,7 +130,10 @@ impl Consolidator {
     }
 
     fn give_up(&mut self, message: &str, state: &mut State) {
-        for emptying in std::mem::take(&mut self.execution).nodes {
+        for emptying in std::mem::take(&mut self.execution.nodes) {
+            if let Some((pod, rest)) = emptying.setback(state.now) {
+                self.execution.setbacks.add(pod, rest, state.now);
+            }
             if let Some(profile) = self.profiles.get_mut(&emptying.profile) {
                 (profile.message, profile.is_outdated) = (Some(message.to_owned()), true);
                 profile.findings.drains.clear();
@@ -156,7 +159,7 @@ fn steps_for_survey(steps_per_turn: u64, state: &State) -> u64 {
 
 /// A whole survey at once, for when nobody waits behind it.
 pub(crate) fn survey_at_once(profile: &Symbol, state: &mut State) -> Findings {
-    let mut survey = Survey::new(profile, false, state);
+    let mut survey = Survey::new(profile, false, &Setbacks::default(), state);
     while !survey.advance(steps_for_survey(STEPS_PER_TURN, state), state) {
         state.cluster.budget.lift();
     }

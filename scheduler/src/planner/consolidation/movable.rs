@@ -1,5 +1,7 @@
 //! Which pods may be moved, and which nodes may give or take them.
 
+use std::time::Duration;
+
 use berth_crds::{resolved::ConsolidationArgs, spec::Movable};
 
 use crate::{
@@ -46,12 +48,23 @@ pub(super) enum Tie {
     Young,
     #[error("is not Ready")]
     NotReady,
+    #[error("has a controller whose last replacement was not Ready in time, or named its own node")]
+    Setback,
+    #[error("belongs to a workload that has a replica which is not Ready")]
+    UnreadyReplica,
     #[error("is the last Ready replica of its workload; see alsoMove")]
     LastReplica,
     #[error("is covered by a disruption budget that allows no eviction")]
     Budget,
     #[error("is covered by several disruption budgets, and so cannot be evicted")]
     SeveralBudgets,
+}
+
+impl Tie {
+    /// Whether another move can cause it for a while.
+    pub(super) fn may_follow_a_move(self) -> bool {
+        matches!(self, Self::Budget | Self::UnreadyReplica | Self::LastReplica)
+    }
 }
 
 /// Whether a pod keeps its node in use.
@@ -76,26 +89,63 @@ pub(super) fn receivers(cluster: &Cluster) -> NodeSet {
     cluster.nodes.iter().filter(|node| may_receive(*node, cluster)).collect()
 }
 
-/// How many Ready pods each controller has, by its namespace and name.
-pub(super) struct ReadyReplicas(Map<(Symbol, Symbol), u32>);
+/// A namespace and a name.
+type Controller = (Symbol, Symbol);
 
-impl ReadyReplicas {
-    pub(super) fn count(state: &State, is_wanted: impl Fn(&Pod) -> bool) -> Self {
-        let mut counts = Map::default();
+fn controller_of(pod: &Pod) -> Option<Controller> {
+    Some((pod.key.namespace.clone(), pod.owner.as_ref()?.name.clone()))
+}
+
+/// The controllers that have failed to replace a pod, each with until when its pods stay.
+#[derive(Clone, Default)]
+pub(super) struct Setbacks(Map<Controller, Time>);
+
+impl Setbacks {
+    pub(super) fn add(&mut self, pod: &Pod, rest: Duration, now: Time) {
+        self.0.retain(|_, until| *until > now);
+        self.0.extend(controller_of(pod).map(|controller| (controller, now + rest)));
+    }
+}
+
+/// How the pods of each controller are doing.
+pub(super) struct Controllers {
+    replicas: Map<Controller, Replicas>,
+    setbacks: Setbacks,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Replicas {
+    ready: u32,
+    has_unready: bool,
+}
+
+impl Controllers {
+    pub(super) fn count(
+        state: &State,
+        setbacks: &Setbacks,
+        is_wanted: impl Fn(&Pod) -> bool,
+    ) -> Self {
+        let mut replicas = Map::<_, Replicas>::default();
         for pod in state.pods.iter().map(|known| &*known.pod) {
             state.cluster.budget.record(5);
-            if let Some(owner) =
-                pod.owner.as_ref().filter(|_| pod.is_ready && is_resident(pod) && is_wanted(pod))
+            if is_resident(pod)
+                && !pod.finished
+                && is_wanted(pod)
+                && let Some(controller) = controller_of(pod)
             {
-                *counts.entry((pod.key.namespace.clone(), owner.name.clone())).or_default() += 1;
+                let replicas = replicas.entry(controller).or_default();
+                replicas.ready += u32::from(pod.is_ready);
+                replicas.has_unready |= !pod.is_ready;
             }
         }
-        Self(counts)
+        Self { replicas, setbacks: setbacks.clone() }
     }
 
-    fn has_another(&self, pod: &Pod) -> bool {
-        let key = pod.owner.as_ref().map(|owner| (pod.key.namespace.clone(), owner.name.clone()));
-        key.and_then(|key| self.0.get(&key)).is_some_and(|count| *count > 1)
+    /// A pod's fellows, and until when it stays for a setback.
+    fn of(&self, pod: &Pod) -> (Replicas, Option<Time>) {
+        let Some(controller) = controller_of(pod) else { return Default::default() };
+        let replicas = self.replicas.get(&controller).copied().unwrap_or_default();
+        (replicas, self.setbacks.0.get(&controller).copied())
     }
 }
 
@@ -104,7 +154,7 @@ impl ReadyReplicas {
 pub(super) struct Judge<'a> {
     pub(super) cluster: &'a Cluster,
     pub(super) schedulers: &'a Schedulers,
-    pub(super) replicas: &'a ReadyReplicas,
+    pub(super) controllers: &'a Controllers,
     /// Whether the pods are really to be moved.
     pub(super) evicts: bool,
     pub(super) now: Time,
@@ -112,7 +162,8 @@ pub(super) struct Judge<'a> {
 
 impl Judge<'_> {
     pub(super) fn check(self, pod: &Pod) -> Result<(), Tie> {
-        let Self { cluster, replicas, now, .. } = self;
+        let Self { cluster, now, .. } = self;
+        let (replicas, stays_until) = self.controllers.of(pod);
         cluster.budget.record(30);
         let framework = &self.schedulers.of(pod).ok_or(Tie::OtherScheduler)?.framework;
         let args = framework.profile.consolidation.as_ref().filter(|it| it.evicts || !self.evicts);
@@ -133,7 +184,9 @@ impl Judge<'_> {
             (!framework.extenders_for(pod).extenders().is_empty(), Tie::Extender),
             (pod.running_since().is_none_or(|since| now.since(since) < *after), Tie::Young),
             (!pod.is_ready, Tie::NotReady),
-            (!replicas.has_another(pod) && spares(Movable::LastReplicas), Tie::LastReplica),
+            (stays_until > Some(now), Tie::Setback),
+            (replicas.has_unready, Tie::UnreadyReplica),
+            (replicas.ready <= 1 && spares(Movable::LastReplicas), Tie::LastReplica),
             (budgets.len() > 1, Tie::SeveralBudgets),
             (budgets.iter().any(|budget| budget.disruptions_allowed < 1), Tie::Budget),
         ];

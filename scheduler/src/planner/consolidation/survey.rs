@@ -8,7 +8,7 @@ use std::{cmp::Reverse, collections::BTreeSet, sync::Arc};
 use berth_crds::BlockedNode;
 
 use super::{
-    movable::{self, Judge, ReadyReplicas, Tie, is_resident},
+    movable::{self, Controllers, Judge, Setbacks, Tie, is_resident},
     proof::{Proof, Relocation},
 };
 use crate::{
@@ -37,14 +37,13 @@ pub(crate) struct Findings {
     pub(crate) blocked: Vec<BlockedNode>,
     /// Whether it ended at the limit of moves.
     pub(crate) is_partial: bool,
-    /// Whether time alone can change it.
-    pub(super) has_young_pods: bool,
+    pub(super) changes_with_time: bool,
 }
 
 pub(super) struct Survey {
     profile: Symbol,
     evicts: bool,
-    replicas: ReadyReplicas,
+    controllers: Controllers,
     /// The nodes that this round has yet to try, the next one last.
     left: Vec<Symbol>,
     /// Those that have been given pods in this round.
@@ -54,13 +53,12 @@ pub(super) struct Survey {
 }
 
 impl Survey {
-    pub(super) fn new(profile: &Symbol, evicts: bool, state: &State) -> Self {
-        let (replicas, (left, filled, findings)) =
-            (ReadyReplicas::count(state, |_| true), Default::default());
+    pub(super) fn new(profile: &Symbol, evicts: bool, setbacks: &Setbacks, state: &State) -> Self {
+        let (left, filled, findings) = Default::default();
         Self {
             profile: profile.clone(),
             evicts,
-            replicas,
+            controllers: Controllers::count(state, setbacks, |_| true),
             left,
             filled,
             has_begun: false,
@@ -156,13 +154,13 @@ impl Survey {
         let judge = Judge {
             cluster,
             schedulers: proof.schedulers,
-            replicas: &self.replicas,
+            controllers: &self.controllers,
             evicts: self.evicts,
             now: proof.now,
         };
         for pod in &pods {
             judge.check(pod).map_err(|tie| {
-                self.findings.has_young_pods |= tie == Tie::Young;
+                self.findings.changes_with_time |= matches!(tie, Tie::Young | Tie::Setback);
                 format!("Pod {} {tie}.", pod.key)
             })?;
         }
@@ -175,7 +173,12 @@ impl Survey {
                 let reasons =
                     is_shown.then(|| proof.reasons(pod, receivers)).transpose().map_err(cannot)?;
                 let reasons = reasons.map(|reasons| format!(": {reasons}")).unwrap_or_default();
-                return Err(format!("Pod {} fits on no other node in use{reasons}.", pod.key));
+                let has_moved = pod.node_name.as_ref().is_some_and(|it| *it != name);
+                let when = if has_moved { ", once it has been moved there," } else { "" };
+                return Err(format!(
+                    "Pod {}{when} fits on no other node in use{reasons}.",
+                    pod.key
+                ));
             };
             moves.push(relocation);
         }

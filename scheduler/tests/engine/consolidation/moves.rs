@@ -52,7 +52,7 @@ fn a_replacement_waits_for_the_old_pod_if_that_is_in_its_way() {
 }
 
 #[test]
-fn a_replacement_that_is_not_ready_in_time_stops_the_rest_for_longer_and_longer() {
+fn a_replacement_that_is_not_ready_in_time_keeps_the_other_replicas_where_they_are() {
     let profile = consolidating("Evict", json!({"timeout": "20s"}));
     let mut world = World::new(profile, 2).with(replica("web", 1), &[0, 0, 1]);
     world.cluster.when(pod("bare").on("n1"));
@@ -64,9 +64,34 @@ fn a_replacement_that_is_not_ready_in_time_stops_the_rest_for_longer_and_longer(
         .when(pod("other").requesting("cpu=2").selecting("kubernetes.io/hostname=n1"))
         .then(Bound);
     world.cluster.delete(pod("other"));
-    assert_eq!(world.run(55).evictions(), 1);
-    world.run_until_evicted(2).run(21);
-    assert_eq!(world.cluster.metric("berth_consolidation_given_up_nodes_total"), 2.0);
+    let reason = |world: &mut World| world.run(100).status().blocked[0].reason.clone();
+    assert!(reason(&mut world).contains("last replacement was not Ready in time"));
+    world.cluster.restart_with(&evicting());
+    assert!(reason(&mut world).contains("has a replica which is not Ready"));
+    assert_eq!(world.evictions(), 1);
+    world.starts_pods = true;
+    world.run_until_evicted(2);
+}
+
+#[test]
+fn a_controller_that_names_the_node_loses_one_pod_and_no_more() {
+    let mut world = two_nodes(evicting(), replica("web", 1).on("n0"));
+    world.run_until_evicted(1).run(10).cluster.wait_secs(48 * 3600);
+    assert!(world.run(100).status().blocked[0].reason.contains("named its own node"));
+    assert_eq!(world.evictions(), 1);
+}
+
+#[test]
+fn a_pod_that_waits_at_its_queues_limit_does_not_take_the_place_of_a_moved_one() {
+    for kind in ["ReplicaSet", "StatefulSet"] {
+        let template =
+            replica("db", 1).metadata(json!({"ownerReferences": []})).controlled_by(kind, "db");
+        let mut world = World::new(evicting(), 2).with(template, &[0, 1]);
+        world.cluster.when(crate::quotas::queue("default").limited("cpu=2"));
+        world.cluster.when(pod("batch").requesting("cpu=1")).then(Pending("limit"));
+        world.run_until_evicted(1).run(30).cluster.expect("batch", Pending("limit"));
+        assert_eq!((world.status().message, world.nodes_in_use().len()), (None, 1), "{kind}");
+    }
 }
 
 #[test]

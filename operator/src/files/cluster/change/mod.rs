@@ -61,7 +61,7 @@ impl Change {
         let after = before.edited_by(namespace, paths, &mut warnings)?;
         warnings.is_strict = false;
         let mut builder = Builder::new(before, warnings)?;
-        builder.build(WhatIf { afresh: false, loses: &mut |_| false })?;
+        builder.build(WhatIf { afresh: false, replays: false, loses: &mut |_| false })?;
         let mut cluster = std::mem::take(&mut builder.cluster);
         builder.cluster.warnings = std::mem::take(&mut cluster.warnings);
         builder.cluster.warnings.is_strict = true;
