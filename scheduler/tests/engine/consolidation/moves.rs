@@ -135,6 +135,7 @@ fn a_preemptor_may_take_held_room_and_the_plan_is_then_given_up() {
     let urgent =
         pod("urgent").priority(10).requesting("cpu=4").selecting("kubernetes.io/hostname=n1");
     world.run_until_evicted(1).cluster.when(urgent).wait_secs(11).expect("urgent", Bound);
-    assert!(world.run(30).status().message.unwrap().contains("does not fit on node n1"));
+    let message = world.run(30).status().message.unwrap();
+    assert!(message.starts_with("Emptying node n0 was given up"), "{message}");
     assert!(world.pods().all(|pod| pod.node_name().is_some()));
 }
