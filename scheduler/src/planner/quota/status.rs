@@ -65,27 +65,21 @@ impl Statuses {
             let mut status = facts.status(queue, shown);
             status.pending_pods = pending.get(&id).copied().unwrap_or(0);
             if status != *shown && !writer.is_writing {
-                changed.push((
-                    writer.not_before.max(now),
-                    writer.written_at,
-                    queue,
-                    patch(shown, &status),
-                    status,
-                ));
+                changed.push((writer.not_before.max(now), writer.written_at, queue, status));
             }
         }
         changed.sort_by_key(|(due, written_at, ..)| (*due, *written_at));
-        for (at, (due, _, queue, patch, status)) in changed.into_iter().enumerate() {
+        for (at, (due, _, queue, status)) in changed.into_iter().enumerate() {
             if at == MAX_WRITES || due > now {
                 return Some(due);
             }
             let (kind, name) = (Kind::SchedulerQueue, queue.name.as_str());
+            let Some(writer) = self.0.get_mut(name) else { continue };
+            let patch = patch(writer.written.as_ref().unwrap_or(&queue.status), &status);
             let path = format!("/apis/{}/{}/{name}/status", kind.api_version(), kind.plural());
             let request = ApiRequest::merge_patch(path, json!({"status": patch}));
             state.outbox.write(Purpose::Status { kind, object: ObjectKey::new("", name) }, request);
-            if let Some(writer) = self.0.get_mut(name) {
-                (writer.written, writer.written_at, writer.is_writing) = (Some(status), now, true);
-            }
+            (writer.written, writer.written_at, writer.is_writing) = (Some(status), now, true);
         }
         None
     }
