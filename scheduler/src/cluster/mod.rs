@@ -157,8 +157,8 @@ impl Cluster {
         self.pods_on(id).iter().take_while(move |pod| pod.priority() < priority)
     }
 
-    pub(crate) fn nodes_with_pods_below(&self, priority: i32) -> NodeSet {
-        let mut nodes = self.nodes.clone();
+    /// Those of `nodes` that have a pod of a lower priority.
+    pub(crate) fn with_pods_below(&self, priority: i32, mut nodes: NodeSet) -> NodeSet {
         nodes
             .mask(|block| lanes_where(self.lowest_priority.block(block.index), |it| it < priority));
         nodes

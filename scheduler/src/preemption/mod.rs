@@ -94,9 +94,10 @@ pub(crate) fn find_candidates_under(
     if rights.is_some() {
         without_victims.unite(&attempt.count_on_victims_devices());
     }
-    let (mut unhelpful, mut worth_examining) = (cluster.nodes.clone(), without_victims.clone());
+    let mut unhelpful = cluster.nodes.clone();
     unhelpful.subtract(&without_victims);
-    worth_examining.intersect(&cluster.nodes_with_pods_below(dry_run.priority_limit));
+    let mut worth_examining =
+        cluster.with_pods_below(dry_run.priority_limit, without_victims.clone());
     let tiers = match &rights {
         Some(rights) => rights.nodes().iter().map(|nodes| worth_examining.take(nodes)).collect(),
         None => vec![worth_examining],

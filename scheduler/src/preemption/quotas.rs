@@ -30,7 +30,7 @@ impl<'a> QuotaRights<'a> {
             quotas.extend(rights.claimant.outranks_own().then_some(rights.claimant.quota));
             quotas.sort_by_key(|id| Reverse(cluster.quotas.share(*id)));
             nodes.extend(quotas.iter().map(|id| cluster.quotas.account(*id).nodes.nodes()));
-            nodes.push(cluster.nodes_with_pods_below(pod.priority().min(0)));
+            nodes.push(cluster.with_pods_below(pod.priority().min(0), cluster.nodes.clone()));
             cluster.budget.record(nodes.iter().map(|it| 10 + 4 * it.blocks().len()).sum());
         }
         Some(Self { rights, nodes })
