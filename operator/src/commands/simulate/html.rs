@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use askama::Template;
 
 use super::{
-    report::{Report, Run},
+    report::{MAX_PARTS, Report, Run},
     table,
     timeline::{SAMPLES, Timeline, in_words},
     usage::{Usage, percent},
@@ -111,8 +111,7 @@ fn over_time(report: &Report) -> Vec<TimeChart<'_>> {
         };
         TimeChart { title, most, length: in_words(longest), lines: series.map(line).collect() }
     };
-    let parts =
-        [None].into_iter().chain(first.queues.keys().take(super::table::MAX_PARTS).map(Some));
+    let parts = [None].into_iter().chain(first.queues.keys().take(MAX_PARTS).map(Some));
     let charts = parts.flat_map(|queue| {
         let of = queue.map(|queue| format!(" in queue {queue}")).unwrap_or_default();
         [

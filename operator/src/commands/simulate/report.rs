@@ -11,7 +11,6 @@ use serde::Serialize;
 use super::{
     cost::{Cost, Prices},
     summary::{Summary, examples, reasons},
-    table::MAX_PARTS,
     timeline::Replay,
     trial::Outcome,
     usage::{self, Usage},
@@ -23,6 +22,9 @@ use crate::{
         cluster::{Cluster, ClusterPod},
     },
 };
+
+/// How many pools, and how many queues, are shown to people.
+pub(super) const MAX_PARTS: usize = 20;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -7,15 +7,13 @@ use comfy_table::{CellAlignment, ContentArrangement, Table, presets};
 
 use super::{
     cost::Sum,
-    report::{Report, Run},
+    report::{MAX_PARTS, Report, Run},
     timeline::{Timeline, in_words},
 };
 use crate::files::printable;
 
 const MAX_GROUPS: usize = 5;
 const MAX_MOVES: usize = 10;
-/// Of pools, and of queues.
-pub(super) const MAX_PARTS: usize = 20;
 
 /// The figures of all runs side by side: each row's label, and its cell for each run.
 pub(super) fn rows(report: &Report) -> Vec<(String, Vec<String>)> {
