@@ -11,6 +11,7 @@ pub struct Consolidation {
     /// With Report, the status says what could be done. With Evict, berth does it, if it was started
     /// with `--allow-consolidation`. Defaults to Report.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "ConsolidationMode")]
     pub mode: Option<ConsolidationMode>,
     /// How long a pod must have run before it is moved. Defaults to 10m.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -35,3 +35,18 @@ fn every_field_is_described() {
         check(root, "");
     }
 }
+
+/// kubectl's own validation refuses a CRD that has one. It does not look into the items of lists.
+#[test]
+fn no_enum_outside_a_list_has_a_null() {
+    fn check(schema: &serde_json::Value, path: &str) {
+        let mut values = schema["enum"].as_array().into_iter().flatten();
+        assert!(values.all(|value| !value.is_null()), "{path} needs #[schemars(with = ...)]");
+        for (name, field) in schema["properties"].as_object().into_iter().flatten() {
+            check(field, &format!("{path}.{name}"));
+        }
+    }
+    for crd in [SchedulerProfile::crd(), SchedulerQueue::crd()] {
+        check(&serde_json::json!(crd)["spec"]["versions"][0]["schema"]["openAPIV3Schema"], "");
+    }
+}

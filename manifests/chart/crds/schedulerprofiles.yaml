@@ -82,8 +82,6 @@ spec:
                     enum:
                     - Report
                     - Evict
-                    - null
-                    nullable: true
                     type: string
                   timeout:
                     description: How long a move may take until its new pod is Ready. Defaults to 10m.
