@@ -56,31 +56,31 @@ impl<'de, K: DeserializeOwned> Deserialize<'de> for Whole<K> {
     }
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug)]
 pub(crate) struct Undecodable {
     pub(crate) metadata: Box<Metadata>,
     /// The field, and what is wrong with it.
     pub(crate) cause: String,
-    json: Box<str>,
+    as_pod: Option<Object>,
 }
 
 impl Undecodable {
-    pub(crate) fn new(raw: &RawValue, cause: String) -> Self {
+    pub(crate) fn new<'a>(raw: impl Deserializer<'a> + Copy, cause: String) -> Self {
         let metadata = Box::new(WithMetadata::deserialize(raw).unwrap_or_default().metadata);
-        Self { metadata, cause, json: raw.get().into() }
+        Self { metadata, as_pod: Object::unreadable_pod(raw, &cause).ok(), cause }
     }
 
     /// What the engine is given in its place, if it is a pod. Left out, a bound pod's room would
     /// count as free.
     pub(crate) fn stand_in(&self, kind: Kind) -> Option<Object> {
-        let json = &mut serde_json::Deserializer::from_str(&self.json);
-        (kind == Kind::Pod).then(|| Object::unreadable_pod(json, &self.cause).ok())?
+        self.as_pod.clone().filter(|_| kind == Kind::Pod)
     }
 }
 
+/// Decodes an object from its JSON or its protobuf.
 pub(crate) fn object<'a, S: DeserializeSeed<'a> + Copy>(
     seed: S,
-    raw: &'a RawValue,
+    raw: impl Deserializer<'a> + Copy,
 ) -> Result<S::Value, Undecodable> {
     seed.deserialize(raw).or_else(|_| {
         // Tracking the path is slow, so that is left to a second pass.
@@ -103,7 +103,7 @@ mod tests {
     fn an_undecodable_pod_names_its_field_and_has_a_stand_in_on_its_node() {
         let json = r#"{"metadata": {"namespace": "n", "name": "p", "uid": "7"},
             "spec": {"overhead": {"cpu": "lots"}, "nodeName": "a"}}"#;
-        let odd = object(Kind::Pod, serde_json::from_str(json).unwrap()).unwrap_err();
+        let odd = object(Kind::Pod, serde_json::from_str::<&RawValue>(json).unwrap()).unwrap_err();
         let cause = r#"spec.overhead.cpu: "lots" is not a quantity, such as 250m, 1.5 or 2Gi"#;
         assert_eq!(odd.cause, cause);
         let stand_in = odd.stand_in(Kind::Pod).unwrap();

@@ -57,6 +57,11 @@ impl<'de> Deserialize<'de> for Time {
             fn visit_str<E: de::Error>(self, text: &str) -> Result<Time, E> {
                 parse(text).ok_or_else(|| E::invalid_value(de::Unexpected::Str(text), &self))
             }
+
+            // Only protobuf has seconds. JSON's reader refuses a number where a string is asked for.
+            fn visit_i64<E>(self, seconds: i64) -> Result<Time, E> {
+                Ok(Time::from_unix(Duration::from_secs(seconds.try_into().unwrap_or(0))))
+            }
         }
 
         deserializer.deserialize_str(Rfc3339)

@@ -39,7 +39,7 @@ pub(super) enum Fault {
     LoseAnswer,
     /// It is held until [`Proxy::release`].
     Hold,
-    /// Its answer holds only blank lines, so a watch shows nothing, as when the watch cache lags.
+    /// Its answer stays empty, so a watch shows nothing, as when the watch cache lags.
     HideEvents,
 }
 
@@ -239,7 +239,7 @@ async fn forward(
     response.headers_mut().remove(header::TRANSFER_ENCODING);
     Ok(response.map(|body| match fault {
         Some(Fault::HideEvents) => {
-            body.map_frame(|frame| frame.map_data(|_| Bytes::from_static(b"\n"))).boxed_unsync()
+            body.map_frame(|frame| frame.map_data(|_| Bytes::new())).boxed_unsync()
         }
         _ => body.boxed_unsync(),
     }))

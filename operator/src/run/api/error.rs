@@ -6,6 +6,7 @@ use http::{StatusCode, header, response::Parts};
 use serde::Deserialize;
 use tower::BoxError;
 
+use super::body::is_protobuf;
 use crate::{error::describe, run::logging};
 
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
@@ -19,7 +20,7 @@ pub(in crate::run) enum ApiError {
     #[error("no answer from the API server: {0}")]
     Unanswered(String),
     #[error("the API server's answer cannot be read: {0}")]
-    Unreadable(#[from] serde_json::Error),
+    Unreadable(String),
     #[error("the request cannot be expressed in HTTP: {0}")]
     Malformed(#[from] http::Error),
 }
@@ -86,11 +87,28 @@ impl ApiError {
         let retry_after = (head.headers.get(header::RETRY_AFTER))
             .and_then(|value| value.to_str().ok()?.parse().ok())
             .map(|seconds| Duration::from_secs(seconds).min(LONGEST_RETRY_AFTER));
-        let message = serde_json::from_slice::<Status>(body).map_or_else(
-            |_| String::from_utf8_lossy(body).trim().chars().take(300).collect(),
-            |body| body.message,
+        let decoded = if is_protobuf(&head.headers) {
+            berth_protobuf::status(body).and_then(Status::deserialize).ok()
+        } else {
+            serde_json::from_slice(body).ok()
+        };
+        let message = decoded.map_or_else(
+            || String::from_utf8_lossy(body).trim().chars().take(300).collect(),
+            |body: Status| body.message,
         );
         Self::Refused { status, message, retry_after }
+    }
+}
+
+impl From<serde_json::Error> for ApiError {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Unreadable(error.to_string())
+    }
+}
+
+impl From<berth_protobuf::Error> for ApiError {
+    fn from(error: berth_protobuf::Error) -> Self {
+        Self::Unreadable(error.to_string())
     }
 }
 
@@ -109,7 +127,7 @@ impl From<kube::Error> for ApiError {
                 message: answer.message,
                 retry_after: None,
             },
-            kube::Error::SerdeError(error) => Self::Unreadable(error),
+            kube::Error::SerdeError(error) => error.into(),
             other => Self::Unanswered(describe(&other)),
         }
     }

@@ -28,7 +28,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use tokio::time::timeout;
 use tower::{BoxError, ServiceExt};
 
-pub(super) use self::{batching::Batching, error::ApiError};
+pub(super) use self::{batching::Batching, body::is_protobuf, error::ApiError};
 use self::{
     body::{for_each_chunk, read},
     client::Client,
@@ -40,6 +40,7 @@ pub(super) const DEADLINE: Duration = Duration::from_secs(15);
 const RELOAD_INTERVAL: Duration = Duration::from_secs(3);
 
 pub(super) const JSON: &str = "application/json";
+const PROTOBUF_OR_JSON: &str = "application/vnd.kubernetes.protobuf, application/json";
 pub(super) const MERGE_PATCH: &str = "application/merge-patch+json";
 pub(super) const JSON_PATCH: &str = "application/json-patch+json";
 pub(super) const STRATEGIC_MERGE_PATCH: &str = "application/strategic-merge-patch+json";
@@ -51,11 +52,12 @@ pub(super) struct Call {
     path: String,
     body: Option<(&'static str, Bytes)>,
     deadline: Duration,
+    prefers_protobuf: bool,
 }
 
 impl Call {
     pub(super) fn new(method: Method, path: impl Into<String>) -> Self {
-        Self { method, path: path.into(), body: None, deadline: DEADLINE }
+        Self { method, path: path.into(), body: None, deadline: DEADLINE, prefers_protobuf: false }
     }
 
     pub(super) fn get(path: impl Into<String>) -> Self {
@@ -73,8 +75,13 @@ impl Call {
         Self { deadline, ..self }
     }
 
-    fn to_request(&self) -> Result<Request<Full<Bytes>>, http::Error> {
-        let request = Request::builder()
+    /// Asks for the answer in protobuf, which costs the API server less to write than JSON.
+    pub(super) fn preferring_protobuf(self, prefers_protobuf: bool) -> Self {
+        Self { prefers_protobuf, ..self }
+    }
+
+    fn to_request(&self, prefers_protobuf: bool) -> Result<Request<Full<Bytes>>, http::Error> {
+        let mut request = Request::builder()
             .method(&self.method)
             .uri(&self.path)
             // The API server derives the field manager's name from the user agent.
@@ -82,6 +89,9 @@ impl Call {
                 header::USER_AGENT,
                 HeaderValue::from_static(concat!("berth/", env!("CARGO_PKG_VERSION"))),
             );
+        if prefers_protobuf {
+            request = request.header(header::ACCEPT, HeaderValue::from_static(PROTOBUF_OR_JSON));
+        }
         match &self.body {
             Some((content_type, body)) => request
                 .header(header::CONTENT_TYPE, HeaderValue::from_static(content_type))
@@ -125,24 +135,20 @@ impl Connection {
         })))
     }
 
-    /// Sends a request and returns the body of a successful answer as it streams in.
-    pub(super) async fn stream(&self, call: &Call) -> Result<Incoming, ApiError> {
-        let response = self.exchange(call.to_request()?, call.deadline).await?;
-        if response.status().is_success() {
-            Ok(response.into_body())
-        } else {
-            Err(Box::pin(refusal(response)).await)
-        }
+    /// Sends a request and returns a successful answer, whose body is still to stream in.
+    pub(super) async fn stream(&self, call: &Call) -> Result<Response<Incoming>, ApiError> {
+        self.succeed(call.to_request(call.prefers_protobuf)?, call.deadline).await
     }
 
     /// Sends a request and returns the whole body of a successful answer.
     pub(super) async fn send(&self, call: &Call) -> Result<Vec<u8>, ApiError> {
-        read(self.stream(call).await?, call.deadline).await
+        read(self.stream(call).await?.into_body(), call.deadline).await
     }
 
     /// Sends a request and discards the body of a successful answer.
     pub(super) async fn perform(&self, call: &Call) -> Result<(), ApiError> {
-        for_each_chunk(self.stream(call).await?, call.deadline, drop).await
+        let answer = self.succeed(call.to_request(true)?, call.deadline).await?;
+        for_each_chunk(answer.into_body(), call.deadline, drop).await
     }
 
     /// Sends a request and decodes a successful answer.
@@ -173,6 +179,19 @@ impl Connection {
             }
         });
         kube::Client::new(service, &self.0.config.default_namespace)
+    }
+
+    async fn succeed(
+        &self,
+        request: Request<Full<Bytes>>,
+        deadline: Duration,
+    ) -> Result<Response<Incoming>, ApiError> {
+        let response = self.exchange(request, deadline).await?;
+        if response.status().is_success() {
+            Ok(response)
+        } else {
+            Err(Box::pin(refusal(response)).await)
+        }
     }
 
     async fn exchange(

@@ -15,7 +15,7 @@ use tokio::{
 
 use super::{
     LARGEST_PAGE, PAGE_DEADLINE, WATCH_INTERVAL, WATCH_SPAN,
-    decode::{self, Lines},
+    decode::{self, json::Lines},
     has_expired, refusal,
 };
 use crate::{
@@ -81,7 +81,7 @@ impl<K: DeserializeOwned> Watcher<K> {
         loop {
             let call = self.call(&[("limit", &limit), ("continue", &next_page)]);
             let bytes = self.connection.send(&call.within(PAGE_DEADLINE)).await?;
-            let page = decode::page(PhantomData::<Whole<K>>, &stored::text(&bytes))?;
+            let page = decode::json::page(PhantomData::<Whole<K>>, &stored::text(&bytes))?;
             page.undecodable.iter().for_each(|object| self.report(object));
             for Whole(object) in page.items {
                 self.send(Event::InitApply(object)).await;
@@ -102,7 +102,8 @@ impl<K: DeserializeOwned> Watcher<K> {
             ("timeoutSeconds", &WATCH_SPAN.as_secs().to_string()),
             ("resourceVersion", version),
         ]);
-        let (mut body, mut lines) = (self.connection.stream(&call).await?, Lines::default());
+        let (mut body, mut lines) =
+            (self.connection.stream(&call).await?.into_body(), Lines::default());
         while let Some(frame) = body.frame().await {
             let Ok(chunk) = frame?.into_data() else { continue };
             for line in lines.complete(&chunk) {
@@ -119,7 +120,7 @@ impl<K: DeserializeOwned> Watcher<K> {
         struct Versioned {
             object: stored::WithMetadata,
         }
-        match decode::event(PhantomData::<Whole<K>>, line)? {
+        match decode::json::event(PhantomData::<Whole<K>>, line)? {
             decode::Event::Applied(Whole(object)) => self.send(Event::Apply(object)).await,
             decode::Event::Deleted(Whole(object)) => self.send(Event::Delete(object)).await,
             decode::Event::Bookmark(_) => {}

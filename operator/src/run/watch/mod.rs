@@ -13,6 +13,7 @@
 
 pub(super) mod custom;
 mod decode;
+mod list;
 pub(super) mod served;
 
 use std::{
@@ -23,13 +24,12 @@ use std::{
 use berth_scheduler::{Input, Kind, KindVersion, Object, Release};
 use http::StatusCode;
 use http_body_util::BodyExt;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResourceList;
 use tokio::{
     sync::{mpsc, watch},
     time::{sleep, timeout},
 };
 
-use self::decode::{Event, Lines, Undecodable, WithMetadata};
+use self::decode::{Event, WatchDecoder};
 use super::{
     api::{ApiError, Call, Connection, DEADLINE},
     backoff::Backoff,
@@ -37,8 +37,9 @@ use super::{
     logging,
     metrics::Metrics,
 };
+use crate::stored::{Undecodable, WithMetadata};
 
-/// A whole page is held in memory, so pages start small and grow only as a list proves long.
+/// A whole page of JSON is held in memory, so pages start small and grow only as a list proves long.
 const SMALLEST_PAGE: usize = 200;
 const LARGEST_PAGE: usize = 500;
 /// This is the server's own timeout. A page can take that long, because the server may have to skip
@@ -91,6 +92,8 @@ pub(super) struct Watcher {
     needed: watch::Receiver<BTreeSet<Kind>>,
     /// Whether the latest list had finished pods.
     has_finished: bool,
+    /// Whether a list from the watch cache has broken off, so that the next comes in pages.
+    avoids_cache: bool,
     metrics: Metrics,
     /// The resource version to resume from, or `None` if a list is due.
     version: Option<String>,
@@ -116,6 +119,7 @@ impl Watcher {
             terms,
             needed,
             has_finished: false,
+            avoids_cache: false,
             metrics,
             version: None,
             interrupted: false,
@@ -209,71 +213,12 @@ impl Watcher {
         }
     }
 
-    /// Lists in the first version that is served. A 404 means that none is.
-    async fn list(&mut self) -> Result<(), ApiError> {
-        let mut listed = Ok(());
-        for version in self.kind.versions() {
-            self.served = version;
-            listed = self.list_pages().await;
-            let is_forbidden = listed.as_ref().is_err_and(|error| error.is(StatusCode::FORBIDDEN));
-            if is_forbidden && self.kind.is_optional() && self.is_absent().await {
-                listed = Err(refusal(404, "the API server does not serve this version".into()));
-            }
-            if !listed.as_ref().is_err_and(|error| error.is(StatusCode::NOT_FOUND)) {
-                break;
-            }
-        }
-        listed
-    }
-
-    /// A role without the kind is refused even where there is no such kind, which discovery tells.
-    async fn is_absent(&self) -> bool {
-        if self.kind.group().is_empty() {
-            return false;
-        }
-        let call = Call::get(format!("/apis/{}", self.served.api_version()));
-        match self.connection.fetch::<APIResourceList>(&call).await {
-            Ok(served) => served.resources.iter().all(|it| it.name != self.kind.plural()),
-            Err(error) => error.is(StatusCode::NOT_FOUND),
-        }
-    }
-
-    async fn list_pages(&mut self) -> Result<(), ApiError> {
-        let (mut next_page, mut listed) = (String::new(), 0);
-        loop {
-            let limit = (listed / 4).clamp(SMALLEST_PAGE, LARGEST_PAGE).to_string();
-            let call =
-                self.call(&[("limit", &limit), ("continue", &next_page)]).within(PAGE_DEADLINE);
-            let bytes = self.connection.send(&call).await?;
-            let mut page = decode::page(self.served, &crate::stored::text(&bytes))?;
-            page.items.extend(page.undecodable.iter().filter_map(|it| it.stand_in(self.kind)));
-            drop(bytes);
-            listed += page.items.len();
-            page.undecodable.iter().for_each(|object| self.report(object));
-            if next_page.is_empty() {
-                self.send(Update::Served(self.served)).await;
-            }
-            let started = next_page.is_empty().then_some(Input::ListStarted(self.kind));
-            next_page = page.metadata.next_page;
-            let finished = next_page.is_empty().then_some(Input::ListFinished(self.kind));
-            let inputs = started
-                .into_iter()
-                .chain(page.items.into_iter().map(Input::Applied))
-                .chain(finished);
-            self.send(Update::Inputs(inputs.collect())).await;
-            if next_page.is_empty() {
-                self.version = Some(page.metadata.resource_version);
-                self.metrics.lists.get_or_create(&[("resource", resource(self.kind))]).inc();
-                return Ok(());
-            }
-        }
-    }
-
     /// Tries to pass on everything that has happened so far, which costs far less than a long list.
     /// Returns false if a list is needed instead.
     async fn catch_up(&mut self) -> Result<bool, ApiError> {
         // A list that names no resource version is never stale.
-        let call = self.call(&[("limit", &SMALLEST_PAGE.to_string())]).within(PAGE_DEADLINE);
+        let call = self.call(&[("limit", &SMALLEST_PAGE.to_string())]);
+        let call = call.preferring_protobuf(false).within(PAGE_DEADLINE);
         let present = self.connection.fetch::<WithMetadata>(&call).await?.metadata;
         let Ok(goal) = present.resource_version.parse() else { return Ok(false) };
         if self.position() > Some(goal) {
@@ -305,17 +250,17 @@ impl Watcher {
             ("timeoutSeconds", &span.as_secs().to_string()),
             ("resourceVersion", self.version.as_deref().unwrap_or_default()),
         ]);
-        let mut body = self.connection.stream(&call).await?;
+        let (head, mut body) = self.connection.stream(&call).await?.into_parts();
         if goal.is_none() {
             self.send(Update::Synced(self.kind)).await;
         }
         let following = timeout(span + DEADLINE, async {
-            let mut lines = Lines::default();
+            let mut decoder = WatchDecoder::new(self.served, &head.headers);
             while goal.is_none_or(|goal| self.position() < Some(goal))
                 && let Some(frame) = body.frame().await
             {
                 if let Some(chunk) = frame?.data_ref() {
-                    self.pass_on(&mut lines, chunk).await?;
+                    self.pass_on(decoder.decode(chunk)?).await?;
                 }
             }
             Ok(())
@@ -323,12 +268,12 @@ impl Watcher {
         following.await.map_err(|_| ApiError::timed_out(span + DEADLINE))?
     }
 
-    async fn pass_on(&mut self, lines: &mut Lines, chunk: &[u8]) -> Result<(), ApiError> {
+    async fn pass_on(&mut self, events: Vec<Event<Object>>) -> Result<(), ApiError> {
         let mut inputs = Vec::new();
         let mut version = None;
         let version_of = |object: &Object| Some(object.resource_version().to_owned());
-        for line in lines.complete(chunk) {
-            match decode::event(self.served, line)? {
+        for event in events {
+            match event {
                 Event::Applied(object) => {
                     version = version_of(&object);
                     inputs.push(Input::Applied(object));
@@ -381,6 +326,7 @@ impl Watcher {
             self.kind.plural(),
             query.finish()
         ))
+        .preferring_protobuf(decode::schema(self.served).is_some())
     }
 
     fn report(&self, Undecodable { metadata, cause, .. }: &Undecodable) {

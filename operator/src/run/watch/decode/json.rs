@@ -1,4 +1,4 @@
-//! From the bytes of lists and watches to objects.
+//! From the JSON of lists and watches to objects.
 //!
 //! Objects are decoded in the same pass that finds them. If that fails, the text is read again and
 //! each object is decoded on its own, so that one bad object does not lose the others.
@@ -11,42 +11,10 @@ use serde::{
 };
 use serde_json::value::RawValue;
 
-use crate::stored::{self, Metadata, RawPage, object};
-pub(super) use crate::stored::{Undecodable, WithMetadata};
+use super::{Event, EventType, Page};
+use crate::stored::{self, RawPage, object};
 
-pub(super) struct Page<T> {
-    pub(super) metadata: Metadata,
-    pub(super) items: Vec<T>,
-    pub(super) undecodable: Vec<Undecodable>,
-}
-
-#[derive(Debug, PartialEq)]
-pub(super) enum Event<T> {
-    Applied(T),
-    Deleted(T),
-    Undecodable { object: Undecodable, deleted: bool },
-    Bookmark(Metadata),
-    Error(Status),
-}
-
-#[derive(Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
-pub(super) struct Status {
-    pub(super) code: u16,
-    pub(super) message: String,
-}
-
-#[derive(Clone, Copy, PartialEq, Deserialize)]
-#[serde(rename_all = "UPPERCASE")]
-enum EventType {
-    Added,
-    Modified,
-    Deleted,
-    Bookmark,
-    Error,
-}
-
-pub(super) fn page<'a, S: DeserializeSeed<'a> + Copy>(
+pub(in crate::run::watch) fn page<'a, S: DeserializeSeed<'a> + Copy>(
     seed: S,
     text: &'a str,
 ) -> serde_json::Result<Page<S::Value>> {
@@ -63,7 +31,7 @@ pub(super) fn page<'a, S: DeserializeSeed<'a> + Copy>(
     })
 }
 
-pub(super) fn event<'a, S: DeserializeSeed<'a> + Copy>(
+pub(in crate::run::watch) fn event<'a, S: DeserializeSeed<'a> + Copy>(
     seed: S,
     line: &'a str,
 ) -> serde_json::Result<Event<S::Value>> {
@@ -75,16 +43,7 @@ pub(super) fn event<'a, S: DeserializeSeed<'a> + Copy>(
     }
     serde_json::Deserializer::from_str(line).deserialize_map(ChangeOf(seed)).or_else(|_| {
         let raw: RawEvent = serde_json::from_str(line)?;
-        let deleted = raw.r#type == EventType::Deleted;
-        Ok(match raw.r#type {
-            EventType::Bookmark => Event::Bookmark(WithMetadata::deserialize(raw.object)?.metadata),
-            EventType::Error => Event::Error(Status::deserialize(raw.object)?),
-            _ => match object(seed, raw.object) {
-                Ok(object) if deleted => Event::Deleted(object),
-                Ok(object) => Event::Applied(object),
-                Err(object) => Event::Undecodable { object, deleted },
-            },
-        })
+        Event::decode(raw.r#type, seed, raw.object)
     })
 }
 
@@ -161,7 +120,7 @@ impl<'a, S: DeserializeSeed<'a>> Visitor<'a> for ChangeOf<S> {
 
 /// Cuts a stream of chunks at line ends.
 #[derive(Default)]
-pub(super) struct Lines {
+pub(in crate::run::watch) struct Lines {
     buffer: Vec<u8>,
     /// The lines that were last handed out.
     text: String,
@@ -169,7 +128,7 @@ pub(super) struct Lines {
 
 impl Lines {
     /// The lines that `chunk` completes.
-    pub(super) fn complete(&mut self, chunk: &[u8]) -> impl Iterator<Item = &str> {
+    pub(in crate::run::watch) fn complete(&mut self, chunk: &[u8]) -> impl Iterator<Item = &str> {
         let last_end = chunk.iter().rposition(|&byte| byte == b'\n');
         let complete = last_end.map_or(0, |end| self.buffer.len() + end + 1);
         self.buffer.extend_from_slice(chunk);
@@ -186,7 +145,8 @@ mod tests {
 
     use berth_scheduler::Kind;
 
-    use super::*;
+    use super::{super::Status, *};
+    use crate::stored::Metadata;
 
     #[derive(Debug, PartialEq, Deserialize)]
     struct Thing {
@@ -232,7 +192,8 @@ mod tests {
                 format!(r#"{{"type":"{name}","object":{object}}}"#),
                 format!(r#"{{"object":{object},"type":"{name}"}}"#),
             ] {
-                assert_eq!(event(THING, &line).unwrap(), expected, "{line}");
+                let read = event(THING, &line).unwrap();
+                assert_eq!(format!("{read:?}"), format!("{expected:?}"), "{line}");
             }
         }
     }
