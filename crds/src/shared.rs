@@ -5,6 +5,9 @@ use std::time::Duration;
 
 pub use crate::open_json::{MAX_NESTING, OpenJson, is_too_deep};
 
+/// The name of the cluster's own scheduler, which a pod has if it names no other.
+pub const DEFAULT_SCHEDULER: &str = "default-scheduler";
+
 /// A span of zero or more, written as Kubernetes does, such as `1m30s`.
 pub fn parse_duration(text: &str) -> Option<Duration> {
     text.parse::<kube::core::Duration>().ok().filter(|it| !it.is_negative()).map(Duration::from)

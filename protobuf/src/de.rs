@@ -13,7 +13,7 @@ use serde::{
 
 use crate::{
     Error,
-    schema::{Schema, Type},
+    schema::{Field, Schema, Type},
     wire::{Content, Fields},
 };
 
@@ -132,7 +132,7 @@ struct Members<'de> {
     /// Where to go on after an inlined message.
     parent: Option<(&'static Schema, Fields<'de>)>,
     /// The field whose name was given last.
-    current: Option<(u64, Type, Content<'de>)>,
+    current: Option<(&'static Field, Content<'de>)>,
 }
 
 impl<'de> Members<'de> {
@@ -142,23 +142,28 @@ impl<'de> Members<'de> {
 
     fn next_name(&mut self) -> Result<Option<&'static str>, Error> {
         // A list that was ignored has not been read to its end.
-        if let Some((number, Type::List(_) | Type::Map(_), _)) = self.current.take() {
-            while self.fields.next_of(number).is_some() {}
+        if let Some((&(number, _, Type::List(_) | Type::Map(_)), _)) = self.current.take() {
+            while self.fields.next_of(number.into()).is_some() {}
         }
+        let (mut schema, mut fields) = (self.schema, self.fields);
         loop {
-            let Some((number, content)) = self.fields.next()? else {
-                let Some(parent) = self.parent.take() else { return Ok(None) };
-                (self.schema, self.fields) = parent;
+            let Some((number, content)) = fields.next()? else {
+                let Some(parent) = self.parent.take() else {
+                    self.fields = fields;
+                    return Ok(None);
+                };
+                (schema, fields) = parent;
                 continue;
             };
-            match (self.schema.field(number), content) {
+            match (schema.field(number), content) {
                 (None, _) | (Some((_, _, Type::Text)), Content::Bytes([])) => {}
-                (Some((_, _, Type::Inlined(schema))), _) => {
-                    self.parent = Some((self.schema, self.fields));
-                    (self.schema, self.fields) = (schema, Fields(content.bytes()?));
+                (Some((_, _, Type::Inlined(inlined))), _) => {
+                    self.parent = Some((schema, fields));
+                    (schema, fields) = (inlined, Fields(content.bytes()?));
                 }
-                (Some(&(_, name, r#type)), _) => {
-                    self.current = Some((number, r#type, content));
+                (Some(field @ &(_, name, _)), _) => {
+                    (self.schema, self.fields) = (schema, fields);
+                    self.current = Some((field, content));
                     return Ok(Some(name));
                 }
             }
@@ -166,12 +171,12 @@ impl<'de> Members<'de> {
     }
 
     fn value(&mut self) -> Result<Value<'_, 'de>, Error> {
-        let (number, r#type, content) =
+        let (&(number, _, r#type), content) =
             self.current.ok_or_else(|| Error::custom("a value is read before its name"))?;
-        let (first, rest) = (Some(content), &mut self.fields);
+        let (number, first, rest) = (number.into(), Some(content), &mut self.fields);
         match r#type {
-            Type::List(&r#type) => Ok(Value::Items(Run { number, r#type, first, rest })),
-            Type::Map(&r#type) => Ok(Value::Entries(Run { number, r#type, first, rest })),
+            Type::List(&r#type) => Ok(Value::Items(Run { number, r#type, first, rest, taken: 0 })),
+            Type::Map(&r#type) => Ok(Value::Entries(Run { number, r#type, first, rest, taken: 0 })),
             single => Value::single(single, content),
         }
     }
@@ -189,7 +194,8 @@ impl<'de> MapAccess<'de> for Members<'de> {
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Error> {
-        seed.deserialize(self.value()?)
+        let name = self.current.map_or("", |(&(_, name, _), _)| name);
+        self.value().and_then(|it| seed.deserialize(it)).map_err(|error| error.in_field(name))
     }
 }
 
@@ -200,11 +206,12 @@ struct Run<'a, 'de> {
     r#type: Type,
     first: Option<Content<'de>>,
     rest: &'a mut Fields<'de>,
+    taken: usize,
 }
 
 impl<'de> Run<'_, 'de> {
     fn next(&mut self) -> Option<Content<'de>> {
-        self.first.take().or_else(|| self.rest.next_of(self.number))
+        self.first.take().or_else(|| self.rest.next_of(self.number)).inspect(|_| self.taken += 1)
     }
 
     fn len(&self) -> usize {
@@ -220,7 +227,9 @@ impl<'de> SeqAccess<'de> for Run<'_, 'de> {
         &mut self,
         seed: S,
     ) -> Result<Option<S::Value>, Error> {
-        self.next().map(|item| seed.deserialize(Value::single(self.r#type, item)?)).transpose()
+        let Some(item) = self.next() else { return Ok(None) };
+        let read = Value::single(self.r#type, item).and_then(|it| seed.deserialize(it));
+        read.map(Some).map_err(|error| error.in_item(self.taken - 1))
     }
 
     fn size_hint(&self) -> Option<usize> {
@@ -247,6 +256,12 @@ impl<'de> MapAccess<'de> for Entries<'_, 'de> {
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Error> {
-        seed.deserialize(Value::single(self.run.r#type, Content::Bytes(self.entry.bytes(2)?))?)
+        let value = Value::single(self.run.r#type, Content::Bytes(self.entry.bytes(2)?));
+        let key = || text(self.entry.bytes(1).unwrap_or_default());
+        value.and_then(|it| seed.deserialize(it)).map_err(|error| error.in_field(&key()))
+    }
+
+    fn size_hint(&self) -> Option<usize> {
+        Some(self.run.len())
     }
 }

@@ -8,6 +8,7 @@
 
 mod de;
 mod envelope;
+mod error;
 mod kinds;
 mod schema;
 mod stream;
@@ -16,21 +17,10 @@ mod wire;
 pub use self::{
     de::Message,
     envelope::status,
+    error::Error,
     schema::Schema,
     stream::{Event, ListReader, Part, WatchReader},
 };
 
 /// The media type to ask for. A watch's answer has it with a parameter.
 pub const MEDIA_TYPE: &str = "application/vnd.kubernetes.protobuf";
-
-/// Why bytes cannot be read.
-#[derive(Debug, PartialEq, thiserror::Error)]
-#[error("{0}")]
-pub struct Error(Box<str>);
-
-impl serde::de::Error for Error {
-    #[cold]
-    fn custom<T: std::fmt::Display>(cause: T) -> Self {
-        Self(cause.to_string().into())
-    }
-}

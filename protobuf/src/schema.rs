@@ -40,6 +40,23 @@ impl Schema {
         Self { fields, numbers }
     }
 
+    /// The path to each field in JSON, such as `["spec", "containers", "image"]`. One that leads into
+    /// a list goes on in each item.
+    pub fn paths(&self) -> Vec<Vec<&'static str>> {
+        let mut paths = Vec::new();
+        for &(_, name, r#type) in self.fields {
+            match r#type {
+                Type::Inlined(schema) => paths.extend(schema.paths()),
+                Type::Nested(schema) | Type::List(&Type::Nested(schema)) => {
+                    paths.push(vec![name]);
+                    paths.extend(schema.paths().iter().map(|rest| [&[name], &rest[..]].concat()));
+                }
+                _ => paths.push(vec![name]),
+            }
+        }
+        paths
+    }
+
     #[inline]
     pub(crate) fn field(&self, number: u64) -> Option<&'static Field> {
         let bit = 1u64.checked_shl(number.try_into().ok()?)?;

@@ -47,7 +47,7 @@ pub(crate) struct Fields<'a>(pub(crate) &'a [u8]);
 
 impl<'a> Fields<'a> {
     /// The next field's number and content.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn next(&mut self) -> Result<Option<(u64, Content<'a>)>, Error> {
         if self.0.is_empty() {
             return Ok(None);
@@ -94,36 +94,52 @@ impl<'a> Fields<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn field(&mut self) -> Option<(u64, Content<'a>)> {
         let key = self.varint()?;
-        let content = match key & 0b111 {
-            0 => Content::Varint(self.varint()?),
-            1 => self.0.split_off(..8).map(|_| Content::Fixed)?,
-            2 => {
-                let length = self.varint()?.try_into().ok()?;
-                Content::Bytes(self.0.split_off(..length)?)
+        let content = if key & 0b111 == 2 {
+            let length = self.varint()?.try_into().ok()?;
+            Content::Bytes(self.0.split_off(..length)?)
+        } else {
+            match key & 0b111 {
+                0 => Content::Varint(self.varint()?),
+                1 => self.0.split_off(..8).map(|_| Content::Fixed)?,
+                5 => self.0.split_off(..4).map(|_| Content::Fixed)?,
+                _ => return None,
             }
-            5 => self.0.split_off(..4).map(|_| Content::Fixed)?,
-            _ => return None,
         };
         Some((key >> 3, content))
     }
 
-    #[inline]
+    /// Nearly every key and length has one byte or two.
+    #[inline(always)]
     fn varint(&mut self) -> Option<u64> {
-        let mut number = 0;
-        for shift in (0..u64::BITS).step_by(7) {
-            let byte = *self.0.split_off_first()?;
-            number |= u64::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
-                return Some(number);
+        let number;
+        (number, self.0) = match *self.0 {
+            [only @ ..0x80, ref rest @ ..] => (only.into(), rest),
+            [low, high @ ..0x80, ref rest @ ..] => {
+                (u64::from(low & 0x7f) | u64::from(high) << 7, rest)
             }
-        }
-        None
+            _ => long_varint(self.0)?,
+        };
+        Some(number)
     }
 }
 
+#[inline(never)]
+fn long_varint(mut bytes: &[u8]) -> Option<(u64, &[u8])> {
+    let mut number = 0;
+    for shift in (0..u64::BITS).step_by(7) {
+        let byte = *bytes.split_off_first()?;
+        number |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return Some((number, bytes));
+        }
+    }
+    None
+}
+
+#[cold]
 fn malformed() -> Error {
     Error::custom("the protobuf is malformed")
 }

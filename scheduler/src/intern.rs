@@ -9,7 +9,7 @@ use std::{
     fmt,
     hash::{BuildHasher, Hash, Hasher},
     ops::Deref,
-    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError, Weak},
 };
 
 use foldhash::fast::FixedState;
@@ -156,7 +156,9 @@ impl From<&str> for Symbol {
 
 impl Default for Symbol {
     fn default() -> Self {
-        Self::from("")
+        // serde makes one for each such field of each struct that it reads.
+        static EMPTY: LazyLock<Symbol> = LazyLock::new(|| "".into());
+        EMPTY.clone()
     }
 }
 

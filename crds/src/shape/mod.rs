@@ -8,25 +8,23 @@ mod outline;
 use std::sync::LazyLock;
 
 use k8s_openapi::ByteString;
-use kube::CustomResourceExt;
+use schemars::{JsonSchema, generate::SchemaSettings};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 
 use self::outline::{Field, Length, Outline};
 use crate::{
-    Cause, FieldError, FieldPath, SchedulerProfile, SchedulerProfileSpec, SchedulerQueue,
-    SchedulerQueueSpec, Suggestion,
+    Cause, FieldError, FieldPath, SchedulerProfileSpec, SchedulerQueueSpec, Suggestion,
     open_json::{MAX_NESTING, is_too_deep},
 };
 
-static PROFILE: LazyLock<Outline> = LazyLock::new(outline_of_spec::<SchedulerProfile>);
-static QUEUE: LazyLock<Outline> = LazyLock::new(outline_of_spec::<SchedulerQueue>);
+static PROFILE: LazyLock<Outline> = LazyLock::new(outline_of_spec::<SchedulerProfileSpec>);
+static QUEUE: LazyLock<Outline> = LazyLock::new(outline_of_spec::<SchedulerQueueSpec>);
 
-fn outline_of_spec<K: CustomResourceExt>() -> Outline {
-    let version = K::crd().spec.versions.pop();
-    let root = version.and_then(|version| version.schema?.open_api_v3_schema);
-    let spec = root.and_then(|root| root.properties?.remove("spec"));
-    Outline::from(&spec.expect("the CRD describes its spec"))
+/// Building the whole CRD for this would take a quarter of the CPU that berth needs to start.
+fn outline_of_spec<Spec: JsonSchema>() -> Outline {
+    let settings = SchemaSettings::default().with(|it| it.inline_subschemas = true);
+    Outline::from(settings.into_generator().into_root_schema_for::<Spec>().as_value())
 }
 
 /// Reads a spec strictly: with an error for each unknown field, wrong type and broken limit.
@@ -191,5 +189,23 @@ fn type_of(value: &Value) -> &'static str {
         Value::String(_) => "a string",
         Value::Array(_) => "a list",
         Value::Object(_) => "a map",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kube::CustomResourceExt;
+
+    use super::*;
+    use crate::{SchedulerProfile, SchedulerQueue};
+
+    #[test]
+    fn a_spec_is_checked_against_the_schema_that_its_crd_has() {
+        for (crd, outline) in
+            [(SchedulerProfile::crd(), &*PROFILE), (SchedulerQueue::crd(), &*QUEUE)]
+        {
+            let schema = serde_json::json!(crd.spec.versions[0].schema);
+            assert_eq!(Outline::from(&schema["openAPIV3Schema"]["properties"]["spec"]), *outline);
+        }
     }
 }

@@ -7,6 +7,7 @@
 //! | Section | Measures |
 //! |---|---|
 //! | `memory` | The peak for 5,000 nodes with 150,000 realistic pods, and a million pod lifetimes. Needs Linux. |
+//! | `decoding` | Reading 5,000 nodes with 150,000 realistic pods from protobuf, and indexing them. |
 //! | `time` | A decision in each workload, as nodes and pods grow tenfold. |
 //! | `neighbours` | What 10,000 unplaceable pods, or fifty idle profiles, cost a pod that fits. |
 //! | `rules` | What a rule on labels adds to a decision. |
@@ -17,6 +18,7 @@
 //! | `instructions` | A decision in each workload, counted by callgrind. Runs only when named. |
 
 mod consolidation;
+mod decoding;
 mod driver;
 mod fragmentation;
 mod instructions;
@@ -37,8 +39,9 @@ use self::{
     },
 };
 
-const SECTIONS: [&str; 10] = [
+const SECTIONS: [&str; 11] = [
     "memory",
+    "decoding",
     "time",
     "neighbours",
     "rules",
@@ -73,13 +76,14 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         _ => names.iter().map(find).collect::<Result<Vec<_>, _>>()?,
     };
     if sections.is_empty() {
-        sections.extend(SECTIONS[..7].iter().map(ToString::to_string));
+        sections.extend(SECTIONS[..8].iter().map(ToString::to_string));
     }
     // A peak never comes down, so memory is measured first.
     sections.sort_by_key(|section| section != "memory");
     for section in sections {
         match section.as_str() {
             "memory" => memory::run()?,
+            "decoding" => decoding::run(),
             "time" => time(&workloads),
             "neighbours" => neighbours(),
             "rules" => rules(),

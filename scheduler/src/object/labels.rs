@@ -1,8 +1,11 @@
 //! Labels, and selectors over them.
 
-use std::{collections::BTreeMap, fmt};
+use std::{collections::BTreeMap, fmt, sync::LazyLock};
 
-use serde::{Deserialize, Deserializer};
+use serde::{
+    Deserialize, Deserializer,
+    de::{MapAccess, Visitor},
+};
 
 use super::{List, sorted::value_of};
 use crate::{
@@ -43,20 +46,46 @@ impl Labels {
 
 impl Default for Labels {
     fn default() -> Self {
-        Self::from_iter([])
+        static NONE: LazyLock<Labels> = LazyLock::new(|| Labels::from_iter([]));
+        NONE.clone()
     }
 }
 
 impl FromIterator<(Symbol, Symbol)> for Labels {
     fn from_iter<I: IntoIterator<Item = (Symbol, Symbol)>>(pairs: I) -> Self {
-        Self(Interned::new(BTreeMap::from_iter(pairs).into_iter().collect()))
+        let mut pairs = Vec::from_iter(pairs);
+        if !pairs.is_sorted_by(|first, second| first.0 < second.0) {
+            pairs = BTreeMap::from_iter(pairs).into_iter().collect();
+        }
+        Self(Interned::new(pairs.into_iter().collect()))
     }
 }
 
 impl<'de> Deserialize<'de> for Labels {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let sorted: Option<BTreeMap<Symbol, Symbol>> = Deserialize::deserialize(deserializer)?;
-        Ok(Self(Interned::new(sorted.unwrap_or_default().into_iter().collect())))
+        struct Entries;
+
+        impl<'de> Visitor<'de> for Entries {
+            type Value = Labels;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a map")
+            }
+
+            fn visit_unit<E>(self) -> Result<Labels, E> {
+                Ok(Labels::default())
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Labels, A::Error> {
+                let mut pairs = Vec::with_capacity(map.size_hint().unwrap_or(0));
+                while let Some(pair) = map.next_entry()? {
+                    pairs.push(pair);
+                }
+                Ok(Labels::from_iter(pairs))
+            }
+        }
+
+        deserializer.deserialize_any(Entries)
     }
 }
 

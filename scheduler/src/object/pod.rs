@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use berth_crds::shared::top_controller;
+use berth_crds::shared::{DEFAULT_SCHEDULER, top_controller};
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
@@ -338,7 +338,7 @@ struct Status {
 #[serde(rename_all = "camelCase")]
 struct RawCondition {
     r#type: ConditionType,
-    status: Option<String>,
+    status: Option<Truth>,
     reason: Option<String>,
     message: Option<String>,
     last_transition_time: Option<Time>,
@@ -354,6 +354,14 @@ enum ConditionType {
     Other,
 }
 
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+enum Truth {
+    True,
+    False,
+    #[serde(other)]
+    Unknown,
+}
+
 impl Status {
     fn condition(&self, wanted: ConditionType) -> Option<&RawCondition> {
         self.conditions.iter().find(|condition| condition.r#type == wanted)
@@ -361,8 +369,8 @@ impl Status {
 }
 
 impl RawCondition {
-    fn is(&self, status: &str) -> bool {
-        self.status.as_deref() == Some(status)
+    fn is(&self, status: Truth) -> bool {
+        self.status == Some(status)
     }
 
     fn is_because(&self, reason: &str) -> bool {
@@ -423,7 +431,7 @@ impl Spec {
             .into_terms(TermKind::RequiredAntiAffinity, namespace);
         Shape {
             scheduler_name: non_empty(self.scheduler_name)
-                .unwrap_or_else(|| "default-scheduler".into()),
+                .unwrap_or_else(|| DEFAULT_SCHEDULER.into()),
             priority: self.priority.unwrap_or(0),
             may_preempt: self.preemption_policy.as_deref() != Some("Never"),
             gates: self.scheduling_gates.into_iter().map(|gate| gate.name).collect(),
@@ -464,7 +472,7 @@ impl Decode for RawPod {
     fn into_record(self) -> Pod {
         let Self { metadata, mut spec, status } = self;
         let scheduled = status.condition(ConditionType::PodScheduled);
-        let unscheduled = scheduled.filter(|condition| condition.is("False"));
+        let unscheduled = scheduled.filter(|condition| condition.is(Truth::False));
         let key = metadata.key();
         let node_name = non_empty(spec.node_name.take());
         let finished = matches!(status.phase, Some(Phase::Succeeded | Phase::Failed));
@@ -476,7 +484,7 @@ impl Decode for RawPod {
         Pod {
             owner: metadata.controller(),
             annotations_are_full: metadata.annotations.are_full(),
-            is_ready: status.condition(ConditionType::Ready).is_some_and(|it| it.is("True")),
+            is_ready: status.condition(ConditionType::Ready).is_some_and(|it| it.is(Truth::True)),
             opts_out: metadata.annotations.opt_out_of_moves(),
             has_local_data: spec.volumes.iter().any(RawMount::is_local)
                 && !metadata.annotations.make_local_data_safe(),
@@ -499,12 +507,14 @@ impl Decode for RawPod {
             labels: metadata.labels,
             created: metadata.creation_timestamp,
             terminating: metadata.deletion_timestamp.is_some(),
-            scheduled: scheduled.filter(|it| it.is("True")).and_then(|it| it.last_transition_time),
+            scheduled: scheduled
+                .filter(|it| it.is(Truth::True))
+                .and_then(|it| it.last_transition_time),
             started: status.start_time,
             phase: status.phase.unwrap_or_default(),
             finished,
             preempted: status.condition(ConditionType::DisruptionTarget).is_some_and(|condition| {
-                condition.is("True") && condition.is_because("PreemptionByScheduler")
+                condition.is(Truth::True) && condition.is_because("PreemptionByScheduler")
             }),
             unscheduled: unscheduled.map(|condition| {
                 Box::new(Condition {

@@ -1,6 +1,6 @@
 //! What a pod asks of its node, worked out from its containers.
 
-use std::{collections::BTreeSet, fmt};
+use std::{borrow::Cow, collections::BTreeSet, fmt, sync::LazyLock};
 
 use serde::{
     Deserialize, Deserializer,
@@ -18,8 +18,13 @@ use super::{
 use crate::{Behavior, Release, Symbol};
 
 /// What scoring takes a container to use when it does not say.
-const ASSUMED_CPU: Quantity = Quantity::from_millis(100);
-const ASSUMED_MEMORY: Quantity = Quantity::from_millis(200 * 1024 * 1024 * 1000);
+static ASSUMED: LazyLock<Quantities> = LazyLock::new(|| {
+    Quantities::from([
+        (CPU.clone(), Quantity::from_millis(100)),
+        (MEMORY.clone(), Quantity::from_millis(200 * 1024 * 1024 * 1000)),
+    ])
+});
+static NONE: Quantities = Quantities::new();
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -160,27 +165,38 @@ impl Sum {
     }
 }
 
-impl Sources<'_> {
+impl<'a> Sources<'a> {
     pub(super) fn requests(&self, sum: Sum) -> Requests {
-        let (pod_level, none) = (self.pod_level(sum), Quantities::new());
-        let mut assumed =
-            Quantities::from([(CPU.clone(), ASSUMED_CPU), (MEMORY.clone(), ASSUMED_MEMORY)]);
-
-        let actual = self.total(sum, &none, &pod_level);
-        let scored_as_incoming = Amounts::new(&self.total(sum, &assumed, &none));
+        let pod_level = self.pod_level(sum);
+        let total = self.total(sum, &NONE, &pod_level);
+        let actual = Amounts::new(&total);
+        let scored_as_incoming = if pod_level.is_empty() && self.states_all_assumed(sum) {
+            actual.clone()
+        } else {
+            Amounts::new(&self.total(sum, &ASSUMED, &NONE))
+        };
         let scored_as_placed = if pod_level.is_empty() {
             scored_as_incoming.clone()
         } else {
-            assumed.retain(|name, _| !actual.contains_key(name));
+            let mut assumed = ASSUMED.clone();
+            assumed.retain(|name, _| !total.contains_key(name));
             Amounts::new(&self.total(sum, &assumed, &pod_level))
         };
         Requests {
-            actual: Amounts::new(&actual),
+            actual,
             scored_as_placed,
             scored_as_incoming,
             extended: self.extended(),
             backable: self.backable(),
         }
+    }
+
+    /// Whether no size that the sum reads lacks a resource that scoring would assume.
+    fn states_all_assumed(&self, sum: Sum) -> bool {
+        let states_all = |it: &Container| ASSUMED.keys().all(|name| stated(it).contains_key(name));
+        sum == Sum::OfLargestSizes
+            && !self.resize_is_infeasible
+            && self.init_containers.iter().chain(self.containers).all(states_all)
     }
 
     /// Whether the two ways to [`Sum`] can differ. It spares most pods the second.
@@ -253,13 +269,12 @@ impl Sources<'_> {
     }
 
     fn total(&self, sum: Sum, assumed: &Quantities, pod_level: &Quantities) -> Quantities {
-        let mut total =
-            match sum {
-                Sum::OfLargestSizes => self.peak(assumed, |container, lasts| {
-                    if lasts { self.held_by(container) } else { stated(container) }
-                }),
-                Sum::LargestOfTotals => self.largest_total(assumed),
-            };
+        let mut total = match sum {
+            Sum::OfLargestSizes => self.peak(assumed, |container, lasts| {
+                if lasts { self.held_by(container) } else { Cow::Borrowed(stated(container)) }
+            }),
+            Sum::LargestOfTotals => self.largest_total(assumed),
+        };
         merge(&mut total, pod_level, |_, whole| whole);
         merge(&mut total, self.overhead.into_iter().flatten(), Quantity::saturating_add);
         total
@@ -270,26 +285,24 @@ impl Sources<'_> {
     fn peak(
         &self,
         assumed: &Quantities,
-        size: impl Fn(&Container, bool) -> Quantities,
+        size: impl Fn(&'a Container, bool) -> Cow<'a, Quantities>,
     ) -> Quantities {
-        let completed = |mut requests: Quantities| {
-            for (name, quantity) in assumed {
-                requests.entry(name.clone()).or_insert(*quantity);
-            }
-            requests
+        let add = |total: &mut Quantities, size: &Quantities| {
+            let unstated = assumed.iter().filter(|(name, _)| !size.contains_key(name));
+            merge(total, size.iter().chain(unstated), Quantity::saturating_add);
         };
         let (mut running, mut peak) = (Quantities::new(), Quantities::new());
         for container in self.init_containers {
             if container.is_sidecar() {
-                merge(&mut running, &completed(size(container, true)), Quantity::saturating_add);
+                add(&mut running, &size(container, true));
             } else {
-                let mut moment = completed(size(container, false));
-                merge(&mut moment, &running, Quantity::saturating_add);
+                let mut moment = running.clone();
+                add(&mut moment, &size(container, false));
                 merge(&mut peak, &moment, Quantity::max);
             }
         }
         for container in self.containers {
-            merge(&mut running, &completed(size(container, true)), Quantity::saturating_add);
+            add(&mut running, &size(container, true));
         }
         merge(&mut running, &peak, Quantity::max);
         merge(&mut running, self.of_devices, Quantity::saturating_add);
@@ -297,23 +310,27 @@ impl Sources<'_> {
     }
 
     /// While a container is being resized, it may be using its old or its new size.
-    fn held_by(&self, container: &Container) -> Quantities {
-        match self.status_of(container).filter(|status| status.resources.is_some()) {
-            Some(status) => self
-                .largest(stated(container), status.enacted().into_iter().chain(status.allocated())),
-            None => stated(container),
+    fn held_by(&self, container: &'a Container) -> Cow<'a, Quantities> {
+        let spec = stated(container);
+        let Some(status) = self.status_of(container).filter(|it| it.resources.is_some()) else {
+            return Cow::Borrowed(spec);
+        };
+        let reported = status.enacted().into_iter().chain(status.allocated());
+        if !self.resize_is_infeasible && reported.clone().all(|size| size == spec) {
+            return Cow::Borrowed(spec);
         }
+        Cow::Owned(self.largest(spec.clone(), reported))
     }
 
     fn largest_total(&self, assumed: &Quantities) -> Quantities {
-        let spec = self.peak(assumed, |container, _| stated(container));
+        let spec = self.peak(assumed, |container, _| Cow::Borrowed(stated(container)));
         if let Some(totals) = self.reported_totals() {
             return self.largest(spec, totals);
         }
         let total_of = |size: fn(&ContainerStatus) -> Option<&Quantities>| {
-            self.peak(assumed, |container, _| match self.status_of(container).and_then(size) {
-                Some(size) => size.clone(),
-                None => self.largest(stated(container), []),
+            self.peak(assumed, |container, _| {
+                let unreported = if self.resize_is_infeasible { &NONE } else { stated(container) };
+                Cow::Borrowed(self.status_of(container).and_then(size).unwrap_or(unreported))
             })
         };
         let enacted = total_of(|status| status.enacted().or(status.allocated()));
@@ -336,17 +353,13 @@ impl Sources<'_> {
         largest
     }
 
-    fn status_of(&self, container: &Container) -> Option<&ContainerStatus> {
+    fn status_of(&self, container: &Container) -> Option<&'a ContainerStatus> {
         self.statuses.into_iter().flatten().find(|status| status.name == container.name)
     }
 }
 
-fn stated(container: &Container) -> Quantities {
-    container
-        .resources
-        .as_ref()
-        .and_then(|resources| resources.requests.clone())
-        .unwrap_or_default()
+fn stated(container: &Container) -> &Quantities {
+    container.resources.as_ref().and_then(|it| it.requests.as_ref()).unwrap_or(&NONE)
 }
 
 fn merge<'a>(

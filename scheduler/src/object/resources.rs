@@ -61,9 +61,12 @@ impl Amounts {
         let counted = |name: &Symbol| {
             [&*CPU, &*MEMORY, &*EPHEMERAL_STORAGE].contains(&name) || is_scalar(name)
         };
-        let amounts = quantities.iter().filter(|(name, _)| counted(name));
-        let amounts = amounts.map(|(name, quantity)| (name.clone(), in_units(name, *quantity)));
-        Self(amounts.filter(|(_, amount)| *amount > 0).collect())
+        let all = quantities.iter().filter(|(name, _)| counted(name));
+        let all = all.map(|(name, quantity)| (name.clone(), in_units(name, *quantity)));
+        // Most objects have only resources that count, and the list then needs no shrinking.
+        let mut amounts = Vec::with_capacity(quantities.len());
+        amounts.extend(all.filter(|(_, amount)| *amount > 0));
+        Self(amounts.into_iter().collect())
     }
 
     pub(crate) fn get(&self, resource: &Symbol) -> i64 {
