@@ -77,10 +77,9 @@ impl Undecodable {
     }
 }
 
-/// Decodes an object from its JSON or its protobuf.
 pub(crate) fn object<'a, S: DeserializeSeed<'a> + Copy>(
     seed: S,
-    raw: impl Deserializer<'a> + Copy,
+    raw: &'a RawValue,
 ) -> Result<S::Value, Undecodable> {
     seed.deserialize(raw).or_else(|_| {
         // Tracking the path is slow, so that is left to a second pass.
@@ -103,7 +102,7 @@ mod tests {
     fn an_undecodable_pod_names_its_field_and_has_a_stand_in_on_its_node() {
         let json = r#"{"metadata": {"namespace": "n", "name": "p", "uid": "7"},
             "spec": {"overhead": {"cpu": "lots"}, "nodeName": "a"}}"#;
-        let odd = object(Kind::Pod, serde_json::from_str::<&RawValue>(json).unwrap()).unwrap_err();
+        let odd = object(Kind::Pod, serde_json::from_str(json).unwrap()).unwrap_err();
         let cause = r#"spec.overhead.cpu: "lots" is not a quantity, such as 250m, 1.5 or 2Gi"#;
         assert_eq!(odd.cause, cause);
         let stand_in = odd.stand_in(Kind::Pod).unwrap();

@@ -7,7 +7,9 @@ use std::{
     process::ExitCode,
 };
 
-use berth_crds::{FieldPath, Origin, resolved::Profile, shared::counted};
+use berth_crds::{
+    FieldPath, Origin, resolved::Profile, shared::DEFAULT_SCHEDULER, shared::counted,
+};
 use berth_scheduler::Registry;
 
 use crate::{
@@ -49,7 +51,7 @@ impl OperatorFlags {
     /// The fields of `profile` that an operator with these flags refuses, and what each needs.
     pub(super) fn missing_for(&self, profile: &Profile) -> Vec<(FieldPath, String)> {
         let mut missing = Vec::new();
-        if profile.scheduler_name == "default-scheduler" && !self.allow_default_scheduler {
+        if profile.scheduler_name == DEFAULT_SCHEDULER && !self.allow_default_scheduler {
             missing.push((field("spec.schedulerName"), "--allow-default-scheduler".to_owned()));
         }
         if profile.route.is_some() && !self.allow_routing {

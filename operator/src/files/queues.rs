@@ -1,10 +1,10 @@
 //! Checks a SchedulerQueue in a file, as the API server would.
 
-use berth_crds::{Cause, FieldPath, SchedulerQueue, check_queue};
+use berth_crds::{Cause, SchedulerQueue, check_queue};
 use berth_scheduler::Kind;
 use serde::de::DeserializeSeed;
 
-use super::{Manifest, Message, envelope};
+use super::{Manifest, Message, envelope, place::field_path};
 
 /// Also with a slip in its kind, which is then reported as that.
 pub(super) fn is_queue(manifest: &Manifest) -> bool {
@@ -22,11 +22,7 @@ pub(crate) fn check(manifest: &Manifest) -> Option<Vec<Message>> {
     if errors.is_empty()
         && let Err(error) = Kind::SchedulerQueue.deserialize(tracked)
     {
-        let path = track
-            .path()
-            .iter()
-            .fold(FieldPath::default(), |path, step| path.field(&step.to_string()));
-        errors.push(path.error(Cause::Other(error.to_string())));
+        errors.push(field_path(&track.path()).error(Cause::Other(error.to_string())));
     }
     Some(envelope::locate(&manifest.place, errors))
 }

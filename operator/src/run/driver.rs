@@ -27,7 +27,7 @@ use tokio::{
 };
 
 use super::{
-    api::{Batching, Connection},
+    api::{Batching, Connection, Traffic},
     clock,
     controller::{Controller, Schedulers, status::reduce_to_counts},
     election::{LeaseGuard, Term},
@@ -208,10 +208,21 @@ impl Driver {
         }
         // The engine may have stopped for the writes that have just been started.
         has_more |= was_held_up && self.may_decide();
-        self.context
-            .batching
-            .set(self.leader.as_ref().and_then(|leader| leader.writer.burst_latency(now)));
+        self.context.batching.set(self.traffic(now));
         has_more
+    }
+
+    /// Says when the API server's answers may gather, because nothing waits for a single one.
+    fn traffic(&self, now: Instant) -> Option<Traffic> {
+        match &self.leader {
+            Some(leader) if !leader.writer.is_idle() => {
+                leader.writer.burst_latency(now).map(Traffic::Burst)
+            }
+            _ if !self.unsynced.is_empty() => Some(Traffic::Lists),
+            // The guard judges each binding of another scheduler by what has been read.
+            Some(_) if self.context.guard.is_some() => None,
+            _ => Some(Traffic::Updates),
+        }
     }
 
     fn may_decide(&self) -> bool {

@@ -88,9 +88,6 @@ pub(crate) fn run(args: Args, registry: Registry) -> Exit {
 async fn operate(args: Args, registry: Registry, side: Handle) -> Result<(), Box<dyn Error>> {
     let stop = stop_signal()?;
     let config = args.cluster.config().await?;
-    // Parsing the first spec builds the CRD's schema, which briefly takes much memory. Doing that
-    // before the initial lists lets them reuse the memory, and keeps the peak low.
-    berth_crds::parse_spec(&serde_json::Value::Null);
     let (health, metrics) = (Health::new(), Metrics::new(&args.lease_name));
     let host = hostname::get()
         .map_or_else(|_| "unknown".into(), |name| name.to_string_lossy().into_owned());

@@ -174,3 +174,33 @@ fn a_replay_takes_jobs_and_pods_that_run_or_have_finished() {
         .said("not its later completions")
         .said("this pod has finished");
 }
+
+#[test]
+fn a_replay_says_nothing_of_later_completions_if_a_job_runs_all_at_once() {
+    let spec =
+        format!("spec: {{completions: 2, parallelism: 2, template: {{{}}}}}", pod_spec(1, ""));
+    let owner =
+        "ownerReferences: [{apiVersion: batch/v1, kind: Job, name: j, uid: u, controller: true}]";
+    let cluster = [
+        node("a", 4),
+        object("batch/v1/Job", &timed("j", 0, "10m"), &spec),
+        pod(&format!("first, {owner}"), 1, "nodeName: a"),
+    ];
+    assert_eq!(simulated("--replay", &cluster)["placed"], 1);
+    assert_eq!(simulation("--replay", &cluster).stderr, "");
+}
+
+#[test]
+fn a_member_that_has_succeeded_and_is_not_replayed_counts_for_its_gang() {
+    let member = |name: &str| format!("{name}, labels: {{scheduling.x-k8s.io/pod-group: g}}");
+    let done = format!("{}, status: {{phase: Succeeded}}", pod_spec(1, "nodeName: a"));
+    let cluster = [
+        node("a", 4),
+        object("scheduling.x-k8s.io/v1alpha1/PodGroup", "g", "spec: {minMember: 2}"),
+        object("v1/Pod", &member("done"), &done),
+        pod(&member("waiting"), 1, ""),
+    ];
+    let gangs = profile("gangs", "plugins: {multiPoint: {enabled: [{name: Coscheduling}]}}");
+    let files = [("c.yaml", cluster.concat()), ("p.yaml", gangs)];
+    berth("simulate c.yaml -p p.yaml --replay -o json", &files).said(r#""placed": 1"#);
+}

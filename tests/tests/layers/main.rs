@@ -56,6 +56,11 @@ fn the_modules_of_crds_form_no_cycle() {
 }
 
 #[test]
+fn the_modules_of_protobuf_form_no_cycle() {
+    assert_none(&rules::cycles(&workspace_crate("protobuf")));
+}
+
+#[test]
 fn the_modules_of_the_operator_form_no_cycle() {
     assert_none(&rules::cycles(&workspace_crate("operator")));
 }

@@ -10,7 +10,7 @@ use std::{
     time::{SystemTime, UNIX_EPOCH},
 };
 
-use berth_crds::DecisionRecord;
+use berth_crds::{DecisionRecord, shared::DEFAULT_SCHEDULER};
 use berth_scheduler::{
     Engine, Input, Kind, KindVersion, Object, ObjectKey, Options, Pod, Registry, Release, Time,
 };
@@ -19,7 +19,7 @@ use kube::Client;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{profiles::Profiles, records, report::Explained, unserved::DEFAULT_SCHEDULER};
+use super::{profiles::Profiles, records, report::Explained};
 use crate::{commands::listing, run::routing::ROUTED_LABEL, stored};
 
 pub(super) struct LiveCluster {

@@ -10,7 +10,7 @@ use kube::Client;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::unserved::{self, DEFAULT_SCHEDULER};
+use super::unserved;
 use crate::{
     commands::listing,
     error::remark,
@@ -87,8 +87,7 @@ impl Profiles {
         }
         let ready = status.condition(ConditionType::Ready);
         let may_route = ready.is_none_or(|ready| ready.reason != "RoutingNotAllowed");
-        let route =
-            profile.route.as_ref().filter(|_| may_route && scheduler_name != DEFAULT_SCHEDULER);
+        let route = profile.route.as_ref().filter(|_| may_route);
         self.routes.rules.extend(route.and_then(|route| Rule::new(scheduler_name, route)));
         self.serving.insert(scheduler_name.clone(), (name.to_owned(), profile));
     }

@@ -6,7 +6,7 @@ use std::{
     error::Error,
 };
 
-use berth_crds::{DecisionRecord, is_dns_subdomain};
+use berth_crds::{DecisionRecord, is_dns_subdomain, shared::DEFAULT_SCHEDULER};
 use jiff::Timestamp;
 use k8s_openapi::{
     api::core::v1::{Event, Pod, PodCondition},
@@ -16,7 +16,7 @@ use kube::{Client, ResourceExt};
 
 use super::{
     report::{Explained, PastEvent, Source},
-    unserved::{self, DEFAULT_SCHEDULER},
+    unserved,
 };
 use crate::{
     commands::listing::{self, Forbidden},

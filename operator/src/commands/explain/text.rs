@@ -5,14 +5,11 @@ use std::{
     io::{self, Write},
 };
 
-use berth_crds::{ChosenBy, DecisionRecord, shared::counted};
+use berth_crds::{ChosenBy, DecisionRecord, shared::DEFAULT_SCHEDULER, shared::counted};
 use berth_scheduler::{Explanation, RankedNode, RejectedNodes};
 use comfy_table::{CellAlignment, Table, presets};
 
-use super::{
-    report::{Explained, PastEvent, Source},
-    unserved::DEFAULT_SCHEDULER,
-};
+use super::report::{Explained, PastEvent, Source};
 use crate::files::printable;
 
 const BEST_NODES: usize = 3;

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use berth_crds::Suggestion;
+use berth_crds::{Suggestion, shared::DEFAULT_SCHEDULER};
 use berth_scheduler::listed;
 
-pub(super) const DEFAULT_SCHEDULER: &str = "default-scheduler";
 const NAMES_SHOWN: usize = 5;
 
 /// Points to the nearest of the names that are `served`, or else lists some.

@@ -2,12 +2,10 @@
 
 use std::{collections::BTreeMap, fmt::Display};
 
-use berth_crds::{FieldPath, Segment};
+use berth_crds::{FieldPath, Segment, shared::DEFAULT_SCHEDULER};
 use serde_json::{Map, Value};
 
 use crate::files::{Manifest, Message, field};
-
-pub(super) const DEFAULT_SCHEDULER: &str = "default-scheduler";
 
 pub(super) struct Draft<'a> {
     pub(super) config: &'a Manifest,

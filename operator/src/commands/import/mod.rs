@@ -17,11 +17,11 @@ use std::{
 
 use berth_crds::{
     Catalog, Cause, FieldPath, SchedulerProfile, Suggestion, is_dns_subdomain, parse_spec,
-    resolve_json,
+    resolve_json, shared::DEFAULT_SCHEDULER,
 };
 use serde_json::{Value, json};
 
-use self::draft::{DEFAULT_SCHEDULER, Draft};
+use self::draft::Draft;
 use super::validate::OperatorFlags;
 use crate::{
     error::{Exit, remark},

@@ -16,7 +16,7 @@ use std::{
     time::Duration,
 };
 
-use berth_crds::{SchedulerProfileSpec, is_dns_subdomain, resolve};
+use berth_crds::{SchedulerProfileSpec, is_dns_subdomain, resolve, shared::DEFAULT_SCHEDULER};
 use berth_scheduler::{Profile, Registry, Shadow};
 use clap::ValueEnum;
 use jiff::SignedDuration;
@@ -43,7 +43,7 @@ pub(crate) struct Args {
     #[arg(short, long, value_name = "FILE")]
     profile: Option<PathBuf>,
     /// Compare the decisions on the pods that name this scheduler
-    #[arg(long, value_name = "NAME", default_value = "default-scheduler", value_parser = parse_name)]
+    #[arg(long, value_name = "NAME", default_value = DEFAULT_SCHEDULER, value_parser = parse_name)]
     scheduler_name: String,
     /// That scheduler's setting, which says when a sample can explain a difference; 0 is adaptive
     #[arg(long, value_name = "PERCENT", default_value_t = 0)]

@@ -78,8 +78,8 @@ impl Builder {
     pub(super) fn build(&mut self, what_if: WhatIf) -> Result<(), Message> {
         self.add_nodes(what_if.loses)?;
         Rc::clone(&self.inventory).all().try_for_each(|entry| self.add_other(entry))?;
-        self.add_pods(what_if.afresh, what_if.replays)?;
-        self.add_workloads(what_if.afresh, what_if.replays)?;
+        self.add_pods(&what_if)?;
+        self.add_workloads(&what_if)?;
         self.add_namespaces()?;
         self.cluster.pods.sort_by_key(|pod| pod.order);
         Ok(())
@@ -134,26 +134,31 @@ impl Builder {
         self.cluster.add(&group, place)
     }
 
-    fn add_pods(&mut self, afresh: bool, replays: bool) -> Result<(), Message> {
+    fn add_pods(&mut self, what_if: &WhatIf) -> Result<(), Message> {
         for entry in Rc::clone(&self.inventory).of("Pod") {
             let new = pod_of(entry)?;
             let phase = new.pod.status.as_ref().and_then(|status| status.phase.as_deref());
-            let has_finished = matches!(phase, Some("Succeeded" | "Failed"));
-            let runs_again = replays && has_finished && duration_of(&new.pod.metadata).is_some();
+            let has_succeeded = phase == Some("Succeeded");
+            let has_finished = has_succeeded || phase == Some("Failed");
+            let runs_again =
+                what_if.replays && has_finished && duration_of(&new.pod.metadata).is_some();
             // Pods that are terminating or finished are left out, since their resources are or will
             // soon be free.
             if new.pod.metadata.deletion_timestamp.is_none() && (runs_again || !has_finished) {
                 self.owners.count(&new.pod, &self.inventory);
                 self.pod_names.insert(ObjectKey::new(&entry.namespace, &entry.name));
-                self.add_pod(new, entry.position, afresh || runs_again)?;
-            } else if replays && has_finished {
+                self.add_pod(new, entry.position, what_if.afresh || runs_again)?;
+                continue;
+            }
+            if what_if.replays && has_finished {
                 self.cluster.warnings.add("finished pod", || {
                     let text = format!(
                         "this pod has finished, and is replayed only with the annotation {DURATION}"
                     );
                     entry.place.message(text)
                 });
-            } else if phase == Some("Succeeded") {
+            }
+            if has_succeeded {
                 // A pod that succeeded uses no resources, but still counts as a member of its gang.
                 self.cluster.add(&new.pod, &entry.place)?;
             }
@@ -162,7 +167,7 @@ impl Builder {
     }
 
     /// Adds the pods that workloads lack. All are counted before any is made.
-    fn add_workloads(&mut self, afresh: bool, replays: bool) -> Result<(), Message> {
+    fn add_workloads(&mut self, what_if: &WhatIf) -> Result<(), Message> {
         let inventory = Rc::clone(&self.inventory);
         let surroundings = Surroundings::new(&inventory, self.cluster.nodes().cloned().collect())?;
         let (mut allowance, mut lacking) = (Allowance::default(), Vec::new());
@@ -211,15 +216,14 @@ impl Builder {
         lacking.sort_by_key(|(entry, ..)| entry.kind != "StatefulSet");
         for (entry, kind, mut maker, slots) in lacking {
             self.add_prerequisites(&mut maker)?;
-            let timing =
-                replays.then(|| Timing::of(entry, slots.len(), &mut self.cluster.warnings));
+            let timing = what_if.replays.then(|| Timing::of(entry, &mut self.cluster.warnings));
             let timing = timing.transpose()?;
             for slot in slots {
                 let (pods, has_free_name) = self.make(&mut maker, &entry.namespace, &slot);
                 for mut new in pods.into_iter().filter(|_| has_free_name) {
                     timing.iter().for_each(|it| it.pass_on(&mut new.pod));
                     self.owners.add(kind, &entry.name, &new.pod);
-                    self.add_pod(new, entry.position, afresh)?;
+                    self.add_pod(new, entry.position, what_if.afresh)?;
                 }
             }
         }

@@ -19,14 +19,17 @@ pub(super) struct Timing {
     metadata: ObjectMeta,
     #[serde(default)]
     spec: Value,
+    #[serde(default)]
+    status: Value,
 }
 
 impl Timing {
-    /// `pods` is how many it runs at once.
-    pub(super) fn of(entry: &Entry, pods: usize, warnings: &mut Warnings) -> Result<Self, Message> {
+    pub(super) fn of(entry: &Entry, warnings: &mut Warnings) -> Result<Self, Message> {
         let timing: Self = entry.parse()?;
         let job = timing.spec.pointer("/jobTemplate/spec").unwrap_or(&timing.spec);
-        if job["completions"].as_u64() > Some(pods as u64) {
+        let succeeded = timing.status["succeeded"].as_u64().unwrap_or(0);
+        let left = job["completions"].as_u64().unwrap_or(0).saturating_sub(succeeded);
+        if left > job["parallelism"].as_u64().unwrap_or(1) {
             let text =
                 "only the pods that this Job runs at once are replayed, not its later completions";
             warnings.add("completions", || entry.place.message(text));

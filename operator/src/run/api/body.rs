@@ -3,18 +3,11 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{HeaderMap, header};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use tokio::time::timeout;
 
 use super::error::ApiError;
-
-/// A call that asks for protobuf may still get JSON, as for a custom resource or from a proxy.
-pub(in crate::run) fn is_protobuf(headers: &HeaderMap) -> bool {
-    let media_type = headers.get(header::CONTENT_TYPE).and_then(|it| it.to_str().ok());
-    media_type.is_some_and(|it| it.starts_with(berth_protobuf::MEDIA_TYPE))
-}
 
 /// Reads a whole body. Each chunk is copied and freed as it arrives, so that a page of a list is
 /// never held twice.

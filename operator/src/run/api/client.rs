@@ -22,7 +22,7 @@ pub(super) async fn new(config: &kube::Config, batching: &Batching) -> Result<Cl
 }
 
 fn build(config: &kube::Config, batching: Batching) -> Result<Client, BoxError> {
-    let pool = Pool::new(Connector::new(config)?, batching);
+    let pool = Pool::new(Connector::new(config, batching)?);
     let credentials = Arc::new(Credentials::new(config)?);
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())

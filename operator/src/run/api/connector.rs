@@ -22,6 +22,8 @@ use kube::client::ConfigExt;
 use tokio::{net::TcpStream, task::JoinSet, time::timeout};
 use tower::{BoxError, Service, ServiceExt, util::BoxCloneSyncService};
 
+use super::batching::{Batched, Batching};
+
 /// The deadline for the name lookup and all handshakes together.
 const CONNECT_DEADLINE: Duration = Duration::from_secs(30);
 /// While no attempt to connect has ended, another joins them this often. One that stalled during an
@@ -31,7 +33,7 @@ const REDIAL_AFTER: Duration = Duration::from_secs(3);
 pub(super) const KEEP_ALIVE: Duration = Duration::from_secs(5);
 
 /// A stream to the API server or to a proxy. Only that to an `https` proxy is encrypted.
-type Hop = MaybeHttpsStream<TokioIo<TcpStream>>;
+type Hop = MaybeHttpsStream<TokioIo<Batched>>;
 /// Gives a stream whose other end is the API server.
 type Route = BoxCloneSyncService<Uri, Hop, BoxError>;
 
@@ -42,11 +44,15 @@ pub(super) struct Connector {
 
 impl Connector {
     /// This blocks, since it reads certificates and may run a credential plugin.
-    pub(super) fn new(config: &kube::Config) -> Result<Self, BoxError> {
-        Self::with_resolver(config, GaiResolver::new())
+    pub(super) fn new(config: &kube::Config, batching: Batching) -> Result<Self, BoxError> {
+        Self::with_resolver(config, batching, GaiResolver::new())
     }
 
-    fn with_resolver<R>(config: &kube::Config, resolver: R) -> Result<Self, BoxError>
+    fn with_resolver<R>(
+        config: &kube::Config,
+        batching: Batching,
+        resolver: R,
+    ) -> Result<Self, BoxError>
     where
         R: Service<Name, Response: Iterator<Item = SocketAddr>, Future: Send>,
         R: Clone + Send + Sync + 'static,
@@ -61,6 +67,9 @@ impl Connector {
         tcp.set_keepalive(Some(KEEP_ALIVE));
         tcp.set_keepalive_interval(Some(KEEP_ALIVE / 5));
         tcp.set_keepalive_retries(Some(5));
+        let tcp = tcp.map_response(move |it: TokioIo<TcpStream>| {
+            TokioIo::new(batching.wrap(it.into_inner()))
+        });
 
         let trust = config.rustls_client_config()?;
         let tls = || -> Result<HttpsConnectorBuilder<WantsProtocols1>, BoxError> {
@@ -163,10 +172,14 @@ mod tests {
         let (refusing, silent, live) = (refusing()?, silent().await?, server.local_addr()?);
         for dead in [refusing.0, silent.0] {
             let resolver = service_fn(move |_| ready(io::Result::Ok([dead, live].into_iter())));
-            let stream = Connector::with_resolver(&config(), resolver)?.connect().await?;
-            let MaybeHttpsStream::Http(Hop::Http(tcp)) = stream else { panic!("it is encrypted") };
-            assert_eq!(tcp.inner().peer_addr()?, live);
-            assert!(socket2::SockRef::from(tcp.inner()).keepalive()?);
+            let stream = Connector::with_resolver(&config(), Batching::default(), resolver)?
+                .connect()
+                .await?;
+            let MaybeHttpsStream::Http(Hop::Http(mut tcp)) = stream else {
+                panic!("it is encrypted")
+            };
+            assert_eq!(tcp.inner_mut().tcp().peer_addr()?, live);
+            assert!(socket2::SockRef::from(tcp.inner_mut().tcp()).keepalive()?);
         }
         Ok(())
     }
@@ -177,7 +190,7 @@ mod tests {
             let mut config = config();
             config.proxy_url = format!("{scheme}://me:secret@127.0.0.1:1").parse().ok();
             assert_eq!(
-                Connector::new(&config).err().unwrap().to_string(),
+                Connector::new(&config, Batching::default()).err().unwrap().to_string(),
                 format!(
                     "proxy-url or HTTPS_PROXY: the scheme {scheme:?} is not http, https or socks5"
                 )

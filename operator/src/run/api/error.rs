@@ -6,7 +6,7 @@ use http::{StatusCode, header, response::Parts};
 use serde::Deserialize;
 use tower::BoxError;
 
-use super::body::is_protobuf;
+use super::media_type::is_protobuf;
 use crate::{error::describe, run::logging};
 
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);

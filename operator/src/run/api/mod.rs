@@ -13,7 +13,9 @@ mod client;
 mod connector;
 mod credentials;
 mod error;
+mod media_type;
 mod pool;
+mod unvectored;
 
 use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
@@ -28,22 +30,21 @@ use serde::{Serialize, de::DeserializeOwned};
 use tokio::time::timeout;
 use tower::{BoxError, ServiceExt};
 
-pub(super) use self::{batching::Batching, body::is_protobuf, error::ApiError};
+pub(super) use self::{
+    batching::{Batching, Traffic},
+    error::ApiError,
+    media_type::{JSON, JSON_PATCH, MERGE_PATCH, STRATEGIC_MERGE_PATCH, is_protobuf},
+};
 use self::{
     body::{for_each_chunk, read},
     client::Client,
+    media_type::PROTOBUF_OR_JSON,
 };
 use super::metrics::Metrics;
 
 /// How long an answer may take to begin, and again to arrive. Webhooks get 10 seconds by default.
 pub(super) const DEADLINE: Duration = Duration::from_secs(15);
 const RELOAD_INTERVAL: Duration = Duration::from_secs(3);
-
-pub(super) const JSON: &str = "application/json";
-const PROTOBUF_OR_JSON: &str = "application/vnd.kubernetes.protobuf, application/json";
-pub(super) const MERGE_PATCH: &str = "application/merge-patch+json";
-pub(super) const JSON_PATCH: &str = "application/json-patch+json";
-pub(super) const STRATEGIC_MERGE_PATCH: &str = "application/strategic-merge-patch+json";
 
 /// A request that can be sent many times.
 #[derive(Clone, Debug)]

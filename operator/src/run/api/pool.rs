@@ -24,8 +24,8 @@ use hyper_util::{
 use tower::BoxError;
 
 use super::{
-    batching::Batching,
     connector::{Connector, KEEP_ALIVE},
+    unvectored::Unvectored,
 };
 
 /// How many bytes the server may send ahead of our reading, for one answer and for all.
@@ -39,7 +39,6 @@ type Outgoing = Request<Full<Bytes>>;
 
 pub(super) struct Pool {
     connector: Connector,
-    batching: Batching,
     senders: Mutex<Vec<Sender>>,
     /// Held while connecting, so that concurrent requests share one new connection.
     connecting: Arc<tokio::sync::Mutex<()>>,
@@ -54,10 +53,9 @@ enum Sender {
 }
 
 impl Pool {
-    pub(super) fn new(connector: Connector, batching: Batching) -> Arc<Self> {
+    pub(super) fn new(connector: Connector) -> Arc<Self> {
         Arc::new(Self {
             connector,
-            batching,
             senders: Mutex::default(),
             connecting: Arc::default(),
             speaks_http1: AtomicBool::new(false),
@@ -122,7 +120,7 @@ impl Pool {
     async fn handshake(&self) -> Result<Sender, BoxError> {
         let stream = self.connector.connect().await?;
         let is_http2 = stream.connected().is_negotiated_h2();
-        let stream = self.batching.wrap(stream);
+        let stream = Unvectored(stream);
         if !is_http2 {
             let (sender, connection) = http1::handshake(stream).await?;
             tokio::spawn(connection);

@@ -2,11 +2,10 @@
 
 use berth_crds::{
     Catalog, Origin, SchedulerProfileSpec, parse_spec, resolve_json, resolved::Profile,
-    spec::ConsolidationMode,
+    shared::DEFAULT_SCHEDULER, spec::ConsolidationMode,
 };
 use serde_json::Value;
 
-pub(super) const DEFAULT_SCHEDULER: &str = "default-scheduler";
 /// The findings are limited in number and length, so that a status and an Event stay small whatever
 /// a spec holds.
 const FINDINGS_SHOWN: usize = 10;

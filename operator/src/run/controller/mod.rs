@@ -17,10 +17,7 @@ use berth_crds::{Catalog, ConditionType, SchedulerProfileSpec, resolve, resolved
 use kube::{ResourceExt, api::DynamicObject, runtime::watcher::Event};
 
 pub(super) use self::check::Policy;
-use self::{
-    check::{DEFAULT_SCHEDULER, NotReady},
-    entry::Entry,
-};
+use self::{check::NotReady, entry::Entry};
 use super::routing::{Rule, Table};
 
 /// The part of the engine that the controller uses.
@@ -90,9 +87,7 @@ impl Controller {
             self.entries.values().filter_map(|entry| Some((entry, entry.in_effect()?))).collect();
         serving.sort_by_key(|(entry, _)| &entry.created);
         let rules = (serving.iter())
-            .filter(|(entry, _)| {
-                entry.stored.is(ConditionType::Serving) && entry.scheduler_name != DEFAULT_SCHEDULER
-            })
+            .filter(|(entry, _)| entry.stored.is(ConditionType::Serving))
             .filter_map(|(entry, accepted)| {
                 Rule::new(&entry.scheduler_name, accepted.profile.route.as_ref()?)
             });

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use berth_crds::resolved::Route;
+use berth_crds::{resolved::Route, shared::DEFAULT_SCHEDULER};
 use berth_scheduler::{Pod, View};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::{
@@ -37,7 +37,11 @@ pub(crate) struct Rule {
 }
 
 impl Rule {
+    /// A profile that serves the default name has no rule, since its pods need no routing.
     pub(crate) fn new(scheduler_name: &str, route: &Route) -> Option<Self> {
+        if scheduler_name == DEFAULT_SCHEDULER {
+            return None;
+        }
         let compile = |selector: &Option<_>| {
             Selector::try_from(Option::<LabelSelector>::clone(selector).unwrap_or_default()).ok()
         };
@@ -66,7 +70,7 @@ impl Table {
     /// Where the webhook would send a pod that has yet to be created, if berth runs in the namespace
     /// that its manifests give it.
     pub(crate) fn forecast(&self, pod: &Pod, view: View<'_>) -> Option<&str> {
-        let is_routable = pod.scheduler_name() == "default-scheduler"
+        let is_routable = pod.scheduler_name() == DEFAULT_SCHEDULER
             && !["kube-system", "berth-system"].contains(&pod.namespace());
         let owned = |labels: &berth_scheduler::Labels| -> Labels {
             labels.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect()
@@ -83,7 +87,7 @@ impl Table {
 /// while berth is down.
 pub(super) fn is_routable(pod: &DynamicObject, namespace: &str, own_namespace: &str) -> bool {
     let field = |name: &str| pod.data["spec"][name].as_str().unwrap_or_default();
-    ["", "default-scheduler"].contains(&field("schedulerName"))
+    ["", DEFAULT_SCHEDULER].contains(&field("schedulerName"))
         && field("nodeName").is_empty()
         && !["kube-system", own_namespace].contains(&namespace)
         && !pod.annotations().contains_key(MIRROR_ANNOTATION)

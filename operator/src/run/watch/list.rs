@@ -6,12 +6,14 @@
 //! tell whether it is that fresh hesitates for seconds and then refuses, so the paging goes on until
 //! the cache's answer begins.
 
+use std::time::Duration;
+
 use berth_scheduler::{Input, Object};
 use http::{Response, StatusCode};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResourceList;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{
     LARGEST_PAGE, PAGE_DEADLINE, SMALLEST_PAGE, Update, Watcher,
@@ -22,6 +24,9 @@ use crate::{
     run::api::{ApiError, Call, is_protobuf},
     stored::Metadata,
 };
+
+/// How long the second page waits for the cache's answer to begin, which would make it useless.
+const CACHE_HEAD_START: Duration = Duration::from_millis(200);
 
 impl Watcher {
     /// Lists in the first version that is served. A 404 means that none is.
@@ -58,9 +63,17 @@ impl Watcher {
         self.send(Update::Served(self.served)).await;
         let mut list = self.start_list(first).await?;
         if !list.next_page.is_empty() {
+            // Only protobuf will do, since JSON would be held in memory whole.
+            let asks_cache = decode::schema(self.served).is_some() && !self.avoids_cache;
+            let paging = async {
+                if asks_cache {
+                    sleep(CACHE_HEAD_START).await;
+                }
+                self.pass_on_pages(&list.next_page).await
+            };
             tokio::select! {
-                paged = self.pass_on_pages(&list.next_page) => paged?,
-                Some(whole) = self.ask_cache(&list.resource_version) => {
+                paged = paging => paged?,
+                Some(whole) = self.ask_cache(&list.resource_version), if asks_cache => {
                     let read = self.start_list(whole).await;
                     // A page may still get through where a long answer does not.
                     self.avoids_cache = read.is_err();
@@ -80,9 +93,7 @@ impl Watcher {
         self.connection.stream(&call.within(PAGE_DEADLINE)).await
     }
 
-    /// Only protobuf will do, since JSON would be held in memory whole.
     async fn ask_cache(&self, version: &str) -> Option<Response<Incoming>> {
-        decode::schema(self.served).filter(|_| !self.avoids_cache)?;
         let fresh = [("resourceVersion", version), ("resourceVersionMatch", "NotOlderThan")];
         let answer = self.connection.stream(&self.call(&fresh).within(PAGE_DEADLINE)).await;
         answer.ok().filter(|answer| is_protobuf(answer.headers()))

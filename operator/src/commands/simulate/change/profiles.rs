@@ -2,15 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use berth_crds::{SchedulerProfileSpec, Suggestion, resolve};
+use berth_crds::{SchedulerProfileSpec, Suggestion, resolve, shared::DEFAULT_SCHEDULER};
 use berth_scheduler::{Profile, Registry};
 
 use crate::{
     files::{Manifest, Message, Place, field, profiles},
     run::routing::{Rule, Table},
 };
-
-const DEFAULT_SCHEDULER: &str = "default-scheduler";
 
 struct Stored {
     /// Times are in UTC, so they can be compared as text. A profile that is new has none.

@@ -43,7 +43,7 @@ pub(in crate::run::watch) fn event<'a, S: DeserializeSeed<'a> + Copy>(
     }
     serde_json::Deserializer::from_str(line).deserialize_map(ChangeOf(seed)).or_else(|_| {
         let raw: RawEvent = serde_json::from_str(line)?;
-        Event::decode(raw.r#type, seed, raw.object)
+        Event::decode(raw.r#type, raw.object, |raw| object(seed, raw))
     })
 }
 

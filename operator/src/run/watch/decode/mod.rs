@@ -2,7 +2,7 @@
 
 pub(super) mod json;
 
-use berth_protobuf::{ListReader, Part, Schema, WatchReader};
+use berth_protobuf::{ListReader, Message, Part, Schema, WatchReader};
 use berth_scheduler::{KindVersion, Object};
 use http::HeaderMap;
 use serde::{
@@ -56,16 +56,16 @@ enum EventType {
 }
 
 impl<T> Event<T> {
-    fn decode<'a, D: Deserializer<'a> + Copy>(
+    fn decode<'a, D: Deserializer<'a>>(
         r#type: EventType,
-        seed: impl DeserializeSeed<'a, Value = T> + Copy,
         raw: D,
+        object: impl FnOnce(D) -> Result<T, Undecodable>,
     ) -> Result<Self, D::Error> {
         let deleted = r#type == EventType::Deleted;
         Ok(match r#type {
             EventType::Bookmark => Self::Bookmark(WithMetadata::deserialize(raw)?.metadata),
             EventType::Error => Self::Error(Status::deserialize(raw)?),
-            _ => match stored::object(seed, raw) {
+            _ => match object(raw) {
                 Ok(object) if deleted => Self::Deleted(object),
                 Ok(object) => Self::Applied(object),
                 Err(object) => Self::Undecodable { object, deleted },
@@ -77,6 +77,10 @@ impl<T> Event<T> {
 /// How the kind's protobuf is read, unless it is asked for in JSON.
 pub(super) fn schema(kind: KindVersion) -> Option<&'static Schema> {
     Schema::of(kind.api_version(), kind.kind().name())
+}
+
+fn object(kind: KindVersion, raw: Message) -> Result<Object, Undecodable> {
+    kind.deserialize(raw).map_err(|error| Undecodable::new(raw, error.to_string()))
 }
 
 /// Decodes the body of a watch.
@@ -104,7 +108,8 @@ impl WatchDecoder {
                 reader.push(chunk);
                 while let Some(event) = reader.next_event()? {
                     let name = StrDeserializer::<berth_protobuf::Error>::new(event.r#type);
-                    events.push(Event::decode(EventType::deserialize(name)?, *kind, event.object)?);
+                    let r#type = EventType::deserialize(name)?;
+                    events.push(Event::decode(r#type, event.object, |raw| object(*kind, raw))?);
                 }
                 Ok(events)
             }
@@ -135,7 +140,7 @@ impl ListDecoder {
                 while let Some(part) = reader.next_part()? {
                     match part {
                         Part::Metadata(raw) => page.metadata = Metadata::deserialize(raw)?,
-                        Part::Item(raw) => match stored::object(*kind, raw) {
+                        Part::Item(raw) => match object(*kind, raw) {
                             Ok(object) => page.items.push(object),
                             Err(object) => page.undecodable.push(object),
                         },
@@ -153,5 +158,25 @@ impl ListDecoder {
             Self::Protobuf(_, reader) => reader.finish()?,
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use berth_scheduler::Kind;
+
+    use super::*;
+
+    #[test]
+    fn a_pod_whose_protobuf_cannot_be_decoded_has_a_stand_in_on_its_node() {
+        let mut body = include_bytes!("../../../../../protobuf/samples/pod.pb").to_vec();
+        let at = body.windows(5).position(|it| it == b"128Mi").unwrap();
+        body[at..at + 5].copy_from_slice(b"a lot");
+        let pods = KindVersion::from(Kind::Pod);
+        let odd = object(pods, schema(pods).unwrap().object(&body).unwrap()).unwrap_err();
+        assert!(odd.cause.starts_with("spec.containers[0].resources.requests.memory: "), "{odd:?}");
+        let stand_in = odd.stand_in(Kind::Pod).unwrap();
+        assert_eq!(stand_in.as_pod().unwrap().node_name(), Some("node-nnnn"));
+        assert_eq!(stand_in.resource_version(), odd.metadata.resource_version);
     }
 }
