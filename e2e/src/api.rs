@@ -4,7 +4,7 @@ use std::{pin::pin, sync::LazyLock};
 
 use anyhow::{Context, Result};
 use futures::{AsyncReadExt, StreamExt, TryStreamExt, stream};
-use http::header::CONTENT_TYPE;
+use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{Method, Request};
 use kube::{Client, Config};
 use serde_json::{Value, json};
@@ -59,6 +59,13 @@ impl Api {
         runtime().block_on(self.send(Method::GET, path, JSON, None))
     }
 
+    /// The body that is served at `path` in this media type.
+    pub fn bytes(&self, path: &str, media_type: &str) -> Result<Vec<u8>> {
+        runtime().block_on(
+            self.exchange(Request::get(path).header(ACCEPT, media_type).body(Vec::new())?),
+        )
+    }
+
     /// The object as the server has it now, if it exists.
     pub fn get(&self, object: &Object) -> Result<Option<Object>> {
         unless_missing(self.request(Method::GET, &object.path(), None))
@@ -88,6 +95,18 @@ impl Api {
                 self.create_with_status(object).await.map(drop)
             }),
         )
+    }
+
+    /// Merges `status` into each object's, a few at a time.
+    pub fn patch_statuses(&self, objects: &[Object], status: &Value) -> Result<()> {
+        let change = json!({"status": status});
+        runtime().block_on(stream::iter(objects).map(Ok).try_for_each_concurrent(
+            4,
+            async |object| {
+                let path = format!("{}/status", object.path());
+                self.send(Method::PATCH, &path, MERGE_PATCH, Some(&change)).await.map(drop)
+            },
+        ))
     }
 
     /// The object as it would be stored if it were created now.
@@ -180,14 +199,18 @@ impl Api {
             .uri(path)
             .header(CONTENT_TYPE, content_type)
             .body(body)?;
-        let text = async {
+        // Some fields come back with the bytes that a test sent, which need not be UTF-8.
+        Ok(String::from_utf8_lossy(&self.exchange(request).await?).into_owned())
+    }
+
+    async fn exchange(&self, request: Request<Vec<u8>>) -> Result<Vec<u8>> {
+        let line = format!("{} {}", request.method(), request.uri());
+        let read = async {
             let mut bytes = Vec::new();
             pin!(self.client.request_stream(request).await?).read_to_end(&mut bytes).await?;
-            // Some fields come back with the bytes that a test sent, which need not be UTF-8.
-            anyhow::Ok(String::from_utf8_lossy(&bytes).into_owned())
+            anyhow::Ok(bytes)
         };
-        let answer = async { tokio::time::timeout(TIMEOUT, text).await? };
-        answer.await.with_context(|| format!("{method} {path}"))
+        async { tokio::time::timeout(TIMEOUT, read).await? }.await.context(line)
     }
 }
 

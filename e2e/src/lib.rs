@@ -21,6 +21,7 @@ pub mod manifests;
 pub mod objects;
 mod port;
 pub mod programs;
+pub mod realistic;
 mod sandbox;
 mod scheduler;
 pub mod wait;

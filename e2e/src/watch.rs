@@ -21,11 +21,23 @@ impl Watch {
     /// Begins at the resource version of `stored`, so it also gives the changes made before this call.
     pub fn after(api: &Api, stored: &Object) -> Result<Self> {
         let version = stored["metadata"]["resourceVersion"].as_str();
-        let path = format!(
-            "{}?watch=true&fieldSelector=metadata.name%3D{}&resourceVersion={}",
-            stored.collection(),
-            stored.name(),
+        Self::from_version(
+            api,
+            stored,
             version.context("the object is not one that the server returned")?,
+        )
+    }
+
+    /// A watch on an object that is still to be created.
+    pub fn of_future(api: &Api, object: &Object) -> Result<Self> {
+        Self::from_version(api, object, "0")
+    }
+
+    fn from_version(api: &Api, object: &Object, version: &str) -> Result<Self> {
+        let path = format!(
+            "{}?watch=true&fieldSelector=metadata.name%3D{}&resourceVersion={version}",
+            object.collection(),
+            object.name(),
         );
         let (client, request) = (api.client(), Request::get(path).body(Vec::new())?);
         let events = runtime()
@@ -40,7 +52,7 @@ impl Watch {
             return Ok(None);
         };
         match event?.context("the server ended the watch")? {
-            WatchEvent::Modified(object) => Ok(Some(object)),
+            WatchEvent::Added(object) | WatchEvent::Modified(object) => Ok(Some(object)),
             other => bail!("the watch gave {other:?} instead of a change"),
         }
     }

@@ -41,6 +41,10 @@ pub(super) enum Fault {
     Hold,
     /// Its answer stays empty, so a watch shows nothing, as when the watch cache lags.
     HideEvents,
+    /// It is passed on without its `Accept` header, so the answer is JSON.
+    AskForJson,
+    /// Its answer ends after so many bytes, as if it were whole.
+    CutShort(usize),
 }
 
 #[derive(Clone, Copy, Default)]
@@ -230,7 +234,8 @@ async fn forward(
             return Ok(Response::new(Body::from(json.as_bytes().to_vec()).boxed_unsync()));
         }
         Some(Fault::Hold) => drop(switches.wait_for(|now| now.releases != releases).await?),
-        Some(Fault::LoseAnswer | Fault::HideEvents) | None => {}
+        Some(Fault::AskForJson) => drop(head.headers.remove(header::ACCEPT)),
+        Some(Fault::LoseAnswer | Fault::HideEvents | Fault::CutShort(_)) | None => {}
     }
     let mut response = shared.upstream.send(Request::from_parts(head, body.into())).await?;
     if matches!(fault, Some(Fault::LoseAnswer)) {
@@ -240,6 +245,14 @@ async fn forward(
     Ok(response.map(|body| match fault {
         Some(Fault::HideEvents) => {
             body.map_frame(|frame| frame.map_data(|_| Bytes::new())).boxed_unsync()
+        }
+        Some(Fault::CutShort(mut left)) => {
+            let mut cut = move |mut data: Bytes| {
+                data.truncate(left);
+                left -= data.len();
+                data
+            };
+            body.map_frame(move |frame| frame.map_data(&mut cut)).boxed_unsync()
         }
         _ => body.boxed_unsync(),
     }))

@@ -10,6 +10,7 @@ mod cluster;
 mod comparison;
 mod decision;
 mod devices;
+mod encodings;
 mod gated_devices;
 mod generate;
 mod reference;

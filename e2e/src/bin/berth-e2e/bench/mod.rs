@@ -7,6 +7,7 @@
 //! nodes, where berth scores them all.
 
 pub(crate) mod guard;
+mod steady;
 mod usage;
 
 use std::collections::HashSet;
@@ -31,8 +32,11 @@ use crate::workloads::{self, Objects, Workload};
 /// Measure throughput, CPU and memory beside kube-scheduler's (Linux only)
 #[derive(clap::Args)]
 pub(crate) struct Options {
-    /// What to schedule [default: all]
+    /// The backlogs to schedule [default: all, and then the steady state]
     workloads: Vec<Workload>,
+    /// Measure starting in a full cluster, following it, and placing single pods
+    #[arg(long)]
+    steady: bool,
     /// The size of the cluster
     #[arg(long, default_value_t = 500, value_parser = clap::value_parser!(u32).range(10..=5000))]
     nodes: u32,
@@ -60,9 +64,18 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     let berth = Implementation::Berth(
         options.berth.clone().map_or_else(crate::this_berth, |path| Ok(Berth::new(path)))?,
     );
-    let workloads =
-        if options.workloads.is_empty() { Workload::value_variants() } else { &options.workloads };
+    let is_all = options.workloads.is_empty() && !options.steady;
+    let workloads = if is_all { Workload::value_variants() } else { &options.workloads };
+    if !workloads.is_empty() {
+        println!("{}", backlogs(&berth, workloads, options)?);
+    }
+    if is_all || options.steady {
+        println!("{}", steady::compare(&berth, options)?);
+    }
+    Ok(())
+}
 
+fn backlogs(berth: &Implementation, workloads: &[Workload], options: &Options) -> Result<Table> {
     let mut table = Table::new();
     table.load_style(presets::ASCII_MARKDOWN).set_header([
         "WORKLOAD",
@@ -81,7 +94,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
             eprintln!("{name}: run {run} of {}", options.runs);
             theirs
                 .push(measure(&Implementation::KubeScheduler, &objects).context("kube-scheduler")?);
-            ours.push(measure(&berth, &objects).context("berth")?);
+            ours.push(measure(berth, &objects).context("berth")?);
         }
         let (theirs, ours) = (medians(&theirs), medians(&ours));
         let ratios = std::array::from_fn(|column| ours[column] / theirs[column]);
@@ -90,8 +103,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
             table.add_row(labels.into_iter().chain(figures.map(|figure| format!("{figure:.2}"))));
         }
     }
-    println!("{table}");
-    Ok(())
+    Ok(table)
 }
 
 impl Implementation {
@@ -164,7 +176,7 @@ fn time_bindings(
     Ok((scheduler, first.context("no pod was to be bound")?.elapsed()))
 }
 
-fn medians(runs: &[Figures]) -> Figures {
+fn medians<const N: usize>(runs: &[[f64; N]]) -> [f64; N] {
     std::array::from_fn(|column| {
         let mut values: Vec<_> = runs.iter().map(|figures| figures[column]).collect();
         values.sort_by(f64::total_cmp);
