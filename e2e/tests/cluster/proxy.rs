@@ -39,6 +39,8 @@ pub(super) enum Fault {
     LoseAnswer,
     /// It is held until [`Proxy::release`].
     Hold,
+    /// It is never answered.
+    Hang,
     /// Its answer stays empty, so a watch shows nothing, as when the watch cache lags.
     HideEvents,
     /// It is passed on without its `Accept` header, so the answer is JSON.
@@ -234,6 +236,7 @@ async fn forward(
             return Ok(Response::new(Body::from(json.as_bytes().to_vec()).boxed_unsync()));
         }
         Some(Fault::Hold) => drop(switches.wait_for(|now| now.releases != releases).await?),
+        Some(Fault::Hang) => std::future::pending().await,
         Some(Fault::AskForJson) => drop(head.headers.remove(header::ACCEPT)),
         Some(Fault::LoseAnswer | Fault::HideEvents | Fault::CutShort(_)) | None => {}
     }

@@ -54,6 +54,9 @@ const GUARD_GRACE: Duration = Duration::from_secs(3);
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(3);
 /// How much of that time is left for the answers to the last writes that were started.
 const LAST_ANSWERS: Duration = Duration::from_secs(1);
+/// How long after a write the watches are read at once. Pods often follow one another, and the
+/// changes that one of them causes must not delay the next.
+const PROMPT_AFTER_WRITE: Duration = Duration::from_millis(250);
 const PROFILES: &str = "schedulerprofiles";
 /// Stands for the API server's version among the watches that all pods wait for.
 const VERSION: &str = "version";
@@ -107,6 +110,8 @@ pub(super) struct Driver {
     /// For each of the [`RESERVING`] kinds, the last term for which it has caught up.
     caught_up_for: BTreeMap<Kind, u64>,
     next_tick: Instant,
+    /// Until when updates do not gather.
+    prompt_until: Instant,
     answers: Vec<Input>,
 }
 
@@ -136,6 +141,7 @@ impl Driver {
             awaiting_optional_since: None,
             caught_up_for: RESERVING.map(|kind| (kind, 0)).into(),
             next_tick: now,
+            prompt_until: now,
             answers: Vec::new(),
         }
     }
@@ -208,6 +214,9 @@ impl Driver {
         }
         // The engine may have stopped for the writes that have just been started.
         has_more |= was_held_up && self.may_decide();
+        if self.leader.as_ref().is_some_and(|leader| !leader.writer.is_idle()) {
+            self.prompt_until = now + PROMPT_AFTER_WRITE;
+        }
         self.context.batching.set(self.traffic(now));
         has_more
     }
@@ -215,7 +224,7 @@ impl Driver {
     /// Says when the API server's answers may gather, because nothing waits for a single one.
     fn traffic(&self, now: Instant) -> Option<Traffic> {
         match &self.leader {
-            Some(leader) if !leader.writer.is_idle() => {
+            Some(leader) if now < self.prompt_until => {
                 leader.writer.burst_latency(now).map(Traffic::Burst)
             }
             _ if !self.unsynced.is_empty() => Some(Traffic::Lists),

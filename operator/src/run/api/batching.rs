@@ -25,7 +25,7 @@ pub(in crate::run) enum Traffic {
     /// Many writes are in flight, and one takes this long.
     Burst(Duration),
     Lists,
-    /// Changes to the cluster, with no write in flight.
+    /// Changes to the cluster, while nothing is being written.
     Updates,
 }
 
@@ -50,14 +50,25 @@ pub(in crate::run) struct Batching(Arc<Mutex<Schedule>>);
 struct Schedule {
     interval: Option<Duration>,
     next_read: Option<Instant>,
+    /// Each [`ListInFlight`] holds a reference.
+    lists: Arc<()>,
+}
+
+/// While one exists, no pause is longer than that for [`Traffic::Lists`].
+pub(in crate::run) struct ListInFlight {
+    _counted: Arc<()>,
 }
 
 impl Batching {
-    /// With `None`, no further read is delayed.
+    /// With `None`, no further pause begins.
     pub(in crate::run) fn set(&self, traffic: Option<Traffic>) {
         let mut schedule = self.schedule();
         schedule.interval = traffic.map(Traffic::interval);
         schedule.next_read.take_if(|_| traffic.is_none());
+    }
+
+    pub(super) fn begin_list(&self) -> ListInFlight {
+        ListInFlight { _counted: self.schedule().lists.clone() }
     }
 
     pub(super) fn wrap(&self, stream: TcpStream) -> Batched {
@@ -74,7 +85,10 @@ impl Batching {
 
     fn next_read(&self) -> Option<Instant> {
         let mut schedule = self.schedule();
-        let (interval, now) = (schedule.interval?, Instant::now());
+        let (mut interval, now) = (schedule.interval?, Instant::now());
+        if Arc::strong_count(&schedule.lists) > 1 {
+            interval = interval.min(Traffic::Lists.interval());
+        }
         schedule.next_read.take_if(|next| *next <= now);
         Some(*schedule.next_read.get_or_insert(now + interval))
     }
@@ -259,6 +273,20 @@ mod tests {
             assert_eq!(read, traffic.is_none().then_some(7));
         }
         Ok(())
+    }
+
+    #[test]
+    fn a_list_in_flight_shortens_the_pauses_between_updates() {
+        let batching = Batching::default();
+        let plan_anew = || {
+            batching.set(None);
+            batching.set(Some(Traffic::Updates));
+            batching.next_read().unwrap()
+        };
+        let list = batching.begin_list();
+        assert!(plan_anew() <= Instant::now() + Traffic::Lists.interval());
+        drop(list);
+        assert!(Instant::now() + Traffic::Updates.interval() <= plan_anew());
     }
 
     #[tokio::test]

@@ -30,15 +30,16 @@ use serde::{Serialize, de::DeserializeOwned};
 use tokio::time::timeout;
 use tower::{BoxError, ServiceExt};
 
+use self::{
+    batching::ListInFlight,
+    body::{for_each_chunk, read},
+    client::Client,
+    media_type::PROTOBUF_OR_JSON,
+};
 pub(super) use self::{
     batching::{Batching, Traffic},
     error::ApiError,
     media_type::{JSON, JSON_PATCH, MERGE_PATCH, STRATEGIC_MERGE_PATCH, is_protobuf},
-};
-use self::{
-    body::{for_each_chunk, read},
-    client::Client,
-    media_type::PROTOBUF_OR_JSON,
 };
 use super::metrics::Metrics;
 
@@ -166,6 +167,11 @@ impl Connection {
             Err(error) if error.is(StatusCode::NOT_FOUND) => Ok(None),
             answer => answer.map(Some),
         }
+    }
+
+    /// Keeps the pauses between reads short until the result is dropped.
+    pub(super) fn begin_list(&self) -> ListInFlight {
+        self.0.batching.begin_list()
     }
 
     /// This connection in the form that kube's watcher takes.

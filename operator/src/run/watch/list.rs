@@ -6,18 +6,19 @@
 //! tell whether it is that fresh hesitates for seconds and then refuses, so the paging goes on until
 //! the cache's answer begins.
 
-use std::time::Duration;
+use std::{pin::pin, time::Duration};
 
 use berth_scheduler::{Input, Object};
+use futures::FutureExt;
 use http::{Response, StatusCode};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResourceList;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::{
     LARGEST_PAGE, PAGE_DEADLINE, SMALLEST_PAGE, Update, Watcher,
-    decode::{self, ListDecoder, Page},
+    decode::{ListDecoder, Page},
     refusal, resource,
 };
 use crate::{
@@ -31,7 +32,7 @@ const CACHE_HEAD_START: Duration = Duration::from_millis(200);
 impl Watcher {
     /// Lists in the first version that is served. A 404 means that none is.
     pub(super) async fn list(&mut self) -> Result<(), ApiError> {
-        let mut listed = Ok(());
+        let (mut listed, _in_flight) = (Ok(()), self.connection.begin_list());
         for version in self.kind.versions() {
             self.served = version;
             listed = self.list_served().await;
@@ -60,26 +61,18 @@ impl Watcher {
 
     async fn list_served(&mut self) -> Result<(), ApiError> {
         let first = self.page("", SMALLEST_PAGE).await?;
+        // Only protobuf will do for a whole list, since JSON is held in memory until it ends.
+        let asks_cache = is_protobuf(first.headers()) && !self.avoids_cache;
         self.send(Update::Served(self.served)).await;
         let mut list = self.start_list(first).await?;
-        if !list.next_page.is_empty() {
-            // Only protobuf will do, since JSON would be held in memory whole.
-            let asks_cache = decode::schema(self.served).is_some() && !self.avoids_cache;
-            let paging = async {
-                if asks_cache {
-                    sleep(CACHE_HEAD_START).await;
-                }
-                self.pass_on_pages(&list.next_page).await
-            };
-            tokio::select! {
-                paged = paging => paged?,
-                Some(whole) = self.ask_cache(&list.resource_version), if asks_cache => {
-                    let read = self.start_list(whole).await;
-                    // A page may still get through where a long answer does not.
-                    self.avoids_cache = read.is_err();
-                    list = read?;
-                }
-            }
+        if !asks_cache {
+            self.pass_on_pages(&list.next_page).await?;
+        } else if let Some(whole) = self.page_until_cache_answers(&list).await? {
+            // Should this long answer break off, pages may still get through.
+            self.avoids_cache = true;
+            list = self.start_list(whole).await?;
+            // The API server sends it whole, but a proxy need not.
+            self.pass_on_pages(&list.next_page).await?;
         }
         self.send(Update::Inputs(vec![Input::ListFinished(self.kind)])).await;
         self.version = Some(list.resource_version);
@@ -93,10 +86,26 @@ impl Watcher {
         self.connection.stream(&call.within(PAGE_DEADLINE)).await
     }
 
-    async fn ask_cache(&self, version: &str) -> Option<Response<Incoming>> {
-        let fresh = [("resourceVersion", version), ("resourceVersionMatch", "NotOlderThan")];
-        let answer = self.connection.stream(&self.call(&fresh).within(PAGE_DEADLINE)).await;
-        answer.ok().filter(|answer| is_protobuf(answer.headers()))
+    /// Returns the cache's answer, or `None` once all pages after the `first` have been passed on.
+    async fn page_until_cache_answers(
+        &self,
+        first: &Metadata,
+    ) -> Result<Option<Response<Incoming>>, ApiError> {
+        if first.next_page.is_empty() {
+            return Ok(None);
+        }
+        let version = first.resource_version.as_str();
+        let call = self
+            .call(&[("resourceVersion", version), ("resourceVersionMatch", "NotOlderThan")])
+            .within(PAGE_DEADLINE);
+        let mut cached = pin!(self.connection.stream(&call).fuse());
+        if let Ok(Ok(whole)) = timeout(CACHE_HEAD_START, &mut cached).await {
+            return Ok(Some(whole));
+        }
+        tokio::select! {
+            paged = self.pass_on_pages(&first.next_page) => paged.map(|()| None),
+            Ok(whole) = cached => Ok(Some(whole)),
+        }
     }
 
     async fn start_list(&self, answer: Response<Incoming>) -> Result<Metadata, ApiError> {

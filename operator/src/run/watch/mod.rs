@@ -51,6 +51,9 @@ const WATCH_SPAN: Duration = Duration::from_secs(90);
 const CATCH_UP_SPAN: Duration = Duration::from_secs(3);
 /// The least time from the start of one watch to that of the next.
 const WATCH_INTERVAL: Duration = Duration::from_millis(100);
+/// How long the first list of a reserving kind waits for a free Lease to be taken. One that began
+/// before the term would not count as having caught up for it.
+const FIRST_TERM: Duration = Duration::from_millis(500);
 /// How often a custom resource that the server lacks is asked for again.
 const ABSENT_RETRY: Duration = Duration::from_secs(3);
 /// The same for a built-in kind, which can only appear when the API server restarts.
@@ -131,6 +134,9 @@ impl Watcher {
     pub(super) async fn run(mut self) {
         // The scheduling loop only goes away with the process.
         let _ = self.needed.wait_for(|kinds| kinds.contains(&self.kind)).await;
+        if RESERVING.contains(&self.kind) {
+            let _ = timeout(FIRST_TERM, self.terms.wait_for(|term| term.number > 0)).await;
+        }
         let mut has_synced = false;
         loop {
             let (began, term) = (Instant::now(), self.terms.borrow().number);
@@ -182,7 +188,11 @@ impl Watcher {
         }
         let may_widen = is_pods && !self.has_finished;
         if self.version.is_none() {
-            self.list().await?;
+            tokio::select! {
+                listed = self.list() => listed?,
+                // At the start, the profiles arrive while pods are being listed.
+                true = async { needed.wait_for(needs_finished).await.is_ok() }, if may_widen => return Ok(()),
+            }
         } else if self.interrupted || (is_reserving && term != self.caught_up_for) {
             if !self.catch_up().await? {
                 self.version = None;
@@ -216,6 +226,7 @@ impl Watcher {
     /// Tries to pass on everything that has happened so far, which costs far less than a long list.
     /// Returns false if a list is needed instead.
     async fn catch_up(&mut self) -> Result<bool, ApiError> {
+        let _in_flight = self.connection.begin_list();
         // A list that names no resource version is never stale.
         let call = self.call(&[("limit", &SMALLEST_PAGE.to_string())]);
         let call = call.preferring_protobuf(false).within(PAGE_DEADLINE);
