@@ -1,12 +1,16 @@
 //! Plays an API server on which every write succeeds, and times the engine's share alone.
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::HashMap,
+    time::{Duration, Instant},
+};
 
 use berth_crds::resolve;
 use berth_scheduler::{Effect, Engine, Input, Kind, Object, Options, Outcome, Registry, Time};
 use serde::de::DeserializeSeed;
+use serde_json::Value;
 
-use crate::workloads::Pod;
+use crate::{server::Server, workloads::Pod};
 
 pub(crate) const SCHEDULER: &str = "berth";
 
@@ -16,11 +20,14 @@ pub(crate) struct Driver {
     pub(crate) engine: Engine,
     /// The spec of the profile that the pods ask for.
     spec: &'static str,
+    server: Server,
     pub(crate) attempts: usize,
+    /// The names of the pods that have been evicted.
+    pub(crate) evicted: Vec<String>,
     pub(crate) now: Time,
 }
 
-/// What the engine spent on one pod. Decoding is the watch's work, and is left out.
+/// What the engine spent on one pod or gang. Decoding is the watch's work, and is left out.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Cost {
     /// The time in its attempts. A preemptor has two.
@@ -28,6 +35,8 @@ pub(crate) struct Cost {
     /// That time, plus the time to handle the pod, the answers and the watch events.
     pub(crate) whole: Duration,
     pub(crate) is_bound: bool,
+    /// How many changes to volumes and claims its writes have led to.
+    pub(crate) changes: usize,
 }
 
 pub(crate) fn decode(kind: Kind, json: &str) -> Object {
@@ -50,7 +59,8 @@ impl Driver {
     /// An engine with the default profile, which scores every node.
     pub(crate) fn new(options: Options) -> Self {
         let engine = Engine::new(Registry::default(), options);
-        let mut driver = Self { engine, spec: "", attempts: 0, now: Time::default() };
+        let (server, evicted, now) = Default::default();
+        let mut driver = Self { engine, spec: "", server, attempts: 0, evicted, now };
         driver.serve(DEFAULT_SPEC);
         driver
     }
@@ -81,6 +91,16 @@ impl Driver {
         self.handle(Input::Deleted(decode(kind, json)))
     }
 
+    /// Adds or changes an object that the engine may write to, until [`Self::delete_created`].
+    pub(crate) fn create(&mut self, kind: Kind, object: Value) -> Duration {
+        let json = self.server.store(kind, object);
+        self.apply(kind, &json)
+    }
+
+    pub(crate) fn delete_created(&mut self) {
+        self.server.take_all().for_each(|(kind, json)| _ = self.delete(kind, &json));
+    }
+
     pub(crate) fn step(&mut self) -> Duration {
         let began = Instant::now();
         self.attempts += usize::from(counted_step(&mut self.engine, self.now));
@@ -89,27 +109,51 @@ impl Driver {
 
     /// Creates a pod, and sees it through until it is bound or refused.
     pub(crate) fn schedule(&mut self, pod: &Pod) -> Cost {
-        let mut cost = Cost { whole: self.apply(Kind::Pod, &pod.json()), ..Cost::default() };
-        let mut is_due = true;
-        while std::mem::take(&mut is_due) {
+        self.schedule_together(std::slice::from_ref(pod))
+    }
+
+    /// The same for the members of a gang.
+    pub(crate) fn schedule_together(&mut self, pods: &[Pod]) -> Cost {
+        let whole = pods.iter().map(|pod| self.apply(Kind::Pod, &pod.json())).sum();
+        let mut unbound: HashMap<_, _> = pods.iter().map(|pod| (&*pod.name, pod)).collect();
+        let (mut cost, mut is_due) = (Cost { whole, ..Cost::default() }, true);
+        while is_due {
+            let (attempts, evicted) = (self.attempts, self.evicted.len());
             cost.deciding += self.step();
+            let mut is_refused = false;
             while let Some(effect) = self.engine.poll_effect() {
-                match effect {
-                    Effect::Bind { ticket, node, .. } => {
-                        cost.whole += self.handle(Input::Answered(ticket, Outcome::Done));
-                        cost.whole += self.apply(Kind::Pod, &pod.clone().on(&node).json());
-                        cost.is_bound = true;
-                    }
-                    Effect::Evict { ticket, victim, .. } => {
-                        cost.whole += self.handle(Input::Answered(ticket, Outcome::Done));
-                        let victim = Pod { name: victim.name().into(), ..Pod::default() };
-                        cost.whole += self.delete(Kind::Pod, &victim.json());
-                        is_due = true;
-                    }
-                    _ => {}
+                is_refused |= matches!(effect, Effect::SetStatus { condition: Some(_), .. });
+                self.carry_out(effect, &mut unbound, &mut cost);
+            }
+            is_due = self.attempts > attempts
+                && !unbound.is_empty()
+                && (!is_refused || self.evicted.len() > evicted);
+        }
+        Cost { whole: cost.whole + cost.deciding, is_bound: unbound.is_empty(), ..cost }
+    }
+
+    fn carry_out(&mut self, effect: Effect, unbound: &mut HashMap<&str, &Pod>, cost: &mut Cost) {
+        match effect {
+            Effect::Bind { ticket, pod, node } => {
+                let pod = unbound.remove(pod.name()).expect("a pod is bound once");
+                cost.whole += self.handle(Input::Answered(ticket, Outcome::Done));
+                cost.whole += self.apply(Kind::Pod, &pod.clone().on(&node).json());
+            }
+            Effect::Evict { ticket, victim, .. } => {
+                let (namespace, name) = (Some(victim.namespace().into()), victim.name().into());
+                let victim = Pod { namespace, name, ..Pod::default() };
+                cost.whole += self.handle(Input::Answered(ticket, Outcome::Done));
+                cost.whole += self.delete(Kind::Pod, &victim.json());
+                self.evicted.push(victim.name);
+            }
+            Effect::Write { ticket, request } => {
+                cost.whole += self.handle(Input::Answered(ticket, Outcome::Done));
+                for (kind, object) in self.server.serve(&request) {
+                    cost.whole += self.create(kind, object);
+                    cost.changes += 1;
                 }
             }
+            _ => {}
         }
-        Cost { whole: cost.whole + cost.deciding, ..cost }
     }
 }

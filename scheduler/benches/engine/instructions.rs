@@ -2,10 +2,7 @@
 
 use std::{error::Error, fs, process::Command};
 
-use crate::{
-    USUAL,
-    workloads::{MEASURED, Workload},
-};
+use crate::{USUAL, workloads::Workload};
 
 /// The section that callgrind runs.
 pub(crate) const SUBJECT: &str = "be-counted";
@@ -37,7 +34,7 @@ pub(crate) fn run(workloads: &[&Workload]) -> Result<(), Box<dyn Error>> {
         return Err(format!("valgrind ended with {status}").into());
     }
 
-    println!("\nInstructions of deciding for a pod, at 5,000 nodes");
+    println!("\nInstructions of a decision, at 5,000 nodes");
     println!("{:20}{:>12}{:>10}  for callgrind_annotate", "", "in all", "per node");
     for (at, workload) in workloads.iter().enumerate() {
         let profile = format!("{stem}.{}", 2 * (at + 1));
@@ -45,7 +42,8 @@ pub(crate) fn run(workloads: &[&Workload]) -> Result<(), Box<dyn Error>> {
         let profile = format!("{stem}.{}", workload.name);
         let counts = fs::read_to_string(&profile)?;
         let total = counts.lines().find_map(|line| line.strip_prefix("totals: "));
-        let each = total.ok_or("callgrind wrote no total")?.parse::<f64>()? / MEASURED as f64;
+        let (_, measured) = workload.decisions();
+        let each = total.ok_or("callgrind wrote no total")?.parse::<f64>()? / measured as f64;
         println!("{:20}{each:12.0}{:10.1}  {profile}", workload.name, each / USUAL.nodes as f64);
     }
     Ok(())

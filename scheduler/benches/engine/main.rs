@@ -12,18 +12,22 @@
 //! | `rules` | What a rule on labels adds to a decision. |
 //! | `queues` | What 500 SchedulerQueues add to a decision, with 10,000 pods waiting. |
 //! | `fragmentation` | What that score adds to MostAllocated, while 400 kinds of pods fill a cluster. |
-//! | `consolidation` | A survey of 5,000 nodes: its work in all, and its longest step. |
+//! | `consolidation` | A plan, as nodes grow tenfold: its work for each node, and its longest step. |
 //! | `tenants` | The longest call, and the share of the thread, that each costly input gets. Runs only when named. |
 //! | `instructions` | A decision in each workload, counted by callgrind. Runs only when named. |
 
 mod consolidation;
+mod devices;
 mod driver;
 mod fragmentation;
+mod gangs;
 mod instructions;
 mod memory;
 mod queues;
+mod server;
 mod tenant_inputs;
 mod tenants;
+mod volumes;
 mod workloads;
 
 use std::time::{Duration, Instant};
@@ -49,6 +53,16 @@ const SECTIONS: [&str; 10] = [
     "instructions",
     instructions::SUBJECT,
 ];
+static WITH_OBJECTS: [Workload; 8] = [
+    volumes::LOCAL,
+    volumes::PROVISIONED,
+    volumes::WITH_CAPACITY,
+    devices::CLAIM,
+    queues::RECLAIM,
+    gangs::FITTING,
+    gangs::PREEMPTING,
+    gangs::UNDER_BUDGETS,
+];
 const USUAL: ClusterSize = ClusterSize { nodes: 5_000, pods_per_node: 30 };
 /// The things compared take turns this many times, so that changes in the machine's load affect
 /// them all alike.
@@ -64,12 +78,13 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     if sections == ["tenants"] {
         return tenants::run(&names);
     }
+    let all = || WORKLOADS.iter().chain(&WITH_OBJECTS);
     let find = |name: &String| {
-        let found = WORKLOADS.iter().find(|workload| workload.name == name);
+        let found = all().find(|workload| workload.name == name);
         found.ok_or_else(|| format!("no section or workload is named {name}"))
     };
     let workloads = match &names[..] {
-        [] => WORKLOADS.iter().collect(),
+        [] => all().collect(),
         _ => names.iter().map(find).collect::<Result<Vec<_>, _>>()?,
     };
     if sections.is_empty() {
@@ -106,7 +121,7 @@ fn time(workloads: &[&Workload]) {
         ClusterSize { pods_per_node: 3, ..USUAL },
     ];
     let mut drivers = sizes.map(ClusterSize::start);
-    println!("\nMedian microseconds of deciding for a pod, and their ratios");
+    println!("\nMedian microseconds of deciding for a pod or a gang, and their ratios");
     println!(
         "{:20}{:>10}{:>10}{:>10}{:>14}{:>16}{:>12}",
         "nodes", "500", "5,000", "50,000", "5,000 / 500", "50,000 / 5,000", "10 x pods"

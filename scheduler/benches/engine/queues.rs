@@ -1,20 +1,47 @@
-//! What SchedulerQueues add to a decision. Two engines get the same pods, and one has the queues.
+//! SchedulerQueues: taking back what they have lent, and what they add to any decision.
 
 use std::time::Duration;
 
 use berth_scheduler::{Effect, Input, Kind, Options, Outcome};
+use serde_json::{Value, json};
 
 use crate::{
     USUAL,
     driver::{Driver, median},
     micros,
-    workloads::{Pod, small},
+    workloads::{PREEMPTION, Pod, Workload, small},
 };
 
 const TEAMS: usize = 500;
 const WAITING: usize = 10_000;
 /// The clock moves on by this for each decision, so the work that is done once a second is counted.
 const PACE: Duration = Duration::from_millis(1);
+
+/// A hundred queues have borrowed all the room. Each pod is within its own queue's guarantee, and
+/// evicts three of a node's four, which have its own priority.
+pub(crate) const RECLAIM: Workload = Workload {
+    name: "reclaim",
+    objects: |_, driver| {
+        driver.create(Kind::SchedulerQueue, queue("owner", json!({"guaranteed": {"cpu": "400"}})));
+        for team in 0..BORROWERS {
+            let spec = json!({"guaranteed": {"cpu": "1"}, "weight": 1 + team % 3});
+            driver.create(Kind::SchedulerQueue, queue(&format!("team-{team}"), spec));
+        }
+    },
+    pod: |_| Pod { millicores: 3000, namespace: Some("owner".into()), ..small() },
+    present: Some(|at| {
+        let namespace = Some(format!("team-{}", at / 7 % BORROWERS));
+        Pod { millicores: 900, namespace, ..small() }
+    }),
+    ..PREEMPTION
+};
+const BORROWERS: usize = 100;
+
+/// The queue of the namespace of the same name.
+fn queue(name: &str, mut spec: Value) -> Value {
+    spec["namespaceSelector"] = json!({"matchLabels": {"kubernetes.io/metadata.name": name}});
+    json!({"metadata": {"name": name}, "spec": spec})
+}
 
 /// A name, the waiting pods, and whether they fit.
 type Case = (&'static str, fn(usize) -> Pod, bool);
@@ -32,14 +59,9 @@ fn of_team(pod: Pod, prefix: &str, at: usize) -> Pod {
 fn start(has_queues: bool) -> Driver {
     let mut driver = Driver::new(Options::default());
     for team in (0..TEAMS).filter(|_| has_queues) {
-        let spec = format!(
-            r#"{{"namespaceSelector":{{"matchLabels":{{"kubernetes.io/metadata.name":"team-{team}"}}}},
-            "guaranteed":{{"cpu":"{}"}},"limit":{{"cpu":"200"}},"weight":{}}}"#,
-            25 + team % 10,
-            1 + team % 3
-        );
-        let queue = format!(r#"{{"metadata":{{"name":"team-{team}"}},"spec":{spec}}}"#);
-        driver.apply(Kind::SchedulerQueue, &queue);
+        let spec = json!({"guaranteed": {"cpu": (25 + team % 10).to_string()},
+            "limit": {"cpu": "200"}, "weight": 1 + team % 3});
+        driver.create(Kind::SchedulerQueue, queue(&format!("team-{team}"), spec));
     }
     (0..USUAL.nodes).for_each(|at| _ = driver.apply(Kind::Node, &USUAL.node(at, "")));
     for at in 0..USUAL.nodes * USUAL.pods_per_node {
@@ -63,6 +85,7 @@ fn turn(driver: &mut Driver) -> (Duration, bool) {
     (took, has_bound)
 }
 
+/// Two engines get the same pods, and one has the queues.
 pub(crate) fn run() {
     println!("\nMicroseconds for each of {WAITING} waiting pods, without and with {TEAMS} queues");
     println!("{:24}{:>26}{:>26}", "", "median", "mean");

@@ -8,11 +8,11 @@ use rustix::time::{ClockId, clock_gettime};
 use crate::{
     USUAL,
     driver::{decode, median},
+    gangs,
     tenant_inputs::{INPUTS, NAMESPACE, Objects, PROFILE, TenantInput},
     workloads::BASIC,
 };
 
-const GANGS: &str = r#"{"plugins":{"multiPoint":{"enabled":[{"name":"Coscheduling"}]}}}"#;
 /// For how long the tenant repeats itself while others wait, by the engine's own time.
 const CONTEST: Duration = Duration::from_secs(8);
 
@@ -46,7 +46,7 @@ fn measure(input: &TenantInput) {
     let mut options = Options::default();
     options.stopwatch = Some(thread_time);
     let mut driver = USUAL.start_with(options);
-    driver.set_profile(PROFILE, GANGS);
+    driver.set_profile(PROFILE, gangs::SPEC);
     let mut thread = Thread { engine: driver.engine, clock: Clock::default(), decision: None };
     thread.create((input.lasting)(USUAL.nodes));
 

@@ -1,11 +1,11 @@
 //! The cluster, and the kinds of pods that are placed in it.
 
-use berth_scheduler::{Kind, Options};
+use berth_scheduler::{Input, Kind, Options};
 
 use crate::driver::{Cost, DEFAULT_SPEC, Driver, SCHEDULER};
 
 /// How many pods of a workload are measured, after a few that warm the caches.
-pub(crate) const MEASURED: usize = 100;
+const MEASURED: usize = 100;
 const WARM_UP: usize = 5;
 
 /// Nodes in three zones, with 4 CPUs left by pods that no workload may evict.
@@ -98,28 +98,49 @@ fn of_app(app: &str, spec: &str) -> Pod {
 pub(crate) struct Workload {
     pub(crate) name: &'static str,
     /// The profile's spec.
-    spec: &'static str,
+    pub(crate) spec: &'static str,
+    pub(crate) release: &'static str,
+    /// Creates what the cluster has beside nodes and pods.
+    pub(crate) objects: fn(ClusterSize, &mut Driver),
     pub(crate) pod: fn(usize) -> Pod,
+    /// Creates what comes with the pod of that number.
+    pub(crate) own_objects: fn(usize, &mut Driver),
+    /// How many pods one decision is for.
+    pub(crate) members: usize,
     /// How many pods like `present` run before it starts, dealt out over the nodes.
-    present_count: fn(ClusterSize) -> usize,
-    present: Option<fn() -> Pod>,
-    fits: bool,
+    pub(crate) present_count: fn(ClusterSize) -> usize,
+    pub(crate) present: Option<fn(usize) -> Pod>,
+    pub(crate) expected: Expected,
+}
+
+/// What each decision must come to.
+pub(crate) struct Expected {
+    pub(crate) fits: bool,
+    pub(crate) victims: usize,
+    /// Whether the present pod of that number may be among them.
+    pub(crate) may_go: fn(usize, ClusterSize) -> bool,
+    /// See [`Cost::changes`].
+    pub(crate) changes: usize,
 }
 
 /// Replicas that nothing spreads.
 pub(crate) const BASIC: Workload = Workload {
     name: "basic",
     spec: DEFAULT_SPEC,
+    release: "1.34",
+    objects: |_, _| {},
     pod: |_| small(),
+    own_objects: |_, _| {},
+    members: 1,
     present_count: |_| 0,
     present: None,
-    fits: true,
+    expected: Expected { fits: true, victims: 0, may_go: |_, _| true, changes: 0 },
 };
 
 pub(crate) const UNPLACEABLE: Workload = Workload {
     name: "unplaceable",
     pod: |_| Pod { millicores: 9000, ..small() },
-    fits: false,
+    expected: Expected { fits: false, ..BASIC.expected },
     ..BASIC
 };
 
@@ -141,7 +162,18 @@ const RULED: &str = r#"{"plugins":{"multiPoint":{"enabled":[{"name":"Rules"}]}},
 pub(crate) const BASIC_RULED: Workload = Workload { name: "basic-ruled", spec: RULED, ..BASIC };
 pub(crate) const UNIQUE_RULED: Workload = Workload { name: "unique-ruled", spec: RULED, ..UNIQUE };
 
-pub(crate) static WORKLOADS: [Workload; 10] = [
+/// Each pod evicts three of a node's four.
+pub(crate) const PREEMPTION: Workload = Workload {
+    name: "preemption",
+    pod: |_| Pod { millicores: 3000, priority: 100, ..small() },
+    present_count: |size| 4 * size.nodes,
+    present: Some(|_| Pod { millicores: 900, ..small() }),
+    expected: Expected { victims: 3, ..BASIC.expected },
+    ..BASIC
+};
+
+/// Those that need no other objects than nodes and pods.
+pub(crate) static WORKLOADS: [Workload; 11] = [
     BASIC,
     // These are under the default constraints, which spread them over hosts and zones.
     Workload {
@@ -192,13 +224,11 @@ pub(crate) static WORKLOADS: [Workload; 10] = [
         present_count: ClusterSize::group_size,
         ..BASIC
     },
-    // Each pod evicts three of a node's four.
+    PREEMPTION,
     Workload {
-        name: "preemption",
-        pod: |_| Pod { millicores: 3000, priority: 100, ..small() },
-        present_count: |size| 4 * size.nodes,
-        present: Some(|| Pod { millicores: 900, ..small() }),
-        ..BASIC
+        name: "unique-preemption",
+        pod: |at| Pod { mebibytes: 100 + at, ..(PREEMPTION.pod)(at) },
+        ..PREEMPTION
     },
     UNPLACEABLE,
     BASIC_RULED,
@@ -206,22 +236,48 @@ pub(crate) static WORKLOADS: [Workload; 10] = [
 ];
 
 impl Workload {
-    /// Schedules pods one by one, and leaves the cluster as it was. `mark` is called before and
-    /// after the pods that are measured.
+    /// How many decisions warm the caches, and how many are then measured. A gang comes alone.
+    pub(crate) fn decisions(&self) -> (usize, usize) {
+        if self.members == 1 { (WARM_UP, MEASURED) } else { (0, 1) }
+    }
+
+    /// Makes the decisions one by one, and leaves the cluster as it was. `mark` is called before and
+    /// after those that are measured.
     pub(crate) fn run(&self, driver: &mut Driver, size: ClusterSize, mark: fn()) -> Vec<Cost> {
-        let like = self.present.map_or_else(|| (self.pod)(0), |present| present());
-        let present = (0..(self.present_count)(size))
-            .map(|at| like.clone().named("old", at).on(&format!("n{}", at % size.nodes)));
-        let pods = (0..WARM_UP + MEASURED).map(|at| (self.pod)(at).named("new", at));
+        let (warm_up, measured) = self.decisions();
+        let present = (0..(self.present_count)(size)).map(|at| {
+            let pod = self.present.unwrap_or(self.pod)(at);
+            pod.named("old", at).on(&format!("n{}", at % size.nodes))
+        });
+        let pods =
+            (0..(warm_up + measured) * self.members).map(|at| (self.pod)(at).named("new", at));
+        let pods = Vec::from_iter(pods);
 
         driver.serve(self.spec);
+        driver.handle(Input::Release(self.release.parse().expect("a release")));
+        (self.objects)(size, driver);
         present.clone().for_each(|pod| _ = driver.apply(Kind::Pod, &pod.json()));
-        pods.clone().take(WARM_UP).for_each(|pod| _ = driver.schedule(&pod));
+        let mut costs = Vec::new();
+        for (at, together) in pods.chunks(self.members).enumerate() {
+            (at == warm_up).then(mark);
+            (self.own_objects)(at, driver);
+            let cost = driver.schedule_together(together);
+            self.check(cost, &std::mem::take(&mut driver.evicted), size);
+            costs.push(cost);
+        }
         mark();
-        let costs: Vec<_> = pods.clone().skip(WARM_UP).map(|pod| driver.schedule(&pod)).collect();
-        mark();
-        assert!(costs.iter().all(|cost| cost.is_bound == self.fits), "{} went wrong", self.name);
-        pods.chain(present).for_each(|pod| _ = driver.delete(Kind::Pod, &pod.json()));
-        costs
+        pods.into_iter().chain(present).for_each(|pod| _ = driver.delete(Kind::Pod, &pod.json()));
+        driver.delete_created();
+        costs.split_off(warm_up)
+    }
+
+    fn check(&self, cost: Cost, evicted: &[String], size: ClusterSize) {
+        let (name, Expected { fits, victims, may_go, changes }) = (self.name, &self.expected);
+        let outcome = (cost.is_bound, evicted.len(), cost.changes);
+        assert_eq!(outcome, (*fits, *victims, *changes), "{name}: bound, victims, changes");
+        for victim in evicted {
+            let number = victim.strip_prefix("old-").and_then(|number| number.parse().ok());
+            assert!(number.is_some_and(|it| may_go(it, size)), "{name} has evicted {victim}");
+        }
     }
 }
