@@ -29,7 +29,7 @@ use crate::Symbol;
 pub(crate) const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 
 /// The properties in which a volume must equal the claim that it is bound to.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct VolumeProperties {
     /// The StorageClass, or the empty string.
     pub(crate) class: Symbol,
