@@ -191,6 +191,16 @@ impl Pod {
         self.owner.as_ref().is_some_and(|owner| matches!(&*owner.kind, "DaemonSet" | "Node"))
     }
 
+    /// It is false for most pods, which have no claim and request nothing that devices could back.
+    pub(crate) fn may_need_devices(&self) -> bool {
+        !self.claims.is_empty() || !self.shape.requests.backable.is_empty()
+    }
+
+    /// Whether its priority is at least that of `system-cluster-critical`.
+    pub(crate) fn is_critical(&self) -> bool {
+        self.priority() >= 2_000_000_000
+    }
+
     /// Its `metadata.creationTimestamp`.
     pub fn created(&self) -> Option<Time> {
         self.created
