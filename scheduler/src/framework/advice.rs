@@ -77,9 +77,7 @@ impl<'a> Advice<'a> {
         }
         // A replica's replacement would wait in the pod's place, and a daemon comes back to its node.
         let is_removable = |other: &Arc<Pod>| {
-            self.may_name(other)
-                && !other.is_replica_of(pod)
-                && !matches!(other.workload(), Some(("DaemonSet" | "Node", _)))
+            self.may_name(other) && !other.is_replica_of(pod) && !other.is_daemon()
         };
         let usable = self.remedies.iter().filter(|it| it.removed().iter().all(is_removable));
         self.remedies = usable.cloned().collect();

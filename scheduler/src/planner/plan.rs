@@ -59,6 +59,12 @@ pub(crate) enum Move {
 }
 
 impl Plan {
+    pub(super) fn place(pod: &Arc<Pod>, node: NodeId, record: Option<Record>) -> Self {
+        let mut plan = Self { placements: [(pod.clone(), node)].into(), ..Self::default() };
+        plan.records.extend(record.map(|record| (pod.key.clone(), record)));
+        plan
+    }
+
     pub(super) fn fail(pod: &Arc<Pod>, failure: impl Into<Failure>) -> Self {
         Self { failures: vec![(pod.clone(), failure.into())], ..Self::default() }
     }

@@ -99,11 +99,7 @@ fn run_cycle(turn: &mut Turn, progress: &Progress, context: &mut Context<'_>) ->
     let cycle = Cycle::begin(&mut scheduler.framework, cluster, &input);
 
     Some(match cycle.and_then(Cycle::decide) {
-        Ok(Decision::Placed(node, record)) => {
-            let mut plan = Plan { placements: [(pod.clone(), node)].into(), ..Plan::default() };
-            plan.records.extend(record.map(|record| (pod.key.clone(), record)));
-            plan
-        }
+        Ok(Decision::Placed(node, record)) => Plan::place(pod, node, record),
         Ok(Decision::Unschedulable(mut error)) => {
             let extenders = extender_hint(&replies, &error, has_changed);
             let mut hints = Hints { extenders, ..Hints::default() };

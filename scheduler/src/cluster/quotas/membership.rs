@@ -12,8 +12,6 @@ static LABEL: LazyLock<Symbol> = LazyLock::new(|| QUEUE_LABEL.into());
 const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 /// A queue for everyone else must not make the cluster's own pods anybody's victims.
 const SYSTEM_NAMESPACE: &str = "kube-system";
-/// That of `system-cluster-critical`. Such pods also run elsewhere, as device plugins do.
-const SYSTEM_PRIORITY: i32 = 2_000_000_000;
 
 /// The namespaces that have had a pod. What is kept holds until the accounts are made anew, so that
 /// a pod leaves the account that it entered.
@@ -53,9 +51,9 @@ impl Membership {
         };
         let label = (ids.len() > 1).then(|| pod.labels.value(&LABEL)).flatten();
         let chosen = label.and_then(|name| ids.iter().find(|id| accounts[id.0].name == *name));
-        let takes_it = |id: &&QuotaId| {
-            pod.priority() < SYSTEM_PRIORITY || !accounts[id.0].spec.namespaces.is_empty()
-        };
+        // Critical pods also run outside the system's namespace, as device plugins do.
+        let takes_it =
+            |id: &&QuotaId| !pod.is_critical() || !accounts[id.0].spec.namespaces.is_empty();
         chosen.filter(takes_it).or(ids.first().filter(takes_it)).copied()
     }
 

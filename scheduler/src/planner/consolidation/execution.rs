@@ -187,9 +187,7 @@ impl Execution {
         let relocation = self.nodes[at].current()?.clone();
         self.nodes[at].hand_over(context.cluster);
         if let Some(Decision::Placed(node, record)) = self.try_on(pod, &relocation.to, context) {
-            let mut plan = Plan { placements: [(pod.clone(), node)].into(), ..Plan::default() };
-            plan.records.extend(record.map(|record| (pod.key.clone(), record)));
-            return Some(plan);
+            return Some(Plan::place(pod, node, record));
         }
         let (Relocation { pod: old, from, to }, stage) = (&relocation, &mut self.nodes[at].stage);
         let (Some(_), Stage::Evicted { awaits_old_pod, .. }) =

@@ -20,8 +20,6 @@ const REMOVAL_TAINTS: [&str; 3] = [
     "ToBeDeletedByClusterAutoscaler",
     "karpenter.sh/disrupted",
 ];
-/// That of `system-cluster-critical`.
-const SYSTEM_PRIORITY: i32 = 2_000_000_000;
 
 /// Why a pod stays where it is. Each completes a sentence about the pod.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -175,7 +173,7 @@ impl Judge<'_> {
         let budgets = Vec::from_iter(cluster.budgets_covering(pod));
         let ties = [
             (pod.opts_out, Tie::OptsOut),
-            (pod.priority() >= SYSTEM_PRIORITY, Tie::Critical),
+            (pod.is_critical(), Tie::Critical),
             (!is_replaced, Tie::NoController),
             (owner == "Job" && spares(Movable::Jobs), Tie::Job),
             (pod.gang.is_some() && spares(Movable::Gangs), Tie::Gang),

@@ -81,11 +81,6 @@ struct Wait {
     timeout: Duration,
 }
 
-/// Whether a gang that does not fit has the right to hold room.
-fn may_hold_room(wait: Wait, context: &Context<'_>) -> bool {
-    context.now >= wait.since + wait.timeout
-}
-
 pub(super) fn timeout_of(member: &Member, schedulers: &Schedulers) -> Option<Duration> {
     schedulers.of(&member.pod)?.framework.profile.gangs()?.starvation_timeout
 }
@@ -99,13 +94,17 @@ impl Wait {
             members.filter_map(|member| schedulers.entry(&member.pod)).map(created).max()?;
         Some(Self { since, timeout })
     }
+
+    /// The wait if it is over, so that a gang which does not fit has the right to hold room.
+    fn if_over(self, now: Time) -> Option<Self> {
+        (now >= self.since + self.timeout).then_some(self)
+    }
 }
 
 impl Starvation {
     /// Which pods a search may count on to end, if it is to look for room to hold.
     pub(super) fn endings(&self, request: Request<'_>, context: &Context<'_>) -> Option<Endings> {
-        let wait =
-            Wait::of(request, context.schedulers).filter(|it| may_hold_room(*it, context))?;
+        let wait = Wait::of(request, context.schedulers)?.if_over(context.now)?;
         let Some(gang) = self.gangs.get(request.gang).filter(|it| it.waits_since == wait.since)
         else {
             return Some(Endings::default());
@@ -125,9 +124,7 @@ impl Starvation {
         context: &Context<'_>,
     ) -> Hold {
         let (now, wait) = (context.now, Wait::of(request, context.schedulers));
-        let Some(Wait { since: waits_since, timeout }) =
-            wait.filter(|it| may_hold_room(*it, context))
-        else {
+        let Some(Wait { since: waits_since, timeout }) = wait.and_then(|it| it.if_over(now)) else {
             self.forget(request.gang);
             let until = wait.map(|wait| wait.since + wait.timeout).filter(|until| *until > now);
             return Hold { until, ..Hold::default() };

@@ -127,11 +127,6 @@ pub(super) fn allocates_in(profile: &Profile) -> bool {
     points.into_iter().all(|point| profile.plugins_at(point).iter().any(|it| it.name == NAME))
 }
 
-/// It is false for most pods, which then cost this plugin nothing more.
-fn may_need_devices(pod: &Pod) -> bool {
-    !pod.claims.is_empty() || !pod.shape.requests.backable.is_empty()
-}
-
 /// Whether a pod has claims, or gets devices on some nodes for its extended resources.
 pub(crate) fn uses_devices(pod: &Pod, view: View<'_>) -> bool {
     !pod.claims.is_empty() || extended::backed(pod, view).next().is_some()
@@ -148,7 +143,7 @@ impl Plugin for DynamicResources {
 
     fn pre_filter(&mut self, pod: &Pod, view: View<'_>) -> Result<PreFilter, PluginError> {
         self.state = None;
-        if !may_need_devices(pod) {
+        if !pod.may_need_devices() {
             return Ok(PreFilter::Skip);
         }
         let leftover = extended::leftover(pod, view).cloned();
@@ -248,7 +243,7 @@ impl Plugin for DynamicResources {
 
     fn reserve(&mut self, placement: &mut Placement<'_>) -> Result<(), Halt> {
         let (pod, now, view) = (placement.pod, placement.now, placement.view());
-        if !may_need_devices(pod) || !(uses_devices(pod, view) || pod.names_extended_claim) {
+        if !pod.may_need_devices() || !(uses_devices(pod, view) || pod.names_extended_claim) {
             return Ok(());
         }
         let ResolvedClaims { allocated, mut unallocated } =
@@ -276,7 +271,7 @@ impl Plugin for DynamicResources {
     }
 
     fn unreserve(&mut self, placement: &mut Placement<'_>) {
-        if may_need_devices(placement.pod) {
+        if placement.pod.may_need_devices() {
             self.waits.end(Ending::Error, placement);
             writes::unreserve(placement, self.publications.remove(&placement.pod.key).as_ref());
         }
@@ -288,7 +283,7 @@ impl Plugin for DynamicResources {
         resumed: Resumed,
     ) -> Result<Progress, Halt> {
         let pod = placement.pod;
-        if !may_need_devices(pod) {
+        if !pod.may_need_devices() {
             return Ok(Progress::Done);
         }
         let publication = self.publications.get_mut(&pod.key);
@@ -329,7 +324,7 @@ impl Plugin for DynamicResources {
             Change::DevicesFreed => true,
             // Devices may have been held for it.
             Change::PodAdded { pod, .. } | Change::PodRemoved { pod, .. } => {
-                pod.node_name.is_none() && may_need_devices(pod)
+                pod.node_name.is_none() && pod.may_need_devices()
             }
             _ => change.is_of_node_or_self(),
         }
