@@ -56,7 +56,9 @@ pub(crate) use self::{
     },
     resources::Column,
     selector_counts::Query,
-    storage::{AssumedBinding, BindingTarget},
+    storage::{
+        AssumedBinding, BindingTarget, LocalSearch, SufficientCapacities, TakenLocally, VolumeMatch,
+    },
     transaction::{Removals, Savepoint, Transaction},
     view::Overlay,
 };
@@ -305,6 +307,7 @@ impl Cluster {
         self.node_revision = self.revision;
         if old.map(|node| &node.labels) != new.map(|node| &node.labels) {
             self.labelled_at[id] = self.revision;
+            self.storage.forget_reach();
         }
         // An image's score on one node depends on how many nodes hold it, so a change of images
         // invalidates the cached scores of every node.

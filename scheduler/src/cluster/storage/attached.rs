@@ -22,6 +22,8 @@ use crate::{
 #[derive(Default)]
 pub(super) struct Attached {
     drivers: SmallVec<[DriverDisks; 1]>,
+    /// How many more disks each of them takes at least, if there are any.
+    least_room: Option<i64>,
     /// Portworx is the only in-tree plugin whose disks, in earlier releases, count just on nodes
     /// that mark it as migrated.
     counts_portworx: bool,
@@ -73,10 +75,17 @@ impl DriverDisks {
 
 impl View<'_> {
     /// Whether a node can attach these disks, of which no two are the same.
+    #[inline]
     pub(crate) fn can_attach(self, node: NodeId, disks: &[Disk]) -> bool {
         let cluster = self.cluster;
         let attached =
             cluster.storage.attached[node.index()].get_or_init(|| cluster.count_attached(node));
+        self.overlay.is_none() && attached.least_room.is_none_or(|room| room >= disks.len() as i64)
+            || self.can_each_driver_attach(node, attached, disks)
+    }
+
+    fn can_each_driver_attach(self, node: NodeId, attached: &Attached, disks: &[Disk]) -> bool {
+        let cluster = self.cluster;
         let overlay = self.overlay.filter(|overlay| overlay.node == node);
         attached.drivers.iter().enumerate().all(|(at, driver)| {
             if overlay.is_none() && (driver.disks.len() + disks.len()) as i64 <= driver.limit {
@@ -128,6 +137,7 @@ impl Cluster {
         });
         let mut attached = Attached {
             drivers: limited.collect(),
+            least_room: None,
             counts_portworx: self.release.has(Behavior::CountsPortworxEverywhere)
                 || csi_node.migrated.contains(&InTree::Portworx),
         };
@@ -146,7 +156,9 @@ impl Cluster {
                 driver.disks.entry(disk.handle.clone()).or_default().attachment = true;
             }
         }
-        attached
+        let rooms =
+            attached.drivers.iter().map(|it| it.limit.saturating_sub(it.disks.len() as i64));
+        Attached { least_room: rooms.min(), ..attached }
     }
 
     /// Forgets the disks of the nodes to which an object's change matters.

@@ -3,30 +3,42 @@
 //! | Question | Kept as |
 //! |---|---|
 //! | Which volumes of a class are free, or pre-bound to a claim? | `free`, `pre_bound` |
+//! | On which nodes has a driver room for a volume? | `capacities` |
 //! | Which bindings are assumed for pods that are being bound? | `assumed_bindings`, `assumed_volumes` |
 //! | On which nodes is a claim or an inline disk in use? | `claim_users`, `disk_users` |
 //! | How many more disks does a node take? | `attached`, worked out when first asked |
 
 mod attached;
+mod by_block;
+mod capacities;
 mod free_volumes;
+mod local_volumes;
 mod multi_map;
 
 use std::{cell::OnceCell, hash::Hash, sync::Arc};
 
 use self::{
     attached::Attached,
-    free_volumes::{BySize, FreeVolumes},
+    capacities::Capacities,
+    free_volumes::{BySize, FreeVolumes, reach_if_local},
     multi_map::MultiMap,
 };
-use super::{Cluster, NodeCounts, NodeId, ObjectChange};
+pub(crate) use self::{
+    capacities::SufficientCapacities,
+    local_volumes::{LocalSearch, LocalVolumes, TakenLocally, VolumeMatch},
+};
+use super::{Cluster, NodeCounts, NodeId, NodeIndex, NodeSet, ObjectChange};
 use crate::{
     Kind, ObjectKey, Symbol,
     intern::Map,
     object::{
-        Record,
-        storage::{Attachment, Capacity, Claim, ClaimUse, Class, CsiNode, Driver, Mounts, Volume},
+        Quantity, Record,
+        storage::{Attachment, Claim, ClaimUse, Class, CsiNode, Driver, Mounts, Volume},
     },
 };
+
+/// What it takes to find a local volume's node and its place among the others.
+const STEPS_TO_LIST: usize = 30;
 
 #[derive(Default)]
 pub(crate) struct Storage {
@@ -35,7 +47,7 @@ pub(crate) struct Storage {
     /// The volumes whose `claimRef` names a claim.
     pre_bound: MultiMap<ObjectKey, Arc<str>>,
     /// By class.
-    capacities: MultiMap<Symbol, Arc<Capacity>>,
+    capacities: Map<Symbol, Capacities>,
     /// By claim. A binding is listed once for each pod that relies on it.
     assumed_bindings: MultiMap<ObjectKey, AssumedBinding>,
     assumed_volumes: MultiMap<Arc<str>, ()>,
@@ -116,17 +128,41 @@ impl Cluster {
             .find(|volume| volume.can_hold(claim))
     }
 
-    /// The volumes that suit this claim and are neither bound nor assumed, the smallest first.
-    pub(crate) fn volumes_available_to<'a>(
+    /// The smallest volume that suits this claim and is neither bound nor assumed.
+    pub(crate) fn first_volume_available_to<'a>(
+        &'a self,
+        claim: &'a Claim,
+    ) -> Option<&'a Arc<Volume>> {
+        let free = self.storage.free.get(&claim.properties.class)?;
+        let firsts = [&free.local, &free.shared].map(|it| self.available_among(it, claim).next());
+        firsts.into_iter().flatten().min_by_key(|volume| (volume.capacity, &volume.name))
+    }
+
+    /// The volumes of a claim's class that are tied to a host, and are neither bound nor assumed.
+    pub(crate) fn local_volumes_for(&self, claim: &Claim) -> Option<&LocalVolumes> {
+        let free = self.storage.free.get(&claim.properties.class)?;
+        let list = || {
+            self.budget.record(STEPS_TO_LIST * free.local.len());
+            let mut local = LocalVolumes::new();
+            for volume in free.local.values().filter(|volume| !self.storage.is_assumed(volume)) {
+                local.set(volume, &reach_if_local(volume, &self.index).unwrap_or_default(), true);
+            }
+            local
+        };
+        (!free.local.is_empty()).then(|| free.local_by_block.get_or_init(list))
+    }
+
+    /// The other volumes that are available and suit this claim, the smallest first.
+    pub(crate) fn shared_volumes_for<'a>(
         &'a self,
         claim: &'a Claim,
     ) -> impl Iterator<Item = &'a Arc<Volume>> {
         let free = self.storage.free.get(&claim.properties.class);
-        free.into_iter().flat_map(|free| self.available_among(&free.all, claim))
+        free.into_iter().flat_map(|free| self.available_among(&free.shared, claim))
     }
 
-    /// The first of those that `serves` a node. Volumes that are local to others are not looked at.
-    pub(crate) fn first_volume_available_on<'a>(
+    /// The first of those that `serves` a node. Most volumes of other zones are not looked at.
+    pub(crate) fn first_shared_volume_on<'a>(
         &'a self,
         node: NodeId,
         claim: &'a Claim,
@@ -158,6 +194,42 @@ impl Cluster {
             .filter(|it| it.suits(claim) && !self.storage.is_assumed(it))
     }
 
+    pub(crate) fn capacities_for(
+        &self,
+        class: &Symbol,
+        size: Quantity,
+    ) -> SufficientCapacities<'_> {
+        SufficientCapacities::new(self.storage.capacities.get(class), size, self)
+    }
+
+    pub(crate) fn assume_binding(&mut self, binding: &AssumedBinding) {
+        self.set_assumed(binding, true);
+    }
+
+    /// Forgets an assumed binding, whether or not it was written.
+    pub(crate) fn forget_binding(
+        &mut self,
+        binding: &AssumedBinding,
+        changes: &mut Vec<ObjectChange>,
+    ) {
+        self.set_assumed(binding, false);
+        changes.push(ObjectChange::Object(Kind::PersistentVolumeClaim, binding.claim.clone()));
+        if let BindingTarget::Volume(name) = &binding.target {
+            let key =
+                ObjectKey { namespace: self.storage.no_namespace.clone(), name: name.clone() };
+            changes.push(ObjectChange::Object(Kind::PersistentVolume, key));
+        }
+    }
+
+    fn set_assumed(&mut self, binding: &AssumedBinding, is_assumed: bool) {
+        self.storage.assumed_bindings.set(&binding.claim, binding.clone(), is_assumed);
+        let BindingTarget::Volume(name) = &binding.target else { return };
+        self.storage.assumed_volumes.set(name, (), is_assumed);
+        if let Some(volume) = self.volume(name).filter(|volume| volume.is_free()).cloned() {
+            self.storage.list_if_local(&volume, !self.storage.is_assumed(&volume), &self.index);
+        }
+    }
+
     /// Follows an object, of any kind, that has been stored or dropped.
     pub(super) fn index_storage(
         &mut self,
@@ -167,7 +239,9 @@ impl Cluster {
         changes: &mut Vec<ObjectChange>,
     ) {
         for (record, member) in [(old, false), (new, true)] {
-            record.into_iter().for_each(|record| self.storage.index(record, member));
+            if let Some(record) = record {
+                self.storage.index((key, record), member, (&self.index, &self.nodes));
+            }
         }
         if let Some(Record::PersistentVolume(old)) = old
             && let Some(claim) = &old.claim
@@ -183,7 +257,7 @@ impl Cluster {
 impl Storage {
     /// How many volumes of a claim's class are free.
     pub(crate) fn free_count(&self, claim: &Claim) -> usize {
-        self.free.get(&claim.properties.class).map_or(0, |free| free.all.len())
+        self.free.get(&claim.properties.class).map_or(0, FreeVolumes::len)
     }
 
     pub(crate) fn is_assumed(&self, volume: &Volume) -> bool {
@@ -205,10 +279,6 @@ impl Storage {
         assumed_bindings.filter(|binding| binding.uid == claim.uid).map(|binding| &binding.target)
     }
 
-    pub(crate) fn capacities_of(&self, class: &Symbol) -> &[Arc<Capacity>] {
-        self.capacities.get(class)
-    }
-
     /// The nodes with pods that use a claim in this way, each with the number of those pods.
     pub(crate) fn users_of(
         &self,
@@ -222,36 +292,26 @@ impl Storage {
         self.disk_users.get(disk).into_iter().flat_map(NodeCounts::iter).map(|(node, _)| node)
     }
 
-    pub(crate) fn assume(&mut self, binding: &AssumedBinding) {
-        self.set_assumed(binding, true);
-    }
-
-    /// Forgets an assumed binding, whether or not it was written.
-    pub(crate) fn forget(&mut self, binding: &AssumedBinding, changes: &mut Vec<ObjectChange>) {
-        self.set_assumed(binding, false);
-        changes.push(ObjectChange::Object(Kind::PersistentVolumeClaim, binding.claim.clone()));
-        if let BindingTarget::Volume(name) = &binding.target {
-            let key = ObjectKey { namespace: self.no_namespace.clone(), name: name.clone() };
-            changes.push(ObjectChange::Object(Kind::PersistentVolume, key));
-        }
-    }
-
-    fn set_assumed(&mut self, binding: &AssumedBinding, is_assumed: bool) {
-        self.assumed_bindings.set(&binding.claim, binding.clone(), is_assumed);
-        if let BindingTarget::Volume(name) = &binding.target {
-            self.assumed_volumes.set(name, (), is_assumed);
-        }
-    }
-
     pub(super) fn count(&mut self, node: NodeId, mounts: &Mounts, sign: i32) {
         mounts.claims.iter().for_each(|claim| count(&mut self.claim_users, claim, node, sign));
         mounts.exclusive.iter().for_each(|disk| count(&mut self.disk_users, &disk.id, node, sign));
         self.forget_attached(node);
     }
 
-    fn index(&mut self, record: &Record, member: bool) {
+    /// Drops what was worked out from the nodes' labels.
+    pub(super) fn forget_reach(&mut self) {
+        self.free.values_mut().for_each(|free| _ = free.local_by_block.take());
+        self.capacities.values_mut().for_each(|capacities| _ = capacities.by_block.take());
+    }
+
+    fn index(
+        &mut self,
+        (key, record): (&ObjectKey, &Record),
+        member: bool,
+        (index, nodes): (&NodeIndex, &NodeSet),
+    ) {
         match record {
-            Record::PersistentVolume(volume) => self.index_volume(volume, member),
+            Record::PersistentVolume(volume) => self.index_volume(volume, member, index),
             Record::PersistentVolumeClaim(claim) => {
                 if let Some(volume) = &claim.volume {
                     self.referrers.set(volume, Referrer::Claim(claim.key.clone()), member);
@@ -264,22 +324,37 @@ impl Storage {
                 }
             }
             Record::CSIStorageCapacity(capacity) => {
-                self.capacities.set(&capacity.class, capacity.clone(), member)
+                let capacities = self.capacities.entry(capacity.class.clone()).or_default();
+                capacities.set((key, capacity), member, (index, nodes));
+                if capacities.all.is_empty() {
+                    self.capacities.remove(&capacity.class);
+                }
             }
             _ => {}
         }
     }
 
-    fn index_volume(&mut self, volume: &Arc<Volume>, member: bool) {
+    fn index_volume(&mut self, volume: &Arc<Volume>, member: bool, index: &NodeIndex) {
         if let Some(claim) = &volume.claim {
             self.pre_bound.set(&claim.key, volume.name.clone(), member);
         } else if volume.is_free() {
             let class = &volume.properties.class;
             let free = self.free.entry(class.clone()).or_default();
             free.set(volume, member);
-            if free.all.is_empty() {
+            if free.len() == 0 {
                 self.free.remove(class);
             }
+            self.list_if_local(volume, member && !self.is_assumed(volume), index);
+        }
+    }
+
+    /// Follows whether a free volume can be had, if its class's local volumes have been listed.
+    fn list_if_local(&mut self, volume: &Arc<Volume>, is_available: bool, index: &NodeIndex) {
+        let free = self.free.get_mut(&volume.properties.class);
+        if let Some(local) = free.and_then(|free| free.local_by_block.get_mut())
+            && let Some(nodes) = reach_if_local(volume, index)
+        {
+            local.set(volume, &nodes, is_available);
         }
     }
 }

@@ -103,7 +103,7 @@ fn why_no_volume(claim: &Claim, class: &Class, view: View<'_>, nodes: &NodeSet) 
         match view
             .cluster
             .volume_reserved_for(claim)
-            .or_else(|| view.cluster.volumes_available_to(claim).next())
+            .or_else(|| view.cluster.first_volume_available_to(claim))
         {
             Some(volume) => format!(
                 "class {name} has no provisioner, and the volumes that suit it, such as {}, are on other nodes",

@@ -119,7 +119,8 @@ impl Plugin for VolumeBinding {
     fn score(&self, pod: &Pod, view: View<'_>, scores: &mut Scores<'_>) -> Result<(), PluginError> {
         // Such a pod is scored only if the profile has disabled the filter.
         let Ok(claims) = PodVolumeClaims::of(pod, view) else { return Ok(()) };
-        view.charge(10 * uses(pod).count() * scores.nodes().len())?;
+        let count = uses(pod).count();
+        view.charge(count * (3 * view.nodes().len() + count))?;
         score::score(&claims, self.shape.as_deref().unwrap_or(&DEFAULT_SHAPE), view, scores);
         Ok(())
     }
@@ -136,7 +137,7 @@ impl Plugin for VolumeBinding {
         let bindings = PodBindings::new(targets.into_iter().map(|(claim, target)| {
             AssumedBinding { claim: claim.key.clone(), uid: claim.uid.clone(), target }
         }));
-        bindings.iter().for_each(|binding| placement.cluster.storage.assume(binding));
+        bindings.iter().for_each(|binding| placement.cluster.assume_binding(binding));
         self.bindings.insert(pod.key.clone(), bindings);
         Ok(())
     }
@@ -144,7 +145,7 @@ impl Plugin for VolumeBinding {
     fn unreserve(&mut self, placement: &mut Placement<'_>) {
         if let Some(bindings) = self.bindings.remove(&placement.pod.key) {
             bindings.iter().for_each(|binding| {
-                placement.cluster.storage.forget(binding, &mut placement.output.changes)
+                placement.cluster.forget_binding(binding, &mut placement.output.changes)
             });
         }
     }

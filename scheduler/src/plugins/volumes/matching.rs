@@ -1,16 +1,16 @@
 //! Finds, for many nodes at once, what a pod's claims would get on each.
 //!
 //! It goes through a class's free volumes once per claim, the smallest first, and gives each volume to
-//! those of its nodes that have none yet. No node goes through the volumes on its own.
+//! those of its nodes that have none yet. Local volumes are gone through for a block of nodes at a time.
 
 use std::sync::Arc;
 
 use super::{check_owner, not_found, uses};
 use crate::{
     NodeId, NodeSet, Pod, View,
-    cluster::BindingTarget,
+    cluster::{BindingTarget, LocalSearch, SufficientCapacities, TakenLocally, VolumeMatch},
     intern::Map,
-    object::storage::{Capacity, Claim, ClaimUse, Class, Volume},
+    object::storage::{Claim, ClaimUse, Class, Volume},
 };
 
 /// Going through the free volumes cannot be resumed, and their number is not a tenant's choice. So a
@@ -28,6 +28,12 @@ pub(super) struct PodVolumeClaims<'a> {
     delayed: Vec<(&'a Claim, &'a Class)>,
     /// Whether the pod cannot be bound without other pods.
     is_in_gang: bool,
+}
+
+/// What a claim gets on some nodes.
+pub(super) enum Found<'a> {
+    Existing(VolumeMatch<'a>),
+    Provisioned(&'a NodeSet),
 }
 
 /// The nodes on which the claims cannot be met, by reason. A node can have two.
@@ -110,7 +116,7 @@ impl<'a> PodVolumeClaims<'a> {
 
     /// Finds those of `nodes` on which the claims cannot be met.
     pub(super) fn check(&self, view: View<'_>, nodes: &NodeSet) -> Conflicts {
-        self.search(view, nodes, |_, _, _| {})
+        self.search(view, nodes, |_, _| {})
     }
 
     /// What each delayed claim gets on one node, or the reason for which the node does not do.
@@ -120,10 +126,11 @@ impl<'a> PodVolumeClaims<'a> {
         node: NodeId,
     ) -> Result<Vec<(&'a Claim, BindingTarget)>, &'static str> {
         let mut targets = Vec::new();
-        let conflicts = self.search(view, &node.into(), |claim, volume, _| {
-            targets.push(match volume {
-                Some(volume) => (claim, BindingTarget::Volume(volume.name.clone())),
-                None => {
+        let conflicts = self.search(view, &node.into(), |at, found| {
+            let (claim, _) = self.delayed[at];
+            targets.push(match found {
+                Found::Existing(it) => (claim, BindingTarget::Volume(it.volume.name.clone())),
+                Found::Provisioned(_) => {
                     let selected = view.cluster.storage.selected_node(claim);
                     (claim, BindingTarget::Node(selected.unwrap_or(&view.node(node).name).clone()))
                 }
@@ -133,13 +140,17 @@ impl<'a> PodVolumeClaims<'a> {
         conflict.map_or(Ok(targets), |(reason, _)| Err(reason))
     }
 
-    /// Calls `found` with each volume that a claim gets, or `None` for a new one, and the nodes on
-    /// which it does.
+    /// The claims that wait for the pod, each with its class.
+    pub(super) fn delayed(&self) -> &[(&'a Claim, &'a Class)] {
+        &self.delayed
+    }
+
+    /// Calls `found` with whatever a claim gets, and the claim's place among the [delayed](Self::delayed).
     pub(super) fn search(
         &self,
         view: View<'_>,
         nodes: &NodeSet,
-        found: impl FnMut(&'a Claim, Option<&Volume>, &NodeSet),
+        found: impl FnMut(usize, Found<'_>),
     ) -> Conflicts {
         let ordinary = self.delayed.iter().take(ORDINARY_CLAIMS);
         let volumes: usize =
@@ -162,7 +173,7 @@ impl<'a> PodVolumeClaims<'a> {
         &self,
         view: View<'_>,
         nodes: &NodeSet,
-        mut found: impl FnMut(&'a Claim, Option<&Volume>, &NodeSet),
+        mut found: impl FnMut(usize, Found<'_>),
     ) -> Conflicts {
         let mut conflicts = Conflicts::default();
         let mut open = nodes.clone();
@@ -182,27 +193,34 @@ impl<'a> PodVolumeClaims<'a> {
             let selected = view.cluster.id(node).into_iter().collect();
             conflicts.nothing_to_bind.unite(&keep_only(&mut open, &selected));
         }
-        let mut taken = Map::default();
-        for &(claim, class) in &self.delayed {
+        let (mut taken, mut taken_locally) = (Map::default(), TakenLocally::default());
+        for (at, &(claim, class)) in self.delayed.iter().enumerate() {
             if view.charge(view.cluster.blocks).is_err() {
                 break;
             }
             let mut wanting = open.clone();
             if storage.selected_node(claim).is_none() {
-                match_volumes(claim, view, &mut wanting, &mut taken, |volume, served| {
-                    found(claim, Some(volume), served)
-                });
+                let search = &mut LocalSearch {
+                    claim,
+                    taken: &mut taken_locally,
+                    has_successor: at + 1 < self.delayed.len(),
+                    budget: &view.cluster.budget,
+                };
+                let found = |it: VolumeMatch<'_>| found(at, Found::Existing(it));
+                match_volumes(search, view, &mut wanting, &mut taken, found);
             }
             if wanting.is_empty() {
                 continue;
             }
-            found(claim, None, &wanting);
+            found(at, Found::Provisioned(&wanting));
             open.subtract(&wanting);
             let allowed = provisionable(class, view, &wanting);
             conflicts.nothing_to_bind.unite(&keep_only(&mut wanting, &allowed));
             if !self.may_join(claim, view)
-                && let Some(with_enough) = with_capacity(claim, class, view, &wanting)
+                && let Some(capacities) = sufficient_capacities(claim, class, view)
             {
+                let mut with_enough = wanting.clone();
+                capacities.keep_reached(&mut with_enough);
                 conflicts.no_capacity.unite(&keep_only(&mut wanting, &with_enough));
             }
             open.unite(&wanting);
@@ -219,39 +237,50 @@ fn keep_only(nodes: &mut NodeSet, kept: &NodeSet) -> NodeSet {
     others
 }
 
-/// Takes out of `wanting` the nodes on which an existing volume serves the claim. `taken` has, by
-/// volume, the nodes on which one of the pod's other claims gets it.
+/// Takes out of `wanting` the nodes on which an existing volume serves the search's claim. `taken`
+/// has, by shared or reserved volume, the nodes on which one of the pod's other claims gets it.
 fn match_volumes(
-    claim: &Claim,
+    search: &mut LocalSearch<'_>,
     view: View<'_>,
     wanting: &mut NodeSet,
     taken: &mut Map<Arc<str>, NodeSet>,
-    mut found: impl FnMut(&Volume, &NodeSet),
+    mut found: impl FnMut(VolumeMatch<'_>),
 ) {
     let served_by = |volume: &Volume, wanting: &NodeSet, taken: &Map<Arc<str>, NodeSet>| {
         let mut served = reach(volume, view, wanting);
         taken.get(&volume.name).into_iter().for_each(|nodes| served.subtract(nodes));
         served
     };
-    let (one, all) = match (view.cluster.volume_reserved_for(claim), wanting.only()) {
-        // A claim with a pre-bound or assumed volume can get no other.
+    let (claim, cluster) = (search.claim, view.cluster);
+    // A claim with a pre-bound or assumed volume can get no other.
+    let reserved = cluster.volume_reserved_for(claim);
+    let local = reserved.is_none().then(|| cluster.local_volumes_for(claim)).flatten();
+    let (one, all) = match (reserved, wanting.only()) {
         (Some(reserved), _) => (Some(reserved), None),
         (None, Some(node)) => {
             let serves = |volume: &Volume| !served_by(volume, wanting, taken).is_empty();
-            (view.cluster.first_volume_available_on(node, claim, serves), None)
+            (cluster.first_shared_volume_on(node, claim, serves), None)
         }
-        (None, None) => (None, Some(view.cluster.volumes_available_to(claim))),
+        (None, None) => (None, Some(cluster.shared_volumes_for(claim))),
     };
     for volume in one.into_iter().chain(all.into_iter().flatten()) {
         if wanting.is_empty() {
             return;
         }
-        let served = served_by(volume, wanting, taken);
-        if !served.is_empty() {
-            found(volume, &served);
-            served.iter().for_each(|node| wanting.remove(node));
-            taken.entry(volume.name.clone()).or_default().unite(&served);
+        let mut served = served_by(volume, wanting, taken);
+        if served.is_empty() {
+            continue;
         }
+        wanting.subtract(&served);
+        if let Some(local) = local {
+            local.serve(search, Some(volume), &mut served, &mut found);
+        }
+        let bytes = volume.capacity.to_units();
+        served.blocks().iter().for_each(|&nodes| found(VolumeMatch { volume, bytes, nodes }));
+        taken.entry(volume.name.clone()).or_default().unite(&served);
+    }
+    if let Some(local) = local {
+        local.serve(search, None, wanting, &mut found);
     }
 }
 
@@ -284,33 +313,13 @@ fn provisionable(class: &Class, view: View<'_>, nodes: &NodeSet) -> NodeSet {
     }
 }
 
-/// At least those of `among` that have room for the claim's volume, if its driver says which do.
-fn with_capacity(claim: &Claim, class: &Class, view: View<'_>, among: &NodeSet) -> Option<NodeSet> {
-    let mut nodes = NodeSet::new();
-    sufficient_capacities(claim, class, view, among)?
-        .for_each(|(_, reached)| nodes.unite(&reached));
-    Some(nodes)
-}
-
-/// Each capacity that has room for the claim's volume, with its nodes, if the driver publishes any.
-/// Nodes outside `among` may be left out.
+/// The capacities that have room for the claim's volume, if its driver publishes any.
 pub(super) fn sufficient_capacities<'a>(
     claim: &Claim,
     class: &Class,
     view: View<'a>,
-    among: &NodeSet,
-) -> Option<impl Iterator<Item = (&'a Capacity, NodeSet)> + use<'a>> {
+) -> Option<SufficientCapacities<'a>> {
     let request = claim.request?;
     view.cluster.csi_driver(class.provisioner.as_ref()?).filter(|it| it.publishes_capacity)?;
-    let all = view.cluster.storage.capacities_of(&claim.properties.class).iter();
-    let only = among.only();
-    view.cluster.budget.record(2 * all.len());
-    Some(all.filter(move |it| it.largest >= Some(request)).filter_map(move |capacity| {
-        let selector = capacity.nodes.as_ref()?;
-        let nodes = match only {
-            Some(node) => selector.matches(&view.node(node).labels).then(|| node.into())?,
-            None => view.nodes_meeting(selector.requirements()),
-        };
-        Some((&**capacity, nodes))
-    }))
+    Some(view.cluster.capacities_for(&claim.properties.class, request))
 }

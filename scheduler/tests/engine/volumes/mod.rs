@@ -1,6 +1,7 @@
 //! Pods with volumes. The tests play the volume controller.
 
 mod advice;
+mod agreement;
 mod binding;
 mod filters;
 mod gangs;

@@ -13,6 +13,8 @@ fn local_volumes(nodes: usize, each: usize) -> impl Iterator<Item = Manifest> {
 #[test]
 fn no_number_of_free_volumes_keeps_an_ordinary_pod_out_but_a_long_selector_does() {
     let absent = (0..200).map(|at| json!({"key": format!("k{at}"), "operator": "DoesNotExist"}));
+    // No volume meets the last, so all are tried.
+    let absent = absent.chain([json!({"key": "unknown", "operator": "Exists"})]);
     let picky =
         claim("picky").spec(json!({"selector": {"matchExpressions": Value::from_iter(absent)}}));
     let objects = local_volumes(20, 100).chain([claim("data"), claim("logs"), picky]);

@@ -1,0 +1,149 @@
+//! The available volumes of one class that are tied to a host, and the search among them.
+
+use std::sync::Arc;
+
+use super::by_block::{ByBlock, Entry, Named};
+use crate::{
+    NodeSet, Symbol,
+    budget::WorkBudget,
+    cluster::Block,
+    intern::{Interned, Map, pooled},
+    object::{
+        List,
+        storage::{Claim, Volume, VolumeProperties},
+    },
+};
+
+pub(crate) struct LocalVolumes(ByBlock<LocalVolume>);
+
+/// With all that most claims ask about, so that a search follows no pointer to the volume.
+#[derive(Clone)]
+struct LocalVolume {
+    bytes: i64,
+    traits: Interned<Traits>,
+    volume: Arc<Volume>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct Traits {
+    properties: VolumeProperties,
+    access_modes: List<Symbol>,
+}
+pooled!(Traits);
+
+impl Traits {
+    fn suit(&self, claim: &Claim) -> bool {
+        self.properties == claim.properties
+            && claim.access_modes.iter().all(|mode| self.access_modes.contains(mode))
+    }
+}
+
+impl Named for LocalVolume {
+    type Name = str;
+
+    fn name(&self) -> &str {
+        &self.volume.name
+    }
+}
+
+/// A volume that a claim gets on some nodes.
+#[derive(Clone, Copy)]
+pub(crate) struct VolumeMatch<'a> {
+    pub(crate) volume: &'a Volume,
+    /// Its capacity.
+    pub(crate) bytes: i64,
+    pub(crate) nodes: Block,
+}
+
+/// By class and block, the nodes on which each volume has gone to one of a pod's earlier claims.
+#[derive(Default)]
+pub(crate) struct TakenLocally(Map<(Symbol, usize), Vec<u64>>);
+
+/// One claim's part in the search for a pod.
+pub(crate) struct LocalSearch<'s> {
+    pub(crate) claim: &'s Claim,
+    pub(crate) taken: &'s mut TakenLocally,
+    /// Whether another claim follows, which must not get the same volumes.
+    pub(crate) has_successor: bool,
+    pub(crate) budget: &'s WorkBudget,
+}
+
+impl LocalVolumes {
+    pub(super) fn new() -> Self {
+        Self(ByBlock::new())
+    }
+
+    pub(super) fn set(&mut self, volume: &Arc<Volume>, nodes: &NodeSet, member: bool) {
+        let (properties, access_modes) = (volume.properties.clone(), volume.access_modes.clone());
+        let traits = Interned::new(Traits { properties, access_modes });
+        let local =
+            LocalVolume { bytes: volume.capacity.to_units(), traits, volume: volume.clone() };
+        self.0.set(volume.capacity, &local, nodes, member);
+    }
+
+    /// Gives each of `wanting` the smallest volume that suits the claim and comes before `rival`, and
+    /// takes the node out if there is one. It stops short if the turn runs out of steps.
+    pub(crate) fn serve(
+        &self,
+        search: &mut LocalSearch<'_>,
+        rival: Option<&Volume>,
+        wanting: &mut NodeSet,
+        mut found: impl FnMut(VolumeMatch<'_>),
+    ) {
+        let (claim, budget) = (search.claim, search.budget);
+        let has_selector = !claim.selector.is_empty();
+        let is_selected = |Volume { labels, .. }: &Volume| {
+            budget.charge(claim.selector.steps(labels.len())).is_ok()
+                && claim.selector.matches(labels)
+        };
+        // Nearly all volumes of a class have the same traits.
+        let mut suitable = None;
+        wanting.mask(|Block { index, bits: mut left }| {
+            let (mut entries, first) = self.0.of_block(index, claim.request.unwrap_or_default());
+            if let Some(Volume { capacity, name, .. }) = rival {
+                let end =
+                    entries.partition_point(|it| (it.size, it.item.name()) < (*capacity, name));
+                entries = &entries[..end];
+            }
+            if budget.charge(10 + entries.len() * (1 + claim.access_modes.len()) / 4).is_err() {
+                return left;
+            }
+            let taken = search.taken_in(index, entries.len());
+            for (at, Entry { nodes, item, .. }) in entries.iter().enumerate().skip(first) {
+                let bits = nodes & left;
+                if bits == 0 {
+                    continue;
+                }
+                let bits = bits & !taken.get(at).unwrap_or(&0);
+                if bits == 0
+                    || suitable != Some(&item.traits) && !item.traits.suit(claim)
+                    || has_selector && !is_selected(&item.volume)
+                {
+                    continue;
+                }
+                suitable = Some(&item.traits);
+                let nodes = Block { index, bits };
+                found(VolumeMatch { volume: &item.volume, bytes: item.bytes, nodes });
+                taken.get_mut(at).into_iter().for_each(|taken| *taken |= bits);
+                left &= !bits;
+                if left == 0 {
+                    break;
+                }
+            }
+            left
+        });
+    }
+}
+
+impl LocalSearch<'_> {
+    /// The record for a block's volumes. It is shorter than they are if no other claim needs it.
+    fn taken_in(&mut self, block: usize, volumes: usize) -> &mut [u64] {
+        let key = (self.claim.properties.class.clone(), block);
+        if !self.has_successor {
+            return self.taken.0.get_mut(&key).map_or(&mut [], Vec::as_mut_slice);
+        }
+        let taken = self.taken.0.entry(key).or_default();
+        taken.resize(taken.len().max(volumes), 0);
+        taken
+    }
+}
