@@ -52,7 +52,8 @@ pub(crate) use self::{
     objects::Objects,
     per_node::{NodeCounts, PerNode, lanes_where},
     quotas::{
-        Account, Claimant, QuotaId, Quotas, Resource, Right, Rights, Share, Shield, Standing, Tally,
+        Account, Claimant, DeviceHolder, QuotaId, Quotas, Resource, Right, Rights, Share, Shield,
+        Standing, Tally,
     },
     resources::Column,
     selector_counts::Query,
@@ -295,6 +296,11 @@ impl Cluster {
     fn reindex(&mut self, id: NodeId, old: Option<&Node>, new: Option<&Node>) {
         self.index.update(id, old, new);
         self.devices.update_node(old, new);
+        if let Some(node) = new.or(old)
+            && old.map(|it| &it.allocatable) != new.map(|it| &it.allocatable)
+        {
+            self.quotas.inventory.note_change(DeviceHolder::Node(node.name.clone()));
+        }
         let placed = || {
             self.slots
                 .iter()

@@ -3,7 +3,7 @@
 use super::State;
 use crate::{
     budget::{STEPS_PER_TURN, scaled},
-    cluster::Tally,
+    cluster::{DeviceHolder, Tally},
     plugins::count_devices,
 };
 
@@ -19,16 +19,24 @@ impl State {
             self.retry_all();
         }
         if self.cluster.needs_quota_capacity() {
-            let (cluster, view) = (&self.cluster, self.cluster.view());
-            let resources = cluster.quotas.counted.resources().iter();
-            let count =
-                || resources.map(|it| count_devices(it, view)).collect::<Result<Tally, _>>();
-            // A count that runs out of steps goes on before the next turn.
-            if let Ok(devices) =
-                cluster.budget.apart(scaled(STEPS_PER_TURN, cluster.node_count()), count)
-            {
-                self.cluster.set_quota_capacity(&devices);
-            }
+            self.renew_quota_capacity();
+        }
+    }
+
+    /// A count that runs out of steps goes on before the next turn.
+    fn renew_quota_capacity(&mut self) {
+        let (cluster, quotas) = (&self.cluster, &self.cluster.quotas);
+        let count = |holder: &DeviceHolder| {
+            let resources = quotas.counted.resources().iter();
+            let devices = resources.map(|it| count_devices(holder, it, cluster.view()).ok());
+            Some((holder.clone(), devices.collect::<Option<Tally>>()?))
+        };
+        let count_all = || Vec::from_iter(quotas.inventory.uncounted().map_while(count));
+        let counts = cluster.budget.apart(scaled(STEPS_PER_TURN, cluster.node_count()), count_all);
+        let inventory = &mut self.cluster.quotas.inventory;
+        counts.into_iter().for_each(|(holder, devices)| inventory.set(holder, devices));
+        if inventory.uncounted().next().is_none() {
+            self.cluster.set_quota_capacity();
         }
     }
 }

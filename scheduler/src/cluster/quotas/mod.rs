@@ -5,6 +5,7 @@
 //! | File | Its part |
 //! |---|---|
 //! | `counted`, `tally` | Which resources count, and amounts of them. |
+//! | `inventory` | How many devices the cluster has of those. |
 //! | `membership` | Which quota a pod is in. |
 //! | `usage`, `account` | What one quota's pods use, and which of them are guaranteed. |
 //! | `claimant` | What a pending unit would make of its quota. |
@@ -17,6 +18,7 @@
 mod account;
 mod claimant;
 mod counted;
+mod inventory;
 mod membership;
 mod rights;
 mod tally;
@@ -32,15 +34,16 @@ pub(crate) use self::{
     account::Account,
     claimant::{Claimant, Standing},
     counted::{Counted, Resource},
+    inventory::DeviceHolder,
     rights::{Right, Rights, Shield},
     tally::{Bounds, Tally},
 };
-use self::{membership::Membership, usage::Demands};
+use self::{inventory::Inventory, membership::Membership, usage::Demands};
 use super::{Cluster, NodeCounts, NodeId};
 use crate::{
     Kind, ObjectKey, Pod, Profile, Symbol, Time,
     intern::Map,
-    object::{GangKey, Placeholder, Record, SchedulerQueue},
+    object::{GangKey, Placeholder, Record, SchedulerQueue, devices::Reach},
 };
 
 /// A quota's place in the order of their names. It holds until the accounts are made anew.
@@ -71,6 +74,7 @@ pub(crate) struct Quotas {
     /// Whether no queue names a resource, so that all that the cluster offers are counted.
     counts_all: bool,
     capacity: Tally,
+    pub(crate) inventory: Inventory,
     membership: Membership,
     /// The schedulers whose pods are in a quota only once they are bound.
     stand_ins: Vec<Symbol>,
@@ -81,6 +85,8 @@ pub(crate) struct Quotas {
     is_stale: bool,
     /// The quotas whose place in the order of turns may have changed.
     changed: BTreeSet<QuotaId>,
+    /// How often a share may have changed.
+    pub(crate) share_changes: u64,
     /// How often the accounts have been made anew.
     pub(crate) generation: u64,
     /// The revision of nodes for which `capacity` holds, unless devices have changed since.
@@ -148,6 +154,7 @@ impl Quotas {
         self.mark_changed(id);
         self.accounts[id.0].share.take();
         self.highest_share.take();
+        self.share_changes += 1;
     }
 }
 
@@ -268,7 +275,11 @@ impl Cluster {
             }
             _ if quotas.is_empty() => {}
             Some(Record::DeviceClass(_)) => quotas.is_stale = true,
-            Some(Record::ResourceSlice(_)) => quotas.capacity_as_of = None,
+            Some(Record::ResourceSlice(_)) => {
+                let holders = old.into_iter().chain(new).filter_map(holder_of);
+                holders.for_each(|holder| quotas.inventory.note_change(holder));
+                quotas.capacity_as_of = None;
+            }
             Some(Record::Namespace(_)) => {
                 let name = key.name().into();
                 quotas.is_stale |= quotas.membership.update(&name, &quotas.accounts, &self.objects);
@@ -317,7 +328,10 @@ impl Cluster {
             names.extend(classes.iter().filter_map(|class| counted::request_keys(class).next()));
         }
         let counted = Counted::new(names, &classes);
+        let has_devices = counted.resources().iter().any(|it| !it.classes.is_empty());
+        let names = || self.nodes.iter().map(|id| self.node(id).name.clone());
         self.quotas = Quotas {
+            inventory: if has_devices { Inventory::of(names()) } else { Inventory::default() },
             accounts: queues.iter().map(|queue| Account::new(queue, &counted)).collect(),
             counted,
             counts_all,
@@ -341,21 +355,29 @@ impl Cluster {
         !self.quotas.is_empty() && self.quotas.capacity_as_of != Some(self.node_revision)
     }
 
-    /// Takes what the nodes offer, and these numbers of `devices`, as what the cluster has.
-    pub(crate) fn set_quota_capacity(&mut self, devices: &Tally) {
+    /// Takes what the nodes offer, and the devices that have been counted, as what the cluster has.
+    pub(crate) fn set_quota_capacity(&mut self) {
         let offered = |resource: &Resource| {
             let columns = resource.requested_as.iter().filter_map(|key| self.resources.column(key));
             let columns = columns.chain(resource.is_pod_count.then_some(&self.resources.pods));
             columns.map(|column| column.total).sum()
         };
         let mut capacity: Tally = self.quotas.counted.resources().iter().map(offered).collect();
-        capacity += devices;
+        capacity += self.quotas.inventory.total();
         self.quotas.capacity_as_of = Some(self.node_revision);
         if capacity != self.quotas.capacity {
             self.quotas.capacity = capacity;
             (0..self.quotas.accounts.len()).for_each(|at| self.quotas.note_change(QuotaId(at)));
         }
     }
+}
+
+fn holder_of(record: &Record) -> Option<DeviceHolder> {
+    let Record::ResourceSlice(slice) = record else { return None };
+    Some(match &slice.reach {
+        Reach::Node(name) => DeviceHolder::Node(name.clone()),
+        _ => DeviceHolder::Shared,
+    })
 }
 
 fn as_queue(record: &Record) -> Option<&Arc<SchedulerQueue>> {

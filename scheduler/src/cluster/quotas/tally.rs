@@ -13,6 +13,10 @@ impl Tally {
         self.0.get(resource).copied().unwrap_or(0)
     }
 
+    pub(super) fn is_zero(&self) -> bool {
+        self.0.iter().all(|amount| *amount == 0)
+    }
+
     pub(crate) fn add_to(&mut self, resource: usize, amount: i128) {
         self.0.resize(self.0.len().max(resource + 1), 0);
         self.0[resource] += amount;

@@ -1,6 +1,6 @@
 //! Keeps each SchedulerQueue's status, with a bounded number of writes and only when it changes.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use berth_crds::{QueueSummary, SchedulerQueueStatus};
 use k8s_openapi::apimachinery::pkg::{
@@ -34,6 +34,26 @@ struct Writer {
     written_at: Time,
     is_writing: bool,
     not_before: Time,
+    /// What the status was last found to be right for.
+    right_for: Option<Basis>,
+}
+
+/// All that a status follows from.
+struct Basis {
+    queue: Arc<SchedulerQueue>,
+    /// That of the quotas, which covers the other queues' guarantees.
+    generation: u64,
+    capacity: Tally,
+    used: Tally,
+    pending_pods: u32,
+}
+
+impl PartialEq for Basis {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.queue, &other.queue)
+            && (self.generation, self.pending_pods) == (other.generation, other.pending_pods)
+            && (&self.capacity, &self.used) == (&other.capacity, &other.used)
+    }
 }
 
 impl Statuses {
@@ -55,31 +75,44 @@ impl Statuses {
                 .for_each(|(resource, amount)| promised.add_to(resource, amount));
         }
 
-        let mut changed = Vec::new();
+        let mut in_doubt = Vec::new();
         for (id, account) in cluster.quotas.iter() {
             let Some(queue) = cluster.scheduler_queue(&account.name) else { continue };
             let new = || Writer { uid: queue.uid.clone(), ..Writer::default() };
             let writer = self.0.entry(account.name.as_str().into()).or_insert_with(new);
+            let basis = Basis {
+                queue: queue.clone(),
+                generation: cluster.quotas.generation,
+                capacity: cluster.quotas.capacity().clone(),
+                used: account.used().clone(),
+                pending_pods: pending.get(&id).copied().unwrap_or(0),
+            };
+            if !writer.is_writing && writer.right_for.as_ref() != Some(&basis) {
+                in_doubt.push((writer.not_before.max(now), writer.written_at, id, basis));
+            }
+        }
+        in_doubt.sort_by_key(|(due, written_at, ..)| (*due, *written_at));
+        let mut writes = 0;
+        for (due, _, id, basis) in in_doubt {
+            let (account, queue) = (cluster.quotas.account(id), &basis.queue);
+            let (kind, name) = (Kind::SchedulerQueue, queue.name.as_str());
+            let Some(writer) = self.0.get_mut(name) else { continue };
             let shown = writer.written.as_ref().unwrap_or(&queue.status);
             let facts = Facts { quotas: &cluster.quotas, id, account, promised: &promised, now };
             let mut status = facts.status(queue, shown);
-            status.pending_pods = pending.get(&id).copied().unwrap_or(0);
-            if status != *shown && !writer.is_writing {
-                changed.push((writer.not_before.max(now), writer.written_at, queue, status));
-            }
-        }
-        changed.sort_by_key(|(due, written_at, ..)| (*due, *written_at));
-        for (at, (due, _, queue, status)) in changed.into_iter().enumerate() {
-            if at == MAX_WRITES || due > now {
+            status.pending_pods = basis.pending_pods;
+            if status == *shown {
+                writer.right_for = Some(basis);
+                continue;
+            } else if writes == MAX_WRITES || due > now {
                 return Some(due);
             }
-            let (kind, name) = (Kind::SchedulerQueue, queue.name.as_str());
-            let Some(writer) = self.0.get_mut(name) else { continue };
-            let patch = patch(writer.written.as_ref().unwrap_or(&queue.status), &status);
+            let patch = patch(shown, &status);
             let path = format!("/apis/{}/{}/{name}/status", kind.api_version(), kind.plural());
             let request = ApiRequest::merge_patch(path, json!({"status": patch}));
             state.outbox.write(Purpose::Status { kind, object: ObjectKey::new("", name) }, request);
             (writer.written, writer.written_at, writer.is_writing) = (Some(status), now, true);
+            (writer.right_for, writes) = (Some(basis), writes + 1);
         }
         None
     }
@@ -88,7 +121,7 @@ impl Statuses {
         let Some(writer) = self.0.get_mut(name) else { return };
         writer.is_writing = false;
         if !matches!(outcome, Outcome::Done | Outcome::Gone) {
-            (writer.not_before, writer.written) = (now + RETRY_AFTER, None);
+            (writer.not_before, writer.written, writer.right_for) = (now + RETRY_AFTER, None, None);
         }
     }
 }

@@ -12,7 +12,7 @@ use std::{
 
 use super::{
     allowance::{Allowance, Awaited, UnitKey},
-    words::explain_wait,
+    words::{explain_wait, foremost},
 };
 use crate::{
     Nomination, ObjectKey, Pod, Time,
@@ -39,6 +39,8 @@ pub(super) struct Waiting {
     tried: Map<ObjectKey, Tried>,
     /// The quotas that have a unit which waits for room.
     quotas: BTreeSet<QuotaId>,
+    /// The [`foremost`] of those, with their number and the changes of shares for which that holds.
+    foremost: Option<((usize, u64), Vec<QuotaId>)>,
     /// How often a minimum runtime that stood in a claimant's way has ended.
     expiries: u64,
     /// When the last pod is woken that has a change to see.
@@ -119,8 +121,8 @@ impl Waiting {
                     }
                 };
                 self.quotas.extend((awaited == Awaited::Room).then_some(quota));
-                let waiting = self.quotas.iter().copied();
-                Some((awaited, explain_wait(&claimant, awaited, &cluster.quotas, waiting)))
+                let foremost = self.foremost(&cluster.quotas);
+                Some((awaited, explain_wait(&claimant, awaited, &cluster.quotas, foremost)))
             }) else {
                 continue;
             };
@@ -143,6 +145,13 @@ impl Waiting {
         }
     }
 
+    fn foremost(&mut self, quotas: &Quotas) -> &[QuotaId] {
+        let now = (self.quotas.len(), quotas.share_changes);
+        self.foremost.take_if(|(as_of, _)| *as_of != now);
+        let find = || (now, foremost(quotas, self.quotas.iter().copied()));
+        &self.foremost.get_or_insert_with(find).1
+    }
+
     /// Makes the allowances anew, and wakes the pods that are told wrongly or may have gained a right.
     pub(super) fn look_over(&mut self, state: &mut State) -> Pass {
         let (mut pass, quotas) = (Pass::default(), &state.cluster.quotas);
@@ -157,7 +166,8 @@ impl Waiting {
         let mut by_quota = BTreeMap::<_, Vec<_>>::new();
         let entries = state.schedulers.occupied().flat_map(|scheduler| scheduler.queue.entries());
         for entry in entries.filter(|entry| !matches!(entry.state(), PodState::Gated(_))) {
-            let is_placed = state.pods.get(&entry.pod.key).is_some_and(|it| it.node.is_some());
+            let is_placed = *entry.state() == PodState::InFlight
+                && state.pods.get(&entry.pod.key).is_some_and(|it| it.node.is_some());
             if let Some(quota) = entry.quota().filter(|_| !is_placed) {
                 by_quota.entry(quota).or_default().push(entry);
             }

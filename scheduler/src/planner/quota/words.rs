@@ -9,19 +9,19 @@ use crate::{
 const MAX_RESOURCES: usize = 4;
 const MAX_QUEUES: usize = 3;
 
-/// What a unit waits for, unless that is room, and how its quota stands among those that wait.
+/// What a unit waits for, unless that is room, and how its quota stands among the [`foremost`].
 pub(super) fn explain_wait(
     claimant: &Claimant<'_>,
     awaited: Awaited,
     quotas: &Quotas,
-    waiting: impl Iterator<Item = QuotaId>,
+    foremost: &[QuotaId],
 ) -> String {
     let (queue, counted) = (&claimant.account().name, &quotas.counted);
     let subject = if claimant.is_gang() { "The gang" } else { "The pod" };
     let asked = |resource| counted.in_words(resource, claimant.demand.get(resource));
     let usage = usage(claimant, awaited, quotas);
     match awaited {
-        Awaited::Room => format!("{usage} {}", ahead(claimant, quotas, waiting)),
+        Awaited::Room => format!("{usage} {}", ahead(claimant, quotas, foremost)),
         Awaited::Limit(resource) => format!(
             "{subject} asks for {}, which would take queue {queue} over its limit. {usage}",
             asked(resource)
@@ -41,7 +41,7 @@ pub(crate) fn describe_quota(
     waiting: impl Iterator<Item = QuotaId>,
 ) -> String {
     let awaited = claimant.over_limit(&[]).map_or(Awaited::Room, Awaited::Limit);
-    explain_wait(claimant, awaited, quotas, waiting)
+    explain_wait(claimant, awaited, quotas, &foremost(quotas, waiting))
 }
 
 fn usage(claimant: &Claimant<'_>, awaited: Awaited, quotas: &Quotas) -> String {
@@ -80,22 +80,26 @@ fn usage(claimant: &Claimant<'_>, awaited: Awaited, quotas: &Quotas) -> String {
     }
 }
 
-fn ahead(
-    claimant: &Claimant<'_>,
-    quotas: &Quotas,
-    waiting: impl Iterator<Item = QuotaId>,
-) -> String {
-    let own = quotas.share(claimant.quota);
-    let mut ahead: Vec<_> =
-        waiting.map(|id| (quotas.share(id), id)).filter(|(it, _)| *it < own).collect();
-    let has_more = ahead.len() > MAX_QUEUES;
-    if has_more {
-        ahead.select_nth_unstable(MAX_QUEUES);
-        ahead.truncate(MAX_QUEUES);
+/// Those of the quotas that any pod could be told of as being ahead of it.
+pub(super) fn foremost(quotas: &Quotas, waiting: impl Iterator<Item = QuotaId>) -> Vec<QuotaId> {
+    let mut foremost: Vec<_> = waiting.map(|id| (quotas.share(id), id)).collect();
+    // One more than are named tells whether there are others.
+    if foremost.len() > MAX_QUEUES + 1 {
+        foremost.select_nth_unstable(MAX_QUEUES);
+        foremost.truncate(MAX_QUEUES + 1);
     }
+    foremost.sort_unstable();
+    foremost.into_iter().map(|(_, id)| id).collect()
+}
+
+fn ahead(claimant: &Claimant<'_>, quotas: &Quotas, foremost: &[QuotaId]) -> String {
+    let own = quotas.share(claimant.quota);
+    let mut ahead = Vec::from_iter(foremost.iter().filter(|id| quotas.share(**id) < own));
+    let has_more = ahead.len() > MAX_QUEUES;
+    ahead.truncate(MAX_QUEUES);
     // By name, so that the message does not change whenever two of them swap places.
-    ahead.sort_unstable_by_key(|(_, id)| *id);
-    let names = ahead.iter().map(|(_, id)| quotas.account(*id).name.as_str());
+    ahead.sort_unstable();
+    let names = ahead.iter().map(|id| quotas.account(**id).name.as_str());
     let names = listed(names.chain(has_more.then_some("others")));
     match ahead.len() {
         0 => "No other queue is ahead of it.".into(),

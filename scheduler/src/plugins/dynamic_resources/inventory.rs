@@ -1,4 +1,4 @@
-//! How many devices the cluster has of a resource that queues count.
+//! How many devices there are of a resource that queues count.
 
 use super::{
     claims::compile,
@@ -8,12 +8,16 @@ use super::{
 };
 use crate::{
     PluginError, View,
-    cluster::{Resource, SliceEntry},
+    cluster::{DeviceHolder, Resource, SliceEntry},
 };
 
-/// The devices that one of the resource's classes selects, but for those of nodes that offer the
-/// resource themselves. After an error, a later call gets further.
-pub(crate) fn count_devices(resource: &Resource, view: View<'_>) -> Result<i128, PluginError> {
+/// A holder's devices that one of the resource's classes selects. A node that offers the resource
+/// itself has none. After an error, a later call gets further.
+pub(crate) fn count_devices(
+    holder: &DeviceHolder,
+    resource: &Resource,
+    view: View<'_>,
+) -> Result<i128, PluginError> {
     let mut usable = Vec::new();
     for class in &resource.classes {
         usable.extend(compile(&class.selectors, view)?.is_none().then_some(class));
@@ -34,9 +38,13 @@ pub(crate) fn count_devices(resource: &Resource, view: View<'_>) -> Result<i128,
         }
         Ok(count)
     };
-    let (slices, lacking) =
-        (&view.devices().slices, view.not_offering(&resource.name, view.nodes()));
-    let local = lacking.iter().flat_map(|node| slices.local_to(&view.node(node).name));
-    let counts = local.chain(slices.shared()).map(count);
+    let (cluster, slices) = (view.cluster, &view.devices().slices);
+    let lacks_it = |node| cluster.node(node).allocatable.get(&resource.name) == 0;
+    let entries = match holder {
+        DeviceHolder::Node(name) if cluster.id(name).is_some_and(lacks_it) => slices.local_to(name),
+        DeviceHolder::Node(_) => &[],
+        DeviceHolder::Shared => slices.shared(),
+    };
+    let counts = entries.iter().map(count);
     counts.map(|count| count.or_else(|error| Failure::of(error).map(|_| 0))).sum()
 }

@@ -1,7 +1,12 @@
 //! Queues count devices whether they come from a device plugin or from claims.
 
+use std::collections::BTreeMap;
+
 use super::*;
-use crate::quotas::queue;
+use crate::{
+    quotas::queue,
+    support::generator::{Dice, for_seeds},
+};
 
 fn with_devices(class: Manifest, queue: Manifest) -> Cluster {
     given(profile(), [node("n"), slice("n", &[0; 8]), class, queue])
@@ -105,4 +110,40 @@ fn two_pods_or_a_gang_take_back_two_devices_of_one_node() {
         cluster.wait_secs(11).expect("b/p", Bound).expect("b/q", Bound);
         assert_eq!(cluster.server.evicted.len(), 2);
     }
+}
+
+#[test]
+fn the_clusters_devices_are_counted_right_after_any_history() {
+    for_seeds(10, |seed| {
+        let mut dice = Dice::new(seed, 3);
+        let mut cluster = given(profile(), [backing(), queue("default").guaranteed(1000)]);
+        // What each node offers itself, and each slice's node, if it has one, and devices.
+        let (mut nodes, mut slices) = (BTreeMap::new(), BTreeMap::new());
+        for _ in 0..40 {
+            let (name, slice_name) = (dice.node_name(), dice.one_of(["s0", "s1", "s2", "s3"]));
+            match dice.within(0..6) {
+                0 | 1 => {
+                    let offered = dice.one_of([0, 0, 2]);
+                    cluster.when(node(&name).with(&format!("{GPU}={offered}")));
+                    nodes.insert(name, offered);
+                }
+                2 => _ = (cluster.delete(node(&name)), nodes.remove(&name)),
+                3 => _ = (cluster.delete(slice(slice_name, &[])), slices.remove(slice_name)),
+                _ => {
+                    let (node, count) = (dice.percent(75).then_some(name), dice.within(1..9));
+                    let reach =
+                        json!({"nodeName": node, "allNodes": node.is_none().then_some(true)});
+                    cluster.when(slice(slice_name, &vec![0; count]).spec(reach));
+                    slices.insert(slice_name, (node, count));
+                }
+            }
+            let counts = |node: &Option<String>| node.iter().all(|it| nodes.get(it) == Some(&0));
+            let devices = slices.values().filter(|(node, _)| counts(node)).map(|(_, count)| count);
+            let expected =
+                format!("the cluster has {}.", devices.chain(nodes.values()).sum::<usize>());
+            let status = cluster.wait_secs(2).queue_status("default");
+            let message = status["conditions"][1]["message"].as_str().unwrap();
+            assert!(message.ends_with(&expected), "{message} Expected: {expected}");
+        }
+    });
 }

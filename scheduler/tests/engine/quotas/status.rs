@@ -98,6 +98,34 @@ fn a_waiting_pod_is_told_who_is_ahead() {
 }
 
 #[test]
+fn who_is_ahead_follows_each_new_queue_that_waits_and_each_change_of_a_share() {
+    let teams = ["a", "b", "c", "d", "e", "f"];
+    let running =
+        teams.iter().zip(1..).map(|(team, gpus)| job(&format!("{team}/runs"), gpus).on("n"));
+    let objects = teams.map(queue).into_iter().chain([gpu_node("n", 30)]).chain(running);
+    let mut cluster = given(profile(), objects);
+    for (at, (team, ahead)) in [
+        ("f", "No other queue is"),
+        ("e", "No other queue is"),
+        ("f", "Queue e has"),
+        ("d", "No other queue is"),
+        ("c", "No other queue is"),
+        ("f", "Queues c, d and e have"),
+        ("b", "No other queue is"),
+        ("a", "No other queue is"),
+        ("f", "Queues a, b, c and others have"),
+        ("c", "Queues a and b have"),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        cluster.when(job(&format!("{team}/p{at}"), 99)).then(Pending(ahead));
+    }
+    cluster.when(job("a/more", 9).on("n"));
+    cluster.when(job("f/last", 99)).then(Pending("Queues b, c, d and others have"));
+}
+
+#[test]
 fn without_queues_nothing_is_written_and_no_timer_runs() {
     let cluster = given(profile(), [gpu_node("n", 8), job("a/p", 1)]);
     assert_eq!((cluster.server.writes.len(), cluster.engine.next_wakeup()), (0, None));
