@@ -1,5 +1,7 @@
 //! The cluster, and the kinds of pods that are placed in it.
 
+use std::time::Duration;
+
 use berth_scheduler::{Input, Kind, Options};
 
 use crate::driver::{Cost, DEFAULT_SPEC, Driver, SCHEDULER};
@@ -257,6 +259,9 @@ impl Workload {
         driver.handle(Input::Release(self.release.parse().expect("a release")));
         (self.objects)(size, driver);
         present.clone().for_each(|pod| _ = driver.apply(Kind::Pod, &pod.json()));
+        // The engine takes in the new rules, and forgets what earlier workloads have cost it.
+        driver.now = driver.now + Duration::from_secs(2);
+        driver.step();
         let mut costs = Vec::new();
         for (at, together) in pods.chunks(self.members).enumerate() {
             (at == warm_up).then(mark);

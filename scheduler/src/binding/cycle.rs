@@ -87,6 +87,13 @@ impl BindingCycle {
         matches!(self.stage, Stage::Bind(_))
     }
 
+    /// Whether the pod has changed since its node was chosen, other than by its own nomination.
+    pub(super) fn is_pod_edited(&self, state: &State) -> bool {
+        state.pods.latest(&self.pod.key).is_none_or(|latest| {
+            !latest.schedules_like(&self.pod) || latest.annotations != self.pod.annotations
+        })
+    }
+
     /// Notes that the pod has to wait before it is bound.
     pub(super) fn suspend(&mut self, state: &mut State) {
         self.was_suspended = true;

@@ -252,12 +252,7 @@ impl Binding {
 /// The stages.
 impl Binding {
     fn resume(&mut self, mut cycle: BindingCycle, resumed: Resumed, state: &mut State) {
-        // The echo of the pod's own nomination is no change.
-        let is_edited = |latest: &Arc<Pod>| {
-            !latest.schedules_like(&cycle.pod) || latest.annotations != cycle.pod.annotations
-        };
-        let has_changed = cycle.since != state.revisions.decisions
-            || state.pods.latest(&cycle.pod.key).is_none_or(is_edited);
+        let has_news = cycle.since != state.revisions.decisions;
         match plugins::run(&mut cycle, resumed, state) {
             Run::Suspended => self.put(cycle),
             Run::Passed if self.barrier.holds(&cycle.pod, state) => {
@@ -266,7 +261,7 @@ impl Binding {
             Run::Passed => self.bind(cycle, state),
             Run::Halted(Halted::Failed(error)) => fail(&cycle, error.into(), state),
             // A cure may have come while the pod was not in its queue to hear of it.
-            Run::Halted(Halted::Rejected(rejection)) if has_changed => {
+            Run::Halted(Halted::Rejected(rejection)) if has_news || cycle.is_pod_edited(state) => {
                 fail(&cycle, rejected(rejection, Retry::AfterBackoff, state), state);
             }
             // Each such pod frees its room as it fails, which a hint may take for a cure. Without

@@ -12,7 +12,7 @@ const LIFETIME: Duration = Duration::from_secs(300);
 pub(crate) struct FailedEvictions(Map<ObjectKey, (usize, Time)>);
 
 impl FailedEvictions {
-    pub(crate) fn record(&mut self, victim: &ObjectKey, now: Time) {
+    pub(super) fn record(&mut self, victim: &ObjectKey, now: Time) {
         let count = self.recent(victim, now) + 1;
         self.0.insert(victim.clone(), (count, now));
     }
@@ -22,8 +22,9 @@ impl FailedEvictions {
         self.0.remove(victim);
     }
 
+    #[inline]
     pub(crate) fn count(&self, victim: &Pod, now: Time) -> usize {
-        self.recent(&victim.key, now)
+        if self.0.is_empty() { 0 } else { self.recent(&victim.key, now) }
     }
 
     fn recent(&self, victim: &ObjectKey, now: Time) -> usize {

@@ -246,15 +246,20 @@ impl Cluster {
     }
 
     /// The gang that must be evicted whole if `pod` is evicted.
+    #[inline]
     pub(crate) fn whole_gang_of<'p>(&self, pod: &'p Pod) -> Option<&'p GangKey> {
-        let gang = pod.gang.as_deref().filter(|_| !self.quotas.is_leaving(pod))?;
-        let is_whole = if gang.is_native() {
-            self.pod_group(gang)?.preemption.is_evicted_whole
+        pod.gang.as_deref().filter(|gang| self.takes_its_gang(pod, gang))
+    }
+
+    fn takes_its_gang(&self, pod: &Pod, gang: &GangKey) -> bool {
+        if self.quotas.is_leaving(pod) {
+            false
+        } else if gang.is_native() {
+            self.pod_group(gang).is_some_and(|group| group.preemption.is_evicted_whole)
         } else {
             let of_profile = self.gangs.evicts_whole.get(&pod.shape.scheduler_name);
             *of_profile.unwrap_or(&self.gangs.evicts_others_whole) && !self.is_spare(pod, gang)
-        };
-        is_whole.then_some(gang)
+        }
     }
 
     /// Whether a member's gang can do without it, and without all lesser members on the same node.

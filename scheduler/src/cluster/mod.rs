@@ -22,6 +22,7 @@ mod gangs;
 mod long_term_lists;
 mod node_index;
 mod node_set;
+mod node_versions;
 mod objects;
 mod per_node;
 mod ports;
@@ -40,6 +41,7 @@ use std::{
     sync::Arc,
 };
 
+use multiversion::multiversion;
 use slab::Slab;
 
 pub(crate) use self::{
@@ -49,6 +51,7 @@ pub(crate) use self::{
     long_term_lists::{MatchedTerm, TermList},
     node_index::Domains,
     node_set::{Block, LANES},
+    node_versions::Version,
     objects::Objects,
     per_node::{NodeCounts, PerNode, lanes_where},
     quotas::{
@@ -69,7 +72,7 @@ pub use self::{
     view::View,
 };
 use crate::{
-    Kind, Node, ObjectKey, Pod, Release, Symbol,
+    Kind, Node, ObjectKey, Pod, Release, Symbol, Time,
     budget::WorkBudget,
     intern::Map,
     object::{DisruptionBudget, Record},
@@ -116,6 +119,7 @@ pub(crate) struct Cluster {
     /// It is here so that whatever reads the cluster can charge for that.
     pub(crate) budget: WorkBudget,
     pub(crate) changed_nodes: changed_nodes::ChangedNodes,
+    pub(crate) versions: node_versions::NodeVersions,
     /// The lowest priority among each node's pods.
     pub(crate) lowest_priority: PerNode<i32>,
     /// The latest revision in which each node was added or relabelled.
@@ -162,8 +166,7 @@ impl Cluster {
 
     /// Those of `nodes` that have a pod of a lower priority.
     pub(crate) fn with_pods_below(&self, priority: i32, mut nodes: NodeSet) -> NodeSet {
-        nodes
-            .mask(|block| lanes_where(self.lowest_priority.block(block.index), |it| it < priority));
+        keep_below(&self.lowest_priority, priority, &mut nodes);
         nodes
     }
 
@@ -175,6 +178,12 @@ impl Cluster {
             self.budget.record(budget.steps(pod));
             budget.covers(pod)
         })
+    }
+
+    /// Counts against a victim, and so against its node, that it could not be evicted.
+    pub(crate) fn record_failed_eviction(&mut self, victim: &ObjectKey, now: Time) {
+        self.failed_evictions.record(victim, now);
+        self.versions.note_all();
     }
 
     /// Each known node that pods are nominated to, with those pods.
@@ -243,6 +252,7 @@ impl Cluster {
     }
 
     fn note_change_of_all(&mut self) {
+        self.versions.note_all();
         self.journal.clear();
         self.revision += 1;
         self.node_revision = self.revision;
@@ -270,6 +280,7 @@ impl Cluster {
             self.index.grow_to(self.blocks);
             self.lowest_priority.grow_to(self.blocks);
             self.labelled_at.grow_to(self.blocks);
+            self.versions.grow_to(self.blocks);
         }
         self.ids.insert(node.name.clone(), id);
         self.nodes.insert(id);
@@ -372,6 +383,7 @@ impl Cluster {
             self.count_in_quota(id, old, -1);
             self.count_in_quota(id, &new, 1);
             self.slots[id.index()].pods[at] = new;
+            self.versions.note(id);
             self.changed_nodes.note(node);
         } else {
             self.unplace(node, old);
@@ -399,11 +411,13 @@ impl Cluster {
             self.journal.pop_front();
         }
         self.journal.push_back(id);
+        self.versions.note(id);
         self.revision += 1;
     }
 
     pub(crate) fn nominate(&mut self, node: &Symbol, pod: Arc<Pod>) {
         self.changed_nodes.note(node);
+        self.id(node).into_iter().for_each(|id| self.versions.note(id));
         self.count_nomination_in_quota(&pod, 1);
         self.nominations.entry(node.clone()).or_default().push(pod);
     }
@@ -439,6 +453,9 @@ impl Cluster {
         {
             self.disruptions.forget_observed(old, new);
         }
+        if kind == Kind::PodDisruptionBudget {
+            self.versions.note_all();
+        }
         if kind == Kind::Namespace {
             self.selector_counts.forget_namespace_selections();
         }
@@ -450,4 +467,12 @@ impl Cluster {
         self.update_quotas(key, old.as_ref(), record.as_ref());
         changes
     }
+}
+
+#[multiversion(targets("x86_64+avx+avx2"))]
+fn keep_below(priorities: &PerNode<i32>, limit: i32, nodes: &mut NodeSet) {
+    nodes.mask(
+        #[inline(always)]
+        |block| lanes_where(priorities.block(block.index), |priority| priority < limit),
+    );
 }

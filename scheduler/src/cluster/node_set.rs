@@ -3,7 +3,7 @@
 //! A set keeps only its non-empty blocks of 64 nodes. So a hostname's set takes one word however
 //! large the cluster is, and filtering one node in a preemption dry run does not pay for the others.
 
-use std::fmt;
+use std::{cmp::Ordering, fmt};
 
 use multiversion::multiversion;
 use smallvec::SmallVec;
@@ -150,6 +150,10 @@ impl NodeSet {
         if self.is_empty() {
             return self.clone_from(other);
         }
+        let (blocks, others) = (self.blocks.as_mut_slice(), other.blocks());
+        if is_dense(blocks) && others.last().is_some_and(|last| last.index < blocks.len()) {
+            return others.iter().for_each(|other| blocks[other.index].bits |= other.bits);
+        }
         other.blocks.iter().for_each(|block| self.insert_block(*block));
     }
 
@@ -282,6 +286,20 @@ impl NodeSet {
         self.blocks.drain(..self.blocks.partition_point(|block| block.index < index));
     }
 
+    /// Its members from `first` on, and then those before it.
+    pub(crate) fn iter_round_from(&self, first: NodeId) -> impl Iterator<Item = NodeId> {
+        let from_first = move |block: &Block| match block.index.cmp(&first.block()) {
+            Ordering::Less => 0,
+            Ordering::Equal => u64::MAX << first.lane(),
+            Ordering::Greater => u64::MAX,
+        };
+        let later =
+            self.blocks.iter().map(move |it| Block { bits: it.bits & from_first(it), ..*it });
+        let earlier =
+            self.blocks.iter().map(move |it| Block { bits: it.bits & !from_first(it), ..*it });
+        later.chain(earlier).flat_map(Block::nodes)
+    }
+
     pub(crate) fn nth(&self, n: usize) -> Option<NodeId> {
         nth(&self.blocks, n)
     }
@@ -400,6 +418,8 @@ mod tests {
             assert_eq!((set.len(), set.is_empty()), (model.len(), model.is_empty()));
             assert_eq!(set.contains(drawn[0]), model.contains(&drawn[0]));
             assert_eq!(set.has_several(), model.len() > 1);
+            let round = model.range(drawn[0]..).chain(model.range(..drawn[0]));
+            assert!(set.iter_round_from(drawn[0]).eq(round.copied()));
             assert_eq!(set.nth(70), model.iter().nth(70).copied());
         }
     }

@@ -59,8 +59,8 @@ impl Column {
         held.assumed += i128::from(assumed);
         self.free[node] =
             (i128::from(self.allocatable[node]) - held.actual).try_into().unwrap_or(i64::MIN);
-        self.used[node] = held.actual as f64;
-        self.used_or_assumed[node] = held.assumed as f64;
+        self.used[node] = as_float(held.actual);
+        self.used_or_assumed[node] = as_float(held.assumed);
     }
 
     fn count(&mut self, resource: &Symbol, node: NodeId, pod: &Pod, sign: i64) {
@@ -71,6 +71,16 @@ impl Column {
             sign * requests.scored_as_placed.get(resource),
         );
     }
+}
+
+/// Processors convert 64 bits in one instruction, and 128 only in a routine.
+fn as_float(amount: i128) -> f64 {
+    #[cold]
+    #[inline(never)]
+    fn wide(amount: i128) -> f64 {
+        amount as f64
+    }
+    i64::try_from(amount).map_or_else(|_| wide(amount), |amount| amount as f64)
 }
 
 /// A column for each resource that some node offers, and one for the number of pods.

@@ -90,18 +90,19 @@ impl<'a> View<'a> {
     pub fn free(self, node: NodeId, resource: &Symbol) -> i64 {
         let Some(column) = self.cluster.resources.column(resource) else { return 0 };
         let Some(overlay) = self.overlay_on(node) else { return column.free[node] };
-        let amounts = overlay.changes().map(|(pod, sign)| {
-            i128::from(pod.shape.requests.actual.get(resource)) * i128::from(sign)
-        });
-        (i128::from(column.allocatable[node]) - column.requested(node) - amounts.sum::<i128>())
-            .try_into()
-            .unwrap_or(i64::MIN)
+        let sum = |pods: &[Arc<Pod>]| -> i128 {
+            pods.iter().map(|pod| i128::from(pod.shape.requests.actual.get(resource))).sum()
+        };
+        let requested = column.requested(node) + sum(overlay.added) - sum(overlay.removed);
+        (i128::from(column.allocatable[node]) - requested).try_into().unwrap_or(i64::MIN)
     }
 
     /// How many more pods a node takes.
     pub fn free_pod_slots(self, node: NodeId) -> i64 {
-        let shift = self.overlay_on(node).map_or(0, |overlay| overlay.shift(|_| true));
-        self.cluster.resources.pods.free[node].saturating_sub(shift.into())
+        let shift = self
+            .overlay_on(node)
+            .map_or(0, |overlay| overlay.added.len() as i64 - overlay.removed.len() as i64);
+        self.cluster.resources.pods.free[node].saturating_sub(shift)
     }
 
     /// Each distinct taint, with the nodes that have it.

@@ -101,7 +101,7 @@ impl Evictions {
             Outcome::Failed(cause) => cause,
         };
         if let Some(node) = state.pods.get(victim).and_then(|known| known.node.as_ref()) {
-            state.cluster.failed_evictions.record(victim, state.now);
+            state.cluster.record_failed_eviction(victim, state.now);
             // The server's words name the victim, of which another namespace must learn nothing.
             let message = if victim.namespace == preemptor.key.namespace {
                 format!("Evicting pod {} from node {node} failed: {cause}", victim.name)

@@ -39,6 +39,11 @@ pub(super) trait DryRunner {
     fn passes(&self, overlay: Overlay<'_>, why: Option<&mut Diagnosis>)
     -> Result<bool, CycleError>;
 
+    /// The same for a node that has passed them under another overlay.
+    fn passes_again(&self, overlay: Overlay<'_>) -> Result<bool, CycleError>;
+
+    fn read_one_node(&self) -> bool;
+
     fn reached(&self, plugin: &str) -> bool;
 }
 
@@ -105,7 +110,21 @@ impl<'a> Attempt<'a> {
     /// The dry run: whether `node` would take the pod once `removed`, which are pods of that node,
     /// are gone. Every filter runs, with and without the pods that are nominated to the node.
     pub fn fits_without(&self, node: NodeId, removed: &[Arc<Pod>]) -> Result<bool, PluginError> {
-        self.passes(Overlay::without(node, removed), None)
+        self.dry_run(Overlay::without(node, removed), |it| self.dry_runner.passes(it, None))
+    }
+
+    /// As [`Self::fits_without`], for a node that has just been found to fit without other pods.
+    pub(crate) fn still_fits_without(
+        &self,
+        node: NodeId,
+        removed: &[Arc<Pod>],
+    ) -> Result<bool, PluginError> {
+        self.dry_run(Overlay::without(node, removed), |it| self.dry_runner.passes_again(it))
+    }
+
+    /// Whether the pod's filters all read [one node](crate::Reads::OneNode) alone.
+    pub(crate) fn filters_read_one_node(&self) -> bool {
+        self.dry_runner.read_one_node()
     }
 
     /// As [`Self::fits_without`], but it gives the reasons, of which there are none if the pod fits.
@@ -116,10 +135,10 @@ impl<'a> Attempt<'a> {
     ) -> Result<Vec<Rejection>, PluginError> {
         let diagnose = |overlay| {
             let mut why = Diagnosis::default();
-            self.passes(overlay, Some(&mut why))?;
-            let plugins = why.rejections.keys().map(|rejection| rejection.plugin.clone());
-            self.state.borrow_mut().rejectors.extend(plugins);
-            Ok(Vec::from_iter(why.rejections.into_keys()))
+            self.dry_run(overlay, |it| self.dry_runner.passes(it, Some(&mut why)))?;
+            let rejections = Vec::from_iter(why.rejections.into_keys());
+            self.note_rejectors(&rejections);
+            Ok(rejections)
         };
         let overlay = Overlay::without(node, removed);
         let rejections = diagnose(overlay)?;
@@ -133,21 +152,30 @@ impl<'a> Attempt<'a> {
         Ok(if theirs.is_empty() { rejections } else { theirs })
     }
 
-    fn passes(
+    /// Lets the hints of the plugins behind these wake the pod.
+    pub(crate) fn note_rejectors(&self, rejections: &[Rejection]) {
+        let plugins = rejections.iter().map(|rejection| rejection.plugin.clone());
+        self.state.borrow_mut().rejectors.extend(plugins);
+    }
+
+    fn dry_run(
         &self,
         overlay: Overlay<'_>,
-        why: Option<&mut Diagnosis>,
+        filter: impl FnOnce(Overlay<'_>) -> Result<bool, CycleError>,
     ) -> Result<bool, PluginError> {
-        let removed = if self.state.borrow().frees_devices { overlay.removed } else { &[] };
-        let freed_devices = &self.cluster.devices_freed_by(removed);
-        let overlay = Overlay { freed_devices, ..overlay };
-        self.dry_runner.passes(overlay, why).map_err(|error| PluginError::new(error.to_string()))
+        let passes = if self.state.borrow().frees_devices {
+            let freed_devices = &self.cluster.devices_freed_by(overlay.removed);
+            filter(Overlay { freed_devices, ..overlay })
+        } else {
+            filter(overlay)
+        };
+        passes.map_err(|error| PluginError::new(error.to_string()))
     }
 
     /// Has dry runs take removed pods' devices to be free, as they are some time after those have
     /// ended. Gives the nodes that this may open.
     pub(crate) fn count_on_victims_devices(&self) -> NodeSet {
-        self.state.borrow_mut().frees_devices = true;
+        self.state.borrow_mut().frees_devices = self.pod.may_need_devices();
         self.nodes_without_devices()
     }
 
@@ -164,7 +192,7 @@ impl<'a> Attempt<'a> {
         let number = state.surveys_begun;
         state.surveys_begun += 1;
         let examined = self.surveys.map(|saved| saved.take(number)).unwrap_or_default();
-        for (_, status) in &examined {
+        for (_, status) in examined.iter() {
             if let NodeStatus::StillUnfit(rejections) = status {
                 state.rejectors.extend(rejections.iter().map(|it| it.plugin.clone()));
             }
@@ -184,8 +212,10 @@ impl<'a> Attempt<'a> {
     }
 
     /// Names the candidates among which a plugin chose, since extenders may prefer another.
-    pub(crate) fn offer_to_extenders(&self, candidates: Vec<Candidate>) {
-        self.state.borrow_mut().alternatives.extend(candidates);
+    pub(crate) fn offer_to_extenders(&self, candidates: impl IntoIterator<Item = Candidate>) {
+        if self.has_preempting_extender {
+            self.state.borrow_mut().alternatives.extend(candidates);
+        }
     }
 
     /// The node of an extender's plan, and those of its victims that are still there, as they are now.

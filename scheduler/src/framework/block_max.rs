@@ -4,7 +4,7 @@ use multiversion::multiversion;
 
 use super::Tier;
 use crate::{
-    NodeSet,
+    NodeId, NodeSet,
     cluster::{Block, LANES, PerNode, lanes_where},
 };
 
@@ -14,24 +14,38 @@ pub(super) struct BlockMax {
     /// The nodes that were compared.
     among: u64,
     total: i32,
+    /// How many `nodes` has.
+    count: u32,
     nodes: u64,
 }
 
-/// The best of `feasible`. `tiered` is one more plugin's scores, with its weight, that `totals` lack.
-pub(super) fn best(
+/// One of `count` choices, evenly.
+pub(crate) fn pick(random: u64, count: usize) -> usize {
+    ((u128::from(random) * count as u128) >> u64::BITS) as usize
+}
+
+/// One of the best of `feasible`. `tiered` is one more plugin's scores, with its weight, that
+/// `totals` lack.
+pub(super) fn choose(
     feasible: &NodeSet,
     totals: &PerNode<i32>,
     maxima: &mut [BlockMax],
     tiered: Option<(&[Tier], i32)>,
-) -> NodeSet {
-    let ceiling = refresh(feasible, totals, maxima);
+    random: u64,
+) -> Option<NodeId> {
+    let (ceiling, count) = refresh(feasible, totals, maxima);
     let Some((tiers, weight)) = tiered else {
-        let mut best = feasible.clone();
-        best.mask(|block| {
-            let max = &maxima[block.index];
-            if max.total == ceiling { max.nodes } else { 0 }
-        });
-        return best;
+        let mut skipped = pick(random, count as usize);
+        for &Block { index, .. } in feasible.blocks() {
+            let max = &maxima[index];
+            if max.total == ceiling {
+                match skipped.checked_sub(max.count as usize) {
+                    Some(rest) => skipped = rest,
+                    None => return Block { index, bits: max.nodes }.nodes().nth(skipped),
+                }
+            }
+        }
+        return None;
     };
 
     let (mut top, mut best) = (0, NodeSet::new());
@@ -47,25 +61,29 @@ pub(super) fn best(
             best.unite(&nodes);
         }
     }
-    best
+    best.nth(pick(random, best.len()))
 }
 
-/// Brings the maxima of `nodes` up to date, and returns the highest.
-#[multiversion(targets("x86_64+avx+avx2"))]
-fn refresh(nodes: &NodeSet, totals: &PerNode<i32>, maxima: &mut [BlockMax]) -> i32 {
-    let mut ceiling = 0;
+/// Brings the maxima of `nodes` up to date. Returns the highest, and how many nodes have it.
+#[multiversion(targets("x86_64+avx+avx2+popcnt"))]
+fn refresh(nodes: &NodeSet, totals: &PerNode<i32>, maxima: &mut [BlockMax]) -> (i32, u32) {
+    let (mut ceiling, mut count) = (0, 0);
     for block in nodes.blocks() {
         let max = &mut maxima[block.index];
         if max.among != block.bits {
             *max = BlockMax::of(*block, totals.block(block.index));
         }
-        ceiling = max.total.max(ceiling);
+        if max.total == ceiling {
+            count += max.count;
+        } else if max.total > ceiling {
+            (ceiling, count) = (max.total, max.count);
+        }
     }
-    ceiling
+    (ceiling, count)
 }
 
 /// The highest total among some of the nodes whose maxima are fresh, or `floor` if that is higher, and who has it.
-#[multiversion(targets("x86_64+avx+avx2"))]
+#[multiversion(targets("x86_64+avx+avx2+popcnt"))]
 fn highest(
     nodes: &NodeSet,
     totals: &PerNode<i32>,
@@ -104,6 +122,7 @@ impl BlockMax {
         for other in totals {
             total = total.max(*other);
         }
-        Self { among: block.bits, total, nodes: lanes_where(totals, |other| other == total) }
+        let nodes = lanes_where(totals, |other| other == total);
+        Self { among: block.bits, total, count: nodes.count_ones(), nodes }
     }
 }

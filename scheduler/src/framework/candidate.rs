@@ -87,6 +87,9 @@ impl Candidate {
 
     /// Adds the other members of each victim's gang, if that is evicted whole.
     pub(crate) fn with_whole_gangs(self, preemptor: &Pod, cluster: &Cluster) -> Self {
+        if !self.has_members() {
+            return self;
+        }
         let whole = self.victims().iter().filter_map(|victim| cluster.whole_gang_of(victim));
         let gangs: BTreeSet<_> =
             whole.chain(cluster.gangs_broken_by_reclaim(preemptor, self.victims())).collect();
@@ -105,6 +108,11 @@ impl Candidate {
         pods.extend(members.filter(|(_, node)| *node != name).map(|(pod, _)| pod.clone()));
         cluster.budget.record(STEPS_PER_VICTIM * pods.len());
         Self { victims: Arc::new(Victims::new(pods, on_node)), ..self }
+    }
+
+    /// Whether a victim is in a gang.
+    pub(crate) fn has_members(&self) -> bool {
+        self.victims().iter().any(|victim| victim.gang.is_some())
     }
 
     /// The node.

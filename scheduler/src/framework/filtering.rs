@@ -21,8 +21,9 @@ const DRY_RUN_STEPS: usize = 40;
 
 /// What PreFilter leaves to the filters.
 pub(super) struct PreFilterResult {
-    pub(super) nodes: NodeSet,
-    /// Why the other nodes are out.
+    /// The nodes to filter, if not all.
+    pub(super) nodes: Option<NodeSet>,
+    /// What PreFilter and the nominated node have given as reasons.
     pub(super) diagnosis: Diagnosis,
     /// The filters that have something to say about the pod, in order.
     active: SmallVec<[PluginId; 16]>,
@@ -41,12 +42,12 @@ impl PreFilterResult {
         cluster: &Cluster,
         input: &CycleInput<'_>,
     ) -> Result<Self, CycleError> {
-        let mut result = Self::new(cluster, SmallVec::from_elem(false, plugins.len()), 0);
+        let mut result = Self::new(SmallVec::from_elem(false, plugins.len()), 0);
         result.pod_size = input.pod.size();
         // Whatever a plugin charges for itself, it may go through each of the pod's lists.
         cluster.budget.charge(CYCLE_STEPS + result.pod_size * (10 + cluster.blocks / 2))?;
         if let Some(allowed) = input.allowed_nodes {
-            result.narrow(allowed.plugin, allowed.nodes.clone());
+            result.narrow(allowed.plugin, allowed.nodes.clone(), cluster);
         }
         // An unresolvable rejection ends PreFilter, as in kube-scheduler.
         while result.reached < plugins.pre_filters().len()
@@ -57,10 +58,15 @@ impl PreFilterResult {
         for id in plugins.at(ExtensionPoint::Filter).filter(|id| !result.skipped[id.index()]) {
             result.active.push(id);
         }
-        if result.is_narrowed() {
-            result.reject_unnamed_nodes(cluster);
-        }
         Ok(result)
+    }
+
+    /// Why the nodes outside the scope are out. It is put into words only when it is needed.
+    pub(super) fn take_diagnosis(&mut self, cluster: &Cluster) -> Diagnosis {
+        if self.is_narrowed() {
+            self.reject_unnamed_nodes(cluster);
+        }
+        std::mem::take(&mut self.diagnosis)
     }
 
     /// Goes on with the plugins that an unresolvable rejection kept this from reaching. One that
@@ -71,7 +77,7 @@ impl PreFilterResult {
         cluster: &Cluster,
         input: &CycleInput<'_>,
     ) -> Self {
-        let mut rest = Self::new(cluster, self.skipped.clone(), self.reached);
+        let mut rest = Self::new(self.skipped.clone(), self.reached);
         while let Some(&(id, _)) = plugins.pre_filters().get(rest.reached) {
             let has_failed = rest.run_next(plugins, cluster, input).is_err();
             rest.skipped[id.index()] |= has_failed;
@@ -79,17 +85,20 @@ impl PreFilterResult {
         rest
     }
 
-    fn new(cluster: &Cluster, skipped: SmallVec<[bool; 32]>, reached: usize) -> Self {
-        let (nodes, diagnosis) = (cluster.nodes.clone(), Diagnosis::default());
+    fn new(skipped: SmallVec<[bool; 32]>, reached: usize) -> Self {
         Self {
-            nodes,
-            diagnosis,
+            nodes: None,
+            diagnosis: Diagnosis::default(),
             active: SmallVec::new(),
             skipped,
             narrowed_by: Vec::new(),
             reached,
             pod_size: 0,
         }
+    }
+
+    pub(super) fn scope<'a>(&'a self, cluster: &'a Cluster) -> &'a NodeSet {
+        self.nodes.as_ref().unwrap_or(&cluster.nodes)
     }
 
     pub(super) fn is_skipped(&self, plugin: PluginId) -> bool {
@@ -113,9 +122,9 @@ impl PreFilterResult {
         let answer = time(input.timer.filter(|_| is_enabled), POINT, id, call);
         match answer.map_err(|error| plugins.error(POINT, id, error))? {
             PreFilter::Skip => self.skipped[id.index()] = true,
-            PreFilter::Only(nodes) if is_enabled => self.narrow(plugins.name(id), nodes),
+            PreFilter::Only(nodes) if is_enabled => self.narrow(plugins.name(id), nodes, cluster),
             PreFilter::Reject(severity, reason) if is_enabled => {
-                self.nodes.clear();
+                self.nodes = Some(NodeSet::new());
                 self.diagnosis.reject(plugins.name(id), severity, &reason, &cluster.nodes);
                 self.diagnosis.pre_filter_message = Some(reason);
             }
@@ -124,8 +133,10 @@ impl PreFilterResult {
         Ok(())
     }
 
-    fn narrow(&mut self, plugin: &Symbol, nodes: NodeSet) {
-        self.nodes.intersect(&nodes);
+    fn narrow(&mut self, plugin: &Symbol, nodes: NodeSet, cluster: &Cluster) {
+        let mut narrowed = nodes.clone();
+        narrowed.intersect(self.scope(cluster));
+        self.nodes = Some(narrowed);
         self.narrowed_by.push((plugin.clone(), nodes));
     }
 
@@ -137,7 +148,7 @@ impl PreFilterResult {
     /// plugins. Like kube-scheduler, it names with them the plugins behind those other reasons.
     fn reject_unnamed_nodes(&mut self, cluster: &Cluster) {
         let (mut outsiders, rejections) = (cluster.nodes.clone(), &self.diagnosis.rejections);
-        outsiders.subtract(&self.nodes);
+        outsiders.subtract(self.scope(cluster));
         rejections.values().for_each(|nodes| outsiders.subtract(nodes));
         let narrowing = self.narrowed_by.iter().map(|(plugin, _)| plugin);
         let reason = not_satisfied(narrowing.chain(rejections.keys().map(|it| &it.plugin)));
@@ -172,7 +183,6 @@ impl PreFilterResult {
         let passes = filters.passes(Overlay::without(node, &[]), why.as_mut()) == Ok(true);
         if let Some(why) = why.filter(|_| !passes) {
             self.diagnosis = why;
-            self.reject_unnamed_nodes(cluster);
         }
         passes
     }
@@ -209,6 +219,15 @@ impl<'a> Filters<'a> {
     /// The same cycle's filters, of which just these run.
     pub(super) fn only(self, active: &'a [PluginId]) -> Self {
         Self { active, ..self }
+    }
+
+    /// Those whose verdict on a node depends on its pods.
+    pub(super) fn reading_pods(&self) -> SmallVec<[PluginId; 16]> {
+        self.active.iter().copied().filter(|id| self.plugins.get(*id).filter_reads_pods()).collect()
+    }
+
+    pub(super) fn are_all_cached(&self) -> bool {
+        self.active_where(false).next().is_none()
     }
 
     /// Runs the filters that read one node alone, without regard to nominations.
@@ -269,7 +288,7 @@ impl<'a> Filters<'a> {
         mut why: Option<&mut Diagnosis>,
     ) -> Result<bool, CycleError> {
         let nominated = self.cluster.nominated_to(&self.cluster.node(overlay.node).name);
-        Ok(self.passes_beside(nominated, overlay, why.as_deref_mut())?
+        Ok((nominated.is_empty() || self.passes_beside(nominated, overlay, why.as_deref_mut())?)
             && self.passes_under(overlay, why)?)
     }
 

@@ -38,7 +38,7 @@ mod work;
 
 use std::sync::Arc;
 
-use berth_crds::resolved::{Extender, Profile};
+use berth_crds::resolved::{Extender, GangArgs, Profile};
 
 pub use self::{
     advice::{Advice, Remedy},
@@ -55,7 +55,8 @@ pub use self::{
 };
 pub(crate) use self::{
     advice::{Audience, Extent},
-    cycle::{Cycle, pick},
+    block_max::pick,
+    cycle::Cycle,
     decision::{Decision, FitError, Record},
     diagnosis::Diagnosis,
     error::CycleError,
@@ -77,6 +78,8 @@ use crate::Pod;
 pub(crate) struct Framework {
     pub(crate) profile: Profile,
     pub(crate) plugins: PluginSet,
+    /// The profile's, if it enables Coscheduling. A gang's turn asks for them for each member.
+    pub(crate) gangs: Option<GangArgs>,
     extenders: Vec<Arc<Extender>>,
     cache: ShapeCache,
     buffers: Buffers,
@@ -89,6 +92,7 @@ impl Framework {
         Ok(Self {
             profile: profile.clone(),
             plugins: PluginSet::new(registry, profile)?,
+            gangs: profile.gangs(),
             extenders: profile.extenders.iter().cloned().map(Arc::new).collect(),
             cache: ShapeCache::default(),
             buffers: Buffers::default(),

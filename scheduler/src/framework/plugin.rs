@@ -33,6 +33,12 @@ pub trait Plugin {
         Reads::Anything
     }
 
+    /// Whether the pods on a node, or those nominated to it, can change what [`filter`](Self::filter)
+    /// says of it. If not, preemption does not ask again for each victim that it tries to spare.
+    fn filter_reads_pods(&self) -> bool {
+        true
+    }
+
     /// PreFilter: looks at the pod once, before any node.
     ///
     /// It also runs when a profile enables only the filter. [`PreFilter::Only`] and
@@ -210,6 +216,13 @@ pub(crate) struct PluginOutput {
     /// The Events to record.
     pub(crate) notes: Vec<Note>,
     pub(crate) device_waits: Vec<DeviceWait>,
+}
+
+impl PluginOutput {
+    pub(crate) fn is_empty(&self) -> bool {
+        let Self { writes, changes, notes, device_waits } = self;
+        writes.is_empty() && changes.is_empty() && notes.is_empty() && device_waits.is_empty()
+    }
 }
 
 /// A wait for one device's binding conditions that has ended, for the metrics.

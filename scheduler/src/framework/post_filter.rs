@@ -7,7 +7,7 @@ use berth_crds::resolved::ExtensionPoint;
 
 use super::{
     Ask, Attempt, Candidate, CycleError, CycleInput, Decision, Diagnosis, FitError, Framework,
-    PluginError, PostFilter, Replies,
+    PluginError, PluginId, PostFilter, Replies,
     attempt::{DryRunner, PostFilterState},
     filtering::{Filters, PreFilterResult},
     timer::time,
@@ -27,8 +27,8 @@ pub(super) fn run(
     input: &CycleInput<'_>,
     mut pre_filtered: PreFilterResult,
 ) -> Result<Decision, CycleError> {
-    let mut nodes = std::mem::take(&mut pre_filtered.nodes);
-    let mut diagnosis = std::mem::take(&mut pre_filtered.diagnosis);
+    let mut diagnosis = pre_filtered.take_diagnosis(cluster);
+    let mut nodes = pre_filtered.scope(cluster).clone();
     if let Some(replies) = input.replies.filter(|replies| replies.rejected_count() > 0) {
         let plugin = Symbol::from(EXTENDER);
         nodes.retain(|node| {
@@ -42,6 +42,7 @@ pub(super) fn run(
     let filters = pre_filtered.filters(&framework.plugins, cluster, input);
     filters.diagnose(&mut nodes, &mut diagnosis)?;
 
+    let reading_pods = filters.reading_pods();
     let attempt = Attempt {
         pod: input.pod,
         cluster,
@@ -58,7 +59,11 @@ pub(super) fn run(
         now: input.now,
         random: input.random,
         diagnosis: &diagnosis,
-        dry_runner: &PreparedFilters { filters, reached: pre_filtered.reached },
+        dry_runner: &PreparedFilters {
+            filters,
+            reading_pods: &reading_pods,
+            reached: pre_filtered.reached,
+        },
         state: Default::default(),
     };
     let mut error = match input.post_filter {
@@ -191,6 +196,7 @@ fn still_works(attempt: &Attempt<'_>, plan: &Plan) -> Option<Candidate> {
 
 struct PreparedFilters<'a> {
     filters: Filters<'a>,
+    reading_pods: &'a [PluginId],
     reached: usize,
 }
 
@@ -201,6 +207,14 @@ impl DryRunner for PreparedFilters<'_> {
         why: Option<&mut Diagnosis>,
     ) -> Result<bool, CycleError> {
         self.filters.passes(overlay, why)
+    }
+
+    fn passes_again(&self, overlay: Overlay<'_>) -> Result<bool, CycleError> {
+        self.filters.only(self.reading_pods).passes(overlay, None)
+    }
+
+    fn read_one_node(&self) -> bool {
+        self.filters.are_all_cached()
     }
 
     fn reached(&self, plugin: &str) -> bool {

@@ -7,18 +7,19 @@ use smallvec::SmallVec;
 use super::{
     CycleError, CycleInput, Framework, PluginError, PluginId, PluginSet, PluginTimer, PreScore,
     Reads, Replies, Scores,
-    block_max::{self, BlockMax},
+    block_max::{self, BlockMax, pick},
     scores::Form,
     timer::time,
 };
 use crate::{
-    NodeSet, Pod,
+    NodeId, NodeSet, Pod,
     cluster::{Block, Cluster, PerNode},
 };
 
 /// Arrays that every attempt uses again.
 #[derive(Default)]
 pub(super) struct Buffers {
+    pub(super) feasible: NodeSet,
     /// One plugin's scores.
     scores: PerNode<i32>,
     totals: PerNode<i32>,
@@ -37,13 +38,13 @@ struct Subject<'a> {
 }
 
 impl Framework {
-    /// The nodes among `feasible` with the highest total. The pod's filters must just have run.
-    pub(super) fn best(
+    /// One of `feasible` with the highest total. The pod's filters must just have run.
+    pub(super) fn choose(
         &mut self,
         cluster: &Cluster,
         input: &CycleInput<'_>,
         feasible: &NodeSet,
-    ) -> Result<NodeSet, CycleError> {
+    ) -> Result<Option<NodeId>, CycleError> {
         match input.replies.filter(|replies| replies.has_scores()) {
             Some(replies) => self.best_with_extenders(cluster, input, feasible, replies),
             None => self.best_by_plugins(cluster, input, feasible),
@@ -57,7 +58,7 @@ impl Framework {
         input: &CycleInput<'_>,
         feasible: &NodeSet,
         replies: &Replies,
-    ) -> Result<NodeSet, CycleError> {
+    ) -> Result<Option<NodeId>, CycleError> {
         let given = |node| replies.score(&cluster.node(node).name);
         let mut totals: Vec<_> = feasible.iter().map(given).collect();
         for (_, scores) in self.scores_by_plugin(cluster, input, feasible)? {
@@ -67,18 +68,19 @@ impl Framework {
         }
         let top = totals.iter().max();
         let scored = feasible.iter().zip(&totals);
-        Ok(scored.filter(|(_, total)| Some(*total) == top).map(|(node, _)| node).collect())
+        let best = Vec::from_iter(scored.filter(|(_, total)| Some(*total) == top));
+        Ok(best.get(pick(input.random, best.len())).map(|(node, _)| *node))
     }
 
     fn best_by_plugins(
         &mut self,
         cluster: &Cluster,
-        &CycleInput { pod, timer, .. }: &CycleInput<'_>,
+        &CycleInput { pod, timer, random, .. }: &CycleInput<'_>,
         feasible: &NodeSet,
-    ) -> Result<NodeSet, CycleError> {
+    ) -> Result<Option<NodeId>, CycleError> {
         let subject = Subject { pod, cluster, timer };
         let scorers = self.plugins.pre_score(subject, feasible)?;
-        let (plugins, Buffers { scores, totals, maxima }) = (&self.plugins, &mut self.buffers);
+        let (plugins, Buffers { scores, totals, maxima, .. }) = (&self.plugins, &mut self.buffers);
         let is_cached = |(id, _): &&Scorer| plugins.get(*id).reads() == Reads::OneNode;
         let cached = self.cache.entry(&pod.shape);
         [&mut *scores, &mut *totals, &mut cached.totals]
@@ -127,7 +129,7 @@ impl Framework {
             (&cached.totals, &mut cached.maxima)
         };
         let tiered = tiered.as_ref().map(|(tiers, weight)| (&**tiers, *weight));
-        Ok(block_max::best(feasible, totals, maxima, tiered))
+        Ok(block_max::choose(feasible, totals, maxima, tiered, random))
     }
 
     /// Each scorer's weighted scores for `nodes`, in their order, without the cache.

@@ -88,6 +88,9 @@ impl<'a> Sieve<'a> {
         };
         let mut kept = rejected.clone();
         narrow(&mut kept);
+        if kept == rejected {
+            return;
+        }
         rejected.subtract(&kept);
         self.nodes.subtract(&rejected);
         record.diagnosis.reject(record.plugin, severity, reason, &rejected);

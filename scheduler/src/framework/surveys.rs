@@ -1,9 +1,9 @@
 //! What preemption has found on each node, kept for the attempt's next turn or the next replica.
 
-use std::cell::RefCell;
+use std::{cell::RefCell, ops::Deref, sync::Arc};
 
 use super::{Candidate, PluginError, Rejection};
-use crate::NodeId;
+use crate::{NodeId, NodeSet};
 
 /// A survey of up to so many nodes is made afresh for each replica.
 const SMALL: usize = 100;
@@ -27,7 +27,51 @@ pub enum NodeStatus {
 }
 
 /// The nodes of one survey, in the order in which they were examined.
-pub(crate) type Examined = Vec<(NodeId, NodeStatus)>;
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Examined {
+    /// Shared, since each of a gang's members saves thousands of them for the next.
+    statuses: Arc<Vec<(NodeId, NodeStatus)>>,
+    nodes: NodeSet,
+}
+
+impl Examined {
+    pub(crate) fn nodes(&self) -> &NodeSet {
+        &self.nodes
+    }
+
+    pub(crate) fn push(&mut self, node: NodeId, status: NodeStatus) {
+        Arc::make_mut(&mut self.statuses).push((node, status));
+        self.nodes.insert(node);
+    }
+
+    pub(crate) fn set_status(&mut self, at: usize, status: NodeStatus) {
+        Arc::make_mut(&mut self.statuses)[at].1 = status;
+    }
+
+    pub(crate) fn remove(&mut self, nodes: &NodeSet) {
+        let nodes = self.nodes.take(nodes);
+        if let Some(only) = nodes.only() {
+            let at = self.iter().position(|(node, _)| *node == only);
+            at.map(|at| Arc::make_mut(&mut self.statuses).remove(at));
+        } else if !nodes.is_empty() {
+            Arc::make_mut(&mut self.statuses).retain(|(node, _)| !nodes.contains(*node));
+        }
+    }
+
+    /// The nodes whose status is a candidate for which `test` is true.
+    pub(crate) fn candidates_where(&self, test: impl Fn(&Candidate) -> bool) -> NodeSet {
+        let passes = |it: &NodeStatus| matches!(it, NodeStatus::Candidate(it) if test(it));
+        self.iter().filter(|(_, status)| passes(status)).map(|(node, _)| *node).collect()
+    }
+}
+
+impl Deref for Examined {
+    type Target = [(NodeId, NodeStatus)];
+
+    fn deref(&self) -> &Self::Target {
+        &self.statuses
+    }
+}
 
 /// One for each survey that the PostFilter plugins make in a cycle, in that order.
 #[derive(Default)]
@@ -50,13 +94,13 @@ impl SavedSurveys {
     /// Leaves what the next replica can build on, now that one has taken `node`. Returns whether
     /// there is any. A penalty may be less once a victim has paid it, as when a gang is broken.
     pub(crate) fn pass_on(&mut self, node: NodeId, has_paid_penalty: bool) -> bool {
-        let has_penalty =
-            |it: &NodeStatus| matches!(it, NodeStatus::Candidate(it) if it.penalty > 0);
         for examined in self.all.get_mut() {
-            let is_large = examined.len() > SMALL;
-            examined.retain(|(id, it)| {
-                is_large && *id != node && !(has_paid_penalty && has_penalty(it))
-            });
+            if examined.len() <= SMALL {
+                *examined = Examined::default();
+            } else if has_paid_penalty {
+                examined.remove(&examined.candidates_where(|it| it.penalty > 0));
+            }
+            examined.remove(&node.into());
         }
         self.all.get_mut().iter().any(|examined| !examined.is_empty())
     }
@@ -67,7 +111,7 @@ impl SavedSurveys {
 
     pub(super) fn put(&self, number: usize, examined: Examined) {
         let saved = &mut *self.all.borrow_mut();
-        saved.resize_with(saved.len().max(number + 1), Vec::new);
+        saved.resize_with(saved.len().max(number + 1), Examined::default);
         saved[number] = examined;
     }
 }

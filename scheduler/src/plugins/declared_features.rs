@@ -17,6 +17,10 @@ impl Plugin for NodeDeclaredFeatures {
     }
 
     /// Kubelets of earlier releases declare nothing, even if they have the feature.
+    fn filter_reads_pods(&self) -> bool {
+        false
+    }
+
     fn pre_filter(&mut self, pod: &Pod, view: View<'_>) -> Result<PreFilter, PluginError> {
         let runs = !pod.shape.features.is_empty()
             && view.release().has(Behavior::RequiresDeclaredFeatures);

@@ -1,16 +1,19 @@
 //! Makes room for a pod by evicting pods of lower priority.
 
+use std::cell::RefCell;
+
 use berth_crds::resolved::PreemptionArgs;
 
 use crate::{
     Attempt, Change, Kind, Plugin, PluginError, Pod, PostFilter, Profile, Severity,
     cluster::Claimant,
-    preemption::{Protection, Search, find_candidates_under},
+    preemption::{Protection, Search, StatusCache, find_candidates_under},
 };
 
 pub(super) struct DefaultPreemption {
     args: PreemptionArgs,
     protection: Protection,
+    cache: RefCell<StatusCache>,
 }
 
 impl DefaultPreemption {
@@ -21,7 +24,7 @@ impl DefaultPreemption {
             protects_daemon_sets: args.protect_daemon_sets,
             protected_labels: super::as_record("protectedPods.selector", &args.protected_labels)?,
         };
-        Ok(Self { args, protection })
+        Ok(Self { args, protection, cache: RefCell::default() })
     }
 
     fn search(&self, attempt: &Attempt<'_>) -> Search {
@@ -59,13 +62,13 @@ impl Plugin for DefaultPreemption {
         if awaits_victims(attempt) {
             return ineligible("a terminating pod on the nominated node");
         }
-        let survey = find_candidates_under(&self.protection, attempt, self.search(attempt));
+        let (cache, search) = (&mut *self.cache.borrow_mut(), self.search(attempt));
+        let survey = find_candidates_under(&self.protection, Some(cache), attempt, search);
         let error = survey.errors().next().cloned();
         match (survey.best(), error) {
             (Some(candidate), _) => {
-                let plan = candidate.clone();
-                attempt.offer_to_extenders(survey.into_candidates().collect());
-                Ok(PostFilter::Preempt(plan))
+                attempt.offer_to_extenders(survey.candidates().cloned());
+                Ok(PostFilter::Preempt(candidate.clone()))
             }
             (None, Some(error)) => Err(PluginError::new(format!("preemption: {error}"))),
             (None, None) => {

@@ -21,6 +21,10 @@ impl Plugin for NodeUnschedulable {
         Reads::OneNode
     }
 
+    fn filter_reads_pods(&self) -> bool {
+        false
+    }
+
     fn filter(&self, pod: &Pod, view: View<'_>, sieve: &mut Sieve<'_>) -> Result<(), PluginError> {
         if !pod.tolerates(&self.cordon) {
             let cordoned = &view.cluster.index.cordoned;

@@ -105,6 +105,10 @@ impl Plugin for TaintToleration {
         Reads::OneNodeToFilter
     }
 
+    fn filter_reads_pods(&self) -> bool {
+        false
+    }
+
     fn filter(&self, pod: &Pod, view: View<'_>, sieve: &mut Sieve<'_>) -> Result<(), PluginError> {
         // The taint goes unnamed: whoever reads the pod may not be allowed to read nodes.
         sieve.narrow(Severity::Unresolvable, "node(s) had untolerated taint(s)", |nodes| {

@@ -3,7 +3,7 @@
 //! It is preemption's dry run under a policy of its own. Its victims are awaited, and never evicted.
 
 use super::{
-    Candidate, NodeStatus,
+    Candidate,
     gangs::is_fellow_member,
     policy::{Eligibility, VictimPolicy},
     sweep,
@@ -29,18 +29,14 @@ impl Endings {
         nodes.unite(&attempt.count_on_victims_devices());
         let policies: [&dyn VictimPolicy; 1] = [self];
         let dry_run = DryRun::new(attempt, &policies);
-        let found = |status| match status {
-            NodeStatus::Candidate(candidate) if !candidate.victims().is_empty() => Some(candidate),
-            _ => None,
-        };
         let held = attempt.nominated_node().filter(|node| nodes.contains(*node));
-        let examine = |node| found(dry_run.examine(node).ok()?);
+        let examine = |node| sweep::found(&dry_run.examine(node).ok()?).cloned();
         // As a policy's penalty, this would have every node of a cluster of services examined.
         let services =
             |it: &Candidate| it.victims().iter().filter(|pod| is_of_service(pod)).count();
         let mut best = held.and_then(examine).or_else(|| {
             let examined = sweep::run(&dry_run, attempt, &[nodes], CANDIDATES);
-            let candidates = examined.into_iter().filter_map(|(_, status)| found(status));
+            let candidates = examined.iter().filter_map(|(_, status)| sweep::found(status));
             let best = candidates.min_by_key(|it| (services(it), it.harm(attempt.now())))?;
             // It may have been found in an earlier turn.
             examine(best.node())
@@ -58,7 +54,7 @@ impl Endings {
 impl VictimPolicy for Endings {
     fn eligibility(&self, attempt: &Attempt<'_>, pod: &Pod) -> Eligibility {
         let stays = is_fellow_member(attempt, pod)
-            || !pod.terminating && is_owned_by(pod, &["DaemonSet", "Node"])
+            || !pod.terminating && pod.is_daemon()
             || self.has_lasted(pod) && !could_be_preempted(attempt, pod);
         if stays { Eligibility::Exempt } else { Eligibility::Evictable }
     }
@@ -74,16 +70,13 @@ fn could_be_preempted(attempt: &Attempt<'_>, pod: &Pod) -> bool {
     let mut post_filters = profile.plugins_at(ExtensionPoint::PostFilter).iter();
     attempt.view().cluster.outranks(preemptor, pod)
         && preemptor.shape.may_preempt
-        && post_filters.any(|plugin| plugin.name == "DefaultPreemption")
+        && post_filters.any(|plugin| plugin.name == super::PLUGIN)
         && profile.args.preemption.protected_labels.is_none()
         && !profile.args.preemption.enforce_disruption_budgets
 }
 
 /// Whether it ends only when its workload is changed.
 fn is_of_service(pod: &Pod) -> bool {
-    !pod.terminating && is_owned_by(pod, &["ReplicaSet", "ReplicationController", "StatefulSet"])
-}
-
-fn is_owned_by(pod: &Pod, kinds: &[&str]) -> bool {
-    pod.owner.as_ref().is_some_and(|owner| kinds.contains(&owner.kind.as_str()))
+    let kind = pod.owner.as_ref().map(|owner| owner.kind.as_str());
+    !pod.terminating && matches!(kind, Some("ReplicaSet" | "ReplicationController" | "StatefulSet"))
 }

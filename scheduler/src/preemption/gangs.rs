@@ -27,6 +27,10 @@ impl VictimPolicy for SpareGangs {
     fn review(&self, attempt: &Attempt<'_>, victims: &[Arc<Pod>]) -> Result<usize, &'static str> {
         Ok(attempt.view().cluster.gangs_broken_by(victims))
     }
+
+    fn can_be_cached(&self) -> bool {
+        true
+    }
 }
 
 /// Holds the members of native gangs to what their PodGroups say.
@@ -82,6 +86,10 @@ impl VictimPolicy for NativeGangs {
             }
             _ => Eligibility::Evictable,
         }
+    }
+
+    fn can_be_cached(&self) -> bool {
+        true
     }
 }
 

@@ -4,6 +4,7 @@
 //! a [`Candidate`] of its own, and answers [`PostFilter::Preempt`](crate::PostFilter::Preempt).
 
 mod budgets;
+mod cache;
 mod endings;
 mod gangs;
 mod policy;
@@ -15,7 +16,7 @@ mod whole_gangs;
 
 use std::collections::BTreeMap;
 
-pub(crate) use self::{endings::Endings, protection::Protection};
+pub(crate) use self::{cache::StatusCache, endings::Endings, protection::Protection};
 use self::{
     gangs::{NativeGangs, SpareGangs},
     policy::{LowerPriority, VictimPolicy},
@@ -27,6 +28,9 @@ use crate::{
     Attempt, NodeId, NodeSet, PluginError, Time,
     framework::{Diagnosis, Examined},
 };
+
+/// The plugin whose hints can overturn what a victim policy forbids.
+const PLUGIN: &str = "DefaultPreemption";
 
 /// How far [`find_candidates`] looks.
 #[derive(Clone, Copy, Debug)]
@@ -61,11 +65,13 @@ pub struct Survey {
 /// If that takes more than one turn, the plugin's answer is dropped and it is asked again later. The
 /// search then goes on where it stopped, and looks at the best candidate once more at the end.
 pub fn find_candidates(attempt: &Attempt<'_>, search: Search) -> Survey {
-    find_candidates_under(&Protection::default(), attempt, search)
+    find_candidates_under(&Protection::default(), None, attempt, search)
 }
 
+/// A `cache` must always come with the same `protection`.
 pub(crate) fn find_candidates_under(
     protection: &Protection,
+    cache: Option<&mut StatusCache>,
     attempt: &Attempt<'_>,
     search: Search,
 ) -> Survey {
@@ -81,7 +87,7 @@ pub(crate) fn find_candidates_under(
     if NativeGangs::applies_to(attempt) {
         policies.push(&NativeGangs);
     }
-    let dry_run = DryRun::new(attempt, &policies);
+    let dry_run = DryRun::new(attempt, &policies).with_cache(cache);
     // Extenders were offered victims of an earlier turn, which may have become protected since.
     for (node, victims) in attempt.allowed_plans.iter().filter_map(|it| attempt.victims_of(it)) {
         let allowed = Candidate::new(node, victims).with_whole_gangs(attempt.pod(), cluster);
@@ -96,26 +102,20 @@ pub(crate) fn find_candidates_under(
     }
     let mut unhelpful = cluster.nodes.clone();
     unhelpful.subtract(&without_victims);
-    let mut worth_examining =
-        cluster.with_pods_below(dry_run.priority_limit, without_victims.clone());
+    let worth_examining = cluster.with_pods_below(dry_run.priority_limit, without_victims.clone());
     let tiers = match &rights {
-        Some(rights) => rights.nodes().iter().map(|nodes| worth_examining.take(nodes)).collect(),
+        Some(rights) => rights.tiers(worth_examining, attempt),
         None => vec![worth_examining],
     };
     tiers.iter().for_each(|nodes| without_victims.subtract(nodes));
 
     let mut examined = sweep::run(&dry_run, attempt, &tiers, search.enough);
     // These do not count as found, since most extenders add no victims.
-    let mut for_extenders = Vec::new();
-    examined.retain(|(node, status)| match status {
-        NodeStatus::Candidate(candidate) if candidate.victims().is_empty() => {
-            for_extenders.extend((for_extenders.len() < search.enough).then(|| candidate.clone()));
-            without_victims.insert(*node);
-            false
-        }
-        _ => true,
-    });
-    attempt.offer_to_extenders(for_extenders);
+    let for_extenders = examined.candidates_where(|candidate| candidate.victims().is_empty());
+    let offers = candidates_of(&examined).filter(|candidate| candidate.victims().is_empty());
+    attempt.offer_to_extenders(offers.take(search.enough).cloned());
+    examined.remove(&for_extenders);
+    without_victims.unite(&for_extenders);
     Survey {
         examined,
         unhelpful,
@@ -123,6 +123,14 @@ pub(crate) fn find_candidates_under(
         node_count: cluster.node_count(),
         now: attempt.now(),
     }
+}
+
+fn candidates_of(examined: &Examined) -> impl Iterator<Item = &Candidate> {
+    examined.iter().filter_map(
+        |(_, status)| {
+            if let NodeStatus::Candidate(it) = status { Some(it) } else { None }
+        },
+    )
 }
 
 impl Survey {
@@ -142,15 +150,7 @@ impl Survey {
 
     /// The candidates that were found.
     pub fn candidates(&self) -> impl Iterator<Item = &Candidate> {
-        self.examined.iter().filter_map(|(_, status)| {
-            if let NodeStatus::Candidate(it) = status { Some(it) } else { None }
-        })
-    }
-
-    pub(crate) fn into_candidates(self) -> impl Iterator<Item = Candidate> {
-        self.examined.into_iter().filter_map(|(_, status)| {
-            if let NodeStatus::Candidate(it) = status { Some(it) } else { None }
-        })
+        candidates_of(&self.examined)
     }
 
     /// The candidate that kube-scheduler would choose: the one that breaks the fewest budgets, then
@@ -172,7 +172,7 @@ impl Survey {
             ("Preemption is not helpful for scheduling", self.unhelpful.len()),
             ("No preemption victims found for incoming pod", self.without_victims.len()),
         ]);
-        for (_, status) in &self.examined {
+        for (_, status) in self.examined.iter() {
             if let NodeStatus::StillUnfit(rejections) = status {
                 rejections
                     .iter()

@@ -33,6 +33,11 @@ pub(super) trait VictimPolicy {
         Ok(0)
     }
 
+    /// Whether what it says of pods in no gang follows from those pods and the preemptor's shape alone.
+    fn can_be_cached(&self) -> bool {
+        false
+    }
+
     /// Whether other victims on a node may pass [`Self::review`] where the least important do not.
     fn depends_on_choice(&self) -> bool {
         false
@@ -55,5 +60,9 @@ pub(super) struct LowerPriority;
 impl VictimPolicy for LowerPriority {
     fn priority_limit(&self, attempt: &Attempt<'_>) -> i32 {
         attempt.pod().priority()
+    }
+
+    fn can_be_cached(&self) -> bool {
+        true
     }
 }

@@ -37,4 +37,9 @@ impl VictimPolicy for Protection {
         }
         Ok(0)
     }
+
+    /// What a budget still allows depends on the evictions of the last two minutes.
+    fn can_be_cached(&self) -> bool {
+        !self.enforces_budgets
+    }
 }

@@ -2,10 +2,13 @@
 
 use std::{cmp::Reverse, sync::Arc};
 
-use super::policy::{Eligibility, VictimPolicy};
+use super::{
+    gangs::is_fellow_member,
+    policy::{Eligibility, VictimPolicy},
+};
 use crate::{
     Attempt, NodeId, NodeSet, Pod,
-    cluster::{Claimant, Rights, Share, Shield},
+    cluster::{Claimant, NodeCounts, Rights, Share, Shield},
 };
 
 const NO_RIGHT: &str = "node(s) could be freed only by taking more than the queue's share";
@@ -13,31 +16,33 @@ const NO_RIGHT: &str = "node(s) could be freed only by taking more than the queu
 /// For a pod that is in a quota.
 pub(super) struct QuotaRights<'a> {
     rights: Rights<'a>,
-    /// Where it may have victims, in the order in which those should go.
-    nodes: Vec<NodeSet>,
 }
 
 impl<'a> QuotaRights<'a> {
     pub(super) fn of(attempt: &Attempt<'a>) -> Option<Self> {
         let (pod, cluster) = (attempt.pod(), attempt.view().cluster);
-        let rights = Claimant::of(pod, attempt.profile, cluster)?.rights(pod);
-        let mut nodes = Vec::new();
-        if !rights.claimant.awaits_leaving_pods() {
-            let mut quotas = rights.debtors();
-            // Without anyone to evict, it just waits for its turn when leaving pods have gone.
-            let may_evict = !quotas.is_empty() || rights.claimant.outranks_own();
-            nodes.extend(may_evict.then(|| cluster.quotas.leaving.nodes()));
-            quotas.extend(rights.claimant.outranks_own().then_some(rights.claimant.quota));
-            quotas.sort_by_key(|id| Reverse(cluster.quotas.share(*id)));
-            nodes.extend(quotas.iter().map(|id| cluster.quotas.account(*id).nodes.nodes()));
-            nodes.push(cluster.with_pods_below(pod.priority().min(0), cluster.nodes.clone()));
-            cluster.budget.record(nodes.iter().map(|it| 10 + 4 * it.blocks().len()).sum());
-        }
-        Some(Self { rights, nodes })
+        Some(Self { rights: Claimant::of(pod, attempt.profile, cluster)?.rights(pod) })
     }
 
-    pub(super) fn nodes(&self) -> &[NodeSet] {
-        &self.nodes
+    /// Those of `nodes` on which it may have victims, in the order in which those should go.
+    pub(super) fn tiers(&self, mut nodes: NodeSet, attempt: &Attempt<'_>) -> Vec<NodeSet> {
+        let (claimant, cluster) = (&self.rights.claimant, attempt.view().cluster);
+        if nodes.is_empty() || claimant.awaits_leaving_pods() {
+            return Vec::new();
+        }
+        let mut quotas = self.rights.debtors();
+        quotas.extend(claimant.outranks_own().then_some(claimant.quota));
+        quotas.sort_by_key(|id| Reverse(cluster.quotas.share(*id)));
+        // Without anyone to evict, it just waits for its turn when leaving pods have gone.
+        let leaving = (!quotas.is_empty()).then_some(&cluster.quotas.leaving);
+        let running = quotas.iter().map(|id| &cluster.quotas.account(*id).nodes);
+        let mut tiers = Vec::new();
+        for holders in leaving.into_iter().chain(running).map(NodeCounts::nodes) {
+            cluster.budget.record(10 + 4 * holders.blocks().len());
+            tiers.push(nodes.take(&holders));
+        }
+        tiers.push(cluster.with_pods_below(attempt.pod().priority().min(0), nodes));
+        tiers
     }
 }
 
@@ -46,7 +51,7 @@ impl VictimPolicy for QuotaRights<'_> {
         let cluster = attempt.view().cluster;
         cluster.budget.record(10);
         match self.rights.check(pod, attempt.now()) {
-            Ok(()) if pod.gang.is_some() && pod.gang == attempt.pod().gang => Eligibility::Exempt,
+            Ok(()) if is_fellow_member(attempt, pod) => Eligibility::Exempt,
             Ok(()) => Eligibility::Evictable,
             Err(Shield::NoRight) => Eligibility::Exempt,
             Err(Shield::MinRuntime(until)) => {

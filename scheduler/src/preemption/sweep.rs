@@ -8,6 +8,9 @@ use crate::{
     framework::{Examined, pick},
 };
 
+/// What the passes over a saved survey take for each of its nodes, in all of one cycle.
+const STEPS_PER_SAVED_NODE: usize = 5;
+
 /// Each of the `tiers` of nodes is gone through before the next. Nothing is returned if the turn runs out of steps.
 pub(super) fn run(
     dry_run: &DryRun<'_, '_>,
@@ -18,13 +21,13 @@ pub(super) fn run(
     let budget = &attempt.view().cluster.budget;
     let (number, mut examined) = attempt.resume_survey();
     if !examined.is_empty() {
-        let mut nodes = NodeSet::new();
-        tiers.iter().for_each(|tier| nodes.unite(tier));
-        examined.retain(|(node, _)| nodes.contains(*node));
+        let mut outside = examined.nodes().clone();
+        tiers.iter().for_each(|tier| outside.subtract(tier));
+        examined.remove(&outside);
     }
     let earlier = examined.len();
-    if budget.charge(30 * earlier).is_ok() {
-        let mut stale: NodeSet = examined.iter().map(|(node, _)| *node).collect();
+    if budget.charge(STEPS_PER_SAVED_NODE * earlier).is_ok() {
+        let mut stale = examined.nodes().clone();
         go_on(dry_run, attempt, tiers, enough, &mut examined);
         // A candidate that no longer holds may leave too few.
         while refresh_best(dry_run, attempt, &mut examined, &mut stale) {
@@ -42,7 +45,7 @@ pub(super) fn run(
 }
 
 /// The candidate, if it has victims.
-fn found(status: &NodeStatus) -> Option<&Candidate> {
+pub(super) fn found(status: &NodeStatus) -> Option<&Candidate> {
     match status {
         NodeStatus::Candidate(candidate) if !candidate.victims().is_empty() => Some(candidate),
         _ => None,
@@ -57,14 +60,14 @@ fn go_on(
     examined: &mut Examined,
 ) {
     let budget = &attempt.view().cluster.budget;
-    let done: NodeSet = examined.iter().map(|(node, _)| *node).collect();
+    let done = examined.nodes().clone();
     let candidates = || examined.iter().filter_map(|(_, status)| found(status));
     let (mut count, mut has_harmless) =
         (candidates().count(), candidates().any(Candidate::is_harmless));
 
     let in_order = tiers.iter().flat_map(|nodes| {
-        let start = pick(attempt.random(), nodes.len());
-        nodes.iter().skip(start).chain(nodes.iter().take(start))
+        let first = nodes.nth(pick(attempt.random(), nodes.len()));
+        first.into_iter().flat_map(|first| nodes.iter_round_from(first))
     });
     for node in in_order.filter(|node| !done.contains(*node)) {
         if has_harmless && count >= enough {
@@ -74,7 +77,7 @@ fn go_on(
         if let Err(error) = attempt.view().charge(0) {
             // A node that takes a whole turn by itself must not keep the others from being tried.
             if !budget.has_progress() {
-                examined.push((node, NodeStatus::Error(error)));
+                examined.push(node, NodeStatus::Error(error));
                 budget.note_progress();
             }
             return;
@@ -83,7 +86,7 @@ fn go_on(
             count += 1;
             has_harmless |= candidate.is_harmless();
         }
-        examined.push((node, status));
+        examined.push(node, status);
         budget.note_progress();
     }
 }
@@ -96,27 +99,43 @@ fn refresh_best(
     examined: &mut Examined,
     stale: &mut NodeSet,
 ) -> bool {
-    let (view, mut has_changed) = (attempt.view(), false);
-    if stale.is_empty() || view.charge(10 * examined.len()).is_err() {
+    let view = attempt.view();
+    let rank = |at, status: &NodeStatus| Some(Reverse((found(status)?.harm(attempt.now()), at)));
+    let ranks = |examined: &Examined| -> BinaryHeap<_> {
+        examined.iter().enumerate().filter_map(|(at, (_, status))| rank(at, status)).collect()
+    };
+    if stale.is_empty() || view.charge(2 * examined.len()).is_err() {
         return false;
     }
-    let rank = |at, status: &NodeStatus| Some(Reverse((found(status)?.harm(attempt.now()), at)));
-    let mut ranked: BinaryHeap<_> =
-        examined.iter().enumerate().filter_map(|(at, (_, status))| rank(at, status)).collect();
-    while let Some(Reverse((_, at))) = ranked.pop()
-        && let (node, status) = &mut examined[at]
+    let mut best = examined.iter().enumerate().filter_map(|(at, it)| rank(at, &it.1)).max();
+    // The best one mostly holds, so the others are put in order only once it has not.
+    let mut ranked = None;
+    while let Some(Reverse((_, at))) = best
+        && let (node, status) = &examined[at]
         && stale.contains(*node)
     {
         let fresh = dry_run.examine(*node).unwrap_or_else(NodeStatus::Error);
         if view.charge(0).is_err() {
             return false;
-        } else if fresh != *status {
-            view.note_progress();
-            has_changed = true;
         }
         stale.remove(*node);
-        ranked.extend(rank(at, &fresh));
-        *status = fresh;
+        if fresh == *status {
+            break;
+        }
+        view.note_progress();
+        let fresh_rank = rank(at, &fresh);
+        examined.set_status(at, fresh);
+        let others = match &mut ranked {
+            None => {
+                view.cluster.budget.record(10 * examined.len());
+                ranked.insert(ranks(examined))
+            }
+            Some(others) => {
+                others.extend(fresh_rank);
+                others
+            }
+        };
+        best = others.pop();
     }
-    has_changed
+    ranked.is_some()
 }

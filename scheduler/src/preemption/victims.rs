@@ -1,10 +1,13 @@
 //! Choosing the victims on one node: remove all that may be evicted, then spare as many as possible.
 
-use std::{cmp::Reverse, collections::BTreeSet, sync::Arc};
+use std::{cell::RefCell, cmp::Reverse, collections::BTreeSet, sync::Arc};
+
+use smallvec::SmallVec;
 
 use super::{
     Candidate, NodeStatus,
     budgets::over_budget,
+    cache::{StatusCache, Statuses},
     policy::{Eligibility, VictimPolicy},
     whole_gangs::{WholeGang, WholeGangs},
 };
@@ -19,13 +22,21 @@ pub(super) struct DryRun<'d, 'a> {
     /// Only pods of a lower priority than this are looked at.
     pub(super) priority_limit: i32,
     whole_gangs: WholeGangs,
+    cache: Option<RefCell<&'d mut Statuses>>,
 }
 
 impl<'d, 'a> DryRun<'d, 'a> {
     pub(super) fn new(attempt: &'d Attempt<'a>, policies: &'d [&'d dyn VictimPolicy]) -> Self {
         let limits = policies.iter().map(|policy| policy.priority_limit(attempt));
         let priority_limit = limits.fold(i32::MAX, i32::min);
-        Self { attempt, policies, priority_limit, whole_gangs: WholeGangs::default() }
+        Self { attempt, policies, priority_limit, whole_gangs: WholeGangs::default(), cache: None }
+    }
+
+    /// Shares the statuses of nodes with alike preemptors, if the policies and the filters allow that.
+    pub(super) fn with_cache(self, cache: Option<&'d mut StatusCache>) -> Self {
+        let cache = cache.filter(|_| self.policies.iter().all(|policy| policy.can_be_cached()));
+        let statuses = cache.and_then(|cache| cache.entry(self.attempt, self.priority_limit));
+        Self { cache: statuses.map(RefCell::new), ..self }
     }
 
     fn eligibility(&self, pod: &Pod) -> Eligibility {
@@ -34,12 +45,24 @@ impl<'d, 'a> DryRun<'d, 'a> {
         by_policy.max().filter(|_| is_below_limit).unwrap_or(Eligibility::Exempt)
     }
 
+    #[inline]
     fn whole_gang_of(&self, pod: &Pod) -> Result<Option<WholeGang>, PluginError> {
+        if pod.gang.is_none() {
+            return Ok(None);
+        }
         self.whole_gangs.of(pod, self.attempt, |member| self.eligibility(member))
     }
 
     /// A candidate has no victims if only an extender rejects the node, and may name some.
     pub(super) fn examine(&self, node: NodeId) -> Result<NodeStatus, PluginError> {
+        let Some(cache) = &self.cache else { return self.select_victims(node) };
+        let statuses = &mut *cache.borrow_mut();
+        statuses.get(node, self.attempt).map(Ok).unwrap_or_else(|| {
+            self.select_victims(node).inspect(|status| statuses.put(node, status, self.attempt))
+        })
+    }
+
+    fn select_victims(&self, node: NodeId) -> Result<NodeStatus, PluginError> {
         let (attempt, mut victims, mut protected) = (self.attempt, Vec::new(), Vec::new());
         for pod in attempt.view().cluster.pods_below(node, self.priority_limit) {
             let of_gang = self.whole_gang_of(pod)?.map(|gang| gang.eligibility);
@@ -50,8 +73,8 @@ impl<'d, 'a> DryRun<'d, 'a> {
             }
         }
         attempt.view().charge(20 + 20 * (victims.len() + protected.len()))?;
-        let rejections = attempt.rejections_without(node, &victims)?;
-        if !rejections.is_empty() {
+        if !attempt.fits_without(node, &victims)? {
+            let rejections = attempt.rejections_without(node, &victims)?;
             let needs_protected = !protected.is_empty()
                 && attempt.fits_without(node, &[victims, protected].concat())?;
             return Ok(if needs_protected {
@@ -66,7 +89,7 @@ impl<'d, 'a> DryRun<'d, 'a> {
         let mut candidate = self.reprieve(node, victims)?;
         if let Err(reason) = self.review(&mut candidate) {
             let allowed = self.allowed_together(node, others)?;
-            if allowed.is_empty() || !attempt.fits_without(node, &allowed)? {
+            if allowed.is_empty() || !attempt.still_fits_without(node, &allowed)? {
                 return Ok(self.forbidden(reason));
             }
             candidate = self.reprieve(node, allowed)?;
@@ -120,16 +143,19 @@ impl<'d, 'a> DryRun<'d, 'a> {
     fn without_needless(&self, candidate: Candidate) -> Result<Candidate, PluginError> {
         let (attempt, node, cluster) =
             (self.attempt, candidate.node(), self.attempt.view().cluster);
-        let mut victims = candidate.victims().to_vec();
+        if !candidate.has_members() {
+            return Ok(candidate);
+        }
         let gangs: BTreeSet<_> =
             cluster.gangs_broken_by_reclaim(attempt.pod(), candidate.victims()).collect();
         if gangs.is_empty() {
             return Ok(candidate);
         }
+        let mut victims = candidate.victims().to_vec();
         let is_single = |pod: &&Arc<Pod>| pod.gang.as_deref().is_none_or(|it| !gangs.contains(it));
         for pod in candidate.victims().iter().filter(is_single) {
             let rest = Vec::from_iter(victims.iter().filter(|it| !Arc::ptr_eq(it, pod)).cloned());
-            if attempt.fits_without(node, &rest)? {
+            if attempt.still_fits_without(node, &rest)? {
                 victims = rest;
             }
         }
@@ -155,7 +181,7 @@ impl<'d, 'a> DryRun<'d, 'a> {
     /// Puts the victims back one by one, and keeps as victims those beside which the pod does not fit.
     fn reprieve(&self, node: NodeId, mut victims: Vec<Arc<Pod>>) -> Result<Candidate, PluginError> {
         let (attempt, cluster) = (self.attempt, self.attempt.view().cluster);
-        victims.sort_by_key(|pod| self.importance(pod));
+        self.sort_by_importance(&mut victims);
         let (violations, mut victims) = self.in_turn(node, victims)?;
 
         let (mut confirmed, mut budget_violations, mut spared) = (0, 0, Vec::new());
@@ -171,7 +197,7 @@ impl<'d, 'a> DryRun<'d, 'a> {
             let takes_it =
                 |it: &Arc<Pod>| it.gang == pod.gang && cluster.whole_gang_of(it).is_some();
             let goes_anyway = pod.gang.is_some() && victims[..confirmed].iter().any(takes_it);
-            if goes_anyway || !attempt.fits_without(node, &victims)? {
+            if goes_anyway || !attempt.still_fits_without(node, &victims)? {
                 victims.insert(confirmed, pod);
                 victims.extend(fellows);
                 confirmed += 1;
@@ -181,7 +207,7 @@ impl<'d, 'a> DryRun<'d, 'a> {
                 spared.extend(fellows);
             }
         }
-        victims.sort_by_key(|pod| self.importance(pod));
+        self.sort_by_importance(&mut victims);
         let candidate = Candidate::new(node, victims).with_whole_gangs(attempt.pod(), cluster);
         let mut candidate = self.without_needless(candidate)?;
         let victims = candidate.all_victims();
@@ -192,6 +218,14 @@ impl<'d, 'a> DryRun<'d, 'a> {
         let failures = victims.iter().map(|it| cluster.failed_evictions.count(it, attempt.now()));
         (candidate.failed_evictions, candidate.addable) = (failures.sum(), spared);
         Ok(candidate.violating(budget_violations))
+    }
+
+    /// The most important come first, and equals keep their order.
+    fn sort_by_importance(&self, pods: &mut Vec<Arc<Pod>>) {
+        let ranked = pods.drain(..).map(|pod| (self.importance(&pod), pod));
+        let mut ranked: SmallVec<[_; 8]> = ranked.collect();
+        ranked.sort_by(|(one, _), (other, _)| one.cmp(other));
+        pods.extend(ranked.into_iter().map(|(_, pod)| pod));
     }
 
     /// The lower, the more important. A gang that is evicted whole comes before single pods of its
@@ -257,6 +291,6 @@ impl<'d, 'a> DryRun<'d, 'a> {
     }
 
     fn forbidden(&self, reason: &str) -> NodeStatus {
-        NodeStatus::StillUnfit(vec![self.attempt.rejection("DefaultPreemption", reason)])
+        NodeStatus::StillUnfit(vec![self.attempt.rejection(super::PLUGIN, reason)])
     }
 }

@@ -106,7 +106,14 @@ impl State {
     }
 
     /// Sends what plugins asked to have sent, and announces what they gave back.
+    #[inline]
     pub(crate) fn publish(&mut self, output: PluginOutput) {
+        if !output.is_empty() {
+            self.publish_all(output);
+        }
+    }
+
+    fn publish_all(&mut self, output: PluginOutput) {
         let PluginOutput { writes, changes, notes, device_waits } = output;
         device_waits.iter().for_each(|wait| self.metrics.observe_device_wait(wait));
         notes.into_iter().for_each(|note| self.outbox.record(note));

@@ -11,7 +11,7 @@ use crate::{
     evaluator::{Decision, Evaluator, Plan, key_of},
     support::{
         generator::{Dice, for_seeds},
-        manifest::SCHEDULER,
+        manifest::{SCHEDULER, ZONE, object},
         *,
     },
 };
@@ -33,6 +33,13 @@ fn every_attempt_among_more_nodes_than_one_block_holds_is_one_that_the_evaluator
     let mut counts = EndingCounts::new();
     for_seeds(6, |seed| History::new(seed, 70 + 35 * (seed as usize % 3)).run(40, &mut counts));
     assert_covers(&counts, &["placed", "refused"]);
+}
+
+#[test]
+fn what_was_found_for_a_preemptor_never_misleads_its_replicas() {
+    let mut counts = EndingCounts::new();
+    for_seeds(20, |seed| History::of_preemptors(seed).run_preemptors(40, &mut counts));
+    assert_covers(&counts, &["placed", "preempted", "refused"]);
 }
 
 /// How many attempts ended in each way.
@@ -224,6 +231,79 @@ impl History {
                 "{key} waits with {message:?}, not {decision:?}: {}",
                 self.cluster.pod(&key).0
             );
+        }
+    }
+}
+
+/// Full nodes whose pods differ in little, so that any change to one can change the best victims.
+impl History {
+    const NODES: usize = 4;
+
+    fn of_preemptors(seed: u64) -> Self {
+        let preemptor = |cpu| pod("template").priority(10).requesting(&format!("cpu={cpu}"));
+        let templates = vec![preemptor(1), preemptor(2), preemptor(2).shunning("app=rare", ZONE)];
+        let nodes = (0..Self::NODES).map(|at| node(&format!("n{at}")).in_zone(["a", "b"][at % 2]));
+        let cluster = Cluster::new(Registry::default(), seed).given(profile(), nodes);
+        let dice = Dice::new(seed, Self::NODES);
+        Self { cluster, dice, profile: profile(), minor: 34, later_minor: 34, templates }
+    }
+
+    fn run_preemptors(mut self, rounds: usize, counts: &mut EndingCounts) {
+        for _ in 0..rounds {
+            self.fill_nodes();
+            self.change_what_victims_depend_on();
+            let template = self.dice.among(self.templates.clone()).unwrap();
+            let preemptor = self.dice.replica(&template);
+            self.cluster.server.apply(preemptor.clone());
+            self.cluster.exchange();
+            self.check_attempts(counts);
+            self.cluster.server.delete(Kind::Pod, &preemptor.key());
+        }
+    }
+
+    fn fill_nodes(&mut self) {
+        for node in (0..Self::NODES).map(|at| format!("n{at}")) {
+            let pods = self.cluster.server.list(Kind::Pod);
+            for _ in pods.filter(|pod| pod.node_name() == Some(&node)).count()..4 {
+                let app = self.dice.one_of(["web", "web", "web", "db", "db", "db", "db", "rare"]);
+                let template = pod("template").requesting("cpu=1").labelled(&format!("app={app}"));
+                self.cluster.server.apply(self.dice.replica(&template).on(&node));
+            }
+        }
+    }
+
+    fn change_what_victims_depend_on(&mut self) {
+        let Self { cluster, dice, .. } = self;
+        let running = cluster.server.list(Kind::Pod).filter(|pod| pod.node_name().is_some());
+        let known = dice.among(running).expect("the nodes are full").clone();
+        let (server, app) = (&mut cluster.server, dice.one_of(["web", "db"]));
+        let budget = object(Kind::PodDisruptionBudget, &format!("default/{app}"));
+        let held = pod("held").priority(10).spec(json!({"schedulingGates": [{"name": "hold"}]}));
+        match dice.within(0..12) {
+            0..3 => {
+                let started = dice.replica(&known).0["status"].take();
+                server.apply(known.status(started));
+            }
+            3 => server.apply(
+                budget
+                    .spec(json!({"selector": {"matchLabels": {"app": app}}}))
+                    .status(json!({"disruptionsAllowed": dice.within(0..3)})),
+            ),
+            4 => server.delete(Kind::PodDisruptionBudget, &budget.key()),
+            5 | 6 => {
+                server.delete(Kind::Pod, &held.key());
+                let held = held.requesting(dice.one_of(["cpu=1", "cpu=3"]));
+                server.apply(held.status(json!({"nominatedNodeName": dice.node_name()})));
+            }
+            7 => server.delete(Kind::Pod, &held.key()),
+            8 => _ = cluster.refuse_next(Verb::Evict, Outcome::Failed("denied".into())),
+            9 => cluster.now = cluster.now + std::time::Duration::from_secs(301),
+            10 => server.apply(known.labelled(dice.one_of(["app=rare", "app=web"]))),
+            _ => {
+                let name = dice.node_name();
+                let stored = server.get(Kind::Node, &node(&name).key()).expect("it stays").clone();
+                server.apply(stored.with(dice.one_of(["cpu=3", "cpu=4"])));
+            }
         }
     }
 }

@@ -273,3 +273,16 @@ fn a_preemptor_waits_the_moment_that_a_victim_without_a_grace_period_takes_to_go
     });
     cluster.then(NominatedTo("freed")).delete(pod("victim")).then(BoundTo("freed"));
 }
+
+#[test]
+fn a_pod_that_has_not_started_is_the_newest_only_once_the_clock_has_passed_the_others_starts() {
+    let half = |name: &str, node| pod(name).requesting("cpu=2").on(node);
+    let start = json!({"startTime": "2026-01-01T00:00:10Z"});
+    let on_a = [half("ahead", "a").status(start), half("unstarted", "a")];
+    let on_b = [half("least", "b").priority(-1), half("anchor", "b").priority(100)];
+    let mut cluster = given(profile(), ["a", "b"].map(node).into_iter().chain(on_a).chain(on_b));
+    for name in ["first", "second"] {
+        cluster.when(pod(name).requesting("cpu=2").priority(10)).then(Bound).wait_secs(20);
+    }
+    assert_eq!(cluster.server.evicted, ["least", "unstarted"]);
+}

@@ -87,13 +87,16 @@ impl<'a> Cycle<'a> {
         if let Some(ask) = ask {
             return Ok(Decision::Ask(ask));
         }
-        let best = nodes.has_several().then(|| self.framework.best(cluster, self.input, nodes));
-        let best = best.transpose()?;
-        let best = best.as_ref().unwrap_or(nodes);
-        Ok(match best.nth(pick(self.input.random, best.len())) {
-            Some(node) => Decision::Placed(node, self.record(node, candidates)),
+        let chosen = match nodes.has_several() {
+            true => self.framework.choose(cluster, self.input, nodes)?,
+            false => nodes.only(),
+        };
+        let decision = match chosen {
+            Some(node) => Decision::Placed(node, self.record(node, &candidates)),
             None => Decision::Outdated,
-        })
+        };
+        self.framework.buffers.feasible = candidates.nodes;
+        Ok(decision)
     }
 
     /// The nominated node alone, or else a sample of the feasible ones that extenders have not
@@ -137,16 +140,17 @@ impl<'a> Cycle<'a> {
 
     /// Keeps as many nodes as `percentageOfNodesToScore` lets be scored, or sent to an extender.
     pub(crate) fn sample(&mut self, nodes: &mut NodeSet) {
-        self.framework.sample(self.cluster, &self.pre_filtered.nodes, nodes);
+        self.framework.sample(self.cluster, self.pre_filtered.scope(self.cluster), nodes);
     }
 
     /// The nodes that pass all filters. No order of filters can change that set, so the cached ones
     /// go first.
     pub(super) fn feasible(&mut self) -> Result<NodeSet, CycleError> {
-        let (cluster, scope) = (self.cluster, &self.pre_filtered.nodes);
-        let (mut nodes, scope_size) = (NodeSet::new(), scope.len());
+        let (cluster, scope) = (self.cluster, self.pre_filtered.nodes.as_ref());
+        let mut nodes = std::mem::take(&mut self.framework.buffers.feasible);
+        nodes.clear();
         cluster.budget.charge(2 * cluster.blocks)?;
-        if scope_size > 0 {
+        if scope.is_none_or(|scope| !scope.is_empty()) {
             let filters = self.pre_filtered.filters(&self.framework.plugins, cluster, self.input);
             let cached = self.framework.cache.entry(&self.input.pod.shape);
             cached.refresh(cluster, |stale| {
@@ -154,9 +158,9 @@ impl<'a> Cycle<'a> {
                 cluster.budget.charge(STALE_BLOCK_STEPS * stale.blocks().len())?;
                 filters.run_cached(cluster.view(), stale)
             })?;
-            nodes = cached.passing.clone();
-            if scope_size < cluster.node_count() {
-                nodes.intersect(scope);
+            nodes.clone_from(scope.unwrap_or(&cached.passing));
+            if scope.is_some() {
+                nodes.intersect(&cached.passing);
             }
             filters.run_uncached(cluster.view(), &mut nodes)?;
             filters.respect_nominations(&mut nodes, None)?;
@@ -177,9 +181,4 @@ impl<'a> Cycle<'a> {
     pub(super) fn filters(&self) -> Filters<'_> {
         self.pre_filtered.filters(&self.framework.plugins, self.cluster, self.input)
     }
-}
-
-/// One of `count` choices, evenly.
-pub(crate) fn pick(random: u64, count: usize) -> usize {
-    ((u128::from(random) * count as u128) >> u64::BITS) as usize
 }

@@ -20,7 +20,7 @@ const NODES_NAMED: usize = 3;
 const EXTENDERS: &str = "extenders";
 
 impl Cycle<'_> {
-    pub(super) fn record(&mut self, chosen: NodeId, candidates: Candidates) -> Option<Record> {
+    pub(super) fn record(&mut self, chosen: NodeId, candidates: &Candidates) -> Option<Record> {
         let (profile, cluster) = (&self.framework.profile, self.cluster);
         if !profile.explain.placements || self.input.pod.annotations_are_full {
             return None;
@@ -52,11 +52,11 @@ impl Cycle<'_> {
     fn rank(
         &mut self,
         chosen: NodeId,
-        candidates: Candidates,
+        candidates: &Candidates,
         record: &mut DecisionRecord,
     ) -> Result<(), CycleError> {
         let (cluster, replies) = (self.cluster, self.input.replies);
-        let mut nodes = candidates.nodes;
+        let mut nodes = candidates.nodes.clone();
         if candidates.feasible.is_none() {
             nodes = self.unrejected()?;
             cluster.budget.check()?;

@@ -50,11 +50,11 @@ pub(super) struct Request<'a> {
 
 /// `None` unless the pod is in a gang, and its profile runs here and schedules such gangs.
 pub(super) fn timing(pod: &Pod, schedulers: &Schedulers) -> Option<Timing> {
-    let (api, profile) = (pod.gang.as_ref()?.api, &schedulers.of(pod)?.framework.profile);
+    let (api, framework) = (pod.gang.as_ref()?.api, &schedulers.of(pod)?.framework);
     match api {
         GangApi::Native => Some(NATIVE),
         GangApi::Coscheduling => {
-            profile.gangs().map(|args| Timing { timeout: args.timeout, backoff: args.backoff })
+            framework.gangs.map(|args| Timing { timeout: args.timeout, backoff: args.backoff })
         }
     }
 }

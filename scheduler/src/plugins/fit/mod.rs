@@ -77,14 +77,21 @@ impl Fit {
 
     /// Whether a node has room for the pod, or might once pods of lower priority are evicted.
     fn might_take(&self, pod: &Pod, view: View<'_>, node: NodeId) -> bool {
-        let mut checked =
-            self.checked(pod).filter(|(it, _)| !self.gets_as_devices(pod, it, view, node));
-        if view.cluster.lowest_priority[node] < pod.priority() {
-            checked.all(|(resource, amount)| view.node(node).allocatable.get(resource) >= amount)
-        } else {
-            view.free_pod_slots(node) > 0
-                && checked.all(|(resource, amount)| view.free(node, resource) >= amount)
+        if view.cluster.lowest_priority[node] >= pod.priority() {
+            return self.has_room(pod, view, node);
         }
+        self.checked(pod).all(|(resource, amount)| {
+            view.node(node).allocatable.get(resource) >= amount
+                || self.gets_as_devices(pod, resource, view, node)
+        })
+    }
+
+    fn has_room(&self, pod: &Pod, view: View<'_>, node: NodeId) -> bool {
+        view.free_pod_slots(node) > 0
+            && self.checked(pod).all(|(resource, amount)| {
+                view.free(node, resource) >= amount
+                    || self.gets_as_devices(pod, resource, view, node)
+            })
     }
 }
 
@@ -103,6 +110,13 @@ impl Plugin for Fit {
 
     fn filter(&self, pod: &Pod, view: View<'_>, sieve: &mut Sieve<'_>) -> Result<(), PluginError> {
         let (resources, wants_reasons) = (&view.cluster.resources, sieve.wants_reasons());
+        // Most calls in a preemption are of this kind.
+        if let Some(overlay) = view.overlay.filter(|_| !wants_reasons) {
+            if !self.has_room(pod, view, overlay.node) {
+                sieve.narrow(Severity::Resolvable, "Insufficient room", NodeSet::clear);
+            }
+            return Ok(());
+        }
         sieve.narrow_also(Severity::Resolvable, "Too many pods", |nodes| match view.overlay {
             Some(_) => nodes.retain(|node| view.free_pod_slots(node) > 0),
             None => keep_at_least(&resources.pods.free, 1, nodes),

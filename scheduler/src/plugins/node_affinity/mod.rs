@@ -41,6 +41,10 @@ impl Plugin for NodeAffinity {
         Reads::OneNodeToFilter
     }
 
+    fn filter_reads_pods(&self) -> bool {
+        false
+    }
+
     fn pre_filter(&mut self, pod: &Pod, view: View<'_>) -> Result<PreFilter, PluginError> {
         let required = pod.shape.node_affinity.required.as_ref();
         if required.is_none() && self.added.required.is_none() && pod.shape.node_selector.is_empty()

@@ -78,6 +78,10 @@ fn node_of(placement: &Placement<'_>) -> Result<NodeId, String> {
 }
 
 impl Plugin for VolumeBinding {
+    fn filter_reads_pods(&self) -> bool {
+        false
+    }
+
     fn pre_filter(&mut self, pod: &Pod, view: View<'_>) -> Result<PreFilter, PluginError> {
         if uses(pod).next().is_none() {
             return Ok(PreFilter::Skip);

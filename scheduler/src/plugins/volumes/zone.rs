@@ -59,6 +59,10 @@ fn zone_node_sets(volume: &Volume, view: View<'_>) -> Vec<NodeSet> {
 }
 
 impl Plugin for VolumeZone {
+    fn filter_reads_pods(&self) -> bool {
+        false
+    }
+
     fn pre_filter(&mut self, pod: &Pod, view: View<'_>) -> Result<PreFilter, PluginError> {
         let mut all_sets = Vec::new();
         for used in uses(pod).filter(|claim| !claim.ephemeral) {

@@ -57,6 +57,17 @@ fn a_gang_that_may_not_preempt_does_not() {
 }
 
 #[test]
+fn a_preemptors_replica_also_spares_a_running_gang() {
+    let members = (0..2).map(|index| member("g", index).on(&format!("n{index}")));
+    let others = [group("g", 2), low(2).priority(5), low(3).priority(6)];
+    let mut cluster = given(gangs(), nodes(4).chain(members).chain(others));
+    for name in ["first", "second"] {
+        cluster.when(pod(name).requesting("cpu=4").priority(100)).then(Bound);
+    }
+    assert_eq!(cluster.server.evicted, ["low2", "low3"]);
+}
+
+#[test]
 fn victims_are_preferred_whose_loss_breaks_no_running_gang() {
     let running = |min| [group("r", min), member("r", 0).on("n0"), member("r", 1).on("n1")];
     for (min_member, preemptors, victim) in [
