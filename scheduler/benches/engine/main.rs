@@ -128,7 +128,9 @@ fn time(workloads: &[&Workload]) {
     );
     for workload in workloads {
         let mut costs = [const { Vec::new() }; 4];
-        for at in (0..4).cycle().take(4 * ROUNDS) {
+        // It takes far longer to create the objects than to decide.
+        let has_objects = WITH_OBJECTS.iter().any(|other| other.name == workload.name);
+        for at in (0..4).cycle().take(4 * if has_objects { ROUNDS / 3 } else { ROUNDS }) {
             let run = workload.run(&mut drivers[at], sizes[at], || ());
             costs[at].extend(run.iter().map(|cost| cost.deciding));
         }

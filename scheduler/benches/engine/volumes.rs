@@ -52,7 +52,7 @@ pub(crate) const WITH_CAPACITY: Workload = Workload {
         for at in 0..size.nodes {
             let node = format!("n{at}");
             let capacity = json!({"metadata": {"namespace": "storage", "name": node},
-                "storageClassName": CLASS, "capacity": format!("{}Gi", 200 + at % 1801),
+                "storageClassName": CLASS, "capacity": format!("{}Gi", 200 + 37 * at % 1801),
                 "nodeTopology": {"matchLabels": {HOSTNAME: node}}});
             driver.create(Kind::CSIStorageCapacity, capacity);
         }

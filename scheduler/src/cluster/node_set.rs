@@ -60,11 +60,15 @@ impl Block {
     }
 
     pub(crate) fn nodes(self) -> impl Iterator<Item = NodeId> {
-        let Self { index, mut bits } = self;
+        self.lanes().map(move |lane| NodeId::new(self.index * LANES + lane))
+    }
+
+    pub(crate) fn lanes(self) -> impl Iterator<Item = usize> {
+        let mut bits = self.bits;
         std::iter::from_fn(move || {
             let lane = (bits != 0).then(|| bits.trailing_zeros() as usize)?;
             bits &= bits - 1;
-            Some(NodeId::new(index * LANES + lane))
+            Some(lane)
         })
     }
 }

@@ -117,6 +117,9 @@ impl<'a> Claimant<'a> {
     /// What its quota's starving gangs keep from it.
     pub(crate) fn held_for_gangs(&self) -> Tally {
         let (cluster, starving) = (self.cluster, &self.account().starving);
+        if starving.is_empty() {
+            return Tally::default();
+        }
         cluster.budget.record(STEPS_PER_MEMBER * starving.len());
         let is_ahead = |other: &&Pod| {
             self.pods

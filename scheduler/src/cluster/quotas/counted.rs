@@ -28,6 +28,13 @@ pub(crate) struct Resource {
     pub(super) is_pod_count: bool,
 }
 
+impl Resource {
+    fn requested_by(&self, pod: &Pod) -> i128 {
+        let amounts = self.requested_as.iter().map(|key| pod.shape.requests.actual.get(key));
+        amounts.map(i128::from).sum::<i128>() + i128::from(self.is_pod_count)
+    }
+}
+
 /// In the order of their names.
 #[derive(Default)]
 pub(crate) struct Counted(Vec<Resource>);
@@ -64,7 +71,7 @@ impl Counted {
 
     /// The same with its resource, such as `500m cpu`.
     pub(crate) fn in_words(&self, resource: usize, amount: i128) -> String {
-        format!("{} {}", self.amount(resource, amount), self.0[resource].name)
+        [&self.amount(resource, amount), " ", &self.0[resource].name].concat()
     }
 
     pub(super) fn position(&self, name: &Symbol) -> Option<usize> {
@@ -73,12 +80,14 @@ impl Counted {
 
     /// Without its claims, which other pods may share.
     pub(super) fn of_pod(&self, pod: &Pod) -> Tally {
-        let requests = &pod.shape.requests.actual;
-        let amount = |resource: &Resource| {
-            let amounts = resource.requested_as.iter().map(|key| i128::from(requests.get(key)));
-            amounts.sum::<i128>() + i128::from(resource.is_pod_count)
-        };
-        self.0.iter().map(amount).collect()
+        self.0.iter().map(|resource| resource.requested_by(pod)).collect()
+    }
+
+    /// Adds that to a total, or with a `sign` of -1 takes it out.
+    pub(super) fn add_pod(&self, pod: &Pod, sign: i32, total: &mut Tally) {
+        for (at, resource) in self.0.iter().enumerate() {
+            total.add_to(at, resource.requested_by(pod) * i128::from(sign));
+        }
     }
 
     /// The devices that it holds or, until it is allocated, the most that it may be given.

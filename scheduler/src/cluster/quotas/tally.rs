@@ -18,12 +18,18 @@ impl Tally {
     }
 
     pub(crate) fn add_to(&mut self, resource: usize, amount: i128) {
-        self.0.resize(self.0.len().max(resource + 1), 0);
+        self.grow_to(resource + 1);
         self.0[resource] += amount;
     }
 
-    pub(super) fn add_times(&mut self, other: &Self, factor: i32) {
-        self.0.resize(self.0.len().max(other.0.len()), 0);
+    fn grow_to(&mut self, resources: usize) {
+        while self.0.len() < resources {
+            self.0.push(0);
+        }
+    }
+
+    fn add_times(&mut self, other: &Self, factor: i32) {
+        self.grow_to(other.0.len());
         self.0.iter_mut().zip(&other.0).for_each(|(own, it)| *own += it * i128::from(factor));
     }
 }

@@ -37,7 +37,7 @@ pub(super) struct Usage {
 impl Usage {
     /// Adds a pod, or with a `sign` of -1 takes it out.
     pub(super) fn count(&mut self, pod: &Pod, sign: i32, demands: Demands<'_>) {
-        self.total.add_times(&demands.counted.of_pod(pod), sign);
+        demands.counted.add_pod(pod, sign, &mut self.total);
         for key in claims_of(pod) {
             let (users, _) = self.claims.entry(key.clone()).or_insert_with(|| {
                 let demand = demands.of_claim(&key);
@@ -72,7 +72,7 @@ impl Usage {
         let (mut total, mut shifts) = (self.total.clone(), Map::<_, i32>::default());
         let added = added.into_iter().map(|pod| (pod, 1));
         for (pod, sign) in added.chain(removed.into_iter().map(|pod| (pod, -1))) {
-            total.add_times(&demands.counted.of_pod(pod), sign);
+            demands.counted.add_pod(pod, sign, &mut total);
             claims_of(pod).for_each(|key| *shifts.entry(key).or_default() += sign);
         }
         for (key, shift) in shifts {

@@ -1,6 +1,6 @@
 //! The available volumes of one class that are tied to a host, and the search among them.
 
-use std::sync::Arc;
+use std::{ptr, sync::Arc};
 
 use super::by_block::{ByBlock, Entry, Named};
 use crate::{
@@ -32,6 +32,7 @@ struct Traits {
 pooled!(Traits);
 
 impl Traits {
+    #[cold]
     fn suit(&self, claim: &Claim) -> bool {
         self.properties == claim.properties
             && claim.access_modes.iter().all(|mode| self.access_modes.contains(mode))
@@ -88,7 +89,7 @@ impl LocalVolumes {
         search: &mut LocalSearch<'_>,
         rival: Option<&Volume>,
         wanting: &mut NodeSet,
-        mut found: impl FnMut(VolumeMatch<'_>),
+        found: &mut impl FnMut(VolumeMatch<'_>),
     ) {
         let (claim, budget) = (search.claim, search.budget);
         let has_selector = !claim.selector.is_empty();
@@ -96,9 +97,7 @@ impl LocalVolumes {
             budget.charge(claim.selector.steps(labels.len())).is_ok()
                 && claim.selector.matches(labels)
         };
-        // Nearly all volumes of a class have the same traits.
-        let mut suitable = None;
-        wanting.mask(|Block { index, bits: mut left }| {
+        wanting.mask(|block @ Block { index, bits: left }| {
             let (mut entries, first) = self.0.of_block(index, claim.request.unwrap_or_default());
             if let Some(Volume { capacity, name, .. }) = rival {
                 let end =
@@ -108,31 +107,56 @@ impl LocalVolumes {
             if budget.charge(10 + entries.len() * (1 + claim.access_modes.len()) / 4).is_err() {
                 return left;
             }
-            let taken = search.taken_in(index, entries.len());
-            for (at, Entry { nodes, item, .. }) in entries.iter().enumerate().skip(first) {
-                let bits = nodes & left;
-                if bits == 0 {
-                    continue;
-                }
-                let bits = bits & !taken.get(at).unwrap_or(&0);
-                if bits == 0
-                    || suitable != Some(&item.traits) && !item.traits.suit(claim)
-                    || has_selector && !is_selected(&item.volume)
-                {
-                    continue;
-                }
-                suitable = Some(&item.traits);
-                let nodes = Block { index, bits };
-                found(VolumeMatch { volume: &item.volume, bytes: item.bytes, nodes });
-                taken.get_mut(at).into_iter().for_each(|taken| *taken |= bits);
-                left &= !bits;
-                if left == 0 {
-                    break;
-                }
+            let Some(entries) = entries.get(first..) else { return left };
+            let taken = search.taken_in(index, first + entries.len());
+            if taken.is_empty() && !has_selector {
+                return serve_block(entries, claim, block, |_, _, bits| bits, found);
             }
-            left
+            let take = |at: usize, volume: &Volume, bits: u64| {
+                let mut untaken = 0;
+                let taken = taken.get_mut(first + at).unwrap_or(&mut untaken);
+                let bits = bits & !*taken;
+                if bits == 0 || has_selector && !is_selected(volume) {
+                    return 0;
+                }
+                *taken |= bits;
+                bits
+            };
+            serve_block(entries, claim, block, take, found)
         });
     }
+}
+
+/// Offers each entry whose traits suit the claim to the nodes that have none yet, and `take` says
+/// which of them get it. Returns the nodes that are left.
+fn serve_block(
+    entries: &[Entry<LocalVolume>],
+    claim: &Claim,
+    Block { index, bits: mut left }: Block,
+    mut take: impl FnMut(usize, &Volume, u64) -> u64,
+    found: &mut impl FnMut(VolumeMatch<'_>),
+) -> u64 {
+    // Nearly all volumes of a class have the same traits.
+    let mut suitable: *const Traits = ptr::null();
+    for (at, Entry { nodes, item, .. }) in entries.iter().enumerate() {
+        if nodes & left == 0 || !ptr::eq(suitable, &*item.traits) && !item.traits.suit(claim) {
+            continue;
+        }
+        suitable = &*item.traits;
+        let bits = take(at, &item.volume, nodes & left);
+        if bits != 0 {
+            found(VolumeMatch {
+                volume: &item.volume,
+                bytes: item.bytes,
+                nodes: Block { index, bits },
+            });
+            left &= !bits;
+            if left == 0 {
+                break;
+            }
+        }
+    }
+    left
 }
 
 impl LocalSearch<'_> {

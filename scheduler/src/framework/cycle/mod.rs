@@ -40,7 +40,8 @@ pub(crate) struct Cycle<'a> {
 /// The nodes among which the choice is made.
 struct Candidates {
     nodes: NodeSet,
-    /// How many they were before sampling. It is not known if the nominated node was tried alone.
+    /// How many they were before sampling, if the profile keeps records. It is not known if the
+    /// nominated node was tried alone.
     feasible: Option<usize>,
 }
 
@@ -110,7 +111,7 @@ impl<'a> Cycle<'a> {
         }
 
         let mut nodes = self.unrejected()?;
-        let feasible = Some(nodes.len());
+        let feasible = self.framework.profile.explain.placements.then(|| nodes.len());
         if kept.is_none() && !cluster.emptying.is_empty() {
             let emptying =
                 nodes.take(&cluster.emptying.iter().filter_map(|it| cluster.id(it)).collect());

@@ -131,8 +131,8 @@ impl Waiting {
 
             let fit = &failure.cause.message;
             let (reason, message): (_, Arc<str>) = match awaited {
-                Awaited::Room => ("Unschedulable", format!("{fit} {words}").into()),
-                Awaited::Others(_) => (QUEUE_LIMIT, format!("{words} {fit}").into()),
+                Awaited::Room => ("Unschedulable", [&**fit, words].join(" ").into()),
+                Awaited::Others(_) => (QUEUE_LIMIT, [words, &**fit].join(" ").into()),
                 Awaited::Limit(_) => (QUEUE_LIMIT, words.as_str().into()),
             };
             // A gang's trial stops at the limit, and would put that down to a lack of nodes.

@@ -21,7 +21,7 @@ pub(super) fn explain_wait(
     let asked = |resource| counted.in_words(resource, claimant.demand.get(resource));
     let usage = usage(claimant, awaited, quotas);
     match awaited {
-        Awaited::Room => format!("{usage} {}", ahead(claimant, quotas, foremost)),
+        Awaited::Room => [usage, ahead(claimant, quotas, foremost)].join(" "),
         Awaited::Limit(resource) => format!(
             "{subject} asks for {}, which would take queue {queue} over its limit. {usage}",
             asked(resource)
@@ -60,7 +60,7 @@ fn usage(claimant: &Claimant<'_>, awaited: Awaited, quotas: &Quotas) -> String {
     let of_resource = |at: usize| {
         let bounds = [("guaranteed", &account.guaranteed), ("limit", &account.limit)];
         let bounds =
-            bounds.map(|(word, it)| Some(format!("{word} {}", counted.amount(at, it.get(at)?))));
+            bounds.map(|(word, it)| Some([word, &counted.amount(at, it.get(at)?)].join(" ")));
         let (used, bounds) =
             (counted.in_words(at, account.used().get(at)), bounds.into_iter().flatten());
         let held = (held.get(at) > 0).then(|| counted.amount(at, held.get(at)));

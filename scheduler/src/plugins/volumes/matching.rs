@@ -30,12 +30,6 @@ pub(super) struct PodVolumeClaims<'a> {
     is_in_gang: bool,
 }
 
-/// What a claim gets on some nodes.
-pub(super) enum Found<'a> {
-    Existing(VolumeMatch<'a>),
-    Provisioned(&'a NodeSet),
-}
-
 /// The nodes on which the claims cannot be met, by reason. A node can have two.
 #[derive(Default)]
 pub(super) struct Conflicts {
@@ -116,7 +110,7 @@ impl<'a> PodVolumeClaims<'a> {
 
     /// Finds those of `nodes` on which the claims cannot be met.
     pub(super) fn check(&self, view: View<'_>, nodes: &NodeSet) -> Conflicts {
-        self.search(view, nodes, |_, _| {})
+        self.search(view, nodes, |_, _| {}, |_, _| {})
     }
 
     /// What each delayed claim gets on one node, or the reason for which the node does not do.
@@ -125,17 +119,16 @@ impl<'a> PodVolumeClaims<'a> {
         view: View<'_>,
         node: NodeId,
     ) -> Result<Vec<(&'a Claim, BindingTarget)>, &'static str> {
-        let mut targets = Vec::new();
-        let conflicts = self.search(view, &node.into(), |at, found| {
-            let (claim, _) = self.delayed[at];
-            targets.push(match found {
-                Found::Existing(it) => (claim, BindingTarget::Volume(it.volume.name.clone())),
-                Found::Provisioned(_) => {
-                    let selected = view.cluster.storage.selected_node(claim);
-                    (claim, BindingTarget::Node(selected.unwrap_or(&view.node(node).name).clone()))
-                }
-            });
-        });
+        let (mut targets, mut new) = (Vec::new(), Vec::new());
+        let matched = |at: usize, it: VolumeMatch<'_>| {
+            targets.push((self.delayed[at].0, BindingTarget::Volume(it.volume.name.clone())));
+        };
+        let conflicts =
+            self.search(view, &node.into(), matched, |at, _| new.push(self.delayed[at].0));
+        targets.extend(new.into_iter().map(|claim| {
+            let selected = view.cluster.storage.selected_node(claim);
+            (claim, BindingTarget::Node(selected.unwrap_or(&view.node(node).name).clone()))
+        }));
         let conflict = conflicts.by_reason().into_iter().find(|(_, nodes)| !nodes.is_empty());
         conflict.map_or(Ok(targets), |(reason, _)| Err(reason))
     }
@@ -145,18 +138,22 @@ impl<'a> PodVolumeClaims<'a> {
         &self.delayed
     }
 
-    /// Calls `found` with whatever a claim gets, and the claim's place among the [delayed](Self::delayed).
+    /// Calls `matched` with each volume that a claim gets, and `provisioned` with the nodes on which it
+    /// needs a new one. Both are told the claim's place among the [delayed](Self::delayed).
     pub(super) fn search(
         &self,
         view: View<'_>,
         nodes: &NodeSet,
-        found: impl FnMut(usize, Found<'_>),
+        matched: impl FnMut(usize, VolumeMatch<'_>),
+        provisioned: impl FnMut(usize, &NodeSet),
     ) -> Conflicts {
         let ordinary = self.delayed.iter().take(ORDINARY_CLAIMS);
         let volumes: usize =
             ordinary.map(|(claim, _)| view.cluster.storage.free_count(claim)).sum();
         let extra = (STEPS_PER_VOLUME * volumes) as u64;
-        view.cluster.budget.with_extra(extra, || self.match_claims(view, nodes, found))
+        view.cluster
+            .budget
+            .with_extra(extra, || self.match_claims(view, nodes, matched, provisioned))
     }
 
     /// Whether the pod may go to any node while the claim's volume is provisioned for one.
@@ -173,7 +170,8 @@ impl<'a> PodVolumeClaims<'a> {
         &self,
         view: View<'_>,
         nodes: &NodeSet,
-        mut found: impl FnMut(usize, Found<'_>),
+        mut matched: impl FnMut(usize, VolumeMatch<'_>),
+        mut provisioned: impl FnMut(usize, &NodeSet),
     ) -> Conflicts {
         let mut conflicts = Conflicts::default();
         let mut open = nodes.clone();
@@ -206,13 +204,12 @@ impl<'a> PodVolumeClaims<'a> {
                     has_successor: at + 1 < self.delayed.len(),
                     budget: &view.cluster.budget,
                 };
-                let found = |it: VolumeMatch<'_>| found(at, Found::Existing(it));
-                match_volumes(search, view, &mut wanting, &mut taken, found);
+                match_volumes(search, view, &mut wanting, &mut taken, |it| matched(at, it));
             }
             if wanting.is_empty() {
                 continue;
             }
-            found(at, Found::Provisioned(&wanting));
+            provisioned(at, &wanting);
             open.subtract(&wanting);
             let allowed = provisionable(class, view, &wanting);
             conflicts.nothing_to_bind.unite(&keep_only(&mut wanting, &allowed));

@@ -2,10 +2,10 @@
 
 use std::num::NonZeroU64;
 
-use super::matching::{Found, PodVolumeClaims, sufficient_capacities};
+use super::matching::{PodVolumeClaims, sufficient_capacities};
 use crate::{
-    NodeId, NodeSet, Scores, View,
-    cluster::{Block, LANES, PerNode, SufficientCapacities},
+    NodeSet, Scores, View,
+    cluster::{Block, LANES, PerNode, SufficientCapacities, VolumeMatch},
     plugins::fit::interpolate,
 };
 
@@ -22,7 +22,7 @@ struct Usage {
 
 impl Usage {
     fn add(&mut self, requested: i64, capacity: u64) {
-        let requested = self.requested.saturating_add(requested.unsigned_abs());
+        let requested = self.requested.saturating_add(requested.cast_unsigned());
         *self = Self { is_used: true, requested, capacity };
     }
 
@@ -45,6 +45,7 @@ struct Usages {
 }
 
 impl Usages {
+    #[inline]
     fn of(&mut self, class: usize) -> &mut PerNode<Usage> {
         self.by_class[class].get_or_insert_with(|| PerNode::new(self.blocks))
     }
@@ -67,34 +68,36 @@ pub(super) fn score(
     }));
     let new = || Usages { by_class: vec![None; delayed.len()], blocks: view.cluster.blocks };
     let (mut matched, mut provisioned) = (new(), new());
-    claims.search(view, scores.nodes(), |at, found| {
+    let on_match = |at: usize, VolumeMatch { bytes, nodes, .. }: VolumeMatch<'_>| {
         let (class, request) = demands[at];
-        match found {
-            Found::Existing(it) => {
-                let usages = matched.of(class);
-                for node in it.nodes.nodes() {
-                    let usage = &mut usages[node];
-                    usage.add(request, usage.capacity.saturating_add(it.bytes.unsigned_abs()));
-                }
-            }
-            Found::Provisioned(nodes) => {
-                let (claim, of_claim) = delayed[at];
-                if let Some(capacities) = sufficient_capacities(claim, of_claim, view) {
-                    add_published(capacities, request, nodes, provisioned.of(class));
-                }
-            }
+        let usages = matched.of(class).block_mut(nodes.index);
+        for lane in nodes.lanes() {
+            let usage = &mut usages[lane];
+            usage.add(request, usage.capacity.saturating_add(bytes.cast_unsigned()));
         }
-    });
+    };
+    let on_provision = |at: usize, nodes: &NodeSet| {
+        let ((claim, of_claim), (class, request)) = (delayed[at], demands[at]);
+        if let Some(capacities) = sufficient_capacities(claim, of_claim, view) {
+            add_published(capacities, request, nodes, provisioned.of(class));
+        }
+    };
+    claims.search(view, scores.nodes(), on_match, on_provision);
 
     let (matched, provisioned) = (matched.into_used(), provisioned.into_used());
     if matched.is_empty() && provisioned.is_empty() {
         return;
     }
     let curve = &std::array::from_fn(|percent| interpolate(shape, percent as i32));
-    // A node on which some claim gets an existing volume is judged by such volumes alone.
-    scores.set_each(|node| {
-        mean(&matched, node, curve).or_else(|| mean(&provisioned, node, curve)).unwrap_or(0)
-    });
+    let (nodes, values) = scores.blocks();
+    for &Block { index, .. } in nodes.blocks() {
+        let values = values.block_mut(index);
+        values.fill(0);
+        // A node on which some claim gets an existing volume is judged by such volumes alone.
+        for classes in [&provisioned, &matched] {
+            set_means(classes, index, curve, values);
+        }
+    }
 }
 
 /// Adds a request on each of `nodes` that has room for it. All claims of a class draw on the same
@@ -109,23 +112,40 @@ fn add_published(
     for &block in nodes.blocks() {
         let (mut largest, mut reached) = ([0; LANES], Block { bits: 0, ..block });
         for (total, nodes) in capacities.within(block) {
-            nodes.nodes().for_each(|node| largest[node.lane()] = total.max(largest[node.lane()]));
+            nodes.lanes().for_each(|lane| largest[lane] = total.max(largest[lane]));
             reached.bits |= nodes.bits;
         }
         let usages = usages.block_mut(block.index);
-        for lane in reached.nodes().map(NodeId::lane) {
-            usages[lane].add(request, largest[lane].unsigned_abs());
+        for lane in reached.lanes() {
+            usages[lane].add(request, largest[lane].cast_unsigned());
         }
     }
 }
 
-/// The rounded mean over the classes, if the node has any.
-#[inline]
-fn mean(classes: &[PerNode<Usage>], node: NodeId, curve: &[i32; 101]) -> Option<i32> {
-    let usages = classes.iter().map(|usages| usages[node]).filter(|usage| usage.is_used);
-    match usages.fold((0, 0), |(sum, count), usage| (sum + curve[usage.percent()], count + 1)) {
-        (_, 0) => None,
-        (only, 1) => Some(only),
-        (sum, count) => Some((2 * sum + count) / (2 * count)),
+/// Gives each node of a block that uses some of the classes the rounded mean of their scores.
+fn set_means(
+    classes: &[PerNode<Usage>],
+    block: usize,
+    curve: &[i32; 101],
+    scores: &mut [i32; LANES],
+) {
+    if classes.is_empty() {
+        return;
+    }
+    let (mut sums, mut counts) = ([0; LANES], [0; LANES]);
+    for usages in classes {
+        for (lane, usage) in usages.block(block).iter().enumerate() {
+            if usage.is_used {
+                sums[lane] += curve[usage.percent()];
+                counts[lane] += 1;
+            }
+        }
+    }
+    for ((score, sum), count) in scores.iter_mut().zip(sums).zip(counts) {
+        match count {
+            0 => {}
+            1 => *score = sum,
+            _ => *score = (2 * sum + count) / (2 * count),
+        }
     }
 }

@@ -4,6 +4,8 @@ use berth_scheduler::Outcome;
 
 use super::*;
 
+const GIVEN_UP: &str = "berth_consolidation_given_up_nodes_total";
+
 /// n0 is to be emptied, since n1 has a pod that cannot be moved.
 fn two_nodes(profile: Manifest, template: Manifest) -> World {
     let mut world = World::new(profile, 2).with(template, &[0, 1]);
@@ -59,6 +61,7 @@ fn a_replacement_that_is_not_ready_in_time_keeps_the_other_replicas_where_they_a
     world.starts_pods = false;
     let message = world.run_until_evicted(1).run(21).status().message.unwrap();
     assert!(message.ends_with("had no Ready replacement in time."), "{message}");
+    assert_eq!(world.cluster.metric(GIVEN_UP), 1.0);
     world
         .cluster
         .when(pod("other").requesting("cpu=2").selecting("kubernetes.io/hostname=n1"))
@@ -71,6 +74,22 @@ fn a_replacement_that_is_not_ready_in_time_keeps_the_other_replicas_where_they_a
     assert_eq!(world.evictions(), 1);
     world.starts_pods = true;
     world.run_until_evicted(2);
+}
+
+#[test]
+fn replacements_that_are_not_ready_in_time_stop_other_workloads_for_a_minute_and_then_for_two() {
+    let profile = consolidating("Evict", json!({"timeout": "20s", "maxNodes": 1}));
+    let workloads = ["a", "b", "c"].into_iter().enumerate();
+    let mut world = workloads
+        .fold(World::new(profile, 4), |it, (node, app)| it.with(replica(app, 0), &[node, 3]));
+    world.cluster.when(pod("bare").on("n3"));
+    world.starts_pods = false;
+    world.run_until_evicted(1);
+    for (given_up, pause) in [(1, 60), (2, 120)] {
+        assert_eq!(world.run(20).cluster.metric(GIVEN_UP), given_up as f64);
+        assert_eq!(world.run(pause - 2).evictions(), given_up);
+        assert_eq!(world.run(2).evictions(), given_up + 1);
+    }
 }
 
 #[test]
@@ -133,9 +152,10 @@ fn a_queue_at_its_limit_can_be_moved() {
 fn a_preemptor_may_take_held_room_and_the_plan_is_then_given_up() {
     let mut world = two_nodes(evicting(), replica("web", 2));
     let urgent =
-        pod("urgent").priority(10).requesting("cpu=4").selecting("kubernetes.io/hostname=n1");
+        pod("urgent").priority(10).requesting("cpu=2").selecting("kubernetes.io/hostname=n1");
     world.run_until_evicted(1).cluster.when(urgent).wait_secs(11).expect("urgent", Bound);
     let message = world.run(30).status().message.unwrap();
-    assert!(message.starts_with("Emptying node n0 was given up"), "{message}");
+    let cause = "the replacement of pod default/web-0 does not fit on node n1";
+    assert_eq!(message, format!("Emptying node n0 was given up, since {cause}."));
     assert!(world.pods().all(|pod| pod.node_name().is_some()));
 }
