@@ -39,7 +39,7 @@ pub(crate) fn run() {
             let each = micros(work) / if has_room { freeable.into() } else { nodes as f64 };
             let (over, longest) = (driver.now.since(start), steps.iter().max().unwrap_or(&work));
             println!(
-                "{name:12}{nodes:8}{freeable:10}{work:10.2?}{each:16.1}{over:10.0?}{longest:14.1?}"
+                "{name:12}{nodes:8}{freeable:10}{work:>10.2?}{each:16.1}{over:>10.0?}{longest:>14.1?}"
             );
         }
     }

@@ -4,10 +4,11 @@
 use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
 use berth_crds::PodMove;
+use multiversion::multiversion;
 
 use crate::{
     NodeId, NodeSet, Pod, Symbol, Time,
-    cluster::{Cluster, Transaction},
+    cluster::{Block, Cluster, Column, LANES, Transaction, lanes_where},
     framework::{AllowedNodes, Cycle, CycleError, CycleInput, Observer},
     state::{Schedulers, State},
     text::listed,
@@ -16,6 +17,8 @@ use crate::{
 /// What messages blame for the nodes that a move may not go to.
 pub(super) const NAME: &str = "Consolidation";
 const REASONS_SHOWN: usize = 2;
+/// What it takes to work out how full one resource of a block of nodes would be.
+const STEPS_PER_BLOCK: usize = 8;
 
 #[derive(Clone)]
 pub(crate) struct Relocation {
@@ -76,7 +79,9 @@ impl<'a> Proof<'a> {
     ) -> Result<Option<Relocation>, CycleError> {
         self.cluster.remove(pod, from);
         let open = self.observe(pod, nodes, |observer| Ok(observer.feasible().clone()))?;
-        self.cluster.budget.charge(4 * open.len())?;
+        self.cluster
+            .budget
+            .charge(STEPS_PER_BLOCK * pod.requests().count() * open.blocks().len())?;
         let Some(node) = fullest(pod, &open, &self.cluster) else { return Ok(None) };
         let to = self.cluster.node(node).name.clone();
         self.cluster.place(pod, &to);
@@ -119,14 +124,34 @@ fn fullest(pod: &Pod, nodes: &NodeSet, cluster: &Cluster) -> Option<NodeId> {
     let asked = requests.iter().filter_map(|(name, it)| Some((resources.column(name)?, it as f64)));
     let asked: Vec<_> = asked.collect();
     let others = resources.resources().filter(|it| it.contains('/') && requests.get(it) == 0);
-    let others: Vec<_> = others.filter_map(|name| resources.column(name)).collect();
-    cluster.budget.record(nodes.len() * others.len() / 4);
-    let rated = nodes.iter().map(|node| {
-        let parts = asked
-            .iter()
-            .map(|(it, request)| (it.used[node] + request) / it.capacity[node].max(1.0));
-        (others.iter().all(|column| column.free[node] <= 0), parts.sum::<f64>(), node)
-    });
-    let best = rated.max_by(|one, other| one.0.cmp(&other.0).then(one.1.total_cmp(&other.1)));
-    best.map(|(.., node)| node)
+    let mut preferred = nodes.clone();
+    for column in others.filter_map(|name| resources.column(name)) {
+        cluster.budget.record(2 * STEPS_PER_BLOCK * preferred.blocks().len());
+        preferred.mask(|block| lanes_where(column.free.block(block.index), |free| free <= 0));
+    }
+    last_of_fullest(&asked, if preferred.is_empty() { nodes } else { &preferred })
+}
+
+/// `asked` has the column of each resource that the pod requests, and its request.
+#[multiversion(targets("x86_64+avx+avx2"))]
+fn last_of_fullest(asked: &[(&Column, f64)], nodes: &NodeSet) -> Option<NodeId> {
+    let (mut best, mut highest) = (None, f64::NEG_INFINITY);
+    // From the last block on, so that one whose nodes only tie is passed over at once.
+    for block in nodes.blocks().iter().rev() {
+        let mut loads = [0.0; LANES];
+        for (column, request) in asked {
+            let (used, capacity) =
+                (column.used.block(block.index), column.capacity.block(block.index));
+            for lane in 0..LANES {
+                loads[lane] += (used[lane] + request) / capacity[lane].max(1.0);
+            }
+        }
+        let fuller = Block { bits: block.bits & lanes_where(&loads, |it| it > highest), ..*block };
+        for node in fuller.nodes() {
+            if loads[node.lane()] >= highest {
+                (best, highest) = (Some(node), loads[node.lane()]);
+            }
+        }
+    }
+    best
 }

@@ -3,6 +3,7 @@
 use berth_scheduler::{Options, Registry};
 
 use super::*;
+use crate::support::generator::{Dice, for_seeds};
 
 fn reporting(more: Value) -> Manifest {
     consolidating("Report", more)
@@ -22,6 +23,28 @@ fn a_report_names_the_emptiest_nodes_and_their_moves_and_evicts_nobody() {
     assert_eq!(status["blocked"][0], json!({"name": "n1", "reason": reason}));
     assert_eq!(world.evictions(), 0);
     assert_eq!(given(profile(), []).report().consolidation, None);
+}
+
+#[test]
+fn a_pod_moves_to_the_last_of_the_fullest_nodes_and_to_one_with_a_free_gpu_only_if_it_must() {
+    for_seeds(12, |seed| {
+        let (mut dice, count) = (Dice::new(seed, 0), [5, 140][seed as usize % 2]);
+        let mut world = World::new(reporting(json!({})), 2).with(replica("web", 1), &[0, 1]);
+        world.cluster.server.apply(pod("filler").requesting("cpu=3").on("n1"));
+        let mut open = Vec::new();
+        for at in 2..count {
+            let (name, has_gpu) = (format!("n{at}"), dice.percent(60));
+            // The first has room in any case.
+            let tenths = dice.within(11..if at == 2 { 30 } else { 35 });
+            let gpus = format!("vendor.io/gpu={}", u8::from(has_gpu));
+            let bare = pod(&format!("bare{at}")).requesting(&format!("cpu={}m", 100 * tenths));
+            world.cluster.server.apply(node(&name).with(&gpus));
+            world.cluster.server.apply(bare.on(&name));
+            open.extend((tenths <= 30).then_some((!has_gpu, tenths, at)));
+        }
+        let (.., expected) = open.into_iter().max().unwrap();
+        assert_eq!(world.run(40).status().nodes[0].moves[0].to, format!("n{expected}"));
+    });
 }
 
 #[test]
