@@ -6,7 +6,8 @@ use std::{
 };
 
 use berth_scheduler::{
-    Attempt, ExtensionPoint, Plugin, PluginError, Pod, PostFilter, Registry, Severity, Sieve, View,
+    Attempt, ExtensionPoint, Plugin, PluginError, Pod, PostFilter, Reads, Registry, Release,
+    Severity, Sieve, View,
     preemption::{Candidate, NodeStatus, Search, find_candidates},
 };
 
@@ -124,6 +125,38 @@ fn after_an_error_in_either_pass_or_in_the_reprieve_nobody_on_that_node_is_evict
         let elsewhere = [node("other"), running("dearer", "other", 50, 4)];
         let (cluster, _) = recorded(rule, others.into_iter().chain(elsewhere));
         assert_eq!(cluster.server.evicted, ["dearer"]);
+    }
+}
+
+/// Before 1.36 it rejects the nodes that have the label `closed`.
+struct Closing;
+
+impl Plugin for Closing {
+    fn reads(&self) -> Reads {
+        Reads::OneNode
+    }
+
+    fn filter(&self, _: &Pod, view: View<'_>, sieve: &mut Sieve<'_>) -> Result<(), PluginError> {
+        sieve.reject_if(Severity::Resolvable, "closed", |node| {
+            view.release() < Release::V1_36 && view.node(node).labels().get("closed").is_some()
+        });
+        Ok(())
+    }
+}
+
+#[test]
+fn replicas_that_only_the_dry_run_has_rejected_all_preempt_once_that_is_cured() {
+    let cures: [fn(&mut Cluster); 2] =
+        [|cluster| _ = cluster.when(node("n")), |cluster| _ = cluster.upgrade_to(Release::V1_36)];
+    for cure in cures {
+        let mut registry = Registry::default();
+        registry.add("Closing", &[ExtensionPoint::Filter], |_| Ok(Closing));
+        let present = [node("n").labelled("closed=yes"), running("victim", "n", 0, 4)];
+        let mut cluster = Cluster::new(registry, 0).given(profile().enabling("Closing"), present);
+        cluster.when(urgent()).when(urgent().metadata(json!({"name": "replica"})));
+        cluster.delete(urgent()).then(Pending("preemption: 0/1 nodes are available: 1 closed."));
+        cure(&mut cluster);
+        cluster.wait_secs(11).then(Bound);
     }
 }
 

@@ -286,3 +286,15 @@ fn a_pod_that_has_not_started_is_the_newest_only_once_the_clock_has_passed_the_o
     }
     assert_eq!(cluster.server.evicted, ["least", "unstarted"]);
 }
+
+#[test]
+fn an_eviction_that_fails_late_counts_against_a_node_that_a_replica_has_examined_meanwhile() {
+    const EVICTIONS: Lane = Lane::Requests(Verb::Evict);
+    let replica = |name: &str| urgent(4).metadata(json!({"name": name}));
+    let objects = [node("a"), running("stuck", "a", 1, 4), node("c"), running("dear", "c", 2, 4)];
+    let mut cluster = given(profile(), objects);
+    cluster.hold(EVICTIONS).when(replica("first")).then(NominatedTo("a")).delete(pod("first"));
+    cluster.apply([node("b"), running("cheap", "b", 0, 4)]).when(replica("second"));
+    cluster.refuse_next(Verb::Evict, Outcome::Failed("denied".into())).release(EVICTIONS);
+    cluster.then(BoundTo("b")).when(replica("third")).then(BoundTo("c"));
+}

@@ -116,6 +116,26 @@ fn a_profile_that_sends_whole_nodes_samples_them_unless_it_sets_a_percentage() {
 }
 
 #[test]
+fn a_preempt_reply_may_add_pods_for_a_replica_as_for_the_first_preemptor() {
+    let script = |call: &Call| {
+        let Question::Preempt(plans) = &call.question else { return agreeing(call) };
+        let node = plans[0].node.to_string();
+        let victims = vec![format!("cpu-{node}"), format!("vram-{node}")];
+        Ok(Reply::Preempt([(node, (victims, 0))].into()))
+    };
+    let running = |name: String, node| pod(&name).metadata(json!({"uid": name})).on(node);
+    let objects = ["a", "b"].into_iter().flat_map(|it| {
+        let cpu = running(format!("cpu-{it}"), it).requesting("cpu=4");
+        [node(it), cpu, running(format!("vram-{it}"), it)]
+    });
+    let mut cluster = playing(extended([json!({"preemptVerb": "preempt"})]), objects, script);
+    for name in ["first", "second"] {
+        cluster.when(pod(name).priority(10).requesting("cpu=4")).then(Bound);
+    }
+    assert_eq!(cluster.server.evicted.len(), 4);
+}
+
+#[test]
 fn a_preempt_reply_may_add_the_pods_that_the_profile_lets_the_pod_evict() {
     // With `cpu=0` berth needs no victim itself, and only the extender's filter rejects the node.
     for (cpu, added, victims) in [

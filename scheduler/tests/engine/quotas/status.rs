@@ -80,6 +80,15 @@ fn a_status_is_written_only_when_it_changes_and_again_after_a_failure() {
 }
 
 #[test]
+fn a_status_that_has_long_been_right_follows_the_next_pod() {
+    let mut cluster = given(profile(), [gpu_node("n", 8), queue("a").guaranteed(1)]);
+    cluster.wait_secs(5).when(job("a/runs", 2).on("n"));
+    assert_eq!(cluster.queue_status("a")["used"][GPU], "2");
+    cluster.wait_secs(5).when(job("a/waits", 9));
+    assert_eq!(cluster.queue_status("a")["pendingPods"], 1);
+}
+
+#[test]
 fn many_statuses_are_written_a_few_at_a_time() {
     let mut cluster = given(profile(), (0..50).map(|at| queue(&format!("q{at}"))));
     assert_eq!([0, 1, 1].map(|seconds| status_writes(cluster.wait_secs(seconds))), [20, 40, 50]);
