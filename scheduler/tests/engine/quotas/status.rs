@@ -80,6 +80,15 @@ fn a_status_is_written_only_when_it_changes_and_again_after_a_failure() {
 }
 
 #[test]
+fn a_status_that_has_long_been_right_follows_the_next_pod() {
+    let mut cluster = given(profile(), [gpu_node("n", 8), queue("a").guaranteed(1)]);
+    cluster.wait_secs(5).when(job("a/runs", 2).on("n"));
+    assert_eq!(cluster.queue_status("a")["used"][GPU], "2");
+    cluster.wait_secs(5).when(job("a/waits", 9));
+    assert_eq!(cluster.queue_status("a")["pendingPods"], 1);
+}
+
+#[test]
 fn many_statuses_are_written_a_few_at_a_time() {
     let mut cluster = given(profile(), (0..50).map(|at| queue(&format!("q{at}"))));
     assert_eq!([0, 1, 1].map(|seconds| status_writes(cluster.wait_secs(seconds))), [20, 40, 50]);
@@ -95,6 +104,34 @@ fn a_waiting_pod_is_told_who_is_ahead() {
     cluster.when(job("a/p", 1)).then(Pending(
         "Queue a uses 2 vendor.io/gpu (guaranteed 1, limit 9). Queue b has a lower share, and is ahead of it.",
     ));
+}
+
+#[test]
+fn who_is_ahead_follows_each_new_queue_that_waits_and_each_change_of_a_share() {
+    let teams = ["a", "b", "c", "d", "e", "f"];
+    let running =
+        teams.iter().zip(1..).map(|(team, gpus)| job(&format!("{team}/runs"), gpus).on("n"));
+    let objects = teams.map(queue).into_iter().chain([gpu_node("n", 30)]).chain(running);
+    let mut cluster = given(profile(), objects);
+    for (at, (team, ahead)) in [
+        ("f", "No other queue is"),
+        ("e", "No other queue is"),
+        ("f", "Queue e has"),
+        ("d", "No other queue is"),
+        ("c", "No other queue is"),
+        ("f", "Queues c, d and e have"),
+        ("b", "No other queue is"),
+        ("a", "No other queue is"),
+        ("f", "Queues a, b, c and others have"),
+        ("c", "Queues a and b have"),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        cluster.when(job(&format!("{team}/p{at}"), 99)).then(Pending(ahead));
+    }
+    cluster.when(job("a/more", 9).on("n"));
+    cluster.when(job("f/last", 99)).then(Pending("Queues b, c, d and others have"));
 }
 
 #[test]
