@@ -16,11 +16,11 @@ impl Plugin for NodeDeclaredFeatures {
         Reads::OneNode
     }
 
-    /// Kubelets of earlier releases declare nothing, even if they have the feature.
     fn filter_reads_pods(&self) -> bool {
         false
     }
 
+    /// Kubelets of earlier releases declare nothing, even if they have the feature.
     fn pre_filter(&mut self, pod: &Pod, view: View<'_>) -> Result<PreFilter, PluginError> {
         let runs = !pod.shape.features.is_empty()
             && view.release().has(Behavior::RequiresDeclaredFeatures);

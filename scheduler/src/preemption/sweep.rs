@@ -1,6 +1,6 @@
 //! Goes through the nodes until there are enough candidates, over as many turns as that takes.
 
-use std::{cmp::Reverse, collections::BinaryHeap};
+use std::{cmp::Reverse, collections::BinaryHeap, sync::Arc};
 
 use super::{Candidate, NodeStatus, victims::DryRun};
 use crate::{
@@ -119,7 +119,7 @@ fn refresh_best(
             return false;
         }
         stale.remove(*node);
-        if fresh == *status {
+        if is_same(&fresh, status) {
             break;
         }
         view.note_progress();
@@ -138,4 +138,10 @@ fn refresh_best(
         best = others.pop();
     }
     ranked.is_some()
+}
+
+/// A pod that has changed and changed back is equal, but only its latest version can be evicted.
+fn is_same(one: &NodeStatus, other: &NodeStatus) -> bool {
+    let [ones, others] = [one, other].map(|it| found(it).map_or(&[][..], Candidate::victims));
+    one == other && ones.iter().zip(others).all(|(one, other)| Arc::ptr_eq(one, other))
 }

@@ -25,7 +25,7 @@ impl<T: Named + Clone> ByBlock<T> {
         Self(Vec::new())
     }
 
-    /// Adds an item unless it is there, or takes it out if it is.
+    /// Adds an item unless it is there, or takes it out if it is. Many are best added in order.
     pub(super) fn set(&mut self, size: Quantity, item: &T, nodes: &NodeSet, member: bool) {
         for block in nodes.blocks() {
             self.0.resize_with(self.0.len().max(block.index + 1), Vec::new);

@@ -12,6 +12,8 @@ use crate::{
 
 /// What it takes to find a capacity's nodes and its place among the others.
 const STEPS_PER_CAPACITY: usize = 20;
+/// What it takes besides, for each block of nodes that it reaches.
+const STEPS_PER_BLOCK: usize = 5;
 
 #[derive(Default)]
 pub(super) struct Capacities {
@@ -64,28 +66,32 @@ impl Capacities {
 
     fn by_block(&self, cluster: &Cluster) -> &ByBlock<Total> {
         self.by_block.get_or_init(|| {
-            cluster.budget.record(STEPS_PER_CAPACITY * self.all.len());
             cluster.budget.note_progress();
-            let mut by_block = ByBlock::new();
-            for capacity in &self.all {
-                set_in(&mut by_block, capacity, true, (&cluster.index, &cluster.nodes));
+            let (mut by_block, mut in_order) = (ByBlock::new(), Vec::from_iter(&self.all));
+            in_order.sort_unstable_by_key(|&(key, capacity)| (capacity.largest, key));
+            for capacity in in_order {
+                let blocks =
+                    set_in(&mut by_block, capacity, true, (&cluster.index, &cluster.nodes));
+                cluster.budget.record(STEPS_PER_CAPACITY + STEPS_PER_BLOCK * blocks);
             }
             by_block
         })
     }
 }
 
+/// Returns how many blocks the capacity reaches.
 fn set_in(
     by_block: &mut ByBlock<Total>,
     (key, capacity): (&ObjectKey, &Arc<Capacity>),
     member: bool,
     (index, all_nodes): (&NodeIndex, &NodeSet),
-) {
-    let Some((largest, selector)) = capacity.largest.zip(capacity.nodes.as_ref()) else { return };
+) -> usize {
+    let Some((largest, selector)) = capacity.largest.zip(capacity.nodes.as_ref()) else { return 0 };
     let mut nodes = index.shortlist(selector.requirements()).unwrap_or_else(|| all_nodes.clone());
     selector.requirements().iter().for_each(|requirement| index.narrow(requirement, &mut nodes));
     let total = Total { key: key.clone(), bytes: capacity.total.unwrap_or_default().to_units() };
     by_block.set(largest, &total, &nodes, member);
+    nodes.blocks().len()
 }
 
 impl<'a> SufficientCapacities<'a> {

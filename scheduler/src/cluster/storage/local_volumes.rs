@@ -67,6 +67,8 @@ pub(crate) struct LocalSearch<'s> {
     /// Whether another claim follows, which must not get the same volumes.
     pub(crate) has_successor: bool,
     pub(crate) budget: &'s WorkBudget,
+    /// By block, how many volumes have been offered to its nodes already.
+    pub(crate) offered: Map<usize, usize>,
 }
 
 impl LocalVolumes {
@@ -84,6 +86,9 @@ impl LocalVolumes {
 
     /// Gives each of `wanting` the smallest volume that suits the claim and comes before `rival`, and
     /// takes the node out if there is one. It stops short if the turn runs out of steps.
+    ///
+    /// No volume is offered twice. So rivals must come in order, and `wanting` must have all the
+    /// nodes of its blocks that still want one.
     pub(crate) fn serve(
         &self,
         search: &mut LocalSearch<'_>,
@@ -99,15 +104,18 @@ impl LocalVolumes {
         };
         wanting.mask(|block @ Block { index, bits: left }| {
             let (mut entries, first) = self.0.of_block(index, claim.request.unwrap_or_default());
+            let first = first.max(search.offered.get(&index).copied().unwrap_or(0));
             if let Some(Volume { capacity, name, .. }) = rival {
                 let end =
                     entries.partition_point(|it| (it.size, it.item.name()) < (*capacity, name));
                 entries = &entries[..end];
+                search.offered.insert(index, end);
             }
-            if budget.charge(10 + entries.len() * (1 + claim.access_modes.len()) / 4).is_err() {
+            let entries = entries.get(first..).unwrap_or_default();
+            let steps = 10 + entries.len() * (1 + claim.access_modes.len()) / 4;
+            if budget.charge(steps).is_err() || entries.is_empty() {
                 return left;
             }
-            let Some(entries) = entries.get(first..) else { return left };
             let taken = search.taken_in(index, first + entries.len());
             if taken.is_empty() && !has_selector {
                 return serve_block(entries, claim, block, |_, _, bits| bits, found);

@@ -143,6 +143,7 @@ impl Cluster {
         let free = self.storage.free.get(&claim.properties.class)?;
         let list = || {
             self.budget.record(STEPS_TO_LIST * free.local.len());
+            self.budget.note_progress();
             let mut local = LocalVolumes::new();
             for volume in free.local.values().filter(|volume| !self.storage.is_assumed(volume)) {
                 local.set(volume, &reach_if_local(volume, &self.index).unwrap_or_default(), true);

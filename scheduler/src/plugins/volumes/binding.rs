@@ -4,7 +4,7 @@
 //! for each waiting claim, which later decisions respect. PreBind writes these bindings and waits
 //! until the claims are bound. They are forgotten then, or when the attempt fails.
 
-use std::{cell::RefCell, time::Duration};
+use std::{cell::RefCell, collections::BTreeSet, time::Duration};
 
 use super::{
     claims,
@@ -123,8 +123,11 @@ impl Plugin for VolumeBinding {
     fn score(&self, pod: &Pod, view: View<'_>, scores: &mut Scores<'_>) -> Result<(), PluginError> {
         // Such a pod is scored only if the profile has disabled the filter.
         let Ok(claims) = PodVolumeClaims::of(pod, view) else { return Ok(()) };
-        let count = uses(pod).count();
-        view.charge(count * (3 * view.nodes().len() + count))?;
+        // Each class has a column for all nodes, and each claim fills it for the feasible ones.
+        let delayed = claims.delayed();
+        let classes = BTreeSet::from_iter(delayed.iter().map(|(claim, _)| &claim.properties.class));
+        let per_claim = 3 * scores.nodes().len() + delayed.len();
+        view.charge(classes.len() * view.nodes().len() / 4 + delayed.len() * per_claim)?;
         score::score(&claims, self.shape.as_deref().unwrap_or(&DEFAULT_SHAPE), view, scores);
         Ok(())
     }

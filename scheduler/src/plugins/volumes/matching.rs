@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::{check_owner, not_found, uses};
 use crate::{
     NodeId, NodeSet, Pod, View,
-    cluster::{BindingTarget, LocalSearch, SufficientCapacities, TakenLocally, VolumeMatch},
+    cluster::{BindingTarget, Block, LocalSearch, SufficientCapacities, TakenLocally, VolumeMatch},
     intern::Map,
     object::storage::{Claim, ClaimUse, Class, Volume},
 };
@@ -203,6 +203,7 @@ impl<'a> PodVolumeClaims<'a> {
                     taken: &mut taken_locally,
                     has_successor: at + 1 < self.delayed.len(),
                     budget: &view.cluster.budget,
+                    offered: Map::default(),
                 };
                 match_volumes(search, view, &mut wanting, &mut taken, |it| matched(at, it));
             }
@@ -268,10 +269,18 @@ fn match_volumes(
         if served.is_empty() {
             continue;
         }
-        wanting.subtract(&served);
         if let Some(local) = local {
-            local.serve(search, Some(volume), &mut served, &mut found);
+            // A local volume that comes before this one also comes before all that follow it.
+            let mut nearby = NodeSet::new();
+            for &Block { index, .. } in served.blocks() {
+                nearby.insert_block(Block { index, bits: wanting.bits(index) });
+            }
+            let mut unserved = nearby.clone();
+            local.serve(search, Some(volume), &mut unserved, &mut found);
+            wanting.subtract(&keep_only(&mut nearby, &unserved));
+            served.intersect(&unserved);
         }
+        wanting.subtract(&served);
         let bytes = volume.capacity.to_units();
         served.blocks().iter().for_each(|&nodes| found(VolumeMatch { volume, bytes, nodes }));
         taken.entry(volume.name.clone()).or_default().unite(&served);

@@ -315,3 +315,22 @@ fn replicas_that_share_a_survey_still_respect_a_budget_together() {
     let covered = evicted.iter().filter(|name| name[3..].parse::<u32>().unwrap() < 125);
     assert_eq!((evicted.len(), covered.count()), (8, 3));
 }
+
+#[test]
+fn a_victim_that_changes_and_changes_back_between_two_turns_is_evicted() {
+    for seed in 0..8 {
+        let nodes = (0..40).flat_map(|at| {
+            let name = format!("n{at}");
+            [node(&name), pod(&format!("on-{name}")).priority(at).requesting("cpu=4").on(&name)]
+        });
+        let mut cluster = with_turns_of(4000, Registry::default(), seed).given(profile(), nodes);
+        cluster.turns_after([pod("p").priority(99).requesting("cpu=4")], 1);
+        for ready in ["True", "False"] {
+            let status = json!({"conditions": [{"type": "Ready", "status": ready}]});
+            let pod = cluster.pod("on-n0").clone().status(status);
+            cluster.server.apply(pod);
+            cluster.exchange();
+        }
+        assert_eq!(cluster.settle().server.evicted, ["on-n0"], "seed {seed}");
+    }
+}

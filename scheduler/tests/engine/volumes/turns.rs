@@ -1,5 +1,7 @@
 //! The search among free volumes, within a turn's budget.
 
+use berth_scheduler::Release;
+
 use super::*;
 use crate::budget::{GIVEN_UP, with_turns_of};
 
@@ -39,4 +41,37 @@ fn checking_a_gangs_nodes_again_takes_no_pass_over_the_volumes_of_all_nodes() {
     let objects = local_volumes(80, 100).chain(members).chain([group, node("bare")]);
     let mut cluster = given(profile().enabling("Coscheduling"), objects);
     assert_eq!(cluster.bind_claims().server.bound.len(), MEMBERS);
+}
+
+#[test]
+fn local_volumes_are_gone_through_once_though_each_node_has_a_larger_one_under_another_key() {
+    let modes = json!({"accessModes": ["ReadWriteOnce", "ReadOnlyMany"]});
+    let of_node = |at: usize| {
+        let name = format!("n{at}");
+        let other = volume(&format!("w{at}")).sized("9Gi").reachable_from("disk.io/node", &name);
+        let local = (0..30).map(|nth| volume(&format!("v{at}-{nth}")).local_to(&name));
+        let volumes = local.chain([other]).map(|it| it.spec(modes.clone()));
+        Vec::from_iter(volumes.chain([node(&name).labelled(&format!("disk.io/node={name}"))]))
+    };
+    let objects =
+        (0..64).flat_map(of_node).chain([manual_class(), claim("data").spec(modes.clone())]);
+    with_turns_of(10_000, Registry::default(), 0)
+        .given(profile(), objects)
+        .upgrade_to(Release::V1_37)
+        .when(pod("p").mounting("data"))
+        .bind_claims()
+        .then(Bound);
+}
+
+#[test]
+fn the_score_is_not_charged_for_bound_claims_on_nodes_that_do_not_fit() {
+    let nodes = (0..5000).map(|at| node(&format!("n{at}")).labelled(&format!("big={}", at < 2)));
+    let names = Vec::from_iter((0..200).map(|at| format!("b{at}")));
+    let bound = names.iter().flat_map(|name| [bound_claim(name), bound_volume(name)]);
+    let pod = pod("p").selecting("big=true").mounting("new");
+    given(profile(), nodes.chain(bound).chain([class(), claim("new")]))
+        .upgrade_to(Release::V1_37)
+        .when(names.iter().fold(pod, |pod, name| pod.mounting(name)))
+        .bind_claims()
+        .then(Bound);
 }
