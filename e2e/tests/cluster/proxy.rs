@@ -250,12 +250,14 @@ async fn forward(
             body.map_frame(|frame| frame.map_data(|_| Bytes::new())).boxed_unsync()
         }
         Some(Fault::CutShort(mut left)) => {
-            let mut cut = move |mut data: Bytes| {
-                data.truncate(left);
-                left -= data.len();
-                data
-            };
-            body.map_frame(move |frame| frame.map_data(&mut cut)).boxed_unsync()
+            let cut = body.map_frame(move |frame| {
+                frame.map_data(|mut data: Bytes| {
+                    data.truncate(left);
+                    left -= data.len();
+                    data
+                })
+            });
+            cut.boxed_unsync()
         }
         _ => body.boxed_unsync(),
     }))
