@@ -1,5 +1,6 @@
 //! Every state of one object, in order. Polling would miss a state that lasts only briefly.
 
+use std::mem;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -15,6 +16,7 @@ use crate::{Api, Object, runtime};
 /// A watch on one object.
 pub struct Watch {
     events: LocalBoxStream<'static, kube::Result<WatchEvent<Object>>>,
+    awaits_creation: bool,
 }
 
 impl Watch {
@@ -30,7 +32,7 @@ impl Watch {
 
     /// A watch on an object that is still to be created.
     pub fn of_future(api: &Api, object: &Object) -> Result<Self> {
-        Self::from_version(api, object, "0")
+        Ok(Self { awaits_creation: true, ..Self::from_version(api, object, "0")? })
     }
 
     fn from_version(api: &Api, object: &Object, version: &str) -> Result<Self> {
@@ -42,7 +44,7 @@ impl Watch {
         let (client, request) = (api.client(), Request::get(path).body(Vec::new())?);
         let events = runtime()
             .block_on(async { timeout(TIMEOUT, client.request_events(request)).await })??;
-        Ok(Self { events: events.boxed_local() })
+        Ok(Self { events: events.boxed_local(), awaits_creation: false })
     }
 
     /// The object's next state, or `None` if it does not change within `limit`.
@@ -52,7 +54,8 @@ impl Watch {
             return Ok(None);
         };
         match event?.context("the server ended the watch")? {
-            WatchEvent::Added(object) | WatchEvent::Modified(object) => Ok(Some(object)),
+            WatchEvent::Added(object) if mem::take(&mut self.awaits_creation) => Ok(Some(object)),
+            WatchEvent::Modified(object) => Ok(Some(object)),
             other => bail!("the watch gave {other:?} instead of a change"),
         }
     }

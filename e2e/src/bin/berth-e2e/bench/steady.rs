@@ -15,8 +15,9 @@ use super::{Implementation, Options, medians, usage};
 
 const PODS_PER_NODE: u32 = 16;
 const REPLICAS: u32 = 20;
-const SINGLE_PODS: usize = 200;
-const BETWEEN_SINGLE_PODS: Duration = Duration::from_millis(20);
+const SINGLE_PODS: usize = 31;
+/// For 250 ms after a write, berth reads its watches at once. A pod sent in that time would flatter it.
+const BETWEEN_SINGLE_PODS: Duration = Duration::from_millis(400);
 
 const FIGURES: [&str; 7] = [
     "CPU for an update that changes nothing, microseconds",
@@ -81,7 +82,7 @@ fn measure(
     let (start, server) = (launched.elapsed(), usage::cpu(plane.apiserver())? - server_before);
     let to_start = usage::cpu_once_idle(&scheduler)?;
 
-    // Most of a kubelet's updates mean as little to a scheduler.
+    // No scheduler reads this field.
     api.patch_statuses(updated, &json!({"message": first["metadata"]["uid"]}))?;
     let to_follow = usage::cpu_once_idle(&scheduler)? - to_start;
 
