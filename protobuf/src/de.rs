@@ -71,7 +71,7 @@ impl<'de> Value<'_, 'de> {
 
 /// Bytes that are not UTF-8 become U+FFFD. The API server's JSON has no such bytes either.
 fn text(bytes: &[u8]) -> Cow<'_, str> {
-    // The lossy conversion is several times slower on valid text.
+    // The strict conversion checks ASCII a word at a time, and the lossy one does not.
     str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
 }
 

@@ -28,6 +28,7 @@ mod plugins;
 pub mod preemption;
 mod quantity;
 mod queue;
+mod recent;
 mod release;
 mod shadow;
 mod shares;

@@ -21,7 +21,7 @@ use crate::{
 static PROFILE: LazyLock<Outline> = LazyLock::new(outline_of_spec::<SchedulerProfileSpec>);
 static QUEUE: LazyLock<Outline> = LazyLock::new(outline_of_spec::<SchedulerQueueSpec>);
 
-/// Building the whole CRD for this would take a quarter of the CPU that berth needs to start.
+/// This runs at every start, and needs only the spec's part of the CRD.
 fn outline_of_spec<Spec: JsonSchema>() -> Outline {
     let settings = SchemaSettings::default().with(|it| it.inline_subschemas = true);
     Outline::from(settings.into_generator().into_root_schema_for::<Spec>().as_value())

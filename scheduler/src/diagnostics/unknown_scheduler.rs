@@ -2,6 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
+use berth_crds::shared::DEFAULT_SCHEDULER;
+
 use crate::{Pod, Symbol, state::State};
 
 /// A scheduler that runs elsewhere would have bound or marked its pod by then.
@@ -13,7 +15,7 @@ pub(super) fn near_misses<'a>(
     state: &'a State,
 ) -> impl Iterator<Item = (&'a Symbol, Vec<&'a Arc<Pod>>)> {
     let is_unserved =
-        |name: &Symbol| state.schedulers.get(name).is_none() && *name != *"default-scheduler";
+        |name: &Symbol| state.schedulers.get(name).is_none() && *name != *DEFAULT_SCHEDULER;
     let is_untouched = |pod: &&Arc<Pod>| {
         pod.unscheduled.is_none()
             && pod.created.is_none_or(|at| state.now.since(at) >= GRACE_PERIOD)

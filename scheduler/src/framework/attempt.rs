@@ -188,13 +188,12 @@ impl<'a> Attempt<'a> {
 
     /// Begins the cycle's next survey. Gives its number, and what earlier turns have examined for it.
     pub(crate) fn resume_survey(&self) -> (usize, Examined) {
-        let state = &mut *self.state.borrow_mut();
-        let number = state.surveys_begun;
-        state.surveys_begun += 1;
+        let number = self.state.borrow().surveys_begun;
+        self.state.borrow_mut().surveys_begun += 1;
         let examined = self.surveys.map(|saved| saved.take(number)).unwrap_or_default();
         for (_, status) in examined.iter() {
             if let NodeStatus::StillUnfit(rejections) = status {
-                state.rejectors.extend(rejections.iter().map(|it| it.plugin.clone()));
+                self.note_rejectors(rejections);
             }
         }
         (number, examined)

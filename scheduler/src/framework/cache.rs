@@ -10,14 +10,14 @@ use crate::{
     cluster::{Cluster, PerNode},
     intern::Interned,
     object::Shape,
+    recent::Recent,
 };
 
 /// How many shapes a profile remembers. Each takes about four bytes a node.
 const CAPACITY: usize = 32;
 
-/// The most recently used shape comes first.
 #[derive(Default)]
-pub(super) struct ShapeCache(Vec<Cached>);
+pub(super) struct ShapeCache(Recent<Cached, CAPACITY>);
 
 pub(super) struct Cached {
     shape: Interned<Shape>,
@@ -34,23 +34,19 @@ pub(super) struct Cached {
 
 impl ShapeCache {
     pub(super) fn entry(&mut self, shape: &Interned<Shape>) -> &mut Cached {
-        let entries = &mut self.0;
-        let at = entries.iter().position(|entry| entry.shape == *shape).unwrap_or_else(|| {
+        let make = |displaced: Option<Cached>| {
             // The oldest entry's arrays are used again, so that unlike pods allocate nothing large.
-            let evicted = if entries.len() == CAPACITY { entries.pop() } else { None };
-            let (totals, maxima) = evicted.map(|it| (it.totals, it.maxima)).unwrap_or_default();
-            entries.push(Cached {
+            let (totals, maxima) = displaced.map(|it| (it.totals, it.maxima)).unwrap_or_default();
+            Cached {
                 shape: shape.clone(),
                 revision: None,
                 passing: NodeSet::new(),
                 unscored: NodeSet::new(),
                 totals,
                 maxima,
-            });
-            entries.len() - 1
-        });
-        entries[..=at].rotate_right(1);
-        &mut entries[0]
+            }
+        };
+        self.0.find_or_insert(|entry| entry.shape == *shape, make)
     }
 }
 

@@ -13,14 +13,14 @@ use crate::{
     cluster::Version,
     intern::{Interned, Map},
     object::Shape,
+    recent::Recent,
 };
 
 /// How many shapes a profile remembers. Each takes up to a hundred bytes a node.
 const CAPACITY: usize = 8;
 
-/// The most recently used shape comes first.
 #[derive(Default)]
-pub(crate) struct StatusCache(Vec<Statuses>);
+pub(crate) struct StatusCache(Recent<Statuses, CAPACITY>);
 
 /// Those of one shape.
 pub(super) struct Statuses {
@@ -58,20 +58,15 @@ impl StatusCache {
         // If the clock is set back, pods that had started may seem not to have.
         entries.retain(|entry| entry.last_used <= now);
         let is_alike = |it: &Statuses| it.shape == *shape && it.priority_limit == priority_limit;
-        let at = entries.iter().position(is_alike).unwrap_or_else(|| {
-            entries.truncate(CAPACITY - 1);
-            entries.push(Statuses {
-                shape: shape.clone(),
-                priority_limit,
-                last_used: now,
-                by_node: Map::default(),
-                last_rejections: Rc::default(),
-            });
-            entries.len() - 1
+        let statuses = entries.find_or_insert(is_alike, |_| Statuses {
+            shape: shape.clone(),
+            priority_limit,
+            last_used: now,
+            by_node: Map::default(),
+            last_rejections: Rc::default(),
         });
-        entries[..=at].rotate_right(1);
-        entries[0].last_used = now;
-        entries.first_mut()
+        statuses.last_used = now;
+        Some(statuses)
     }
 }
 

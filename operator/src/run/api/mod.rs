@@ -153,9 +153,11 @@ impl Connection {
         for_each_chunk(answer.into_body(), call.deadline, drop).await
     }
 
-    /// Sends a request and decodes a successful answer.
+    /// Sends a request and decodes a successful answer, which it asks for in JSON.
     pub(super) async fn fetch<T: DeserializeOwned>(&self, call: &Call) -> Result<T, ApiError> {
-        Ok(serde_json::from_str(&crate::stored::text(&self.send(call).await?))?)
+        let answer = self.succeed(call.to_request(false)?, call.deadline).await?;
+        let body = read(answer.into_body(), call.deadline).await?;
+        Ok(serde_json::from_str(&crate::stored::text(&body))?)
     }
 
     /// Reads an object that may not exist.

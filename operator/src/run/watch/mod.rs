@@ -228,8 +228,7 @@ impl Watcher {
     async fn catch_up(&mut self) -> Result<bool, ApiError> {
         let _in_flight = self.connection.begin_list();
         // A list that names no resource version is never stale.
-        let call = self.call(&[("limit", &SMALLEST_PAGE.to_string())]);
-        let call = call.preferring_protobuf(false).within(PAGE_DEADLINE);
+        let call = self.call(&[("limit", &SMALLEST_PAGE.to_string())]).within(PAGE_DEADLINE);
         let present = self.connection.fetch::<WithMetadata>(&call).await?.metadata;
         let Ok(goal) = present.resource_version.parse() else { return Ok(false) };
         if self.position() > Some(goal) {

@@ -32,10 +32,10 @@ struct Traits {
 pooled!(Traits);
 
 impl Traits {
+    /// The part of [`Volume::suits`] that is neither the size nor the selector.
     #[cold]
     fn suit(&self, claim: &Claim) -> bool {
-        self.properties == claim.properties
-            && claim.access_modes.iter().all(|mode| self.access_modes.contains(mode))
+        self.properties == claim.properties && claim.accepts_modes(&self.access_modes)
     }
 }
 

@@ -38,6 +38,11 @@ impl Claim {
         self.volume.as_ref().filter(|_| self.bind_completed)
     }
 
+    /// Whether a volume with these access modes has all that the claim asks for.
+    pub(crate) fn accepts_modes(&self, offered: &[Symbol]) -> bool {
+        self.access_modes.iter().all(|mode| offered.contains(mode))
+    }
+
     pub(crate) fn is_for_many_nodes(&self) -> bool {
         self.access_modes.iter().any(|mode| mode == "ReadWriteMany" || mode == "ReadOnlyMany")
     }

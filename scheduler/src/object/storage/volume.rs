@@ -77,7 +77,7 @@ impl Volume {
     pub(crate) fn suits(&self, claim: &Claim) -> bool {
         self.can_hold(claim)
             && claim.selector.matches(&self.labels)
-            && claim.access_modes.iter().all(|mode| self.access_modes.contains(mode))
+            && claim.accepts_modes(&self.access_modes)
     }
 
     /// The zones or regions that a label lists, as a condition on a node's label `key`.

@@ -14,7 +14,10 @@ use super::{
     searched::Searched,
     steps::{SearchError, SearchSteps},
 };
-use crate::{NodeId, NodeSet, PluginError, Symbol, View, intern::Map, object::devices::PoolId};
+use crate::{
+    NodeId, NodeSet, PluginError, Symbol, View, intern::Map, object::devices::PoolId,
+    recent::Recent,
+};
 
 pub(super) const NO_DEVICES: &str = "cannot allocate all claims";
 pub(super) const TIMED_OUT: &str = "timed out trying to allocate devices";
@@ -24,9 +27,8 @@ const CAPACITY: usize = 32;
 /// How many distinct failures may name a pool. Every node may have one, and a message must be short.
 const NAMED_FAILURES: usize = 4;
 
-/// The most recently used comes first.
 #[derive(Default)]
-pub(super) struct ResultCache(Vec<(Vec<UnallocatedClaim>, Rc<RefCell<NodeResults>>)>);
+pub(super) struct ResultCache(Recent<(Vec<UnallocatedClaim>, Rc<RefCell<NodeResults>>), CAPACITY>);
 
 #[derive(Default)]
 pub(super) struct NodeResults {
@@ -92,13 +94,8 @@ impl ResultCache {
         let is_alike = |known: &[UnallocatedClaim]| {
             known.len() == claims.len() && known.iter().zip(claims).all(|(a, b)| a.asks_as(b))
         };
-        let at = self.0.iter().position(|(known, _)| is_alike(known)).unwrap_or_else(|| {
-            self.0.truncate(CAPACITY - 1);
-            self.0.push((claims.to_vec(), Rc::default()));
-            self.0.len() - 1
-        });
-        self.0[..=at].rotate_right(1);
-        self.0[0].1.clone()
+        let make = |_| (claims.to_vec(), Rc::default());
+        self.0.find_or_insert(|(known, _)| is_alike(known), make).1.clone()
     }
 }
 

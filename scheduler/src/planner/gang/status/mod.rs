@@ -6,6 +6,7 @@ mod split;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
+use berth_crds::shared::DEFAULT_SCHEDULER;
 use serde_json::json;
 
 use super::members::{pending, timing};
@@ -117,7 +118,7 @@ fn is_unattended<'a>(
     mut members: impl Iterator<Item = &'a Arc<Pod>>,
 ) -> bool {
     matches!(stored, GroupStatus::Phase(it) if it.phase.is_none() || it.message.is_some())
-        && members.all(|pod| pod.scheduler_name() == "default-scheduler")
+        && members.all(|pod| pod.scheduler_name() == DEFAULT_SCHEDULER)
 }
 
 fn patch(gang: &GangKey, uid: &str, status: &GroupStatus) -> ApiRequest {
