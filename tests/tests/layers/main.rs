@@ -13,6 +13,7 @@ const SCHEDULER_LAYERS: &[&str] = &[
     "intern",
     "time",
     "text",
+    "recent",
     "budget",
     "quantity",
     "release",

@@ -92,7 +92,8 @@ impl Builder {
         for entry in Rc::clone(&self.inventory).of("Node") {
             let mut node: Node = entry.parse()?;
             let is_lost = loses(&node.metadata);
-            self.nodes.insert(entry.name.clone(), is_lost);
+            // A change adds the nodes of its base again.
+            let is_new = self.nodes.insert(entry.name.clone(), is_lost).is_none();
             if is_lost {
                 self.cluster.lost_nodes += 1;
                 continue;
@@ -102,10 +103,13 @@ impl Builder {
             let offered = status.allocatable.insert(offered.unwrap_or_default());
             if node.metadata.uid.is_none() && !offered.contains_key("pods") {
                 offered.insert("pods".to_owned(), Quantity(KUBELETS_MAX_PODS.to_owned()));
-                self.cluster.warnings.add("max pods", || {
-                    let text = format!("is not given; taking the kubelet's {KUBELETS_MAX_PODS}");
-                    entry.place.message_at(&field("status.allocatable.pods"), text)
-                });
+                if is_new || self.inventory.is_edited(entry) {
+                    self.cluster.warnings.add("max pods", || {
+                        let text =
+                            format!("is not given; taking the kubelet's {KUBELETS_MAX_PODS}");
+                        entry.place.message_at(&field("status.allocatable.pods"), text)
+                    });
+                }
             }
             self.cluster.add(&node, &entry.place)?;
         }

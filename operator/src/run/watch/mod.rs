@@ -185,6 +185,8 @@ impl Watcher {
         let needs_finished = |kinds: &BTreeSet<Kind>| kinds.contains(&Kind::PodGroup);
         if is_pods && !self.has_finished && needs_finished(&needed.borrow()) {
             (self.has_finished, self.version) = (true, None);
+            // A list that was cancelled for this has not broken off.
+            self.avoids_cache = false;
         }
         let may_widen = is_pods && !self.has_finished;
         if self.version.is_none() {

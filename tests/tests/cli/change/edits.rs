@@ -229,3 +229,10 @@ fn the_pods_of_a_renamed_group_make_room_for_their_successors() {
     };
     assert_eq!(counts(&(node("a", 4) + &ray("old")), &ray("new")), [4, 0]);
 }
+
+#[test]
+fn a_warning_counts_each_node_of_the_base_once() {
+    let bare = |name| object("v1/Node", name, "status: {allocatable: {cpu: 4}}");
+    let stderr = judge("", &(bare("a") + &bare("b")), &bare("c")).succeeded().stderr;
+    assert!(stderr.contains("taking the kubelet's 110 (and 2 more like it)"), "{stderr}");
+}
